@@ -1,0 +1,21 @@
+# The runtime base needs libgcc and a glibc no older than the build base's.
+ARG BUILD_IMAGE=docker.io/library/rust:1.95-bookworm
+ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /src
+COPY . .
+# Copied out at once, so that target/ can be a cache mounted for this step only.
+RUN cargo build --release --locked && cp target/release/zonewise /zonewise
+
+FROM ${RUNTIME_IMAGE}
+LABEL org.opencontainers.image.title="zonewise" \
+      org.opencontainers.image.description="Keeps AWS zone names and IDs right on Kubernetes nodes" \
+      org.opencontainers.image.licenses="Apache-2.0"
+# AWS's endpoints are verified against this bundle, which not every runtime base has.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+COPY --from=build /zonewise /usr/local/bin/zonewise
+# A number, so that the kubelet can verify runAsNonRoot.
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/zonewise"]
+CMD ["run"]
