@@ -1,0 +1,51 @@
+//! Real Kubernetes on loopback, and the means to run the `zonewise` binary against it.
+//!
+//! The harness is a black box: it shares no code with the product. Start with [`Rig`], which joins a
+//! [`ControlPlane`], the chart's service account, the [`Ec2`] stand-in and the [`Zonewise`] runner.
+//! Dropping any of them ends the processes that it started.
+
+mod api;
+mod binary;
+mod chart;
+pub mod ec2;
+mod net;
+mod node;
+mod plane;
+mod process;
+mod proxy;
+mod recorder;
+mod rig;
+mod tools;
+mod wait;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub use api::{Api, path_of};
+pub use binary::{Controller, Zonewise};
+pub use chart::render_chart;
+pub use ec2::{Ec2, Fault, HOME, Instance, OTHER, Operation};
+pub use net::{Port, Server};
+pub use node::{Node, fleet};
+pub use plane::{ApiRequest, ControlPlane};
+pub use process::{Output, Process, Usage, run, run_with_input};
+pub use proxy::{Proxy, Seen};
+pub use recorder::{LabelRecorder, Sighting};
+pub use rig::Rig;
+pub use rustix::process::Signal;
+pub use tokio::process::Command;
+pub use tools::{Tool, Toolbox};
+pub use wait::{eventually, eventually_some, eventually_within};
+
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+pub const BETA: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const EBS_KEY: &str = "topology.ebs.csi.aws.com/zone";
+
+pub type Labels = BTreeMap<String, String>;
+
+/// The top of the checkout.
+pub fn project_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("e2e/ is inside the checkout")
+}

@@ -1,0 +1,137 @@
+//! A stand-in for EC2 and STS that the real AWS SDK talks to, and that can be made to misbehave.
+
+mod accounts;
+mod query;
+mod xml;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Router;
+use axum::routing::post;
+
+use crate::Server;
+use accounts::Zone;
+pub use accounts::{HOME, OTHER, REGION_NAME, role_arn, zone_id, zone_map};
+
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub id: String,
+    pub account: &'static str,
+    pub zone: String,
+    pub vpc: String,
+    pub address: String,
+    pub state: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    DescribeAvailabilityZones,
+    DescribeInstances,
+    AssumeRole,
+}
+
+impl Operation {
+    const ALL: [Self; 3] = [Self::DescribeAvailabilityZones, Self::DescribeInstances, Self::AssumeRole];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Throttle,
+    Deny,
+    /// The request is never answered, not even after [`Ec2::recover`].
+    Hang,
+    /// Status 200, with a web page or a cut-off reply by turns.
+    Junk,
+    ExpiredCredentials,
+}
+
+#[derive(Default)]
+struct Cloud {
+    zones: Vec<Zone>,
+    instances: BTreeMap<String, Instance>,
+    lag: Duration,
+    page_size: Option<usize>,
+    faults: HashMap<Operation, Fault>,
+    calls: HashMap<Operation, usize>,
+    asked_about: Vec<String>,
+}
+
+#[derive(Clone)]
+struct SharedCloud(Arc<Mutex<Cloud>>);
+
+impl SharedCloud {
+    fn lock(&self) -> MutexGuard<'_, Cloud> {
+        self.0.lock().expect("no holder panics")
+    }
+}
+
+/// One region with the accounts [`HOME`] and [`OTHER`]. Callers are in the first until they assume a role.
+pub struct Ec2 {
+    cloud: SharedCloud,
+    server: Server,
+}
+
+impl Ec2 {
+    pub async fn start() -> Result<Self> {
+        let cloud = SharedCloud(Arc::new(Mutex::new(Cloud { zones: accounts::zones(), ..Cloud::default() })));
+        let server =
+            Server::start(Router::new().route("/", post(query::serve)).with_state(cloud.clone())).await?;
+        Ok(Self { cloud, server })
+    }
+
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
+    pub fn launch(&self, instance: Instance) {
+        self.cloud.lock().instances.insert(instance.id.clone(), instance);
+    }
+
+    /// Forgets an instance, as EC2 does some time after its end.
+    pub fn terminate(&self, id: &str) {
+        self.cloud.lock().instances.remove(id);
+    }
+
+    pub fn add_zone(&self, account: &'static str, name: &'static str, id: &'static str) {
+        self.cloud.lock().zones.push(Zone { account, name, id });
+    }
+
+    /// Delays every answer.
+    pub fn set_lag(&self, lag: Duration) {
+        self.cloud.lock().lag = lag;
+    }
+
+    /// Cuts pages shorter than the caller asked, as EC2 may.
+    pub fn set_page_size(&self, instances: usize) {
+        self.cloud.lock().page_size = Some(instances);
+    }
+
+    pub fn fail(&self, operation: Operation, fault: Fault) {
+        self.cloud.lock().faults.insert(operation, fault);
+    }
+
+    pub fn fail_all(&self, fault: Fault) {
+        self.cloud.lock().faults = Operation::ALL.map(|operation| (operation, fault)).into();
+    }
+
+    pub fn recover(&self) {
+        self.cloud.lock().faults.clear();
+    }
+
+    /// How many requests arrived, failed ones included.
+    pub fn calls(&self, operation: Operation) -> usize {
+        self.cloud.lock().calls.get(&operation).copied().unwrap_or(0)
+    }
+
+    pub fn total_calls(&self) -> usize {
+        self.cloud.lock().calls.values().sum()
+    }
+
+    /// The instance IDs in every answered query, with repeats. Further pages do not count again.
+    pub fn asked_about(&self) -> Vec<String> {
+        self.cloud.lock().asked_about.clone()
+    }
+}
