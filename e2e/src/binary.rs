@@ -141,6 +141,15 @@ impl Controller {
         .await
     }
 
+    /// Waits until the controller counts this many nodes in a state, such as `conflict`.
+    pub async fn wait_for_nodes(&self, state: &str, count: u32) -> Result<()> {
+        self.wait_for_metric("zonewise_nodes", &[("state", state)], count).await
+    }
+
+    pub async fn is_leader(&self) -> Result<bool> {
+        Ok(self.metric("zonewise_leader", &[]).await? == 1.0)
+    }
+
     /// Sends SIGTERM, and returns the exit code.
     pub async fn terminate(&mut self) -> Result<Option<i32>> {
         self.process.signal(Signal::TERM)?;

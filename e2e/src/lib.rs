@@ -7,6 +7,7 @@
 mod api;
 mod binary;
 mod chart;
+pub mod drill;
 pub mod ec2;
 mod net;
 mod node;

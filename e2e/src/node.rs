@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Value, json};
 
 use crate::ec2::{self, HOME, Instance};
-use crate::{Labels, ZONE, ZONE_ID};
+use crate::{Labels, REGION, ZONE, ZONE_ID};
 
 /// A Ready node with 4 CPUs and 16 GiB, and the instance behind it if there is one.
 #[derive(Clone, Debug)]
@@ -15,13 +15,9 @@ pub struct Node {
     instance: Option<Instance>,
 }
 
-/// `count` realistic EC2 nodes, `node-00000` and so on, dealt over three zones.
+/// The first `count` of [`Node::numbered`], made realistic.
 pub fn fleet(count: usize) -> Vec<Node> {
-    let zones = ["us-east-1a", "us-east-1b", "us-east-1c"].into_iter().cycle();
-    (0..count)
-        .zip(zones)
-        .map(|(index, zone)| Node::ec2(&format!("node-{index:05}"), zone).realistic())
-        .collect()
+    (0..count).map(|index| Node::numbered(index).realistic()).collect()
 }
 
 impl Node {
@@ -62,6 +58,11 @@ impl Node {
         node.address("vpc-0main", &format!("10.{a}.{b}.{c}"))
     }
 
+    /// One of the EC2 nodes `node-00000` and so on, which are dealt over three zones.
+    pub fn numbered(index: usize) -> Self {
+        Self::ec2(&format!("node-{index:05}"), ["us-east-1a", "us-east-1b", "us-east-1c"][index % 3])
+    }
+
     /// Moves the instance to another account.
     pub fn account(mut self, account: &'static str) -> Self {
         self.instance.as_mut().expect("only an EC2 node has an account").account = account;
@@ -81,6 +82,12 @@ impl Node {
     pub fn label(mut self, key: &str, value: &str) -> Self {
         self.object["metadata"]["labels"][key] = value.into();
         self
+    }
+
+    /// Gives an EC2 node the zone labels that are right for it, and its region.
+    pub fn labelled(self) -> Self {
+        let (zone, id) = (self.zone().to_owned(), self.zone_id());
+        self.label(ZONE, &zone).label(ZONE_ID, id).label(REGION, ec2::REGION_NAME)
     }
 
     /// Sets the provider ID. `{instance}` in it stands for the instance's ID.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::{Api, ControlPlane, Ec2, Node, Zonewise, eventually};
+use crate::{Api, ApiRequest, ControlPlane, Ec2, Node, Zonewise, ec2, eventually};
 
 pub struct Rig {
     pub plane: ControlPlane,
@@ -45,6 +45,24 @@ impl Rig {
             self.ec2.launch(instance.clone());
         }
         self.api.create_all(nodes.iter().map(Node::json)).await
+    }
+
+    /// Writes an account's table to a file for `--zone-map`, and returns its path.
+    pub fn zone_map_file(&self, account: &str) -> Result<String> {
+        let file = self.plane.dir().join(format!("zones-{account}.json"));
+        std::fs::write(&file, ec2::zone_map(account).to_string())?;
+        Ok(file.display().to_string())
+    }
+
+    /// Every write that a service account has asked for.
+    pub fn writes(&self) -> Result<Vec<ApiRequest>> {
+        Ok(self.plane.requests()?.into_iter().filter(ApiRequest::is_write).collect())
+    }
+
+    /// The node's name for each of those writes that was to a node.
+    pub fn node_patches(&self) -> Result<Vec<String>> {
+        let to_nodes = self.writes()?.into_iter().filter(|write| write.resource == "nodes");
+        Ok(to_nodes.map(|write| write.name).collect())
     }
 
     /// Waits until each of these EC2 nodes has its zone's name and ID.

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::plane::write_kubeconfig;
-use crate::{Api, Server, net};
+use crate::{Api, Server, Zonewise, eventually, net};
 use link::{Link, Network};
 use requests::{Faults, NodeWatch, Upstream};
 
@@ -85,9 +85,18 @@ impl Proxy {
         self.dir.path().join("kubeconfig")
     }
 
+    /// The same binary, reaching its cluster through this proxy.
+    pub fn front(&self, zonewise: &Zonewise) -> Zonewise {
+        zonewise.clone().env("KUBECONFIG", self.kubeconfig())
+    }
+
     /// The requests so far that `filter` accepts, oldest first.
     pub fn seen(&self, filter: impl Fn(&Seen) -> bool) -> Vec<Seen> {
         self.seen.lock().expect("no holder panics").iter().filter(|seen| filter(seen)).cloned().collect()
+    }
+
+    pub async fn wait_for(&self, filter: impl Fn(&Seen) -> bool) -> Result<()> {
+        eventually("a request to reach the proxy", async || Ok(!self.seen(&filter).is_empty())).await
     }
 
     /// Closes every connection, and each new one.
@@ -113,6 +122,11 @@ impl Proxy {
     /// Keeps patches to nodes waiting until [`Proxy::restore`].
     pub fn hold_node_patches(&self) {
         self.faults.send_modify(|faults| faults.holding_patches = true);
+    }
+
+    /// Keeps requests about Leases waiting until [`Proxy::restore`].
+    pub fn hold_leases(&self) {
+        self.faults.send_modify(|faults| faults.holding_leases = true);
     }
 
     /// Delays each patch to a node.

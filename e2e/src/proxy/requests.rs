@@ -27,6 +27,7 @@ pub(super) enum NodeWatch {
 pub(super) struct Faults {
     pub throttled: bool,
     pub holding_patches: bool,
+    pub holding_leases: bool,
     pub patch_delay: Duration,
     pub node_watch: NodeWatch,
     pub held_page_size: Option<usize>,
@@ -63,6 +64,9 @@ impl Upstream {
         if seen.is_node_patch() {
             tokio::time::sleep(faults.patch_delay).await;
             changes.wait_for(|faults| !faults.holding_patches).await?;
+        }
+        if seen.uri.path().contains("/leases") {
+            changes.wait_for(|faults| !faults.holding_leases).await?;
         }
         if seen.is_node_list() {
             if faults.node_watch == NodeWatch::Expired {

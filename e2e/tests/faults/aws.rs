@@ -1,0 +1,77 @@
+//! EC2 fails.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use zonewise_e2e::drill::{Drill, Outage};
+use zonewise_e2e::ec2::role_arn;
+use zonewise_e2e::{Fault, OTHER, ZONE_ID, eventually};
+
+use crate::show;
+
+const LENGTH: Duration = Duration::from_secs(3);
+const CALLS: &str = "zonewise_ec2_calls_total";
+
+/// The node is of the second account, so a guess from the first one's table would be a wrong value.
+async fn nothing_is_guessed_during(faults: &[(Fault, &str)]) -> Result<()> {
+    let mut drill = Drill::start().await?;
+    for &(fault, result) in faults {
+        let controller = drill.start_controller(&["--assume-role", &role_arn(OTHER)]).await?;
+        let calls_before = drill.rig.ec2.total_calls();
+
+        show(&drill.suffer(Outage::Ec2(fault), LENGTH, drill.next_node().account(OTHER)).await?);
+
+        let calls = drill.rig.ec2.total_calls() - calls_before;
+        assert!(calls <= 40, "{calls} calls during {fault:?} is no backoff");
+        assert!(
+            controller.metric(CALLS, &[("result", result)]).await? >= 1.0,
+            "{}",
+            controller.metrics().await?
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn nothing_is_guessed_while_ec2_throttles_or_hangs() -> Result<()> {
+    nothing_is_guessed_during(&[(Fault::Throttle, "throttled"), (Fault::Hang, "error")]).await
+}
+
+#[tokio::test]
+async fn junk_and_expired_credentials_are_not_taken_for_answers() -> Result<()> {
+    nothing_is_guessed_during(&[(Fault::Junk, "error"), (Fault::ExpiredCredentials, "error")]).await
+}
+
+#[tokio::test]
+async fn a_controller_that_starts_without_ec2_removes_nothing_and_catches_up() -> Result<()> {
+    let mut drill = Drill::start().await?;
+    drill.join(drill.next_node().labelled()).await?;
+
+    for fault in [Fault::Deny, Fault::Throttle, Fault::Junk] {
+        let newcomer = drill.next_node();
+        drill.join(newcomer.clone()).await?;
+        drill.rig.ec2.fail_all(fault);
+        let controller = drill.rig.zonewise.start(&[]).await?;
+        let has_failed = async || Ok(controller.metric(CALLS, &[]).await? >= 1.0);
+        eventually("a call to EC2 to fail", has_failed).await?;
+
+        assert_eq!(controller.status("/healthz").await?, 200, "{fault:?}");
+        assert_eq!(drill.rig.api.labels(newcomer.name()).await?.get(ZONE_ID), None, "{fault:?}");
+        drill.rig.ec2.recover();
+        drill.wait_until_right().await?;
+    }
+
+    assert!(!drill.rig.node_patches()?.contains(&"node-00000".to_owned()));
+    Ok(())
+}
+
+#[tokio::test]
+async fn known_zones_are_still_labelled_when_ec2_begins_to_deny_everything() -> Result<()> {
+    let mut drill = Drill::start().await?;
+    let controller = drill.start_controller(&[]).await?;
+
+    show(&drill.suffer(Outage::Ec2(Fault::Deny), LENGTH, drill.next_node()).await?);
+
+    assert!(controller.metric(CALLS, &[("result", "denied")]).await? >= 1.0);
+    Ok(())
+}
