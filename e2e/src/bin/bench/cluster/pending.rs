@@ -1,0 +1,38 @@
+//! Pods that wait for a node. No two ask for the same, so none can borrow another's verdict.
+
+use serde_json::json;
+use zonewise_e2e::ZONE;
+
+use super::workload::{HOSTNAME, pod_rule, pod_spec, spread};
+use super::{Builder, ZONES, app_name, storage, team_namespace};
+
+/// Namespace and name of the pods whose volume, and whose selector, rules out most nodes.
+pub const NARROWED_BY_VOLUME: [&str; 2] = ["team-0", "pending-0"];
+pub const NARROWED_BY_SELECTOR: [&str; 2] = ["team-1", "pending-1"];
+
+pub fn emit(index: usize, apps: usize, out: &mut Builder) {
+    let (app, namespace) = (app_name(index % apps), team_namespace(index % apps));
+    let name = format!("pending-{index}");
+    let zone = out.pick(&ZONES);
+    let mut spec = pod_spec(&app, out);
+    spec["containers"][0]["resources"]["requests"]["cpu"] = format!("{}m", 2000 + 70 * index).into();
+    match index % 10 {
+        0 => spec["volumes"] = json!([storage::claim(out, &namespace, &name, Some(zone))]),
+        1 => spec["nodeSelector"] = json!({"pool": "batch", ZONE: zone}),
+        2 => spec["topologySpreadConstraints"] = json!([spread(&app, ZONE, 1)]),
+        3 => {
+            spec["topologySpreadConstraints"] = json!([spread(&app, ZONE, 1), spread(&app, HOSTNAME, 2)]);
+            spec["volumes"] = json!([storage::claim(out, &namespace, &name, Some(zone))]);
+        }
+        4 => spec["affinity"] = pod_rule("podAntiAffinity", &app, out.pick(&[ZONE, HOSTNAME])),
+        5 => spec["affinity"] = pod_rule("podAffinity", &app, HOSTNAME),
+        6 => spec["volumes"] = json!([storage::claim(out, &namespace, &name, None)]),
+        7 => spec["nodeSelector"] = json!({ZONE: "use1-az6"}),
+        8 => spec["containers"][0]["ports"][0]["hostPort"] = 8080.into(),
+        _ => {
+            spec["containers"][0]["resources"] = json!({"requests": {"memory": format!("{}Gi", 60 + index)}})
+        }
+    }
+    let metadata = json!({"name": name, "namespace": namespace, "labels": {"app": app}});
+    out.emit("v1", "Pod", json!({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}));
+}

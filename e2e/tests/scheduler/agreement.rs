@@ -1,0 +1,190 @@
+//! Pods, templates and replacements get the node set that kube-scheduler gives.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use zonewise_e2e::{Api, path_of};
+
+use crate::coverage::Coverage;
+use crate::generate::PendingPod;
+use crate::oracle::{Verdict, verdicts};
+use crate::stage::Stage;
+
+#[tokio::test]
+async fn a_pending_pod_fits_exactly_the_nodes_that_the_scheduler_accepts() -> Result<()> {
+    let mut stage = Stage::start().await?;
+    let (mut coverage, mut tally) = (Coverage::default(), Tally::default());
+    while let Some(scenario) = stage.next().await? {
+        let verdicts = verdicts(&stage.plane).await?;
+        coverage.add(&scenario, &verdicts);
+        let report = stage.report(&["explain", "-A"]).await?;
+        assert_eq!(report["pods"].as_array().map(Vec::len), Some(scenario.pending.len()));
+
+        let nodes: BTreeSet<_> = stage.plane.api.all_labels().await?.into_keys().collect();
+        for pod in &scenario.pending {
+            let entry = entry(&report, pod)?;
+            tally.compare(&stage, "pending", pod, &verdicts[&pod.id()], entry).await?;
+            assert_eq!(accounted_for(entry), nodes, "{}: each node fits or has a reason", pod.id());
+        }
+    }
+    println!("{coverage}");
+    tally.assert_agreement();
+    coverage.assert_complete();
+    Ok(())
+}
+
+/// The API server completes a pod with defaults that a template lacks, and `explain` must do the same.
+#[tokio::test]
+async fn a_template_fits_where_a_pod_made_from_it_does() -> Result<()> {
+    let mut stage = Stage::start().await?;
+    let mut tally = Tally::default();
+    while let Some(scenario) = stage.next().await? {
+        let verdicts = verdicts(&stage.plane).await?;
+        for pod in scenario.pending.iter().filter(|pod| pod.has_a_template()) {
+            let metadata = &pod.object["metadata"];
+            let deployment = json!({
+                "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
+                "spec": {
+                    "selector": {"matchLabels": metadata["labels"]},
+                    "template": {"metadata": {"labels": metadata["labels"]}, "spec": pod.object["spec"]},
+                },
+            });
+            stage.plane.api.create(&deployment).await?;
+            let report = explain(&stage, pod, &format!("deployment/{}", pod.name())).await?;
+            tally.compare(&stage, "template", pod, &verdicts[&pod.id()], &report).await?;
+        }
+    }
+    tally.assert_agreement();
+    Ok(())
+}
+
+/// A replacement faces the cluster that the pod itself faced before it was bound.
+#[tokio::test]
+async fn a_bound_pods_replacement_fits_where_the_pod_did_while_pending() -> Result<()> {
+    let mut stage = Stage::start().await?;
+    let mut tally = Tally::default();
+    while let Some(scenario) = stage.next().await? {
+        let verdicts = verdicts(&stage.plane).await?;
+        for pod in scenario.pending.iter().filter(|pod| pod.is_replaceable()) {
+            let verdict = &verdicts[&pod.id()];
+            let Some(node) = verdict.fits.first() else { continue };
+            bind(&stage.plane.api, pod, node).await?;
+            let report = explain(&stage, pod, pod.name()).await?;
+            tally.compare(&stage, pod.name(), pod, verdict, &report).await?;
+            stage.plane.api.delete(&path_of(&pod.object)).await?;
+        }
+    }
+    tally.assert_agreement();
+    Ok(())
+}
+
+#[tokio::test]
+async fn explaining_one_pod_gives_its_entry_in_the_full_report() -> Result<()> {
+    let mut stage = Stage::start().await?;
+    while let Some(scenario) = stage.next().await? {
+        let report = stage.report(&["explain", "-A"]).await?;
+        for pod in &scenario.pending {
+            let (alone, among_all) = (explain(&stage, pod, pod.name()).await?, entry(&report, pod)?);
+            assert!(
+                alone == *among_all,
+                "{} in {}\nalone: {alone:#}\namong all: {among_all:#}",
+                pod.id(),
+                stage.save("alone").await?.display()
+            );
+        }
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Tally {
+    exact: usize,
+    unjudged: usize,
+    disagreements: Vec<String>,
+}
+
+impl Tally {
+    async fn compare(
+        &mut self,
+        stage: &Stage,
+        label: &str,
+        pod: &PendingPod,
+        verdict: &Verdict,
+        entry: &Value,
+    ) -> Result<()> {
+        let fits: Vec<String> = serde_json::from_value(entry["fits"].clone())?;
+        let owned_up = pod.may_go_unjudged() && entry["notJudged"] != json!([]);
+        if fits == verdict.fits {
+            self.exact += 1;
+        } else if owned_up && verdict.fits.iter().all(|node| fits.contains(node)) {
+            self.unjudged += 1;
+        } else {
+            let dump = stage.save(label).await?;
+            self.disagreements.push(format!(
+                "{} in {}\n  features:  {:?}\n  zonewise:  {fits:?}\n  scheduler: {:?}\n  {}",
+                pod.id(),
+                dump.display(),
+                pod.features,
+                verdict.fits,
+                verdict.message
+            ));
+        }
+        Ok(())
+    }
+
+    fn assert_agreement(&self) {
+        let Self { exact, unjudged, disagreements } = self;
+        println!(
+            "{exact} agree, {unjudged} differ by a rule listed in notJudged, {} disagree",
+            disagreements.len()
+        );
+        assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+        assert!(*exact > 0, "nothing was compared");
+    }
+}
+
+async fn explain(stage: &Stage, pod: &PendingPod, target: &str) -> Result<Value> {
+    Ok(stage.report(&["explain", "-n", pod.namespace(), target]).await?["pods"][0].take())
+}
+
+fn entry<'a>(report: &'a Value, pod: &PendingPod) -> Result<&'a Value> {
+    items(&report["pods"])
+        .find(|entry| entry["pod"] == pod.id())
+        .with_context(|| format!("no entry for {}", pod.id()))
+}
+
+fn accounted_for(entry: &Value) -> BTreeSet<String> {
+    let rejected = items(&entry["rejected"]).flat_map(|reason| items(&reason["nodes"]));
+    items(&entry["fits"]).chain(rejected).filter_map(Value::as_str).map(str::to_owned).collect()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Binds the pod, and provisions its ephemeral volumes on that node alone.
+async fn bind(api: &Api, pod: &PendingPod, node: &str) -> Result<()> {
+    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": pod.name()}, "target": {"name": node}});
+    api.post(&format!("{}/binding", path_of(&pod.object)), &binding).await?;
+
+    let hostname = &api.labels(node).await?["kubernetes.io/hostname"];
+    let here = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [hostname]}]});
+    for volume in items(&pod.object["spec"]["volumes"]).filter(|volume| volume["ephemeral"].is_object()) {
+        let name = format!("{}-{}", pod.name(), volume["name"].as_str().context("a volume name")?);
+        api.create(&json!({
+            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
+            "spec": {
+                "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"},
+                "csi": {"driver": "ebs.csi.aws.com", "volumeHandle": name},
+                "claimRef": {"namespace": pod.namespace(), "name": name},
+                "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}},
+            },
+        }))
+        .await?;
+        let bound = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": name}});
+        api.patch(&format!("/api/v1/namespaces/{}/persistentvolumeclaims/{name}", pod.namespace()), &bound)
+            .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! A control plane that holds one generated cluster after another.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use zonewise_e2e::{Api, ControlPlane, Ec2, Zonewise, path_of};
+
+use crate::generate::{Generator, PENDING_PER_CLUSTER, Scenario, fixtures};
+
+/// Enough for each feature to lead a pod.
+const DEFAULT_PODS: u64 = 200;
+const NAMESPACES: [&str; 2] = ["shop", "lake"];
+const KINDS: &str = "namespaces,nodes,pods,pv,pvc,storageclasses,csinodes,deployments";
+
+pub struct Stage {
+    pub plane: ControlPlane,
+    pub zonewise: Zonewise,
+    pub ec2: Ec2,
+    generator: Generator,
+    seed: u64,
+    clusters: usize,
+    shown: usize,
+    being_deleted: Vec<String>,
+}
+
+impl Stage {
+    pub async fn start() -> Result<Self> {
+        let seed = setting("ZONEWISE_ORACLE_SEED", 1)?;
+        let pods = setting("ZONEWISE_ORACLE_PODS", DEFAULT_PODS)?;
+        // No controller manager runs here to lift the protection from deleted volumes.
+        let flags = ["--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection"];
+        let plane = ControlPlane::start_with(&flags).await?;
+        plane.api.create_all(fixtures()).await?;
+        let ec2 = Ec2::start().await?;
+        Ok(Self {
+            zonewise: Zonewise::new(plane.kubeconfig(), ec2.url()),
+            generator: Generator::new(seed),
+            clusters: usize::try_from(pods)?.div_ceil(PENDING_PER_CLUSTER),
+            shown: 0,
+            being_deleted: Vec::new(),
+            plane,
+            ec2,
+            seed,
+        })
+    }
+
+    /// Replaces the cluster with the next one, until enough pods were shown.
+    pub async fn next(&mut self) -> Result<Option<Scenario>> {
+        if self.shown == self.clusters {
+            return Ok(None);
+        }
+        self.shown += 1;
+        self.clear().await?;
+
+        let scenario = self.generator.scenario();
+        let api = &self.plane.api;
+        // Claims come last: an ephemeral one needs its pod's uid.
+        let (claims, others): (Vec<_>, Vec<_>) =
+            scenario.objects.iter().cloned().partition(|object| object["kind"] == "PersistentVolumeClaim");
+        for objects in [others, claims] {
+            stream::iter(objects).map(Ok).try_for_each_concurrent(16, |object| place(api, object)).await?;
+        }
+        self.being_deleted =
+            scenario.objects.iter().filter(|object| is_being_deleted(object)).map(path_of).collect();
+        Ok(Some(scenario))
+    }
+
+    /// Runs a report on the live cluster.
+    pub async fn report(&self, args: &[&str]) -> Result<Value> {
+        let output = self.zonewise.output(&[args, &["-o", "json"]].concat()).await?;
+        ensure!(matches!(output.code, Some(0 | 1)), "zonewise {args:?} failed: {}", output.stderr);
+        output.json()
+    }
+
+    /// Saves the cluster where `zonewise explain -f` can read it after the test.
+    pub async fn save(&self, label: &str) -> Result<PathBuf> {
+        let name = format!("oracle-seed-{}-cluster-{}-{label}.json", self.seed, self.shown);
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        std::fs::write(&path, self.plane.kubectl(&["get", KINDS, "-A", "-o", "json"]).await?)?;
+        Ok(path)
+    }
+
+    async fn clear(&mut self) -> Result<()> {
+        let api = &self.plane.api;
+        for path in self.being_deleted.drain(..) {
+            api.patch(&path, &json!({"metadata": {"finalizers": null}})).await?;
+        }
+        for namespace in NAMESPACES {
+            api.delete(&format!("/api/v1/namespaces/{namespace}/pods")).await?;
+            api.delete(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims")).await?;
+            api.delete(&format!("/apis/apps/v1/namespaces/{namespace}/deployments")).await?;
+        }
+        for path in ["nodes", "persistentvolumes"] {
+            api.delete(&format!("/api/v1/{path}")).await?;
+        }
+        for path in ["storageclasses", "csinodes"] {
+            api.delete(&format!("/apis/storage.k8s.io/v1/{path}")).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Creates an object, with what a create alone cannot set: its owner's uid, its status and its deletion.
+async fn place(api: &Api, mut object: Value) -> Result<()> {
+    let path = path_of(&object);
+    let namespace = object["metadata"]["namespace"].clone();
+    if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0") {
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": namespace, "name": owner["name"]}});
+        owner["uid"] = api.get(&path_of(&pod)).await?["metadata"]["uid"].take();
+    }
+    if is_being_deleted(&object) {
+        object["metadata"]["finalizers"] = json!(["example.com/linger"]);
+    }
+    api.create(&object).await.with_context(|| format!("creating {object}"))?;
+    if object["kind"] != "Node" && object["status"].is_object() {
+        api.patch(&format!("{path}/status"), &json!({"status": object["status"]})).await?;
+    }
+    if is_being_deleted(&object) {
+        api.delete(&path).await?;
+    }
+    Ok(())
+}
+
+fn is_being_deleted(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+fn setting(name: &str, default: u64) -> Result<u64> {
+    std::env::var(name)
+        .map_or(Ok(default), |text| text.parse().with_context(|| format!("{name} must be a number")))
+}
