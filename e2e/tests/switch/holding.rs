@@ -1,0 +1,120 @@
+//! When the controller must not switch.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use zonewise_e2e::{LabelRecorder, Node, ZONE, ZONE_ID};
+
+use crate::cluster::{Cluster, Style, TO_IDS, TO_NAMES, three_nodes, wait_until_held};
+
+#[tokio::test]
+async fn a_held_switch_says_why_keeps_labelling_and_goes_ahead_once_clear() -> Result<()> {
+    let mut cluster = Cluster::start().await?;
+    let api = cluster.rig.api.clone();
+    let blocker = cluster.add_blocker("us-east-1a").await?;
+    let recorder = LabelRecorder::start(&api).await?;
+
+    let controller = cluster.controller(&[TO_IDS]).await?;
+
+    wait_until_held(&controller).await?;
+    controller.wait_for_metric("zonewise_switch_blockers", &[("rule", "node-selector")], 1).await?;
+    controller.wait_for_log("DaemonSet/default/blocker").await?;
+    let event = api.wait_for_event("SwitchHeld", "zonewise").await?;
+    assert_eq!(event["type"], "Warning");
+    assert!(event["note"].to_string().contains("DaemonSet/default/blocker"), "{event}");
+
+    cluster.wait_until_uniform(Style::Names).await?;
+    api.set_labels("a", json!({ZONE_ID: null})).await?;
+    cluster.join([Node::ec2("d", "us-east-1d")]).await?;
+    cluster.wait_until_uniform(Style::Names).await?;
+    assert_eq!(cluster.recorded_style().await?, Value::Null);
+
+    api.delete(&blocker).await?;
+
+    cluster.wait_until_uniform(Style::Ids).await?;
+    controller.wait_for_metric("zonewise_switch_held", &[], 0).await?;
+    controller.wait_for_metric("zonewise_switch_blockers", &[], 0).await?;
+    recorder.catch_up().await?;
+    for node in &cluster.nodes {
+        assert_eq!(recorder.values(node.name(), ZONE), [node.zone(), node.zone_id()]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn accept_overrides_one_rule_and_no_other() -> Result<()> {
+    let cluster = Cluster::labelled().await?;
+    cluster.add_blocker("us-east-1a").await?;
+    cluster.rig.api.set_labels("a", json!({"karpenter.sh/nodepool": "default"})).await?;
+    let (one, both) = (["--accept", "karpenter"], ["--accept", "karpenter", "--accept", "node-selector"]);
+
+    assert_eq!(cluster.plan(&one).await?.verdict, "blocked");
+    cluster.run_once(&[&[TO_IDS], &one[..]].concat(), 1).await?;
+    cluster.is_uniform(Style::Names).await?;
+
+    assert_eq!(cluster.plan(&both).await?.verdict, "safe");
+    cluster.run_once(&[&[TO_IDS], &both[..]].concat(), 0).await?;
+    cluster.is_uniform(Style::Ids).await
+}
+
+#[tokio::test]
+async fn a_refused_read_holds_the_switch_until_the_right_is_granted() -> Result<()> {
+    let cluster = Cluster::with(None, three_nodes().map(|node| Style::Names.label(node))).await?;
+
+    let controller = cluster.controller(&[TO_IDS]).await?;
+
+    wait_until_held(&controller).await?;
+    cluster.rig.api.wait_for_event("SwitchHeld", "zonewise").await?;
+    cluster.wait_until_uniform(Style::Names).await?;
+    let plan = cluster.rig.zonewise.output(&["plan", "-o", "json"]).await?;
+    assert_eq!((plan.code, plan.json()?["verdict"].as_str()), (Some(1), Some("incomplete")));
+
+    cluster.rig.plane.install_chart(Some(true)).await?;
+
+    cluster.wait_until_uniform(Style::Ids).await
+}
+
+#[tokio::test]
+async fn a_node_that_would_keep_its_zone_name_holds_the_switch() -> Result<()> {
+    let cluster = Cluster::labelled().await?;
+    let hybrid =
+        Node::bare("hybrid").provider_id("eks-hybrid:///us-east-1/prod/rack-1").label(ZONE, "us-east-1a");
+    cluster.rig.join(&[hybrid]).await?;
+
+    assert_eq!(cluster.plan(&[]).await?.verdict, "incomplete");
+    cluster.run_once(&[TO_IDS], 1).await?;
+    cluster.is_uniform(Style::Names).await
+}
+
+#[tokio::test]
+async fn neither_a_selector_nor_a_dry_run_switches_anything() -> Result<()> {
+    let cluster = Cluster::start().await?;
+
+    for direction in [TO_IDS, TO_NAMES] {
+        cluster.run_once(&[direction, "--selector", "kubernetes.io/hostname=a"], 2).await?;
+    }
+    let dry_run = cluster.rig.zonewise.output(&["run", "--once", "--dry-run", TO_IDS]).await?.success()?;
+
+    assert!(dry_run.contains(&format!("{ZONE}=use1-az6")), "{dry_run}");
+    let mut writes = cluster.rig.plane.requests()?;
+    writes.retain(|request| request.is_write());
+    assert!(writes.is_empty(), "{writes:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn without_the_flag_a_first_install_keeps_ids_and_reads_no_pods_or_volumes() -> Result<()> {
+    let mut cluster = Cluster::with(None, three_nodes().map(|node| Style::Ids.label(node))).await?;
+
+    let controller = cluster.controller(&[]).await?;
+    cluster.wait_until_uniform(Style::Ids).await?;
+    cluster.join([Node::ec2("d", "us-east-1d")]).await?;
+
+    cluster.wait_until_uniform(Style::Ids).await?;
+    controller.wait_for_metric("zonewise_zone_style", &[("style", "id")], 1).await?;
+    assert_eq!(cluster.recorded_style().await?, Value::Null);
+    for request in cluster.rig.plane.requests()? {
+        assert!(["nodes", "configmaps", "events"].contains(&request.resource.as_str()), "{request:?}");
+        assert_ne!(request.code, 403, "{request:?}");
+    }
+    Ok(())
+}
