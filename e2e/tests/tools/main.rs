@@ -3,3 +3,4 @@
 mod download;
 mod plane;
 mod processes;
+mod proxy;
