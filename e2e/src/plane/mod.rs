@@ -4,8 +4,8 @@ mod audit;
 mod components;
 mod kubeconfig;
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -95,10 +95,27 @@ impl ControlPlane {
         Ok(file)
     }
 
+    fn as_administrator(&self, mut command: Command) -> Command {
+        command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.dir().join("kubectl-cache"));
+        command
+    }
+
     pub async fn kubectl_command(&self) -> Result<Command> {
-        let mut kubectl = Tool::Kubectl.command().await?;
-        kubectl.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.dir().join("kubectl-cache"));
-        Ok(kubectl)
+        Ok(self.as_administrator(Tool::Kubectl.command().await?))
+    }
+
+    /// Runs a line as the administrator would after pasting it into a shell, and returns what it printed.
+    pub async fn shell(&self, line: &str) -> Result<String> {
+        let kubectl = Tool::Kubectl.path().await?;
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths(
+            kubectl.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&inherited)),
+        )?;
+        let mut shell = self.as_administrator(Command::new("/bin/sh"));
+        run(shell.env("PATH", path).args(["-e", "-c", line]))
+            .await?
+            .success()
+            .with_context(|| line.to_owned())
     }
 
     /// Runs kubectl as the administrator, and returns what it printed.

@@ -19,7 +19,7 @@ async fn a_zone_that_names_the_wrong_place_is_a_conflict_with_a_command_that_cur
     assert_eq!([&labels[ZONE], &labels[BETA]], ["us-east-1b"; 2]);
 
     let (_, command) = note.split_once("kubectl ").unwrap_or_else(|| panic!("no command in {note:?}"));
-    rig.plane.kubectl(&command.trim_end_matches('`').split_whitespace().collect::<Vec<_>>()).await?;
+    rig.plane.shell(&format!("kubectl {}", command.trim_end_matches('`'))).await?;
     controller.wait_for_nodes("ok", 1).await?;
     let labels = rig.api.labels("misplaced").await?;
     assert_eq!([&labels[ZONE], &labels[BETA]], ["us-east-1a"; 2]);
