@@ -17,7 +17,7 @@ async fn a_new_node_waits_for_the_cloud_controller_and_then_has_its_name_correct
     let node = Node::ec2("new", "us-east-1d");
 
     cluster.join([node.clone().no_provider_id().uninitialized()]).await?;
-    controller.wait_for_metric("zonewise_nodes", &[("state", "waiting")], 1).await?;
+    controller.wait_for_nodes("waiting", 1).await?;
     let initialised = json!({
         "metadata": {"labels": {ZONE: node.zone(), BETA: node.zone()}},
         "spec": {"providerID": node.json()["spec"]["providerID"], "taints": null},

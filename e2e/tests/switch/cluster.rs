@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use zonewise_e2e::{
-    BETA, Command, Controller, EBS_KEY, Node, Rig, Tool, ZONE, ZONE_ID, eventually, run, run_with_input,
+    BETA, Controller, EBS_KEY, LabelRecorder, Node, Rig, ZONE, ZONE_ID, eventually, path_of, run_with_input,
 };
 
 pub const TO_IDS: &str = "--zone-id-in-standard-key";
@@ -126,11 +126,7 @@ impl Cluster {
     /// Pastes the finding's command into a shell.
     pub async fn cure(&self, finding: &Finding) -> Result<()> {
         let command = finding.command.as_deref().with_context(|| format!("no command in {finding:#?}"))?;
-        let kubectl = Tool::Kubectl.path().await?;
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-e", "-c", command]).env("PATH", kubectl.parent().context("kubectl is in a folder")?);
-        shell.env("KUBECONFIG", self.rig.plane.kubeconfig()).env("KUBECACHEDIR", self.rig.plane.dir());
-        run(&mut shell).await?.success().with_context(|| command.to_owned()).map(drop)
+        self.rig.plane.shell(command).await.map(drop)
     }
 
     pub async fn delete(&self, yaml: &str) -> Result<()> {
@@ -156,6 +152,15 @@ impl Cluster {
         eventually("uniform labels", async || self.is_uniform(style).await.map(|()| true)).await
     }
 
+    /// Fails unless every node's ZONE went from its name straight to its ID, and stayed.
+    pub async fn each_switched_once(&self, recorder: &LabelRecorder) -> Result<()> {
+        recorder.catch_up().await?;
+        for node in &self.nodes {
+            assert_eq!(recorder.values(node.name(), ZONE), [node.zone(), node.zone_id()]);
+        }
+        Ok(())
+    }
+
     /// The style in the controller's ConfigMap, or null.
     pub async fn recorded_style(&self) -> Result<Value> {
         Ok(self.rig.api.find(STATE).await?.map_or(Value::Null, |state| state["data"]["style"].clone()))
@@ -164,7 +169,7 @@ impl Cluster {
     /// Adds a DaemonSet that a switch would strip of its pod, and returns its path.
     pub async fn add_blocker(&self, zone: &str) -> Result<String> {
         let blocker = workload("DaemonSet", "blocker", json!({"nodeSelector": {ZONE: zone}}));
-        Ok(zonewise_e2e::path_of(&self.rig.api.create(&blocker).await?))
+        Ok(path_of(&self.rig.api.create(&blocker).await?))
     }
 }
 

@@ -33,11 +33,7 @@ async fn a_held_switch_says_why_keeps_labelling_and_goes_ahead_once_clear() -> R
     cluster.wait_until_uniform(Style::Ids).await?;
     controller.wait_for_metric("zonewise_switch_held", &[], 0).await?;
     controller.wait_for_metric("zonewise_switch_blockers", &[], 0).await?;
-    recorder.catch_up().await?;
-    for node in &cluster.nodes {
-        assert_eq!(recorder.values(node.name(), ZONE), [node.zone(), node.zone_id()]);
-    }
-    Ok(())
+    cluster.each_switched_once(&recorder).await
 }
 
 #[tokio::test]
@@ -95,8 +91,7 @@ async fn neither_a_selector_nor_a_dry_run_switches_anything() -> Result<()> {
     let dry_run = cluster.rig.zonewise.output(&["run", "--once", "--dry-run", TO_IDS]).await?.success()?;
 
     assert!(dry_run.contains(&format!("{ZONE}=use1-az6")), "{dry_run}");
-    let mut writes = cluster.rig.plane.requests()?;
-    writes.retain(|request| request.is_write());
+    let writes = cluster.rig.writes()?;
     assert!(writes.is_empty(), "{writes:?}");
     Ok(())
 }

@@ -10,9 +10,7 @@ use kube::ResourceExt;
 use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::json;
 use tokio::task::JoinSet;
-use zonewise_e2e::{
-    Api, BETA, LabelRecorder, Node, OTHER, Proxy, Seen, ZONE, Zonewise, ec2, eventually, fleet,
-};
+use zonewise_e2e::{Api, BETA, LabelRecorder, Node, OTHER, Proxy, Seen, ZONE, ec2, eventually, fleet};
 
 use crate::cluster::{Cluster, Style, TO_IDS, TO_NAMES, wait_until_held};
 
@@ -30,10 +28,7 @@ async fn each_node_changes_once_in_one_patch_to_its_own_accounts_id() -> Result<
     api.wait_for_event("SwitchStarted", "zonewise").await?;
     api.wait_for_event("SwitchFinished", "zonewise").await?;
     controller.wait_for_metric("zonewise_zone_style", &[("style", "id")], 1).await?;
-    recorder.catch_up().await?;
-    for node in &cluster.nodes {
-        assert_eq!(recorder.values(node.name(), ZONE), [node.zone(), node.zone_id()]);
-    }
+    cluster.each_switched_once(&recorder).await?;
     for sighting in recorder.history() {
         let zone = sighting.labels.get(ZONE).expect("ZONE is never removed");
         assert_eq!(sighting.labels.get(BETA), (sighting.node != "no-beta").then_some(zone), "{sighting:?}");
@@ -47,7 +42,7 @@ async fn the_style_is_recorded_before_the_first_node_changes() -> Result<()> {
     let proxy = Proxy::start(&cluster.rig.kubeconfig).await?;
     proxy.hold_node_patches();
 
-    let _controller = Zonewise::new(proxy.kubeconfig(), cluster.rig.ec2.url()).start(&[TO_IDS]).await?;
+    let _controller = proxy.front(&cluster.rig.zonewise).start(&[TO_IDS]).await?;
 
     eventually("the first patch", async || Ok(!proxy.seen(Seen::is_node_patch).is_empty())).await?;
     cluster.is_uniform(Style::Names).await?;
@@ -64,7 +59,7 @@ async fn a_controller_killed_half_way_finishes_the_switch_even_past_a_new_blocke
     let switched = || recorder.latest().values().filter(|labels| labels[ZONE].starts_with("use1-")).count();
     let proxy = Proxy::start(&cluster.rig.kubeconfig).await?;
     proxy.delay_node_patches(Duration::from_secs(2));
-    let mut doomed = Zonewise::new(proxy.kubeconfig(), cluster.rig.ec2.url()).start(&[TO_IDS]).await?;
+    let mut doomed = proxy.front(&cluster.rig.zonewise).start(&[TO_IDS]).await?;
     eventually("the switch to begin", async || Ok(switched() > 0)).await?;
     proxy.hold_node_patches();
     doomed.process.kill().await?;
@@ -75,11 +70,7 @@ async fn a_controller_killed_half_way_finishes_the_switch_even_past_a_new_blocke
     let _successor = cluster.controller(&[TO_IDS]).await?;
 
     cluster.wait_until_uniform(Style::Ids).await?;
-    recorder.catch_up().await?;
-    for node in &cluster.nodes {
-        assert_eq!(recorder.values(node.name(), ZONE), [node.zone(), node.zone_id()]);
-    }
-    Ok(())
+    cluster.each_switched_once(&recorder).await
 }
 
 #[tokio::test]

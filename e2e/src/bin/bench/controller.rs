@@ -101,7 +101,7 @@ struct Traffic {
 
 impl Traffic {
     fn so_far(rig: &Rig) -> Result<Self> {
-        let writes = rig.plane.requests()?.into_iter().filter(|request| request.is_write());
+        let writes = rig.writes()?.into_iter();
         let (nodes, others): (Vec<_>, Vec<_>) = writes.partition(|request| request.resource == "nodes");
         Ok(Self { node_writes: nodes.len(), other_writes: others.len(), ec2_calls: rig.ec2.total_calls() })
     }

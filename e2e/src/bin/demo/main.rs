@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use zonewise_e2e::{Command, Node, OTHER, Rig, Tool, ZONE, ZONE_ID, ec2, eventually_some, run};
+use zonewise_e2e::{Node, OTHER, Rig, ZONE, ZONE_ID, ec2, eventually_some};
 
 const SHOP: &str = include_str!("shop.yaml");
 const TO_IDS: &str = "--zone-id-in-standard-key";
@@ -125,11 +125,7 @@ impl Demo {
     /// Runs a line of shell, which may use kubectl.
     async fn show(&self, line: &str) -> Result<()> {
         prompt(line);
-        let kubectl = Tool::Kubectl.path().await?;
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-e", "-c", line]).env("PATH", kubectl.parent().context("kubectl is in a folder")?);
-        shell.env("KUBECONFIG", self.rig.plane.kubeconfig()).env("KUBECACHEDIR", self.rig.plane.dir());
-        print!("{}", run(&mut shell).await?.success()?);
+        print!("{}", self.rig.plane.shell(line).await?);
         Ok(())
     }
 
