@@ -1,0 +1,54 @@
+//! Pure decisions about Kubernetes topology. Nothing here does I/O.
+//!
+//! | Module | Question |
+//! |---|---|
+//! | [`labelling`] | Which zone labels should this node have? |
+//! | [`placement`] | Where can this pod run, and why not elsewhere? |
+//! | [`segments`] | Which nodes can reach this CSI volume? |
+//! | [`switch`] | What would break if the standard zone key held IDs, or names again? |
+//!
+//! All of them read one [`model::Cluster`] and use one [`matcher`].
+//!
+//! ```
+//! use serde_json::json;
+//! use zonewise_topology::labelling::Survey;
+//! use zonewise_topology::model::Cluster;
+//! use zonewise_topology::placement::{Explainer, Subject};
+//!
+//! let cluster: Cluster = serde_json::from_value(json!([
+//!     {"apiVersion": "v1", "kind": "Node", "status": {"allocatable": {"pods": 110}},
+//!      "metadata": {"name": "n1", "labels": {"topology.kubernetes.io/zone": "us-east-1b"}}},
+//!     {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "db"},
+//!      "spec": {"nodeSelector": {"topology.kubernetes.io/zone": "us-east-1a"}}},
+//! ]))?;
+//! let survey = Survey::new(&cluster.nodes, &Default::default());
+//! let explained = Explainer::new(&cluster, &survey).explain(&Subject::pod(&cluster.pods[0]));
+//!
+//! assert!(explained.verdict.fits.is_empty());
+//! assert_eq!(
+//!     explained.verdict.rejected[0].message,
+//!     "nodeSelector needs topology.kubernetes.io/zone=us-east-1a; these nodes have us-east-1b",
+//! );
+//! assert_eq!(explained.verdict.zones, ["us-east-1a"]);
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+#![warn(missing_docs)]
+
+mod hints;
+pub mod keys;
+pub mod labelling;
+pub mod matcher;
+pub mod model;
+pub mod placement;
+mod rejection;
+pub mod segments;
+pub mod state;
+pub mod switch;
+pub mod text;
+mod zone;
+
+pub use rejection::{NodeSet, Rejection};
+pub use zone::{Style, Zone, ZoneTable};
+
+/// An immutable string that is cheap to clone.
+pub type Str = smol_str::SmolStr;

@@ -1,0 +1,38 @@
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
+.PHONY: demo test lint bench soak oracle manifests test-in-cluster test-install build release
+
+demo: build ## Label nodes, explain a stuck pod and switch to IDs, on a local control plane
+	$(TARGET)/debug/demo
+
+test: build ## Unit, property, command-line, browser and end-to-end tests
+	cargo test --locked --workspace --no-fail-fast
+
+lint: ## rustfmt, clippy and rustdoc, with warnings denied
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p zonewise-topology
+
+bench: release ## Every benchmark; choose with ARGS='files --nodes 500'
+	$(TARGET)/release/bench $(ARGS)
+
+soak: release ## 20,000 node joins and leaves, and recovery times after outages
+	$(TARGET)/release/soak $(ARGS)
+
+oracle: build ## Compare `explain` with the real scheduler on 2,000 generated pods
+	ZONEWISE_ORACLE_PODS=2000 cargo test --locked --workspace --test scheduler a_pending_pod -- --nocapture
+
+manifests: ## Render manifests/install.yaml from the chart
+	helm template zonewise manifests/chart --namespace zonewise --set createNamespace=true > manifests/install.yaml
+
+test-in-cluster: build ## The image and the chart on a real kubelet; needs root
+	$(TARGET)/debug/in-cluster
+
+test-install: ## `cargo install` from git and from the packaged crates
+	e2e/tests/packaging/cargo-install.sh
+
+build:
+	cargo build --locked --workspace
+
+release:
+	cargo build --locked --release --workspace

@@ -1,0 +1,111 @@
+//! Where every node is, judged without EC2: the common ground of all reports.
+
+use serde::Serialize;
+
+use super::locate::labelled;
+use super::{Census, Evidence, Location, NodeState, Policy, Problem, Provider, assess, locate, named_zone};
+use crate::model::Node;
+use crate::state::State;
+use crate::{Str, Style, Zone, ZoneTable, keys};
+
+/// The zones of a cluster, and each node's place among them.
+#[derive(Clone, Debug)]
+pub struct Survey<'a> {
+    /// Every known pair.
+    pub table: ZoneTable,
+    /// Whether the table came from EC2 or a zone map, and so also has the zones with no node.
+    pub table_is_complete: bool,
+    /// The policy in force.
+    pub policy: Policy,
+    /// The nodes, in the order given.
+    pub nodes: Vec<(&'a Node, Location)>,
+}
+
+/// The pair that a labelled node vouches for.
+fn vouched_zone(node: &Node, given: &ZoneTable) -> Option<Zone> {
+    let named = named_zone(node, given)?;
+    let own_id =
+        node.label(keys::ZONE_ID).map(Str::as_str).filter(|id| given.style_of(id) == Some(Style::Id));
+    let (name, id) = match given.style_of(named) {
+        Some(Style::Id) => (labelled(node, given, Style::Name)?, named),
+        _ => (named, own_id.or_else(|| labelled(node, given, Style::Id))?),
+    };
+    Some(Zone::new(name, id))
+}
+
+impl<'a> Survey<'a> {
+    /// Takes names and IDs from `known`, and from labelled nodes where it has none.
+    pub fn new(nodes: &'a [Node], known: &State) -> Self {
+        let mut table = known.zones.clone();
+        let vouched = nodes.iter().filter_map(|node| vouched_zone(node, &known.zones));
+        table.extend(vouched.filter(|zone| !known.zones.knows(&zone.name)));
+        Self {
+            nodes: nodes.iter().map(|node| (node, locate(node, &table, &Evidence::Table))).collect(),
+            policy: Census::of(nodes, &table).policy(known.style),
+            table_is_complete: !known.zones.is_empty(),
+            table,
+        }
+    }
+
+    /// The zone that reports file a node under: by name where that is known.
+    pub(crate) fn zone_of<'b>(&self, node: &'b Node, location: &'b Location) -> Option<&'b str> {
+        let labelled = || keys::ZONAL.iter().find_map(|key| node.label(key)).map(Str::as_str);
+        location.name.as_deref().or_else(|| named_zone(node, &self.table)).or_else(labelled)
+    }
+
+    /// The report of `zonewise nodes`.
+    pub fn report(&self) -> NodesReport {
+        let zones = self.table.iter().map(|zone| Zone { region: None, ..zone.clone() });
+        NodesReport {
+            zones: zones.collect(),
+            nodes: self.nodes.iter().map(|(node, at)| self.row(node, at)).collect(),
+        }
+    }
+
+    fn row(&self, node: &Node, location: &Location) -> NodeRow {
+        let assessment = assess(node, location, &self.table, self.policy);
+        let change = |(key, value): &(&str, Str)| match node.label(key) {
+            Some(found) => format!("{key} is {found} and should be {value}"),
+            None => format!("{key} is missing and should be {value}"),
+        };
+        let changes: Vec<String> = assessment.changes.iter().map(change).collect();
+        let claimed = |style| match &location.problem {
+            Some(Problem::UnknownZone(zone)) if Style::by_shape(zone) == Some(style) => Some(zone.clone()),
+            _ => None,
+        };
+        let own_id =
+            || node.label(keys::ZONE_ID).filter(|_| Provider::of(node) != Provider::Foreign).cloned();
+        NodeRow {
+            name: node.name().clone(),
+            zone_name: location.name.clone().or_else(|| claimed(Style::Name)),
+            zone_id: location.id.clone().or_else(|| claimed(Style::Id)).or_else(own_id),
+            state: assessment.state,
+            message: assessment.message.or_else(|| (!changes.is_empty()).then(|| changes.join("; "))),
+        }
+    }
+}
+
+/// The name-to-ID table, and how each node's labels stand.
+#[derive(Clone, Debug, Serialize)]
+pub struct NodesReport {
+    /// Every known pair.
+    pub zones: Vec<Zone>,
+    /// One row a node.
+    pub nodes: Vec<NodeRow>,
+}
+
+/// One node of a [`NodesReport`].
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeRow {
+    /// The node's name.
+    pub name: Str,
+    /// Its zone's name, where known.
+    pub zone_name: Option<Str>,
+    /// Its zone's ID, where known.
+    pub zone_id: Option<Str>,
+    /// How its labels stand.
+    pub state: NodeState,
+    /// Why, unless they are fine.
+    pub message: Option<String>,
+}

@@ -1,0 +1,252 @@
+//! Streams saved documents into a [`Cluster`], one object at a time and in any key order.
+
+use std::fmt;
+
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{self, DeserializeSeed, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::snapshot::{self, Header};
+use super::{Cluster, Coverage, Kind, Object, validate};
+use crate::Str;
+
+/// Reads one document into a cluster: an object, a list, or what Nomad prints.
+pub struct Decoder<'a> {
+    cluster: &'a mut Cluster,
+    admit: fn(&Object) -> bool,
+    check: bool,
+    /// The kind that a typed list gives its items. The inner `None` is a kind that we pass over.
+    listed_kind: Option<Option<Kind>>,
+    /// Set within a list: items, as JSON, that must wait for the list to name their kind.
+    waiting: Option<&'a mut Vec<String>>,
+}
+
+impl<'a> Decoder<'a> {
+    /// For saved input, which no API server may have checked: invalid objects are errors.
+    pub fn checking(cluster: &'a mut Cluster) -> Self {
+        Self { cluster, admit: |_| true, check: true, listed_kind: None, waiting: None }
+    }
+
+    /// For an API server's replies. Only objects that `admit` accepts are kept.
+    pub fn trusting(cluster: &'a mut Cluster, admit: fn(&Object) -> bool) -> Self {
+        Self { admit, check: false, ..Self::checking(cluster) }
+    }
+
+    fn nested<'b>(
+        &'b mut self,
+        listed_kind: Option<Option<Kind>>,
+        waiting: Option<&'b mut Vec<String>>,
+    ) -> Decoder<'b> {
+        Decoder { cluster: self.cluster, admit: self.admit, check: self.check, listed_kind, waiting }
+    }
+
+    fn object<'de, D: Deserializer<'de>>(&mut self, kind: Option<Kind>, body: D) -> Result<(), D::Error> {
+        self.cluster.recognised += 1;
+        let Some(kind) = kind else { return IgnoredAny::deserialize(body).map(drop) };
+        let mut object = match kind {
+            Kind::Node => Object::Node(Deserialize::deserialize(body)?),
+            Kind::Pod => Object::Pod(Deserialize::deserialize(body)?),
+            Kind::PersistentVolume => Object::Volume(Deserialize::deserialize(body)?),
+            Kind::PersistentVolumeClaim => Object::Claim(Deserialize::deserialize(body)?),
+            Kind::StorageClass => Object::Class(Deserialize::deserialize(body)?),
+            Kind::CSINode => Object::CsiNode(Deserialize::deserialize(body)?),
+            Kind::CSIDriver => Object::CsiDriver(Deserialize::deserialize(body)?),
+            Kind::Service => Object::Service(Deserialize::deserialize(body)?),
+            Kind::EndpointSlice => Object::Slice(Deserialize::deserialize(body)?),
+            Kind::ConfigMap => Object::ConfigMap(Deserialize::deserialize(body)?),
+            Kind::Namespace | Kind::NodePool | Kind::ENIConfig => {
+                Object::Named(kind, Deserialize::deserialize(body)?)
+            }
+            Kind::Deployment
+            | Kind::StatefulSet
+            | Kind::DaemonSet
+            | Kind::ReplicaSet
+            | Kind::Job
+            | Kind::CronJob => Object::Workload(kind, Deserialize::deserialize(body)?),
+        };
+        if self.check {
+            validate::object(&mut object).map_err(D::Error::custom)?;
+        }
+        if (self.admit)(&object) {
+            self.cluster.add(object);
+        }
+        Ok(())
+    }
+
+    fn end_list(&mut self, head: Head, waiting: Vec<String>) -> Result<(), String> {
+        if head.kind.is_none() {
+            return Err("this list ends before its `kind`: the file is probably cut short".into());
+        }
+        self.cluster.recognised += 1;
+        let listed_kind = head.listed_kind();
+        if let Some(Some(kind)) = listed_kind {
+            self.cluster.cover(kind, Coverage::Some);
+        }
+        for (index, item) in waiting.into_iter().enumerate() {
+            let kind = listed_kind.ok_or("an item of this list has no `kind`")?;
+            let item: Value = serde_json::from_str(&item).map_err(|error| error.to_string())?;
+            self.object(kind, item).map_err(|error| format!("items[{index}]: {error}"))?;
+        }
+        let Some((_, header)) = head.early.into_iter().find(|(key, _)| key == snapshot::HEADER_FIELD) else {
+            return Ok(());
+        };
+        if let Some(version) =
+            header["version"].as_u64().filter(|version| *version > snapshot::VERSION.into())
+        {
+            return Err(format!("this snapshot has format version {version}: upgrade zonewise to read it"));
+        }
+        let header = Header::deserialize(header)
+            .map_err(|error| format!("the snapshot's header is damaged: {error}"))?;
+        header.kinds.into_iter().for_each(|(kind, coverage)| self.cluster.cover(kind, coverage));
+        Ok(())
+    }
+
+    /// An object that has ended without saying both its kind and its API version.
+    fn end_object(mut self, head: Head) -> Result<(), String> {
+        let body =
+            Value::Object(head.early.into_iter().map(|(key, value)| (key.to_string(), value)).collect());
+        match (head.kind, self.waiting.as_mut()) {
+            (Some(name), _) => {
+                let kind = Kind::identify(head.api_version.as_deref(), &name);
+                self.object(kind, body).map_err(|error| error.to_string())
+            }
+            (None, Some(waiting)) => {
+                waiting.push(body.to_string());
+                Ok(())
+            }
+            (None, None) if head.api_version.is_some() && body.get("name").is_none() => {
+                Err("this object has no `kind`: the file is probably cut short".into())
+            }
+            (None, None) => {
+                self.cluster.recognised += usize::from(self.cluster.nomad.add(body)?);
+                Ok(())
+            }
+        }
+    }
+}
+
+/// What has been read of an object while its kind is still unknown.
+#[derive(Default)]
+struct Head {
+    api_version: Option<Str>,
+    kind: Option<Str>,
+    early: Vec<(Str, Value)>,
+}
+
+impl Head {
+    fn may_be_list(&self) -> bool {
+        self.kind.as_ref().is_none_or(|kind| kind.ends_with("List"))
+    }
+
+    fn listed_kind(&self) -> Option<Option<Kind>> {
+        let name = self.kind.as_ref()?.strip_suffix("List").filter(|name| !name.is_empty())?;
+        Some(Kind::identify(self.api_version.as_deref(), name))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Decoder<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(mut self, deserializer: D) -> Result<(), D::Error> {
+        match self.listed_kind {
+            Some(kind) => self.object(kind, deserializer),
+            None => deserializer.deserialize_any(self),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Decoder<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Kubernetes or Nomad objects, as JSON or YAML")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        let (listed_kind, mut waiting) = (self.listed_kind, self.waiting.take());
+        while items.next_element_seed(self.nested(listed_kind, waiting.as_deref_mut()))?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
+        let (mut head, mut waiting) = (Head::default(), None);
+        while let Some(key) = map.next_key::<Str>()? {
+            match key.as_str() {
+                "apiVersion" => head.api_version = map.next_value()?,
+                "kind" => head.kind = map.next_value()?,
+                "items" if head.may_be_list() => {
+                    let listed_kind = head.api_version.as_ref().and(head.listed_kind());
+                    map.next_value_seed(Items(
+                        self.nested(listed_kind, Some(waiting.get_or_insert_default())),
+                    ))?;
+                }
+                _ => head.early.push((key, map.next_value()?)),
+            }
+            if let (Some(api_version), Some(name), false) =
+                (&head.api_version, &head.kind, head.may_be_list())
+            {
+                let kind = Kind::identify(Some(api_version), name);
+                let body = Resumed { early: head.early.into_iter(), value: None, rest: map };
+                return self.object(kind, MapAccessDeserializer::new(body));
+            }
+        }
+        match waiting {
+            Some(waiting) => self.end_list(head, waiting),
+            None => self.end_object(head),
+        }
+        .map_err(A::Error::custom)
+    }
+}
+
+/// The `items` of a list.
+struct Items<'a>(Decoder<'a>);
+
+impl<'de> DeserializeSeed<'de> for Items<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self.0)
+    }
+}
+
+/// An object's fields: first those that came before its kind, then the rest of the stream.
+struct Resumed<A> {
+    early: std::vec::IntoIter<(Str, Value)>,
+    value: Option<(Str, Value)>,
+    rest: A,
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Resumed<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
+        self.value = self.early.next();
+        match &self.value {
+            Some((key, _)) => seed.deserialize(StrDeserializer::new(key)).map(Some),
+            None => self.rest.next_key_seed(seed),
+        }
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        match self.value.take() {
+            Some((key, value)) => {
+                seed.deserialize(value).map_err(|error| A::Error::custom(format_args!("{key}: {error}")))
+            }
+            None => self.rest.next_value_seed(seed),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Cluster {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut cluster = Self::default();
+        Decoder::checking(&mut cluster).deserialize(deserializer)?;
+        cluster.sort();
+        Ok(cluster)
+    }
+}

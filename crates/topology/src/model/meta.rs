@@ -1,0 +1,116 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Labels, wire};
+use crate::Str;
+
+/// The annotations that decisions read. All others are dropped on reading.
+pub(crate) mod annotation {
+    pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+    pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+    pub const STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+    pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+    pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
+    pub const REVISIONS: [&str; 2] = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"];
+    pub const TOPOLOGY_MODES: [&str; 2] =
+        ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"];
+
+    pub fn is_read(key: &str) -> bool {
+        [BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASS, DEFAULT_CLASS, MIGRATED_PLUGINS].contains(&key)
+            || REVISIONS.contains(&key)
+            || TOPOLOGY_MODES.contains(&key)
+    }
+}
+
+wire! {
+    pub struct Meta {
+        pub name: Str,
+        pub namespace: Str,
+        pub uid: Str,
+        pub labels: Labels,
+        pub annotations: Annotations,
+        pub owner_references: Arc<[Owner]>,
+        pub deletion_timestamp: Str,
+    }
+
+    pub struct Owner {
+        pub api_version: Str,
+        pub kind: Str,
+        pub name: Str,
+        pub uid: Str,
+        pub controller: bool,
+    }
+
+    /// An object of which only the metadata matters.
+    pub struct Named {
+        pub metadata: Meta,
+    }
+
+    pub struct Condition {
+        pub r#type: Str,
+        pub status: Str,
+        pub reason: Str,
+    }
+
+    /// The controller's ConfigMap: see [`crate::state`].
+    pub struct ConfigMap {
+        pub metadata: Meta,
+        pub data: BTreeMap<String, String>,
+    }
+}
+
+impl Meta {
+    /// The owner that manages this object.
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        !self.deletion_timestamp.is_empty()
+    }
+
+    /// `namespace/name`, or the name alone where there is no namespace.
+    pub fn path(&self) -> String {
+        if self.namespace.is_empty() {
+            self.name.to_string()
+        } else {
+            format!("{}/{}", self.namespace, self.name)
+        }
+    }
+}
+
+/// Only the annotations that decisions read: others can hold whole manifests, secrets included.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
+pub struct Annotations(Labels);
+
+impl Annotations {
+    pub fn get(&self, key: &str) -> Option<&Str> {
+        self.0.get(key)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Annotations {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Wanted;
+        impl<'de> serde::de::Visitor<'de> for Wanted {
+            type Value = Annotations;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a map")
+            }
+
+            fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<Annotations, A::Error> {
+                let mut kept: Vec<(Str, Str)> = Vec::new();
+                while let Some(key) = map.next_key::<Str>()? {
+                    if annotation::is_read(&key) {
+                        kept.push((key, map.next_value::<Option<Str>>()?.unwrap_or_default()));
+                    } else {
+                        map.next_value::<serde::de::IgnoredAny>()?;
+                    }
+                }
+                Ok(Annotations(kept.into_iter().collect()))
+            }
+        }
+        deserializer.deserialize_map(Wanted)
+    }
+}

@@ -1,0 +1,73 @@
+//! Kubernetes objects, cut down to the fields that decisions use.
+//!
+//! The types read and write the API's own JSON shape, so a snapshot is this model written out:
+//! what is not here cannot leak. Their fields mean what they mean in the Kubernetes API.
+#![allow(missing_docs, reason = "the fields are documented by the Kubernetes API reference")]
+
+mod cluster;
+mod decode;
+mod kind;
+mod labels;
+mod meta;
+mod network;
+mod node;
+pub mod nomad;
+mod pod;
+mod pod_spec;
+mod quantity;
+mod selectors;
+mod snapshot;
+mod storage;
+mod validate;
+mod workload;
+
+pub use cluster::{Cluster, Coverage, Object};
+pub use decode::Decoder;
+pub use kind::Kind;
+pub use labels::Labels;
+pub use meta::*;
+pub use network::*;
+pub use node::*;
+pub use pod::*;
+pub use pod_spec::*;
+pub use quantity::{Quantity, Resources};
+pub use selectors::*;
+pub use snapshot::Snapshot;
+pub use storage::*;
+pub use workload::*;
+
+/// Declares structs that treat `null` as absent, as Kubernetes does, and leave empty fields out.
+macro_rules! wire {
+    ($($(#[$attribute:meta])* $visibility:vis struct $name:ident {
+        $($(#[$field_attribute:meta])* $field_visibility:vis $field:ident: $type:ty,)*
+    })*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "camelCase", expecting = "an object")]
+        #[allow(missing_docs)]
+        $(#[$attribute])*
+        $visibility struct $name {$(
+            $(#[$field_attribute])*
+            #[serde(default, deserialize_with = "crate::model::or_default")]
+            #[serde(skip_serializing_if = "crate::model::is_default")]
+            $field_visibility $field: $type,
+        )*}
+    )*};
+}
+pub(crate) use wire;
+
+pub(crate) fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de> + Default,
+{
+    <Option<T> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+wire! {
+    /// An object of which only the presence matters.
+    pub struct Present {}
+}

@@ -1,0 +1,132 @@
+use std::fmt;
+
+use super::{Labels, Present, Resources, wire};
+use crate::matcher::Target;
+use crate::{Str, keys};
+
+wire! {
+    pub struct Node {
+        pub metadata: NodeMeta,
+        pub spec: NodeSpec,
+        pub status: NodeStatus,
+    }
+
+    pub struct NodeMeta {
+        pub name: Str,
+        pub uid: Str,
+        pub resource_version: Str,
+        pub labels: Labels,
+        pub managed_fields: Vec<Manager>,
+    }
+
+    pub struct NodeSpec {
+        #[serde(rename = "providerID")]
+        pub provider_id: Str,
+        pub unschedulable: bool,
+        pub taints: Vec<Taint>,
+    }
+
+    pub struct Taint {
+        pub key: Str,
+        pub value: Str,
+        pub effect: Str,
+    }
+
+    pub struct NodeStatus {
+        pub allocatable: Resources,
+        pub capacity: Resources,
+        pub addresses: Vec<Address>,
+    }
+
+    pub struct Address {
+        pub r#type: Str,
+        pub address: Str,
+    }
+
+    /// An entry of `managedFields`: it shows who wrote a zone label.
+    pub struct Manager {
+        pub manager: Str,
+        pub fields_v1: ManagedFields,
+    }
+
+    pub struct ManagedFields {
+        #[serde(rename = "f:metadata")]
+        pub metadata: ManagedMeta,
+    }
+
+    pub struct ManagedMeta {
+        #[serde(rename = "f:labels")]
+        pub labels: Labels<Present>,
+    }
+}
+
+impl Node {
+    pub fn name(&self) -> &Str {
+        &self.metadata.name
+    }
+
+    /// The value of a label, unless it is empty.
+    pub fn label(&self, key: &str) -> Option<&Str> {
+        self.metadata.labels.value(key)
+    }
+
+    pub fn target(&self) -> Target<'_> {
+        Target::new(self.name(), &self.metadata.labels)
+    }
+
+    pub fn region(&self) -> Option<&Str> {
+        self.label(keys::REGION).or_else(|| self.label(keys::BETA_REGION))
+    }
+
+    /// Whether a cloud-controller-manager has yet to set this node up.
+    pub fn is_uninitialized(&self) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
+    }
+
+    /// The first private IPv4 address.
+    pub fn internal_ip(&self) -> Option<&Str> {
+        self.status
+            .addresses
+            .iter()
+            .find(|address| address.is_internal_ipv4())
+            .map(|address| &address.address)
+    }
+
+    /// The field managers that own one of the zone labels.
+    pub fn writers_of<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Str> {
+        let field = format!("f:{key}");
+        let owners = self.metadata.managed_fields.iter();
+        owners
+            .filter(move |owner| owner.fields_v1.metadata.labels.get(&field).is_some())
+            .map(|owner| &owner.manager)
+    }
+
+    /// Drops what no decision reads.
+    pub fn trim(&mut self) {
+        let capacity = std::mem::take(&mut self.status.capacity);
+        if self.status.allocatable.is_empty() {
+            self.status.allocatable = capacity;
+        }
+        self.status.addresses.retain(Address::is_internal_ipv4);
+        self.status.addresses.shrink_to_fit();
+        self.metadata.managed_fields.retain_mut(|owner| {
+            let labels = &mut owner.fields_v1.metadata.labels;
+            labels.retain(|field| field.strip_prefix("f:").is_some_and(keys::is_read_by_controller));
+            !labels.is_empty()
+        });
+        self.metadata.managed_fields.shrink_to_fit();
+    }
+}
+
+impl Address {
+    fn is_internal_ipv4(&self) -> bool {
+        self.r#type == "InternalIP" && self.address.parse::<std::net::Ipv4Addr>().is_ok()
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect)
+    }
+}

@@ -1,0 +1,116 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Annotations, Condition, Demand, Meta, PodSpec, Resources, wire};
+use crate::Str;
+
+/// A pod. The pods of one workload share their labels and their spec.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "SavedPod", into = "SavedPod")]
+pub struct Pod {
+    pub metadata: Meta,
+    pub spec: Arc<PodSpec>,
+    /// The node that the pod is bound to, or nothing.
+    pub node: Str,
+    /// The node where preemption is making room for the pod, or nothing.
+    pub nominated_node: Str,
+    /// Whether it has succeeded or failed, and so holds nothing.
+    pub finished: bool,
+}
+
+impl Pod {
+    pub fn is_bound(&self) -> bool {
+        !self.node.is_empty()
+    }
+
+    /// Whether it waits for the scheduler.
+    pub fn is_unscheduled(&self) -> bool {
+        !self.is_bound() && !self.finished && !self.metadata.is_terminating()
+    }
+
+    /// The names of its claims, ephemeral ones included.
+    pub fn claim_names(&self) -> impl Iterator<Item = Str> {
+        self.spec.volumes.iter().filter_map(|volume| volume.claim_name(&self.metadata.name))
+    }
+}
+
+wire! {
+    struct SavedPod {
+        metadata: Meta,
+        spec: PodSpec,
+        status: PodStatus,
+    }
+
+    struct PodStatus {
+        phase: Str,
+        nominated_node_name: Str,
+        conditions: Vec<Condition>,
+        container_statuses: Vec<ContainerStatus>,
+        init_container_statuses: Vec<ContainerStatus>,
+    }
+
+    struct ContainerStatus {
+        name: Str,
+        resources: Option<Demand>,
+        allocated_resources: Resources,
+    }
+}
+
+impl PodStatus {
+    /// While a pod is resized in place, the scheduler counts the larger of its old and new size.
+    fn apply_resizes(&self, spec: &mut PodSpec) {
+        let refused =
+            self.conditions.iter().any(|c| c.r#type == "PodResizePending" && c.reason == "Infeasible");
+        let sidecars =
+            spec.init_containers.iter_mut().filter(|container| container.restart_policy == "Always");
+        for container in spec.containers.iter_mut().chain(sidecars) {
+            let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+            let Some(status) = statuses.find(|status| status.name == container.name) else { continue };
+            let Some(actual) = &status.resources else { continue };
+            let requests = &mut container.resources.requests;
+            if refused {
+                *requests = Resources::default();
+            }
+            for (name, &held) in actual.requests.iter().chain(status.allocated_resources.iter()) {
+                if requests.get(name).is_none_or(|asked| *asked < held) {
+                    *requests = requests.with([(name.clone(), held)]);
+                }
+            }
+        }
+    }
+}
+
+impl From<SavedPod> for Pod {
+    fn from(SavedPod { mut metadata, mut spec, status }: SavedPod) -> Self {
+        spec.trim();
+        status.apply_resizes(&mut spec);
+        metadata.annotations = Annotations::default();
+        // Only the ownership of an ephemeral claim goes by uid.
+        if spec.volumes.iter().all(|volume| volume.ephemeral.is_none()) {
+            metadata.uid = Str::default();
+        }
+        Self {
+            metadata,
+            node: std::mem::take(&mut spec.node_name),
+            spec: Arc::new(spec),
+            nominated_node: status.nominated_node_name,
+            finished: status.phase == "Succeeded" || status.phase == "Failed",
+        }
+    }
+}
+
+impl From<Pod> for SavedPod {
+    fn from(pod: Pod) -> Self {
+        let phase = if pod.finished { "Succeeded" } else { "" };
+        Self {
+            metadata: pod.metadata,
+            spec: PodSpec { node_name: pod.node, ..Arc::unwrap_or_clone(pod.spec) },
+            status: PodStatus {
+                phase: phase.into(),
+                nominated_node_name: pod.nominated_node,
+                ..Default::default()
+            },
+        }
+    }
+}

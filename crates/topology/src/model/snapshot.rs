@@ -1,0 +1,70 @@
+use std::collections::BTreeMap;
+
+use serde::ser::{SerializeMap, SerializeSeq};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{Cluster, Coverage, Kind};
+
+/// The field of a `List` that marks it as a snapshot.
+pub(super) const HEADER_FIELD: &str = "zonewise";
+pub(super) const VERSION: u32 = 1;
+
+/// Says which kinds were read, so that an empty kind counts as checked.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    pub version: u32,
+    pub kinds: BTreeMap<Kind, Coverage>,
+}
+
+/// Serializes a [`Cluster`] as one `List`, which reads back as the same cluster.
+pub struct Snapshot<'a>(pub &'a Cluster);
+
+struct Items<'a>(&'a Cluster);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Item<'a, T> {
+    api_version: &'static str,
+    kind: Kind,
+    #[serde(flatten)]
+    object: &'a T,
+}
+
+impl Serialize for Snapshot<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_map(None)?;
+        list.serialize_entry("apiVersion", "v1")?;
+        list.serialize_entry("items", &Items(self.0))?;
+        // These come last, so that YAML which was cut short cannot pass for a whole snapshot.
+        list.serialize_entry("kind", "List")?;
+        list.serialize_entry(HEADER_FIELD, &Header { version: VERSION, kinds: self.0.coverage.clone() })?;
+        list.end()
+    }
+}
+
+impl Serialize for Items<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        fn write<S: SerializeSeq>(
+            items: &mut S,
+            kind: Kind,
+            objects: &[impl Serialize],
+        ) -> Result<(), S::Error> {
+            let api_version = kind.api_version();
+            objects.iter().try_for_each(|object| items.serialize_element(&Item { api_version, kind, object }))
+        }
+        let (cluster, mut items) = (self.0, serializer.serialize_seq(None)?);
+        write(&mut items, Kind::Node, &cluster.nodes)?;
+        write(&mut items, Kind::ConfigMap, &cluster.config_maps)?;
+        write(&mut items, Kind::Pod, &cluster.pods)?;
+        write(&mut items, Kind::PersistentVolume, &cluster.volumes)?;
+        write(&mut items, Kind::PersistentVolumeClaim, &cluster.claims)?;
+        write(&mut items, Kind::StorageClass, &cluster.classes)?;
+        write(&mut items, Kind::CSINode, &cluster.csi_nodes)?;
+        write(&mut items, Kind::CSIDriver, &cluster.csi_drivers)?;
+        write(&mut items, Kind::Service, &cluster.services)?;
+        write(&mut items, Kind::EndpointSlice, &cluster.slices)?;
+        cluster.workloads.iter().try_for_each(|(kind, objects)| write(&mut items, *kind, objects))?;
+        cluster.named.iter().try_for_each(|(kind, objects)| write(&mut items, *kind, objects))?;
+        items.end()
+    }
+}

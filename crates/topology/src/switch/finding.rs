@@ -1,0 +1,162 @@
+use serde::{Serialize, Serializer};
+
+use crate::Str;
+
+/// What a finding is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rule {
+    /// A PersistentVolume's `nodeAffinity`.
+    VolumeAffinity,
+    /// A PersistentVolume's zone label.
+    VolumeLabel,
+    /// A StorageClass's `allowedTopologies`.
+    StorageClass,
+    /// A pod's `nodeSelector` or required node affinity.
+    NodeSelector,
+    /// A CSI driver that reports the standard key itself.
+    CsiCollision,
+    /// Karpenter or EKS Auto Mode.
+    Karpenter,
+    /// The VPC CNI's custom networking.
+    VpcCni,
+    /// Preferred node affinity.
+    PreferredAffinity,
+    /// Spread or pod affinity, in the moment when styles are mixed.
+    MixedSpread,
+    /// The Cluster Autoscaler.
+    Autoscaler,
+    /// EndpointSlices that keep the old zones.
+    EndpointSlices,
+    /// A kubelet that sets the standard key itself.
+    KubeletLabels,
+    /// A CSI driver whose later releases collide.
+    CsiUpgrade,
+    /// Something that names zones in a style that no node holds.
+    AlreadyUnmatched,
+}
+
+impl Rule {
+    /// The rules that hold a switch. The rest only warn.
+    pub const BLOCKERS: [Self; 7] = [
+        Self::VolumeAffinity,
+        Self::VolumeLabel,
+        Self::StorageClass,
+        Self::NodeSelector,
+        Self::CsiCollision,
+        Self::Karpenter,
+        Self::VpcCni,
+    ];
+
+    /// The rule's name in reports, flags and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::VolumeAffinity => "volume-affinity",
+            Self::VolumeLabel => "volume-label",
+            Self::StorageClass => "storage-class",
+            Self::NodeSelector => "node-selector",
+            Self::CsiCollision => "csi-collision",
+            Self::Karpenter => "karpenter",
+            Self::VpcCni => "vpc-cni",
+            Self::PreferredAffinity => "preferred-affinity",
+            Self::MixedSpread => "mixed-spread",
+            Self::Autoscaler => "autoscaler",
+            Self::EndpointSlices => "endpoint-slices",
+            Self::KubeletLabels => "kubelet-labels",
+            Self::CsiUpgrade => "csi-upgrade",
+            Self::AlreadyUnmatched => "already-unmatched",
+        }
+    }
+}
+
+/// Whether a finding holds the switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// It does, unless its rule is accepted.
+    Blocker,
+    /// It does not.
+    Warning,
+}
+
+/// When the harm shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    /// As the labels change.
+    Now,
+    /// When a pod next needs a node.
+    Reschedule,
+    /// When a kubelet or a driver next starts.
+    Restart,
+    /// When a volume is next made.
+    NewVolume,
+    /// When a node next joins.
+    NewNode,
+}
+
+impl When {
+    /// As reports spell it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Now => "now",
+            Self::Reschedule => "reschedule",
+            Self::Restart => "restart",
+            Self::NewVolume => "new-volume",
+            Self::NewNode => "new-node",
+        }
+    }
+}
+
+impl Serialize for Rule {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl Serialize for When {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+/// One thing that a switch would break or disturb.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    /// What it is about.
+    pub rule: Rule,
+    /// Whether it holds the switch.
+    pub severity: Severity,
+    /// Whether it is a blocker whose rule was accepted.
+    pub accepted: bool,
+    /// `Kind/name` or `Kind/namespace/name`.
+    pub object: String,
+    /// When the harm shows.
+    pub when: When,
+    /// The harm.
+    pub message: String,
+    /// The cure.
+    pub fix: String,
+    /// A shell command that applies the cure, and is right both before and after the switch.
+    pub command: Option<String>,
+    /// A pod, by namespace and name, that alone keeps the finding true. It lets a re-check skip the others.
+    #[serde(skip)]
+    pub witness: Option<(Str, Str)>,
+}
+
+impl Finding {
+    pub(super) fn new(
+        rule: Rule,
+        object: impl Into<String>,
+        when: When,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        let severity = if Rule::BLOCKERS.contains(&rule) { Severity::Blocker } else { Severity::Warning };
+        let (object, message, fix) = (object.into(), message.into(), fix.into());
+        Self { rule, severity, accepted: false, object, when, message, fix, command: None, witness: None }
+    }
+
+    /// Whether it keeps the switch from going ahead.
+    pub fn holds(&self) -> bool {
+        self.severity == Severity::Blocker && !self.accepted
+    }
+}

@@ -1,0 +1,153 @@
+//! What would break if the standard zone key changed from names to IDs, or back.
+//!
+//! [`plan`] runs the matcher twice, on each zone's labels before and after, and reports whatever
+//! matches differently. The controller's guard calls the same function.
+//!
+//! ```
+//! use serde_json::json;
+//! use zonewise_topology::switch::{Request, Rule, Verdict, plan};
+//! use zonewise_topology::{Style, Zone, labelling::Survey, model::Cluster, state::State};
+//!
+//! let cluster: Cluster = serde_json::from_value(json!({
+//!     "apiVersion": "v1", "kind": "PersistentVolume",
+//!     "metadata": {"name": "data", "labels": {"topology.kubernetes.io/zone": "us-east-1a"}},
+//! }))?;
+//! let known = State { zones: [Zone::new("us-east-1a", "use1-az6")].into_iter().collect(), style: None };
+//! let plan = plan(&cluster, &Survey::new(&cluster.nodes, &known), &Request::to(Style::Id));
+//!
+//! assert_eq!(plan.verdict, Verdict::Blocked);
+//! assert_eq!(plan.findings[0].rule, Rule::VolumeLabel);
+//! assert!(plan.findings[0].command.as_ref().unwrap().contains("us-east-1a__use1-az6"));
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+mod addons;
+mod cure;
+mod finding;
+mod gaps;
+mod owners;
+mod routing;
+mod shift;
+mod storage;
+mod workloads;
+
+use serde::Serialize;
+
+pub use finding::{Finding, Rule, Severity, When};
+pub use routing::stale_services;
+
+use crate::Style;
+use crate::keys::SWITCHED;
+use crate::labelling::Survey;
+use crate::model::{Cluster, Kind, Object};
+use shift::Switch;
+
+/// The kinds that [`plan`] reads, nodes aside.
+pub const KINDS: [Kind; 16] = [
+    Kind::Pod,
+    Kind::PersistentVolume,
+    Kind::PersistentVolumeClaim,
+    Kind::StorageClass,
+    Kind::CSINode,
+    Kind::CSIDriver,
+    Kind::Deployment,
+    Kind::StatefulSet,
+    Kind::DaemonSet,
+    Kind::ReplicaSet,
+    Kind::Job,
+    Kind::CronJob,
+    Kind::Service,
+    Kind::EndpointSlice,
+    Kind::NodePool,
+    Kind::ENIConfig,
+];
+
+/// The switch to plan.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The style that the standard key is to hold.
+    pub to: Style,
+    /// Rules whose blockers do not hold the switch.
+    pub accepted: Vec<Rule>,
+    /// Judge a cluster that has switched as if it had not, to find what has come since.
+    pub audit: bool,
+}
+
+impl Request {
+    /// A switch with nothing accepted.
+    pub fn to(style: Style) -> Self {
+        Self { to: style, accepted: Vec::new(), audit: false }
+    }
+}
+
+/// Whether the switch may go ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// No blocker is left, and nothing that had to be checked was missing.
+    Safe,
+    /// Something would break.
+    Blocked,
+    /// No blocker was found, but one could hide in what could not be checked.
+    Incomplete,
+}
+
+/// The report of `zonewise plan`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    /// The style that the standard key would hold.
+    pub to: Style,
+    /// Whether the switch may go ahead.
+    pub verdict: Verdict,
+    /// The `gaps`, and the kinds that the input does not have.
+    pub not_checked: Vec<String>,
+    /// What keeps the plan from being complete.
+    pub gaps: Vec<String>,
+    /// Blockers first, then by rule and object.
+    pub findings: Vec<Finding>,
+}
+
+/// Says what the switch would break. Nodes are taken from `survey`, and all else from `cluster`.
+pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
+    let switch = Switch::new(survey, request);
+    let mut findings = storage::findings(&switch, cluster);
+    findings.extend(workloads::findings(&switch, cluster));
+    findings.extend(addons::findings(&switch, cluster));
+    findings.extend(routing::findings(&switch, cluster));
+    for finding in &mut findings {
+        finding.accepted = finding.severity == Severity::Blocker && request.accepted.contains(&finding.rule);
+    }
+    findings.sort_by(|a, b| {
+        (a.severity, a.rule.as_str(), &a.object).cmp(&(b.severity, b.rule.as_str(), &b.object))
+    });
+
+    let gaps = gaps::list(&switch, cluster);
+    let absent = KINDS.iter().filter(|kind| !cluster.has_read(**kind)).map(ToString::to_string);
+    let mut not_checked: Vec<String> = absent.chain(gaps.iter().cloned()).collect();
+    not_checked.sort();
+    let verdict = match findings.iter().any(Finding::holds) {
+        true => Verdict::Blocked,
+        false if gaps.is_empty() => Verdict::Safe,
+        false => Verdict::Incomplete,
+    };
+    Plan { to: request.to, verdict, not_checked, gaps, findings }
+}
+
+/// Whether `object` could take part in a blocker. A reader that only needs the verdict can drop the rest.
+pub fn may_block(object: &Object) -> bool {
+    match object {
+        Object::Pod(pod) => !pod.finished && pod.spec.required_nodes().mentions(&SWITCHED),
+        Object::Volume(volume) => {
+            volume.affinity().mentions(&SWITCHED) || volume.zone_labels().written().mentions(&SWITCHED)
+        }
+        Object::Workload(Kind::DaemonSet, _) => true,
+        Object::Workload(Kind::ReplicaSet, set) if set.spec.replicas == Some(0) => {
+            !owners::is_deployments(set)
+        }
+        Object::Workload(Kind::ReplicaSet, set) if !owners::is_deployments(set) => true,
+        Object::Workload(_, workload) => workload.template().spec.required_nodes().mentions(&SWITCHED),
+        Object::Claim(_) | Object::Service(_) | Object::Slice(_) => false,
+        _ => true,
+    }
+}

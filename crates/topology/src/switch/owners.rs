@@ -1,0 +1,116 @@
+//! Gathers pods and templates under the object that a person would edit.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use crate::model::{Cluster, Kind, Meta, Pod, PodSpec, Workload};
+
+/// An owner, with all that it makes or has made.
+#[derive(Default)]
+pub(super) struct Family<'a> {
+    /// The owner itself, where it is a workload that was read.
+    pub head: Option<(Kind, &'a Workload)>,
+    /// The templates of its ReplicaSets or Jobs that can still make pods.
+    pub older_templates: Vec<&'a PodSpec>,
+    pub pods: Vec<&'a Pod>,
+}
+
+/// Kind, namespace and name.
+pub(super) type FamilyName<'a> = (&'a str, &'a str, &'a str);
+
+pub(super) fn is_deployments(set: &Workload) -> bool {
+    set.metadata.controller().is_some_and(|owner| owner.workload_kind() == Some(Kind::Deployment))
+}
+
+/// Every workload that can still make a pod.
+pub(super) fn live_workloads(cluster: &Cluster) -> impl Iterator<Item = (Kind, &Workload)> {
+    fn owner(set: &Workload) -> Option<(&str, &str)> {
+        Some((&set.metadata.namespace, &set.metadata.controller()?.name))
+    }
+    let mut newest: HashMap<_, Option<u64>> = HashMap::default();
+    for set in cluster.workloads_of(Kind::ReplicaSet) {
+        let revision = newest.entry(owner(set)).or_default();
+        *revision = set.revision().max(*revision);
+    }
+    // A Deployment's own template speaks for its newest ReplicaSet. Other owners' templates we cannot see.
+    let is_superseded = move |set: &Workload| {
+        set.spec.replicas == Some(0)
+            && owner(set).is_some()
+            && (is_deployments(set) || set.revision() < newest[&owner(set)])
+    };
+    let all = cluster
+        .workloads
+        .iter()
+        .flat_map(|(kind, workloads)| workloads.iter().map(|workload| (*kind, workload)));
+    all.filter(move |(kind, workload)| match kind {
+        Kind::ReplicaSet => !is_superseded(workload),
+        Kind::Job => !workload.is_finished(),
+        _ => true,
+    })
+}
+
+fn workload_family<'a>(kind: Kind, metadata: &'a Meta) -> FamilyName<'a> {
+    match metadata.controller().filter(|owner| {
+        matches!(
+            (kind, owner.workload_kind()),
+            (Kind::ReplicaSet, Some(Kind::Deployment)) | (Kind::Job, Some(Kind::CronJob))
+        )
+    }) {
+        Some(owner) => (&owner.kind, &metadata.namespace, &owner.name),
+        None => (kind.name(), &metadata.namespace, &metadata.name),
+    }
+}
+
+fn pod_family<'a>(cluster: &'a Cluster, pod: &'a Meta) -> FamilyName<'a> {
+    // A static pod's owner is its node.
+    let Some(owner) = pod.controller().filter(|owner| owner.kind != "Node") else {
+        return ("Pod", &pod.namespace, &pod.name);
+    };
+    let workload = owner
+        .workload_kind()
+        .and_then(|kind| Some((kind, cluster.workload(kind, &pod.namespace, &owner.name)?)));
+    workload.map_or((&owner.kind, &pod.namespace, &owner.name), |(kind, workload)| {
+        workload_family(kind, &workload.metadata)
+    })
+}
+
+/// The families in which some spec is `relevant`, each with only its relevant pods.
+pub(super) fn families<'a>(
+    cluster: &'a Cluster,
+    relevant: impl Fn(&PodSpec) -> bool,
+) -> BTreeMap<FamilyName<'a>, Family<'a>> {
+    let mut families: BTreeMap<_, Family<'_>> = BTreeMap::new();
+    let mut verdicts: HashMap<*const PodSpec, bool> = HashMap::default();
+    let mut relevant = |spec: &PodSpec| *verdicts.entry(spec).or_insert_with(|| relevant(spec));
+    for pod in cluster.pods.iter().filter(|pod| !pod.finished && relevant(&pod.spec)) {
+        families.entry(pod_family(cluster, &pod.metadata)).or_default().pods.push(pod);
+    }
+    for (kind, workload) in
+        live_workloads(cluster).filter(|(_, workload)| relevant(&workload.template().spec))
+    {
+        let name = workload_family(kind, &workload.metadata);
+        let family = families.entry(name).or_default();
+        if name.0 == kind.name() {
+            family.head = Some((kind, workload));
+        } else {
+            family.older_templates.push(&workload.template().spec);
+        }
+    }
+    families
+}
+
+impl<'a> Family<'a> {
+    /// Every different spec in the family.
+    pub fn specs(&self) -> Vec<&'a PodSpec> {
+        let head = self.head.map(|(_, workload)| &*workload.template().spec);
+        let mut specs: Vec<&PodSpec> = head
+            .into_iter()
+            .chain(self.older_templates.iter().copied())
+            .chain(self.pods.iter().map(|pod| &*pod.spec))
+            .collect();
+        specs.sort_by_key(|spec| std::ptr::from_ref(*spec));
+        specs.dedup_by_key(|spec| std::ptr::from_ref(*spec));
+        specs
+    }
+}

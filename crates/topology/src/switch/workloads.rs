@@ -1,0 +1,206 @@
+//! Pods and templates that name zones, or spread over them.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use serde_json::{Value, json};
+
+use super::cure::{Cure, NO_EXACT_CURE, patch_command};
+use super::owners::{self, Family};
+use super::shift::{Shift, Switch};
+use super::{Finding, Rule, When};
+use crate::keys::{SWITCHED, ZONE_ID};
+use crate::matcher::Selector;
+use crate::model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, PreferredNodes, Workload};
+use crate::{Str, text};
+
+pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
+    let relevant = |spec: &PodSpec| {
+        spec.required_nodes().mentions(&SWITCHED)
+            || preferences(spec).any(|wanted| wanted.mentions(&SWITCHED))
+            || spread_keys(spec).next().is_some()
+    };
+    let mut findings = Vec::new();
+    for ((kind, namespace, name), family) in owners::families(cluster, relevant) {
+        let object = format!("{kind}/{namespace}/{name}");
+        findings.extend(required(switch, &object, kind, &family));
+        findings.extend(preferred(switch, &object, &family));
+        findings.extend(mixed_spread(switch, &object, &family));
+    }
+    findings
+}
+
+fn preferred_terms(spec: &PodSpec) -> impl Iterator<Item = &PreferredNodes> {
+    spec.affinity.iter().flat_map(|affinity| &affinity.node_affinity.preferred)
+}
+
+fn preferences(spec: &PodSpec) -> impl Iterator<Item = Selector> {
+    preferred_terms(spec).map(|term| Selector::all_of(term.preference.match_expressions.iter().cloned()))
+}
+
+/// The switched keys that the spec spreads over, or keeps pods together or apart by.
+fn spread_keys(spec: &PodSpec) -> impl Iterator<Item = &Str> {
+    let affinities =
+        spec.affinity.iter().flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
+    let terms = affinities
+        .flat_map(|one| one.required.iter().chain(one.preferred.iter().map(|term| &term.pod_affinity_term)));
+    let keys = spec
+        .topology_spread_constraints
+        .iter()
+        .map(|spread| &spread.topology_key)
+        .chain(terms.map(|term| &term.topology_key));
+    keys.filter(|key| SWITCHED.contains(&key.as_str()))
+}
+
+/// A Job's template cannot be edited.
+fn template_command((kind, workload): (Kind, &Workload), spec_patch: Value) -> Option<String> {
+    let template = json!({"spec": {"template": {"spec": spec_patch}}});
+    let patch = if kind == Kind::CronJob { json!({"spec": {"jobTemplate": template}}) } else { template };
+    (kind != Kind::Job)
+        .then(|| patch_command(kind, &workload.metadata.namespace, &workload.metadata.name, &patch))
+}
+
+fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) -> Option<Finding> {
+    let shifts: HashMap<*const PodSpec, Shift> = family
+        .specs()
+        .into_iter()
+        .map(|spec| (std::ptr::from_ref(spec), switch.shift(&spec.required_nodes())))
+        .collect();
+    let shift_of = |spec: &PodSpec| &shifts[&std::ptr::from_ref(spec)];
+    let mut shift = Shift::default();
+    shifts.values().for_each(|one| shift.merge(one.clone()));
+    if shift.is_none() {
+        return None;
+    }
+    let head = family.head.filter(|(_, workload)| !shift_of(&workload.template().spec).is_none());
+    let pods: Vec<_> = family.pods.iter().filter(|pod| !shift_of(&pod.spec).is_none()).collect();
+    let running = pods.iter().filter(|pod| pod.is_bound() && !shift_of(&pod.spec).lost.is_empty()).count();
+
+    let (when, harm) = match (head.is_some_and(|(kind, _)| kind == Kind::DaemonSet), shift.lost.is_empty()) {
+        (true, false) => {
+            (When::Now, "its pods there are deleted at once, whatever their disruption budget".to_owned())
+        }
+        (true, true) => (When::Now, "it starts pods there at once".to_owned()),
+        _ if running > 0 => (
+            When::Restart,
+            format!(
+                "the kubelet's next restart kills what runs there ({}), and replacements cannot go there",
+                text::count(running, "pod")
+            ),
+        ),
+        (_, false) => (When::Reschedule, "new pods cannot be placed there".to_owned()),
+        (_, true) => (When::Reschedule, "pods can be placed where they are kept out today".to_owned()),
+    };
+    let cure = head.and_then(|(_, workload)| cured_selection(switch, &workload.template().spec));
+    let command =
+        head.zip(cure.as_ref()).and_then(|(head, (_, patch))| template_command(head, patch.clone()));
+    let how = match cure {
+        Some((Cure::UseZoneId, _)) => format!("Once every node has {ZONE_ID}, select on that key"),
+        _ => format!("List each zone by both name and ID, or select on {ZONE_ID}"),
+    };
+    let fix = match head {
+        Some((Kind::Job, _)) => {
+            format!("A Job's template cannot be edited: let it finish, or re-create it. {how}.")
+        }
+        Some(_) if command.is_none() => format!("{how}.{NO_EXACT_CURE}"),
+        Some((_, workload)) => {
+            let operator = workload
+                .metadata
+                .controller()
+                .map(|owner| format!(" {} {} manages it, so change that too.", owner.kind, owner.name));
+            format!(
+                "{how}. Then let its pods be replaced: old ones keep the old selector.{}",
+                operator.unwrap_or_default()
+            )
+        }
+        None if kind == "Pod" => format!("A pod's selector cannot be edited: re-create it. {how}."),
+        None if family.head.is_some() => {
+            "Its template is already right: finish the rollout, or delete what the old template made."
+                .to_owned()
+        }
+        None => format!("{how} in what makes these pods, then replace them."),
+    };
+    let finding = switch.finding(
+        Rule::NodeSelector,
+        object.to_owned(),
+        when,
+        ("its node selection", &shift, &harm),
+        fix,
+    );
+    let witness = pods
+        .first()
+        .filter(|_| head.is_none())
+        .map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone()));
+    Some(Finding { command, witness, ..finding })
+}
+
+/// A merge patch for the spec, checked with the same rule that found the fault.
+fn cured_selection(switch: &Switch<'_>, spec: &PodSpec) -> Option<(Cure, Value)> {
+    // A nodeSelector holds one value a key, so its zone keys move into the affinity.
+    let selected = Selector::equal_to(&spec.node_selector);
+    let moved: Vec<_> =
+        selected.requirements().filter(|wanted| SWITCHED.contains(&wanted.key.as_str())).collect();
+    let mut kept = spec.node_selector.clone();
+    kept.retain(|key| !SWITCHED.contains(&key));
+    let terms = match spec.required_node_affinity() {
+        Some(required) => {
+            required.node_selector_terms.iter().filter(|term| !term.is_empty()).cloned().collect()
+        }
+        None => vec![NodeSelectorTerm::default()],
+    };
+    [Cure::ListBoth, Cure::UseZoneId].into_iter().find_map(|cure| {
+        let cured_term = |term: &NodeSelectorTerm| NodeSelectorTerm {
+            match_expressions: term.match_expressions.iter().chain(moved.iter().copied()).map(|wanted| cure.apply(switch, wanted)).collect(),
+            match_fields: term.match_fields.clone(),
+        };
+        let required = NodeSelector { node_selector_terms: terms.iter().map(cured_term).collect() };
+        if !switch.shift(&Selector::equal_to(&kept).and(&required.selector())).is_none() {
+            return None;
+        }
+        let mut patch = json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}});
+        moved.iter().for_each(|wanted| patch["nodeSelector"][wanted.key.as_str()] = Value::Null);
+        Some((cure, patch))
+    })
+}
+
+fn preferred(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<Finding> {
+    let mut shift = Shift::default();
+    family.specs().into_iter().flat_map(preferences).for_each(|wanted| shift.merge(switch.shift(&wanted)));
+    if shift.is_none() {
+        return None;
+    }
+    let command = family.head.and_then(|head| {
+        let spec = &head.1.template().spec;
+        let mut cured: Vec<PreferredNodes> = preferred_terms(spec).cloned().collect();
+        for wanted in cured.iter_mut().flat_map(|term| &mut term.preference.match_expressions) {
+            *wanted = Cure::ListBoth.apply(switch, wanted);
+        }
+        let patch =
+            json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": cured}}});
+        template_command(head, patch).filter(|_| !cured.iter().eq(preferred_terms(spec)))
+    });
+    let harm = ("its preferred node affinity", &shift, "pods still run, but the preference changes");
+    let fix = format!("List each zone by both name and ID, or prefer by {ZONE_ID}.");
+    Some(Finding {
+        command,
+        ..switch.finding(Rule::PreferredAffinity, object.to_owned(), When::Reschedule, harm, fix)
+    })
+}
+
+fn mixed_spread(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<Finding> {
+    let keys: BTreeSet<&Str> = family.specs().into_iter().flat_map(spread_keys).collect();
+    if keys.is_empty() || switch.is_done {
+        return None;
+    }
+    let table = &switch.survey.table;
+    let regroups = table.iter().any(|zone| table.counterparts(&zone.name).count() > 1);
+    let message = format!(
+        "it places pods by {}: while the switch is under way, one zone counts as two{}",
+        text::list(keys, 2),
+        if regroups { ". Afterwards, nodes of different accounts group differently for good" } else { "" },
+    );
+    let fix = format!(
+        "All nodes switch at once, so this is brief. Do not roll it out meanwhile, or use {ZONE_ID} as the topologyKey."
+    );
+    Some(Finding::new(Rule::MixedSpread, object, When::Now, message, fix))
+}

@@ -1,0 +1,28 @@
+//! Small pieces of English shared by messages.
+
+use std::fmt::Display;
+
+/// `1 node`, `2 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a, b, c and 4 more`, showing at most `most` items.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}
+
+/// One word of a shell command, quoted where it has to be.
+pub(crate) fn shell_word(word: &str) -> String {
+    let inert = |c: char| c.is_ascii_alphanumeric() || "-_./=:".contains(c);
+    if !word.is_empty() && word.chars().all(inert) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
