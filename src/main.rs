@@ -1,1 +1,40 @@
-fn main(){}
+//! The zonewise program: all I/O. Decisions live in `zonewise_topology`.
+
+mod aws;
+mod cli;
+mod cluster;
+mod controller;
+mod report;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    match cli::Cli::parse().execute() {
+        Ok(cli::Outcome::Fine) => ExitCode::SUCCESS,
+        Ok(cli::Outcome::Faults) => ExitCode::from(1),
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            // With stderr closed too, the exit code is all that is left to give.
+            let _ = writeln!(std::io::stderr(), "zonewise: {}", report::printable(&one_line(error.as_ref())));
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// An error with its causes. Many errors already quote theirs, which are then not repeated.
+fn one_line(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(
+        error.to_string(),
+        |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") },
+    )
+}

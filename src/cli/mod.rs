@@ -1,0 +1,94 @@
+//! Turns arguments into calls. Each command has a file.
+
+mod explain;
+mod nodes;
+mod plan;
+mod run;
+mod segments;
+mod snapshot;
+mod source;
+
+use std::io::Write;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{CommandFactory, Parser, Subcommand};
+use zonewise_topology::switch::Rule;
+
+/// Keeps AWS zone names and IDs right on Kubernetes nodes, and says why a pod or a volume does not fit.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 fine; 1 the command found a fault; 2 bad usage, bad input or no connection.";
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Nodes(nodes::Args),
+    Plan(plan::Args),
+    Explain(explain::Args),
+    Segments(segments::Args),
+    Snapshot(snapshot::Args),
+    /// Print shell completions
+    #[command(after_help = "Example:\n  source <(zonewise completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command that ran to its end went.
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    Fine,
+    Faults,
+}
+
+impl Outcome {
+    fn faults_if(found: bool) -> Self {
+        if found { Self::Faults } else { Self::Fine }
+    }
+}
+
+impl Cli {
+    pub fn execute(self) -> Result<Outcome> {
+        // One thread is enough to wait on the network, and keeps memory small.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let outcome = runtime.block_on(async {
+            match self.command {
+                Command::Run(args) => args.execute().await,
+                Command::Nodes(args) => args.execute().await,
+                Command::Plan(args) => args.execute().await,
+                Command::Explain(args) => args.execute().await,
+                Command::Segments(args) => args.execute().await,
+                Command::Snapshot(args) => args.execute().await,
+                Command::Completions { shell } => {
+                    // The generator panics when it cannot write, as on a closed pipe.
+                    let mut script = Vec::new();
+                    clap_complete::generate(shell, &mut Self::command(), "zonewise", &mut script);
+                    std::io::stdout().write_all(&script)?;
+                    Ok(Outcome::Fine)
+                }
+            }
+        });
+        runtime.shutdown_background();
+        outcome
+    }
+}
+
+fn blocker_rule() -> impl TypedValueParser<Value = Rule> {
+    let find =
+        |name: String| Rule::BLOCKERS.into_iter().find(|rule| rule.as_str() == name).ok_or("no such rule");
+    PossibleValuesParser::new(Rule::BLOCKERS.map(Rule::as_str)).try_map(find)
+}
+
+/// A namespace goes into URLs, so it must be no more than a name.
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let is_name = !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+    if is_name { Ok(text.to_owned()) } else { Err("a namespace has only lower-case letters, digits and `-`") }
+}

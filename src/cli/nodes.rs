@@ -1,0 +1,31 @@
+use anyhow::{Result, ensure};
+use zonewise_topology::model::Kind;
+
+use super::Outcome;
+use super::source::ReportArgs;
+use crate::report;
+
+/// Show each node's zone name, ID and state, and the name-to-ID table
+#[derive(clap::Args)]
+#[command(after_help = "Exits 1 when a label is missing or wrong.
+
+Examples:
+  zonewise nodes
+  kubectl get nodes -o json | zonewise nodes -f - --zone-map zones.json")]
+pub struct Args {
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+impl Args {
+    pub async fn execute(self) -> Result<Outcome> {
+        let (cluster, survey) = self.report.read(&[Kind::Node], &[Kind::ConfigMap]).await?;
+        ensure!(
+            cluster.has_read(Kind::Node),
+            "the input has no Nodes; add the output of `kubectl get nodes -o json`"
+        );
+        let nodes = survey.report();
+        report::print(self.report.output, &nodes, &survey.table)?;
+        Ok(Outcome::faults_if(nodes.nodes.iter().any(|node| node.state.is_fault())))
+    }
+}

@@ -1,0 +1,39 @@
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use zonewise_topology::Style;
+use zonewise_topology::model::Kind;
+use zonewise_topology::switch::{self, Request, Rule, Verdict};
+
+use super::Outcome;
+use super::source::ReportArgs;
+use crate::report;
+
+/// Show what would break if topology.kubernetes.io/zone held IDs, or names again
+#[derive(clap::Args)]
+#[command(after_help = "Exits 1 unless the verdict is `safe`. It changes nothing.
+
+Examples:
+  zonewise plan
+  zonewise plan --to name
+  zonewise plan -f snapshot.json -o html > plan.html")]
+pub struct Args {
+    /// The style to switch to
+    #[arg(long, default_value = "id", value_name = "STYLE",
+          value_parser = PossibleValuesParser::new(["id", "name"]).map(|style| if style == "id" { Style::Id } else { Style::Name }))]
+    to: Style,
+    /// This rule's blockers do not hold the switch (repeatable)
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = super::blocker_rule())]
+    accept: Vec<Rule>,
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+impl Args {
+    pub async fn execute(self) -> Result<Outcome> {
+        let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
+        let (cluster, survey) = self.report.read(&[], &kinds).await?;
+        let plan = switch::plan(cluster, &survey, &Request { accepted: self.accept, ..Request::to(self.to) });
+        report::print(self.report.output, &plan, &survey.table)?;
+        Ok(Outcome::faults_if(plan.verdict != Verdict::Safe))
+    }
+}

@@ -1,0 +1,43 @@
+use anyhow::{Result, ensure};
+use zonewise_topology::model::{Coverage, Kind, Snapshot};
+
+use super::Outcome;
+use super::source::Source;
+use crate::report;
+
+/// Print one List with all that the reports read, and nothing else
+#[derive(clap::Args)]
+#[command(after_help = "It leaves out environment values, arguments and annotations that no report needs.
+
+Examples:
+  zonewise snapshot > snapshot.json
+  zonewise explain -A -f snapshot.json")]
+pub struct Args {
+    /// How to print the snapshot
+    #[arg(short, long, default_value = "json", value_parser = ["json", "yaml"], value_name = "FORMAT")]
+    output: String,
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Args {
+    pub async fn execute(self) -> Result<Outcome> {
+        let cluster = self.source.read(&[], Kind::ALL).await?;
+        ensure!(
+            cluster.nomad.is_empty(),
+            "a snapshot holds only Kubernetes objects; leave Nomad's files out"
+        );
+        for (kind, _) in cluster.coverage.iter().filter(|(_, coverage)| **coverage == Coverage::Refused) {
+            report::note(&format!(
+                "the API server refused to list {}; the snapshot records that",
+                kind.plural()
+            ));
+        }
+        if self.output == "yaml" {
+            report::print_yaml(&Snapshot(&cluster))?
+        } else {
+            report::print_json(&Snapshot(&cluster))?
+        }
+        Ok(Outcome::Fine)
+    }
+}

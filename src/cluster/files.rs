@@ -1,0 +1,65 @@
+//! Reads what `-f` names.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use walkdir::WalkDir;
+use zonewise_topology::model::Cluster;
+
+use super::text;
+
+const NOTHING_USABLE: &str = "no Kubernetes or Nomad object that zonewise reads; give it the output of `zonewise snapshot`, \
+                              `kubectl get -o json` or `nomad volume status -json`";
+
+fn title(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
+pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
+    let mut cluster = Cluster::default();
+    for path in paths {
+        let before = cluster.recognised;
+        for file in files_at(path)? {
+            read_file(&file, &mut cluster).with_context(|| title(&file))?;
+        }
+        ensure!(cluster.recognised > before, "{}: {NOTHING_USABLE}", title(path));
+    }
+    let titles = || paths.iter().map(|path| title(path)).collect::<Vec<_>>().join(", ");
+    ensure!(!cluster.coverage.is_empty() || !cluster.nomad.is_empty(), "{}: {NOTHING_USABLE}", titles());
+    cluster.sort();
+    Ok(cluster)
+}
+
+/// The path itself, or the JSON and YAML files under it. Hidden ones are editors' and archivers' litter.
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let is_shown = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let is_data = |file: &Path| {
+        file.extension().is_some_and(|found| {
+            ["json", "yaml", "yml"].iter().any(|known| found.eq_ignore_ascii_case(known))
+        })
+    };
+    let entries =
+        WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown);
+    let paths = entries.map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
+    Ok(paths.into_iter().filter(|file| file.is_file() && is_data(file)).collect())
+}
+
+fn read_file(path: &Path, cluster: &mut Cluster) -> Result<()> {
+    let mut text = text::open(path)?;
+    let mut add = |document: Result<Cluster>| document.map(|document| cluster.merge(document));
+    if !text::is_json(&mut text)? {
+        return text::yaml_documents(&mut text).try_for_each(add);
+    }
+    let explain = |error: serde_json::Error| match error.is_eof() {
+        true => anyhow!("the file is cut short: {error}"),
+        false => text::without_values(&error),
+    };
+    serde_json::Deserializer::from_reader(text)
+        .into_iter()
+        .try_for_each(|document| add(document.map_err(explain)))
+}

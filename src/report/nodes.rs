@@ -1,0 +1,53 @@
+use zonewise_topology::labelling::{NodeRow, NodeState, NodesReport};
+use zonewise_topology::{Str, ZoneTable, text};
+
+use super::Report;
+use super::page::{Page, Span, Tone};
+
+fn tone(state: NodeState) -> Tone {
+    match state {
+        NodeState::Ok => Tone::Good,
+        NodeState::Skipped | NodeState::Waiting => Tone::Quiet,
+        NodeState::Outdated => Tone::Warning,
+        NodeState::Conflict | NodeState::Unresolved => Tone::Bad,
+    }
+}
+
+impl Report for NodesReport {
+    const COMMAND: &str = "nodes";
+
+    fn draw(&self, page: &mut Page, zones: &ZoneTable) {
+        let count = |state: NodeState| self.nodes.iter().filter(|node| node.state == state).count();
+        let present: Vec<NodeState> = NodeState::ALL.into_iter().filter(|state| count(*state) > 0).collect();
+        let tally = text::list(
+            present.iter().map(|state| format!("{} {}", count(*state), state.as_str())),
+            usize::MAX,
+        );
+        match present.first() {
+            Some(worst) => {
+                let tone = if worst.is_fault() { tone(*worst) } else { Tone::Good };
+                page.conclusion(tone, format!("{}: {tally}", text::count(self.nodes.len(), "node")));
+            }
+            None => page.conclusion(Tone::Quiet, "There are no nodes"),
+        }
+        page.zones(zones);
+
+        let mut nodes: Vec<&NodeRow> = self.nodes.iter().collect();
+        nodes.sort_by_key(|node| node.state);
+        let known = |value: &Option<Str>| Span::plain(value.as_deref().unwrap_or("-"));
+        let row = |node: &NodeRow| {
+            let (state, message) = (
+                Span::new(tone(node.state), node.state.as_str()),
+                node.message.as_deref().unwrap_or_default(),
+            );
+            vec![
+                Span::plain(&node.name),
+                known(&node.zone_name),
+                known(&node.zone_id),
+                state,
+                Span::plain(message),
+            ]
+        };
+        page.table(["NODE", "ZONE", "ZONE ID", "STATE", "MESSAGE"], nodes.into_iter().map(row).collect());
+    }
+}
