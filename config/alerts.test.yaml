@@ -58,11 +58,12 @@ tests:
             exp_annotations:
               summary: 1 node(s) carry a label that names the wrong zone. Run `zonewise nodes`.
 
-  - name: lasting failures fire
+  - name: lasting failures fire, but for a denied DescribeInstances
     interval: 1m
     input_series:
       - { series: 'zonewise_node_patches_total{pod="a",result="error"}', values: 0+1x20 }
       - { series: 'zonewise_ec2_calls_total{pod="a",operation="DescribeAvailabilityZones",result="denied"}', values: 0+1x20 }
+      - { series: 'zonewise_ec2_calls_total{pod="a",operation="DescribeInstances",result="denied"}', values: 0+1x20 }
       - { series: 'zonewise_watch_errors_total{pod="a"}', values: 0+1x20 }
       - { series: 'zonewise_label_contests_total{pod="a"}', values: 0x10 1x9 }
     alert_rule_test:

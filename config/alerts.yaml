@@ -41,9 +41,13 @@ groups:
         annotations:
           summary: The API server keeps refusing zonewise's patches to nodes.
 
+      # A policy without DescribeInstances is a working one.
       - alert: ZonewiseEc2Failing
         expr: >-
-          sum without (instance, pod, result) (rate(zonewise_ec2_calls_total{result!="ok"}[10m])) > 0
+          sum without (instance, pod, result) (
+            rate(zonewise_ec2_calls_total{result!="ok"}[10m])
+            unless zonewise_ec2_calls_total{operation="DescribeInstances",result="denied"}
+          ) > 0
           unless
           sum without (instance, pod, result) (rate(zonewise_ec2_calls_total{result="ok"}[10m])) > 0
         for: 15m

@@ -82,7 +82,7 @@ metadata:
 rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   # `create` can go by name because the controller creates both by server-side apply.
   - apiGroups: [""]
     resources: [configmaps]
@@ -91,7 +91,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [zonewise]
-    verbs: [get, create, patch, update]
+    verbs: [get, create, patch]
 ---
 # Source: zonewise/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -105,7 +105,7 @@ metadata:
 rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
 ---
 # Source: zonewise/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -39,6 +39,7 @@ async fn mistaken_values_are_refused_by_name() {
         (json!({"zoneIDInStandardKey": true}), "zoneIDInStandardKey"),
         (json!({"zoneIdInStandardKey": "false"}), "zoneIdInStandardKey"),
         (json!({"zoneIdInStandardKey": true, "selector": "pool=a"}), "exclude each other"),
+        (json!({"zoneMap": "a: b", "aws": {"vpcIds": ["vpc-1"]}}), "zoneMap excludes"),
         (json!({"accept": ["csi-colision"]}), "accept"),
         (json!({"aws": {"assumeRole": []}}), "assumeRole"),
         (json!({"aws": {"assumeRoles": ["zonewise"]}}), "assumeRoles"),

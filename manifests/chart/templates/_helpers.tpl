@@ -60,6 +60,9 @@ subjects:
 - {{ printf "--selector=%s" . | quote }}
 {{- end }}
 {{- if .Values.zoneMap }}
+{{- if or .Values.aws.assumeRoles .Values.aws.vpcIds }}
+{{- fail "zoneMap excludes aws.assumeRoles and aws.vpcIds: with a zone map, AWS is never called" }}
+{{- end }}
 - --zone-map=/etc/zonewise/zone-map.yaml
 {{- end }}
 {{- with .Values.aws.region }}

@@ -9,10 +9,7 @@ rules:
   {{- if include "zonewise.switching" . }}
   # A switch first reads everything that it could break.
   - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list]
-  - apiGroups: [""]
-    resources: [persistentvolumes, persistentvolumeclaims]
+    resources: [pods, persistentvolumes, persistentvolumeclaims]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers]

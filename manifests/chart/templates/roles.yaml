@@ -9,7 +9,7 @@ metadata:
 rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   {{- if eq $namespace $.Release.Namespace }}
   # `create` can go by name because the controller creates both by server-side apply.
   - apiGroups: [""]
@@ -19,7 +19,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [zonewise]
-    verbs: [get, create, patch, update]
+    verbs: [get, create, patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
