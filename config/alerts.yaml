@@ -14,7 +14,7 @@ groups:
       - alert: ZonewiseNodesUnlabelled
         expr: >-
           sum without (instance, pod) (
-            zonewise_nodes{state=~"outdated|unresolved"} and ignoring (state) zonewise_leader == 1
+            zonewise_nodes{state=~"outdated|waiting|unresolved"} and ignoring (state) zonewise_leader == 1
           ) > 0
         for: 15m
         labels:
