@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use zonewise_e2e::drill::{Drill, Outage};
 use zonewise_e2e::ec2::role_arn;
-use zonewise_e2e::{Fault, OTHER, ZONE_ID, eventually};
+use zonewise_e2e::{Fault, Node, OTHER, ZONE, ZONE_ID, eventually};
 
 use crate::show;
 
@@ -66,12 +66,26 @@ async fn a_controller_that_starts_without_ec2_removes_nothing_and_catches_up() -
 }
 
 #[tokio::test]
-async fn known_zones_are_still_labelled_when_ec2_begins_to_deny_everything() -> Result<()> {
+async fn a_node_that_joined_while_ec2_denied_is_asked_about_again() -> Result<()> {
+    let mut drill = Drill::start().await?;
+    // With two tables its zone name has two IDs, so only a later answer can label the node.
+    let _controller = drill.start_controller(&["--assume-role", &role_arn(OTHER)]).await?;
+
+    show(&drill.suffer(Outage::Ec2(Fault::Deny), LENGTH, drill.next_node().account(OTHER)).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_table_stands_in_while_ec2_denies_but_no_longer() -> Result<()> {
     let mut drill = Drill::start().await?;
     let controller = drill.start_controller(&[]).await?;
-
-    show(&drill.suffer(Outage::Ec2(Fault::Deny), LENGTH, drill.next_node()).await?);
-
+    let recovery = drill.suffer(Outage::Ec2(Fault::Deny), LENGTH, drill.next_node()).await?;
     assert!(controller.metric(CALLS, &[("result", "denied")]).await? >= 1.0);
+    tokio::time::sleep(recovery.target).await;
+
+    drill.rig.join(&[Node::ec2("foreign", "us-east-1a").account(OTHER)]).await?;
+
+    drill.rig.api.wait_for_label("foreign", ZONE, "us-east-1a").await?;
+    assert_eq!(drill.rig.api.labels("foreign").await?.get(ZONE_ID), None, "our own table is wrong for it");
     Ok(())
 }

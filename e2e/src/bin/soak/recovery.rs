@@ -9,7 +9,7 @@ use zonewise_e2e::{Fault, Signal};
 /// Just within a short outage, and one long enough for every backoff to reach its cap.
 const LENGTHS: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(45)];
 /// The API server's own start-up adds to its outage.
-const API_SERVER_START: Duration = Duration::from_secs(5);
+const API_SERVER_START: Duration = Duration::from_secs(8);
 
 const OUTAGES: [Outage; 9] = [
     Outage::ApiServerKilled,
