@@ -50,6 +50,7 @@ impl<E: ProvideErrorMetadata + std::error::Error + 'static> From<SdkError<E>> fo
             Cause::Credentials => {
                 ". Give zonewise working AWS credentials (IRSA, EKS Pod Identity, an instance profile or AWS_PROFILE), or use --zone-map"
             }
+            Cause::Denied => ". Add the action to the IAM policy, or use --zone-map",
             _ => "",
         };
         Self { cause, message: message + cure }

@@ -9,44 +9,15 @@ use kube::runtime::watcher::Event;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::warn;
-use zonewise_topology::labelling::{self, Evidence, Location, NodeState, Policy, Problem, Query};
+use zonewise_topology::labelling::{self, Evidence, Location, Policy, Problem, Query};
 use zonewise_topology::model::Node;
-use zonewise_topology::{Str, Style, ZoneTable, keys};
+use zonewise_topology::{Str, Style, ZoneTable};
 
 use super::Settings;
-use super::contest::Contest;
-use super::knowledge::{Answer, Knowledge};
-use super::outage::Outage;
+use super::knowledge::Knowledge;
+use super::lookup::{Answer, Lookup, Reply};
 use super::roll::Roll;
-
-/// One node, for as long as it keeps its uid.
-pub struct Tracked {
-    pub node: Arc<Node>,
-    /// As of its last reconcile.
-    pub state: NodeState,
-    /// Whether a reconcile has found nothing more to do for now.
-    pub settled: bool,
-    /// The labels that it has been seen with, so that a restored one can be told from a new one.
-    has_had: [bool; 2],
-    pub last_warning: Option<String>,
-    pub contest: Contest,
-    pub patch_outage: Outage,
-    pub lookup: Option<Lookup>,
-    /// When it last changed in a way that matters.
-    changed_at: Instant,
-}
-
-/// A question to EC2 about a node.
-pub struct Lookup {
-    pub query: Query,
-    pub answer: Option<Answer>,
-    /// When to ask next, if ever.
-    pub due: Option<Instant>,
-    pub pause: Duration,
-}
-
-/// The labels in [`Tracked::has_had`].
-const RESTORED: [&str; 2] = [keys::ZONE, keys::ZONE_ID];
+use super::tracked::Tracked;
 
 /// What this process may do.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +26,14 @@ pub enum Role {
     /// Leading, with the first check of a switch still to come.
     Checking,
     Leading,
+}
+
+/// Wakes the loops that wait for the fleet.
+#[derive(Default)]
+pub struct News {
+    pub question: watch::Sender<()>,
+    pub unknown_zone: watch::Sender<()>,
+    pub table: watch::Sender<()>,
 }
 
 pub struct Fleet {
@@ -69,16 +48,8 @@ pub struct Fleet {
     asks: Option<bool>,
     started: Instant,
     triggers: mpsc::UnboundedSender<Str>,
-    /// Tells the EC2 loops that there may be something to ask.
-    pub curiosity: watch::Sender<()>,
-    /// Tells the state keeper that the table has changed.
-    pub learning: watch::Sender<()>,
-    /// How long EC2 has been failing, as of its last call.
-    pub ec2_down_for: Duration,
-}
-
-fn version(node: &Node) -> Option<u64> {
-    node.metadata.resource_version.parse().ok()
+    pub news: News,
+    pub longest_ec2_outage: Duration,
 }
 
 impl Fleet {
@@ -94,9 +65,8 @@ impl Fleet {
             role: Role::Standby,
             recorded: None,
             asks: settings.zone_map.is_none().then_some(!settings.vpcs.is_empty()),
-            curiosity: watch::Sender::new(()),
-            learning: watch::Sender::new(()),
-            ec2_down_for: Duration::ZERO,
+            news: News::default(),
+            longest_ec2_outage: Duration::ZERO,
             knowledge,
             started,
             triggers,
@@ -166,7 +136,7 @@ impl Fleet {
     fn names_unknown_zone(&self, tracked: &Tracked) -> bool {
         let table = &self.knowledge.table;
         match tracked.lookup.as_ref().and_then(|lookup| lookup.answer.as_ref()) {
-            Some(Answer::Found { account, zone_name, .. }) => !self.knowledge.lists(*account, zone_name),
+            Some(Answer::Found(sighting)) => !self.knowledge.lists(sighting),
             _ => labelling::named_zone(&tracked.node, table).is_some_and(|zone| !table.knows(zone)),
         }
     }
@@ -178,6 +148,14 @@ impl Fleet {
                 let _ = self.triggers.unbounded_send(name.clone());
             }
         }
+    }
+
+    /// Queues a node whose zone may have changed.
+    fn reconsider(&mut self, name: &Str) {
+        if self.nodes.get(name).is_some_and(|tracked| self.names_unknown_zone(tracked)) {
+            self.news.unknown_zone.send_replace(());
+        }
+        self.queue(name);
     }
 
     fn queue_all(&mut self) {
@@ -206,32 +184,31 @@ impl Fleet {
         self.knowledge.learn(account, table, asked_at);
         self.roll.recount(&self.knowledge.table);
         self.look_for_contradiction(None);
-        self.learning.send_replace(());
+        self.news.table.send_replace(());
         self.queue_all();
     }
 
-    /// Records EC2's answer about `node`.
-    pub fn answer(&mut self, node: &Node, query: &Query, answer: Answer) {
-        if answer == Answer::Refused && !std::mem::replace(&mut self.knowledge.unconfirmed, true) {
+    pub fn lookups(&self) -> impl Iterator<Item = (&Arc<Node>, &Lookup)> {
+        self.tracked().filter_map(|tracked| Some((&tracked.node, tracked.lookup.as_ref()?)))
+    }
+
+    /// Records what one account said about `node`.
+    pub fn reply(&mut self, node: &Node, query: &Query, account: usize, reply: Reply) {
+        if reply == Reply::Refused && !std::mem::replace(&mut self.knowledge.unconfirmed, true) {
             self.adjust(|fleet| fleet.look_for_contradiction(None));
         }
-        let Some(lookup) = self
-            .get_mut(node)
-            .and_then(|tracked| tracked.lookup.as_mut())
-            .filter(|lookup| lookup.query == *query)
-        else {
-            return;
-        };
-        // EC2 is eventually consistent, so "not found" is asked again, ever more rarely.
-        lookup.pause = (lookup.pause * 2).clamp(Duration::from_secs(1), Duration::from_secs(300));
-        lookup.due =
-            matches!(answer, Answer::NotFound | Answer::Ambiguous).then(|| Instant::now() + lookup.pause);
-        if lookup.answer.replace(answer.clone()) != Some(answer) {
-            self.queue(node.name());
-            if self.nodes.get(node.name()).is_some_and(|tracked| self.names_unknown_zone(tracked)) {
-                self.curiosity.send_replace(());
-            }
+        let lookup = self.get_mut(node).and_then(|tracked| tracked.lookup.as_mut());
+        if lookup.filter(|lookup| lookup.query == *query).is_some_and(|lookup| lookup.record(account, reply))
+        {
+            self.reconsider(node.name());
         }
+        self.news.question.send_replace(());
+    }
+
+    /// Puts up to `most` of the questions that `account` refused to it again.
+    pub fn reopen(&mut self, account: usize, most: usize) {
+        let lookups = self.nodes.values_mut().filter_map(|tracked| tracked.lookup.as_mut());
+        lookups.map(|lookup| lookup.reopen(account)).filter(|reopened| *reopened).take(most).for_each(drop);
     }
 
     /// Stops trusting the table once a node that EC2 did not vouch for contradicts it.
@@ -240,10 +217,7 @@ impl Fleet {
             return;
         }
         let contradicts = |tracked: &&Tracked| {
-            let vouched = tracked
-                .lookup
-                .as_ref()
-                .is_some_and(|lookup| matches!(lookup.answer, Some(Answer::Found { .. })));
+            let vouched = tracked.lookup.as_ref().is_some_and(Lookup::is_found);
             !vouched && labelling::contradicts(&tracked.node, &self.knowledge.table)
         };
         let witness = match only {
@@ -273,8 +247,7 @@ impl Fleet {
                 self.adjust(|fleet| fleet.store(node));
             }
             // Our own patch is already in the record, and events from before it may still arrive.
-            Event::Apply(node)
-                if self.get_mut(&node).is_some_and(|known| version(&node) < version(&known.node)) => {}
+            Event::Apply(node) if self.get_mut(&node).is_some_and(|known| known.is_ahead_of(&node)) => {}
             Event::Apply(node) => self.adjust(|fleet| fleet.store(node)),
             Event::Delete(node) => drop(self.nodes.remove(node.name())),
             Event::InitDone => {
@@ -288,9 +261,8 @@ impl Fleet {
 
     /// Records a patch that the API server took, unless the watch has already shown something later.
     pub fn patched(&mut self, node: Node) {
-        if let Some(tracked) = self.get_mut(&node).filter(|tracked| version(&tracked.node) <= version(&node))
-        {
-            tracked.set(Arc::new(node));
+        if let Some(tracked) = self.get_mut(&node).filter(|tracked| !tracked.is_ahead_of(&node)) {
+            tracked.update(Arc::new(node));
         }
     }
 
@@ -309,56 +281,16 @@ impl Fleet {
             self.nodes.insert(name.clone(), Tracked::new(node.clone()));
         }
         let Some(tracked) = self.nodes.get_mut(&name) else { return };
-        tracked.set(node);
+        tracked.update(node);
         tracked.changed_at = changed_at;
         // A node that was found by address keeps that answer once its labels say where it is.
-        let keeps = |lookup: &Lookup| {
-            query
-                .as_ref()
-                .map_or(matches!(lookup.answer, Some(Answer::Found { .. })), |query| *query == lookup.query)
-        };
-        let is_new = !tracked.lookup.as_ref().is_some_and(keeps);
-        if is_new {
-            tracked.lookup = query.map(|query| Lookup {
-                query,
-                answer: None,
-                due: Some(changed_at),
-                pause: Duration::ZERO,
-            });
-        }
-        if is_new || self.names_unknown_zone(&self.nodes[&name]) {
-            self.curiosity.send_replace(());
+        let keeps =
+            |lookup: &Lookup| query.as_ref().map_or(lookup.is_found(), |query| *query == lookup.query);
+        if !tracked.lookup.as_ref().is_some_and(keeps) {
+            tracked.lookup = query.map(|query| Lookup::new(query, self.knowledge.accounts()));
+            self.news.question.send_replace(());
         }
         self.look_for_contradiction(Some(&name));
-        self.queue(&name);
-    }
-}
-
-impl Tracked {
-    fn new(node: Arc<Node>) -> Self {
-        Self {
-            node,
-            state: NodeState::Waiting,
-            settled: false,
-            has_had: [false; 2],
-            last_warning: None,
-            contest: Contest::default(),
-            patch_outage: Outage::default(),
-            lookup: None,
-            changed_at: Instant::now(),
-        }
-    }
-
-    /// Whether writing `key` mends a wrong ID or restores a deleted label, and so is more than routine.
-    pub fn is_repair(&self, key: &str) -> bool {
-        let had = RESTORED.iter().zip(self.has_had).any(|(restored, had)| *restored == key && had);
-        had && (key == keys::ZONE_ID || self.node.label(key).is_none())
-    }
-
-    fn set(&mut self, node: Arc<Node>) {
-        for (had, key) in self.has_had.iter_mut().zip(RESTORED) {
-            *had |= node.label(key).is_some();
-        }
-        self.node = node;
+        self.reconsider(&name);
     }
 }

@@ -2,21 +2,9 @@
 
 use tokio::time::Instant;
 use zonewise_topology::labelling::Evidence;
-use zonewise_topology::{Str, Style, Zone, ZoneTable};
+use zonewise_topology::{Style, Zone, ZoneTable};
 
-/// EC2's answer about one node.
-#[derive(Clone, PartialEq)]
-pub enum Answer {
-    Found {
-        account: usize,
-        zone_name: Str,
-        zone_id: Option<Str>,
-    },
-    NotFound,
-    Ambiguous,
-    /// An account that might own it does not allow the question.
-    Refused,
-}
+use super::lookup::{Answer, Sighting};
 
 /// The zone table of each account: the controller's own first, then one for each role.
 pub struct Knowledge {
@@ -49,9 +37,13 @@ impl Knowledge {
         self.accounts.iter().all(Option::is_some)
     }
 
-    /// Whether an account's table has a zone of this name.
-    pub fn lists(&self, account: usize, name: &str) -> bool {
-        self.accounts[account].as_ref().is_some_and(|(table, _)| table.knows(name))
+    pub fn accounts(&self) -> usize {
+        self.accounts.len()
+    }
+
+    /// Whether the account's own table has the zone.
+    pub fn lists(&self, sighting: &Sighting) -> bool {
+        self.accounts[sighting.account].as_ref().is_some_and(|(table, _)| table.knows(&sighting.zone_name))
     }
 
     /// Whether some table is older than `moment`, and so may lack a zone that was new then.
@@ -75,7 +67,7 @@ impl Knowledge {
             Some(Answer::Ambiguous) => Evidence::Ambiguous,
             Some(Answer::NotFound) if self.is_complete() => Evidence::NotFound,
             Some(Answer::NotFound) => Evidence::Pending,
-            Some(Answer::Found { account, zone_name, zone_id }) => {
+            Some(Answer::Found(Sighting { account, zone_name, zone_id })) => {
                 let Some((table, _)) = &self.accounts[*account] else { return Evidence::Pending };
                 let region = table.iter().find_map(|zone| zone.region.clone());
                 let stated = zone_id.clone().map(|id| Zone { name: zone_name.clone(), id, region });

@@ -8,6 +8,7 @@ use zonewise_topology::Style;
 use zonewise_topology::labelling::NodeState;
 use zonewise_topology::switch::{Finding, Rule};
 
+use super::account::{INSTANCES, ZONES};
 use super::fleet::Fleet;
 
 type By<M, const N: usize = 1> = Family<[(&'static str, &'static str); N], M>;
@@ -53,7 +54,7 @@ impl Metrics {
         for result in ["ok", "stale", "error"] {
             metrics.patches(result);
         }
-        for operation in ["DescribeAvailabilityZones", "DescribeInstances"] {
+        for operation in [ZONES, INSTANCES] {
             for result in ["ok", "throttled", "denied", "error"] {
                 metrics.ec2_calls(operation, result);
             }

@@ -4,6 +4,7 @@
 //! [`reconcile`] patches the nodes that differ. The leader keeps the [`state`] ConfigMap and runs
 //! the [`guard`]. Every write passes the [`gate`].
 
+mod account;
 mod clients;
 mod contest;
 mod events;
@@ -12,15 +13,18 @@ mod gate;
 mod guard;
 mod knowledge;
 mod lease;
+mod lookup;
 mod metrics;
 mod once;
 mod outage;
 mod reconcile;
+mod region;
 mod resolve;
 mod roll;
 mod server;
 mod services;
 mod state;
+mod tracked;
 mod watch;
 
 use std::convert::Infallible;

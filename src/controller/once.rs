@@ -8,17 +8,18 @@ use zonewise_topology::labelling::{NodeState, Provider};
 use zonewise_topology::{keys, text};
 
 use super::Context;
-use super::fleet::{Fleet, Tracked};
+use super::fleet::Fleet;
 use super::guard::Guard;
 use super::outage::Outage;
 use super::state::Keeper;
+use super::tracked::Tracked;
 
 /// A single run waits this long for something that keeps failing.
 pub const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Says whether every EC2 node is labelled, and no switch is held.
 pub async fn run(context: &Context, keeper: &Keeper<'_>) -> Result<bool> {
-    let ec2_is_down = |fleet: &Fleet| fleet.ec2_down_for > PATIENCE;
+    let ec2_is_down = |fleet: &Fleet| fleet.longest_ec2_outage > PATIENCE;
     let mut is_held = false;
     if let Some(mut guard) = Guard::new(context, keeper) {
         let was_recorded = guard.is_recorded();

@@ -20,8 +20,8 @@ use zonewise_topology::state::NAME;
 use zonewise_topology::{Str, keys, text};
 
 use super::events::Reason;
-use super::fleet::Tracked;
 use super::gate::WriteError;
+use super::tracked::Tracked;
 use super::watch::Watched;
 use super::{Context, lock};
 use crate::report::printable;

@@ -185,7 +185,7 @@ impl<'a> Keeper<'a> {
             .default_backoff()
             .filter(move |event| std::future::ready(is_change(event)))
             .boxed();
-        let (mut learning, mut outage) = (self.context.fleet().learning.subscribe(), Outage::default());
+        let (mut learning, mut outage) = (self.context.fleet().news.table.subscribe(), Outage::default());
         loop {
             let started = Instant::now();
             match self.sync(None, &outage).await {
