@@ -35,6 +35,14 @@ impl Quantity {
         Self((self.0 + 999).div_euclid(1000) * 1000)
     }
 
+    /// Rounded down to whole mebibytes, where it is a long run of digits that nobody could read.
+    #[must_use]
+    pub fn readable(self) -> Self {
+        const MEBIBYTE: i128 = 1000 << 20;
+        let is_round = self.0 % MEBIBYTE == 0 || self.0 % 1_000_000_000 == 0;
+        if is_round || self.0 < 16 * MEBIBYTE { self } else { Self(self.0 / MEBIBYTE * MEBIBYTE) }
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let (number, suffix) = unsigned

@@ -43,7 +43,7 @@ fn resource<'t>(trial: &'t Trial<'_, '_>, name: Str) -> Outcome<'t> {
     let judge = |site: Site<'_>| {
         let node = site.node.filter(|node| index.fully_read.contains(*node) && free[*node] < request)?;
         Some((
-            free[node].max(Quantity::ZERO),
+            free[node].max(Quantity::ZERO).readable(),
             index.cluster.nodes[node].status.allocatable.get(&name).copied(),
         ))
     };
@@ -53,13 +53,20 @@ fn resource<'t>(trial: &'t Trial<'_, '_>, name: Str) -> Outcome<'t> {
         format!("the pod requests {request} of {name}")
     };
     let describe = |(free, allocatable): &(Quantity, Option<Quantity>)| match allocatable {
-        Some(allocatable) => Reason::new("resources", &need, format_smolstr!("{free} free of {allocatable}")),
+        Some(allocatable) => {
+            Reason::new("resources", &need, format_smolstr!("{free} free of {}", allocatable.readable()))
+        }
         None => Reason::new("resources", &need, format_smolstr!("no allocatable {name}")),
     };
     trial.check(name.as_str(), judge, describe).cured_by(move |nodes| {
         let node = nodes.indices().max_by_key(|node| (free[*node], std::cmp::Reverse(*node)))?;
-        (free[node] > Quantity::ZERO)
-            .then(|| format!("a {name} request of {} or less would fit on {}", free[node], index.names[node]))
+        (free[node] > Quantity::ZERO).then(|| {
+            format!(
+                "a {name} request of {} or less would fit on {}",
+                free[node].readable(),
+                index.names[node]
+            )
+        })
     })
 }
 

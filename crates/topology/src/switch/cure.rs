@@ -1,19 +1,21 @@
 //! Rewrites selectors so that they match the same zones in either style.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::shift::Switch;
 use crate::keys::{SWITCHED, ZONE_ID};
 use crate::matcher::{Operator, Requirement};
 use crate::model::Kind;
-use crate::{Str, Style, text};
+use crate::{Str, Zone, text};
 
 /// The two ways to make a requirement independent of the style.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cure {
     /// List each zone by both name and ID.
     ListBoth,
-    /// Select on the ID's own key. It is exact even where accounts pair names and IDs differently.
+    /// Select on the ID's own key. It holds even where accounts pair names and IDs differently.
     UseZoneId,
 }
 
@@ -24,27 +26,28 @@ impl Cure {
         {
             return wanted.clone();
         }
-        let values = list_both(switch, &wanted.values);
-        let ids = values
-            .iter()
-            .filter(|value| switch.survey.table.style_of(value) == Some(Style::Id))
-            .cloned()
-            .collect();
-        let all_paired = wanted.values.iter().all(|value| switch.survey.table.knows(value));
-        match self {
-            Self::UseZoneId if all_paired => {
-                Requirement { key: ZONE_ID.into(), operator: wanted.operator.clone(), values: ids }
-            }
-            _ => Requirement { values, ..wanted.clone() },
+        let table = &switch.survey.table;
+        if self == Self::ListBoth || !wanted.values.iter().all(|value| table.knows(value)) {
+            return Requirement { values: list_both(switch, &wanted.values), ..wanted.clone() };
+        }
+        let is_meant = |zone: &&Zone| wanted.values.contains(&zone.name) || wanted.values.contains(&zone.id);
+        let ids: BTreeSet<&Str> = table.iter().filter(is_meant).map(|zone| &zone.id).collect();
+        Requirement {
+            key: ZONE_ID.into(),
+            operator: wanted.operator.clone(),
+            values: ids.into_iter().cloned().collect(),
         }
     }
 }
 
-/// `values`, followed by the other way to write each of them.
+/// `values`, followed by the other way to write each. One that also means another zone, in another
+/// account, is left out: it would let pods and volumes in where they are kept out today.
 pub(super) fn list_both(switch: &Switch<'_>, values: &[Str]) -> Vec<Str> {
-    let mut both = values.to_vec();
-    for counterpart in values.iter().flat_map(|value| switch.survey.table.counterparts(value)) {
-        if !both.contains(counterpart) {
+    let (table, mut both) = (&switch.survey.table, values.to_vec());
+    for counterpart in values.iter().flat_map(|value| table.counterparts(value)) {
+        if !both.contains(counterpart)
+            && table.counterparts(counterpart).all(|meaning| values.contains(meaning))
+        {
             both.push(counterpart.clone());
         }
     }

@@ -95,7 +95,9 @@ fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) 
     let command =
         head.zip(cure.as_ref()).and_then(|(head, (_, patch))| template_command(head, patch.clone()));
     let how = match cure {
-        Some((Cure::UseZoneId, _)) => format!("Once every node has {ZONE_ID}, select on that key"),
+        Some((Cure::UseZoneId, _)) => format!(
+            "Accounts pair these names and IDs differently. Once every node has {ZONE_ID}, select on that key, and drop the IDs that you do not mean"
+        ),
         _ => format!("List each zone by both name and ID, or select on {ZONE_ID}"),
     };
     let fix = match head {

@@ -1,0 +1,63 @@
+//! What a release stored must open in every later one. The texts here are never edited.
+
+use serde_json::json;
+use zonewise_topology::Style;
+use zonewise_topology::model::{Cluster, Coverage, Kind, Quantity};
+use zonewise_topology::state::{State, StateError};
+
+fn decode(data: serde_json::Value) -> Result<State, StateError> {
+    State::decode(&serde_json::from_value(data).unwrap())
+}
+
+#[test]
+fn state_of_format_1_opens_whole() {
+    let zones = r#"[{"id":"use1-az6","name":"us-east-1a","region":"us-east-1"}]"#;
+    let state = decode(json!({"version": "1", "style": "id", "zones": zones})).unwrap();
+    assert_eq!(state.style, Some(Style::Id));
+    assert_eq!(json!(state.zones).to_string(), zones);
+    assert_eq!(State::decode(&state.encode()), Ok(state));
+}
+
+#[test]
+fn damaged_state_keeps_a_sound_style_and_newer_state_is_refused() {
+    let damaged = decode(json!({"version": "1", "style": "id", "zones": "{"}));
+    assert_eq!(damaged, Err(StateError::Damaged { key: "zones", style: Some(Style::Id) }));
+    assert_eq!(decode(json!({"version": "2"})), Err(StateError::Newer(2)));
+}
+
+#[test]
+fn a_snapshot_of_format_1_opens_whole_and_a_newer_one_is_refused() {
+    let text = r#"{"apiVersion": "v1", "kind": "List",
+        "items": [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": "shop"},
+                   "spec": {"nodeName": "n", "containers": [{"resources": {"requests": {"cpu": "500m"}}}]}}],
+        "zonewise": {"version": 1, "kinds": {"Pod": "all", "CSINode": "all", "Job": "refused", "Node": "some"}}}"#;
+    let cluster: Cluster = serde_json::from_str(text).unwrap();
+    assert_eq!(
+        (cluster.pods[0].node.as_str(), cluster.pods[0].spec.request("cpu").to_string().as_str()),
+        ("n", "500m")
+    );
+    assert_eq!(
+        [Kind::CSINode, Kind::Job].map(|kind| cluster.coverage[&kind]),
+        [Coverage::All, Coverage::Refused]
+    );
+    let newer = serde_json::from_str::<Cluster>(&text.replace(r#""version": 1"#, r#""version": 2"#));
+    assert!(newer.unwrap_err().to_string().contains("upgrade zonewise"));
+}
+
+#[test]
+fn quantities_read_back_as_they_were_written() {
+    for (text, written) in [
+        ("1e3", "1k"),
+        ("1.5Gi", "1536Mi"),
+        ("100n", "1m"),
+        (".5", "500m"),
+        ("1E", "1E"),
+        ("1e99", "9223372036854775807"),
+    ] {
+        let quantity: Quantity = text.parse().unwrap();
+        assert_eq!((quantity.to_string().as_str(), written.parse()), (written, Ok(quantity)));
+    }
+    for junk in ["", "Gi", "1GB", "1.2.3", "--1", "1e"] {
+        assert!(junk.parse::<Quantity>().is_err(), "{junk}");
+    }
+}
