@@ -23,7 +23,7 @@ async fn a_pending_pod_fits_exactly_the_nodes_that_the_scheduler_accepts() -> Re
 
         let nodes: BTreeSet<_> = stage.plane.api.all_labels().await?.into_keys().collect();
         for pod in &scenario.pending {
-            let entry = entry(&report, pod)?;
+            let entry = pod.entry_in(&report);
             tally.compare(&stage, "pending", pod, &verdicts[&pod.id()], entry).await?;
             assert_eq!(accounted_for(entry), nodes, "{}: each node fits or has a reason", pod.id());
         }
@@ -51,7 +51,7 @@ async fn a_template_fits_where_a_pod_made_from_it_does() -> Result<()> {
                 },
             });
             stage.plane.api.create(&deployment).await?;
-            let report = explain(&stage, pod, &format!("deployment/{}", pod.name())).await?;
+            let report = stage.explain(pod, &format!("deployment/{}", pod.name())).await?;
             tally.compare(&stage, "template", pod, &verdicts[&pod.id()], &report).await?;
         }
     }
@@ -70,30 +70,12 @@ async fn a_bound_pods_replacement_fits_where_the_pod_did_while_pending() -> Resu
             let verdict = &verdicts[&pod.id()];
             let Some(node) = verdict.fits.first() else { continue };
             bind(&stage.plane.api, pod, node).await?;
-            let report = explain(&stage, pod, pod.name()).await?;
+            let report = stage.explain(pod, pod.name()).await?;
             tally.compare(&stage, pod.name(), pod, verdict, &report).await?;
             stage.plane.api.delete(&path_of(&pod.object)).await?;
         }
     }
     tally.assert_agreement();
-    Ok(())
-}
-
-#[tokio::test]
-async fn explaining_one_pod_gives_its_entry_in_the_full_report() -> Result<()> {
-    let mut stage = Stage::start().await?;
-    while let Some(scenario) = stage.next().await? {
-        let report = stage.report(&["explain", "-A"]).await?;
-        for pod in &scenario.pending {
-            let (alone, among_all) = (explain(&stage, pod, pod.name()).await?, entry(&report, pod)?);
-            assert!(
-                alone == *among_all,
-                "{} in {}\nalone: {alone:#}\namong all: {among_all:#}",
-                pod.id(),
-                stage.save("alone").await?.display()
-            );
-        }
-    }
     Ok(())
 }
 
@@ -142,16 +124,6 @@ impl Tally {
         assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
         assert!(*exact > 0, "nothing was compared");
     }
-}
-
-async fn explain(stage: &Stage, pod: &PendingPod, target: &str) -> Result<Value> {
-    Ok(stage.report(&["explain", "-n", pod.namespace(), target]).await?["pods"][0].take())
-}
-
-fn entry<'a>(report: &'a Value, pod: &PendingPod) -> Result<&'a Value> {
-    items(&report["pods"])
-        .find(|entry| entry["pod"] == pod.id())
-        .with_context(|| format!("no entry for {}", pod.id()))
 }
 
 fn accounted_for(entry: &Value) -> BTreeSet<String> {

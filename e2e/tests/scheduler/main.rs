@@ -5,6 +5,7 @@
 mod agreement;
 mod coverage;
 mod generate;
+mod one_pod;
 mod oracle;
 mod snapshot;
 mod stage;

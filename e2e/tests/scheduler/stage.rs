@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use zonewise_e2e::{Api, ControlPlane, Ec2, Zonewise, path_of};
 
-use crate::generate::{Generator, PENDING_PER_CLUSTER, Scenario, fixtures};
+use crate::generate::{Generator, PENDING_PER_CLUSTER, PendingPod, Scenario, fixtures};
 
 /// Enough for each feature to lead a pod.
 const DEFAULT_PODS: u64 = 200;
@@ -27,8 +27,12 @@ pub struct Stage {
 
 impl Stage {
     pub async fn start() -> Result<Self> {
+        Self::with_default_pods(DEFAULT_PODS).await
+    }
+
+    pub async fn with_default_pods(default: u64) -> Result<Self> {
         let seed = setting("ZONEWISE_ORACLE_SEED", 1)?;
-        let pods = setting("ZONEWISE_ORACLE_PODS", DEFAULT_PODS)?;
+        let pods = setting("ZONEWISE_ORACLE_PODS", default)?;
         // No controller manager runs here to lift the protection from deleted volumes.
         let flags = ["--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection"];
         let plane = ControlPlane::start_with(&flags).await?;
@@ -72,6 +76,11 @@ impl Stage {
         let output = self.zonewise.output(&[args, &["-o", "json"]].concat()).await?;
         ensure!(matches!(output.code, Some(0 | 1)), "zonewise {args:?} failed: {}", output.stderr);
         output.json()
+    }
+
+    /// Explains one pod or workload in the namespace of `pod`, and returns its entry.
+    pub async fn explain(&self, pod: &PendingPod, target: &str) -> Result<Value> {
+        Ok(self.report(&["explain", "-n", pod.namespace(), target]).await?["pods"][0].take())
     }
 
     /// Saves the cluster where `zonewise explain -f` can read it after the test.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use zonewise_e2e::{Node, OTHER, Rig, ZONE, ZONE_ID, ec2, eventually_some};
 
 const SHOP: &str = include_str!("shop.yaml");
+const LOCAL_ZONE: &str = "us-east-1-bos-1a";
 const TO_IDS: &str = "--zone-id-in-standard-key";
 const AGENT_PODS: &str = "/api/v1/namespaces/default/pods?labelSelector=app%3Dagent";
 
@@ -37,9 +38,9 @@ impl Demo {
             Node::ec2("fresh", "us-east-1a"),
             Node::ec2("old", "us-east-1d").label(ZONE, "us-east-1d"),
             Node::ec2("wrong-id", "us-east-1c").label(ZONE, "us-east-1c").label(ZONE_ID, "use1-az6"),
-            Node::ec2("local-zone", "us-east-1-bos-1a"),
+            Node::ec2("local-zone", LOCAL_ZONE),
             Node::ec2("other-account", "us-east-1a").account(OTHER),
-            Node::ec2("k3s", "us-east-1c").provider_id("k3s://k3s").label(ZONE, "us-east-1c"),
+            Node::ec2("k3s", LOCAL_ZONE).provider_id("k3s://k3s").label(ZONE, LOCAL_ZONE),
         ];
         self.rig.join(&nodes).await?;
         self.rig

@@ -66,6 +66,13 @@ impl PendingPod {
         format!("{}/{}", self.namespace(), self.name())
     }
 
+    pub fn entry_in<'a>(&self, report: &'a Value) -> &'a Value {
+        let mut entries = report["pods"].as_array().into_iter().flatten();
+        entries
+            .find(|entry| entry["pod"] == self.id())
+            .unwrap_or_else(|| panic!("no entry for {}", self.id()))
+    }
+
     /// Whether `explain` may answer for this pod with `notJudged`.
     pub fn may_go_unjudged(&self) -> bool {
         volumes::OPTIONAL.iter().any(|(name, _)| self.features.contains(name))
