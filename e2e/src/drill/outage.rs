@@ -63,7 +63,7 @@ impl Drill {
             (lasted, ended) = (length, Instant::now());
         }
         let target = if lasted <= SHORT { TARGET_AFTER_SHORT } else { TARGET_AFTER_LONG };
-        self.recovery(format!("{outage} for {:.0} s", lasted.as_secs_f64()), ended, target).await
+        self.recovery(format!("{outage} for {:.1} s", lasted.as_secs_f64()), ended, target).await
     }
 
     /// Silences the controller's connections for good. Only a timeout of its own can tell it so.

@@ -41,6 +41,8 @@ impl ControlPlane {
     }
 
     /// Starts with more flags for the API server. A later flag wins, except that lists add up.
+    ///
+    /// `ServiceAccount` admission is off, unless these flags have a `--disable-admission-plugins` of their own.
     pub async fn start_with(extra_flags: &[&str]) -> Result<Self> {
         let site = Site::prepare(extra_flags)?;
         let etcd = site.start_etcd().await?;
