@@ -7,6 +7,7 @@ use zonewise_topology::{Str, text};
 
 use super::Outcome;
 use super::source::{self, Input, Live, ReportArgs};
+use crate::cluster::access::Access;
 use crate::cluster::live::{self, List};
 use crate::cluster::one_pod::{self, Narrowed};
 use crate::report::{self, Explained};
@@ -78,10 +79,10 @@ impl FromStr for Name {
 const STORAGE: [Kind; 3] = [Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass];
 
 impl Args {
-    pub async fn execute(self) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let (zone_map, source) = (self.report.zone_map()?, &self.report.source);
         let given = source.namespace.clone().filter(|_| !source.all_namespaces);
-        let (cluster, only_read, namespace) = match source.open().await? {
+        let (cluster, only_read, namespace) = match source.open(access).await? {
             Input::Saved(cluster) => (*cluster, None, given),
             Input::Live(live) => {
                 let namespace = given.or_else(|| (!source.all_namespaces).then(|| live.namespace.clone()));

@@ -15,12 +15,16 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 use zonewise_topology::switch::Rule;
 
+use crate::cluster::access::Access;
+
 /// Keeps AWS zone names and IDs right on Kubernetes nodes, and says why a pod or a volume does not fit.
 #[derive(Parser)]
 #[command(version, after_help = EXIT_CODES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    access: Access,
 }
 
 const EXIT_CODES: &str =
@@ -60,12 +64,12 @@ impl Cli {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
             match self.command {
-                Command::Run(args) => args.execute().await,
-                Command::Nodes(args) => args.execute().await,
-                Command::Plan(args) => args.execute().await,
-                Command::Explain(args) => args.execute().await,
-                Command::Segments(args) => args.execute().await,
-                Command::Snapshot(args) => args.execute().await,
+                Command::Run(args) => args.execute(&self.access).await,
+                Command::Nodes(args) => args.execute(&self.access).await,
+                Command::Plan(args) => args.execute(&self.access).await,
+                Command::Explain(args) => args.execute(&self.access).await,
+                Command::Segments(args) => args.execute(&self.access).await,
+                Command::Snapshot(args) => args.execute(&self.access).await,
                 Command::Completions { shell } => {
                     // The generator panics when it cannot write, as on a closed pipe.
                     let mut script = Vec::new();

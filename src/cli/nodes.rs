@@ -3,6 +3,7 @@ use zonewise_topology::model::Kind;
 
 use super::Outcome;
 use super::source::ReportArgs;
+use crate::cluster::access::Access;
 use crate::report;
 
 /// Show each node's zone name, ID and state, and the name-to-ID table
@@ -18,8 +19,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self) -> Result<Outcome> {
-        let (cluster, survey) = self.report.read(&[Kind::Node], &[Kind::ConfigMap]).await?;
+    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+        let (cluster, survey) = self.report.read(access, &[Kind::Node], &[Kind::ConfigMap]).await?;
         ensure!(
             cluster.has_read(Kind::Node),
             "the input has no Nodes; add the output of `kubectl get nodes -o json`"

@@ -6,6 +6,7 @@ use zonewise_topology::switch::{self, Request, Rule, Verdict};
 
 use super::Outcome;
 use super::source::ReportArgs;
+use crate::cluster::access::Access;
 use crate::report;
 
 /// Show what would break if topology.kubernetes.io/zone held IDs, or names again
@@ -29,9 +30,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
-        let (cluster, survey) = self.report.read(&[], &kinds).await?;
+        let (cluster, survey) = self.report.read(access, &[], &kinds).await?;
         let plan = switch::plan(cluster, &survey, &Request { accepted: self.accept, ..Request::to(self.to) });
         report::print(self.report.output, &plan, &survey.table)?;
         Ok(Outcome::faults_if(plan.verdict != Verdict::Safe))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
 use tracing_subscriber::EnvFilter;
 use zonewise_topology::Style;
 use zonewise_topology::switch::{Request, Rule};
@@ -23,10 +24,10 @@ Examples:
   zonewise run --leader-elect --listen 0.0.0.0:8080")]
 pub struct Args {
     /// Label what is there, and exit
-    #[arg(long, env = "ZONEWISE_ONCE")]
+    #[arg(long, env = "ZONEWISE_ONCE", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     once: bool,
     /// Print the changes, and write nothing
-    #[arg(long, env = "ZONEWISE_DRY_RUN")]
+    #[arg(long, env = "ZONEWISE_DRY_RUN", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     dry_run: bool,
     /// Manage only nodes with these labels
     #[arg(long, short = 'l', env = "ZONEWISE_SELECTOR", value_name = "LABELS")]
@@ -59,7 +60,7 @@ pub struct Args {
     vpc_id: Vec<String>,
 
     /// Write only while holding the Lease `zonewise`
-    #[arg(long, env = "ZONEWISE_LEADER_ELECT", help_heading = "Operation")]
+    #[arg(long, env = "ZONEWISE_LEADER_ELECT", value_parser = BoolishValueParser::new(), hide_possible_values = true, help_heading = "Operation")]
     leader_elect: bool,
     /// Where the Lease and the state ConfigMap live [default: the pod's or the context's]
     #[arg(long, short, env = "ZONEWISE_NAMESPACE", value_name = "NS", value_parser = super::namespace, help_heading = "Operation")]
@@ -70,12 +71,6 @@ pub struct Args {
     /// How to write logs; RUST_LOG filters them
     #[arg(long, env = "ZONEWISE_LOG_FORMAT", default_value = "text", value_parser = ["text", "json"], value_name = "FORMAT", help_heading = "Operation")]
     log_format: String,
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, else the pod's service account]
-    #[arg(long, env = "ZONEWISE_KUBECONFIG", value_name = "FILE", help_heading = "Operation")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
-    #[arg(long, env = "ZONEWISE_CONTEXT", value_name = "NAME", help_heading = "Operation")]
-    context: Option<String>,
 }
 
 fn starting_with(prefix: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
@@ -97,7 +92,7 @@ fn listen_address(text: &str) -> std::io::Result<SocketAddr> {
 }
 
 impl Args {
-    pub async fn execute(self) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let selector = self.selector.filter(|selector| !selector.is_empty());
         ensure!(
             selector.is_none() || self.zone_id_in_standard_key.is_none(),
@@ -117,9 +112,10 @@ impl Args {
             roles: self.assume_role,
             vpcs: self.vpc_id,
             listen: self.listen,
+            namespace_was_given: self.namespace.is_some(),
             selector,
         };
-        let mut config = Access { kubeconfig: self.kubeconfig, context: self.context }.config().await?;
+        let mut config = access.config().await?;
         config.default_namespace = self.namespace.unwrap_or(config.default_namespace);
         Ok(Outcome::faults_if(!controller::run(settings, config).await?))
     }

@@ -4,6 +4,7 @@ use zonewise_topology::segments;
 
 use super::Outcome;
 use super::source::ReportArgs;
+use crate::cluster::access::Access;
 use crate::report;
 
 /// Check each CSI volume's topology against the nodes' segments, on Kubernetes or Nomad
@@ -19,10 +20,10 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let (cluster, survey) = self
             .report
-            .read(&[Kind::Node, Kind::PersistentVolume, Kind::CSINode], &[Kind::ConfigMap])
+            .read(access, &[Kind::Node, Kind::PersistentVolume, Kind::CSINode], &[Kind::ConfigMap])
             .await?;
         ensure!(
             cluster.has_read(Kind::Node) || (cluster.volumes.is_empty() && !cluster.nomad.is_empty()),

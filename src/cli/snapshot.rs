@@ -3,6 +3,7 @@ use zonewise_topology::model::{Coverage, Kind, Snapshot};
 
 use super::Outcome;
 use super::source::Source;
+use crate::cluster::access::Access;
 use crate::report;
 
 /// Print one List with all that the reports read, and nothing else
@@ -21,8 +22,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self) -> Result<Outcome> {
-        let cluster = self.source.read(&[], Kind::ALL).await?;
+    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+        let cluster = self.source.read(access, &[], Kind::ALL).await?;
         ensure!(
             cluster.nomad.is_empty(),
             "a snapshot holds only Kubernetes objects; leave Nomad's files out"

@@ -26,12 +26,6 @@ pub struct Source {
     /// Explain pods of every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, else the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -59,12 +53,11 @@ pub enum Input {
 }
 
 impl Source {
-    pub async fn open(&self) -> Result<Input> {
+    pub async fn open(&self, access: &Access) -> Result<Input> {
         if !self.files.is_empty() {
             return Ok(Input::Saved(Box::new(files::read(&self.files)?)));
         }
-        let config =
-            Access { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }.config().await?;
+        let config = access.config().await?;
         let namespace = config.default_namespace.clone();
         let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
         let reader =
@@ -73,8 +66,8 @@ impl Source {
     }
 
     /// Reads the files, or else lists `needed` and as many of `wanted` as are allowed.
-    pub async fn read(&self, needed: &[Kind], wanted: &[Kind]) -> Result<Cluster> {
-        match self.open().await? {
+    pub async fn read(&self, access: &Access, needed: &[Kind], wanted: &[Kind]) -> Result<Cluster> {
+        match self.open(access).await? {
             Input::Saved(cluster) => Ok(*cluster),
             Input::Live(Live { reader, .. }) => {
                 let cluster = reader
@@ -94,11 +87,12 @@ impl ReportArgs {
 
     pub async fn read(
         &self,
+        access: &Access,
         needed: &[Kind],
         wanted: &[Kind],
     ) -> Result<(&'static Cluster, Survey<'static>)> {
         let zone_map = self.zone_map()?;
-        Ok(survey(self.source.read(needed, wanted).await?, zone_map))
+        Ok(survey(self.source.read(access, needed, wanted).await?, zone_map))
     }
 }
 

@@ -7,10 +7,15 @@ use anyhow::{Context, Result};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Cluster")]
 pub struct Access {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, else the pod's service account]
+    #[arg(long, global = true, env = "ZONEWISE_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, global = true, env = "ZONEWISE_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
 }
 
 impl Access {

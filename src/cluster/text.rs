@@ -13,7 +13,7 @@ const MOST_BYTES: u64 = 8 << 30;
 /// serde_json's own limit is the same.
 const MOST_DEPTH: usize = 128;
 const MOST_ALIASES: usize = 2_000_000;
-const MOST_REPLAYED_EVENTS: usize = 50_000_000;
+const MOST_REPLAYED_EVENTS: usize = 20_000_000;
 const TOO_LARGE: &str = "it is larger than the limit of 8 GiB; `zonewise snapshot` writes a far smaller file";
 
 pub type Text = BufReader<Box<dyn Read>>;

@@ -58,6 +58,7 @@ pub struct Settings {
     pub roles: Vec<String>,
     pub vpcs: Vec<String>,
     pub leader_elect: bool,
+    pub namespace_was_given: bool,
     pub listen: Option<SocketAddr>,
 }
 

@@ -225,7 +225,8 @@ async fn find_namespace(context: &Context) -> Result<Option<String>> {
         .into_iter()
         .filter_map(|map| Some((map.metadata.namespace.clone()?, decode(&map).ok()?.style)))
         .collect();
-    found.sort_by_key(|(namespace, style)| (style.is_none(), namespace != own));
+    let was_asked_for = |namespace: &str| context.settings.namespace_was_given && namespace == own;
+    found.sort_by_key(|(namespace, style)| (!was_asked_for(namespace), style.is_none(), namespace != own));
     match &found[..] {
         [(first, Some(style)), rest @ ..]
             if first != own

@@ -55,6 +55,8 @@ macro_rules! wire {
 }
 pub(crate) use wire;
 
+// Inlined into every field of every format, this makes release builds minutes longer.
+#[inline(never)]
 pub(crate) fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: serde::Deserializer<'de>,

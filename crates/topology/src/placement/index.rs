@@ -46,6 +46,8 @@ pub(super) struct Index<'a> {
     /// The nodes whose every pod is known.
     pub fully_read: NodeSet,
     pub placed: Vec<Placed<'a>>,
+    /// How many pods are bound to nodes that the cluster does not have.
+    pub strays: usize,
     /// Waiting pods, each with the node that preemption is clearing for it.
     pub nominated: Vec<Placed<'a>>,
     peers: OnceCell<Vec<Peers<'a>>>,
@@ -67,6 +69,7 @@ impl<'a> Index<'a> {
                 .filter(|pod| !pod.is_bound())
                 .filter_map(|pod| place(pod, &pod.nominated_node))
                 .collect(),
+            strays: unfinished().filter(|pod| pod.is_bound() && !positions.contains_key(&pod.node)).count(),
             csi_nodes: names.iter().map(|name| cluster.csi_node(name)).collect(),
             zones: ZoneFacts::new(survey),
             hints: Hints::new(&cluster.nodes, &survey.table),

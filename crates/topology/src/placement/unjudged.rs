@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::index::Index;
 use super::volumes::Resolved;
 use super::{Subject, capacity};
-use crate::model::Kind;
+use crate::model::{Coverage, Kind};
 use crate::text;
 
 pub(super) fn list(index: &Index<'_>, subject: &Subject<'_>, claims: &[Resolved<'_>]) -> Vec<String> {
@@ -73,6 +73,10 @@ pub(super) fn list(index: &Index<'_>, subject: &Subject<'_>, claims: &[Resolved<
     );
     note_if(!cluster.has_read(Kind::Pod), &|| "what other pods use: the input has no Pods".into());
     note_if(!cluster.has_read(Kind::Node), &|| "existing nodes: the input has no Nodes".into());
+    let may_lack_nodes = cluster.coverage.get(&Kind::Node) == Some(&Coverage::Some);
+    note_if(may_lack_nodes && index.strays > 0 && !subject.pod_selectors().is_empty(), &|| {
+        format!("{} on nodes that the input lacks, for spread and affinity", text::count(index.strays, "pod"))
+    });
     let unread = index.names.len() - index.fully_read.len();
     note_if(unread > 0, &|| {
         format!(
