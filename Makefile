@@ -1,11 +1,11 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: demo test lint bench soak oracle manifests test-in-cluster test-install build release
+.PHONY: demo test lint bench soak oracle manifests test-in-cluster test-install build release chromium
 
 demo: build ## Label nodes, explain a stuck pod and switch to IDs, on a local control plane
 	$(TARGET)/debug/demo
 
-test: build ## Unit, property, command-line, browser and end-to-end tests
+test: build chromium ## Unit, property, command-line, browser and end-to-end tests
 	cargo test --locked --workspace --no-fail-fast
 
 lint: ## rustfmt, clippy and rustdoc, with warnings denied
@@ -36,3 +36,7 @@ build:
 
 release:
 	cargo build --locked --release --workspace
+
+chromium:
+	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
+	  $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-get install -y --no-install-recommends chromium fonts-dejavu-core'
