@@ -59,7 +59,7 @@ fn read_file(path: &Path, cluster: &mut Cluster) -> Result<()> {
         true => anyhow!("the file is cut short: {error}"),
         false => text::without_values(&error),
     };
-    serde_json::Deserializer::from_reader(text)
+    serde_json::Deserializer::from_reader(text.reader)
         .into_iter()
         .try_for_each(|document| add(document.map_err(explain)))
 }

@@ -13,10 +13,15 @@ const MOST_BYTES: u64 = 8 << 30;
 /// serde_json's own limit is the same.
 const MOST_DEPTH: usize = 128;
 const MOST_ALIASES: usize = 2_000_000;
-const MOST_REPLAYED_EVENTS: usize = 20_000_000;
+/// What aliases may expand to, in parser events. A large file gets one for every two bytes, if that is more.
+const MOST_EXPANSION: usize = 1_000_000;
 const TOO_LARGE: &str = "it is larger than the limit of 8 GiB; `zonewise snapshot` writes a far smaller file";
 
-pub type Text = BufReader<Box<dyn Read>>;
+pub struct Text {
+    pub reader: BufReader<Box<dyn Read>>,
+    /// In bytes. Zero for a pipe.
+    size: u64,
+}
 
 /// Fails past [`MOST_BYTES`], where `Read::take` would pretend that the input had ended.
 struct Limited<R>(io::Take<R>);
@@ -29,28 +34,28 @@ impl<R: Read> Read for Limited<R> {
 
 /// Opens a file, or standard input for `-`, as UTF-8.
 pub fn open(path: &Path) -> Result<Text> {
-    let bytes: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
+    let (size, bytes): (u64, Box<dyn Read>) = if path == Path::new("-") {
+        (0, Box::new(io::stdin()))
     } else {
         let file = File::open(path)?;
-        ensure!(file.metadata()?.len() <= MOST_BYTES, TOO_LARGE);
-        Box::new(file)
+        (file.metadata()?.len(), Box::new(file))
     };
-    let text = DecodeReaderBytesBuilder::new()
+    ensure!(size <= MOST_BYTES, TOO_LARGE);
+    let mut text = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
         .build(Limited(bytes.take(MOST_BYTES + 1)));
     // The decoder hands out the bytes that it sniffed on their own, so the first fill is topped up here.
-    let (mut text, mut start) = (text, Vec::new());
+    let mut start = Vec::new();
     text.by_ref().take(4096).read_to_end(&mut start)?;
     ensure!(!start.trim_ascii().is_empty() || start.len() == 4096, "it is empty");
     ensure!(!start.contains(&0), "it is not text: unpack it, or save it as UTF-8");
-    Ok(BufReader::with_capacity(1 << 16, Box::new(io::Cursor::new(start).chain(text))))
+    Ok(Text { reader: BufReader::with_capacity(1 << 16, Box::new(io::Cursor::new(start).chain(text))), size })
 }
 
 /// YAML can read JSON too, but slowly, and not one value after another.
 pub fn is_json(text: &mut Text) -> Result<bool> {
-    Ok(matches!(text.fill_buf()?.trim_ascii_start().first(), Some(b'{' | b'[')))
+    Ok(matches!(text.reader.fill_buf()?.trim_ascii_start().first(), Some(b'{' | b'[')))
 }
 
 /// The documents of a YAML stream.
@@ -63,7 +68,7 @@ pub fn yaml_documents<'a, T: DeserializeOwned + 'a>(
         strict_booleans: true,
         emit_comments: false,
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_REPLAYED_EVENTS },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_EXPANSION.max(text.size as usize / 2) },
         budget: serde_saphyr::budget! {
             max_reader_input_bytes: None,
             max_events: usize::MAX,
@@ -76,7 +81,7 @@ pub fn yaml_documents<'a, T: DeserializeOwned + 'a>(
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::read_with_options(text, options)
+    serde_saphyr::read_with_options(&mut text.reader, options)
         .map(|document| document.map_err(|error| without_values(&error)))
 }
 

@@ -150,7 +150,8 @@ async fn apply(context: &Context, node: &Node, changes: &Changes, is_repair: boo
     }
     let is_everyones = matches!(error.status(), None | Some(401 | 429 | 502..=504));
     let is_first_here = tracked.patch_outage.fail(started);
-    if if is_everyones { lock(&context.api_outage).fail(started) } else { is_first_here } {
+    let is_news = if is_everyones { lock(&context.api_outage).fail(started) } else { is_first_here };
+    if is_news {
         warn!(node = node.name().as_str(), "cannot label the node, and will try again: {error}");
     }
     Action::requeue(tracked.patch_outage.retry_at().map_or(Duration::ZERO, |at| at - Instant::now()))

@@ -1,32 +1,13 @@
 use std::collections::BTreeMap;
-use std::hash::Hash;
-use std::sync::Arc;
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::nomad::Nomad;
+use super::shared::Shared;
 use super::*;
 use crate::state::{self, State, StateError};
 use crate::{Str, Style};
-
-/// One object of any kind that reports read.
-#[derive(Clone, Debug)]
-pub enum Object {
-    Node(Node),
-    Pod(Pod),
-    Volume(Volume),
-    Claim(Claim),
-    Class(StorageClass),
-    CsiNode(CsiNode),
-    CsiDriver(CsiDriver),
-    Workload(Kind, Workload),
-    Service(Service),
-    Slice(EndpointSlice),
-    ConfigMap(ConfigMap),
-    /// A Namespace, NodePool or ENIConfig.
-    Named(Kind, Named),
-}
 
 /// How much of one kind a [`Cluster`] holds. A kind with no entry was not in the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -66,75 +47,6 @@ pub struct Cluster {
     shared: Shared,
 }
 
-/// The one copy of each value that many objects have in common.
-#[derive(Debug, Default)]
-struct Shared {
-    texts: HashSet<Str>,
-    labels: HashSet<Labels>,
-    owners: HashSet<Arc<[Owner]>>,
-    specs: HashSet<Arc<PodSpec>>,
-}
-
-fn share<T: Clone + Eq + Hash>(pool: &mut HashSet<T>, value: &mut T) {
-    match pool.get(value) {
-        Some(known) => *value = known.clone(),
-        None => drop(pool.insert(value.clone())),
-    }
-}
-
-impl Shared {
-    fn text(&mut self, text: &Str) -> Str {
-        let mut text = text.clone();
-        if text.is_heap_allocated() {
-            share(&mut self.texts, &mut text);
-        }
-        text
-    }
-
-    fn labels(&mut self, labels: &mut Labels) {
-        if !self.labels.contains(labels) {
-            *labels = labels.iter().map(|(key, value)| (self.text(key), self.text(value))).collect();
-        }
-        share(&mut self.labels, labels);
-    }
-}
-
-impl Object {
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Node(_) => Kind::Node,
-            Self::Pod(_) => Kind::Pod,
-            Self::Volume(_) => Kind::PersistentVolume,
-            Self::Claim(_) => Kind::PersistentVolumeClaim,
-            Self::Class(_) => Kind::StorageClass,
-            Self::CsiNode(_) => Kind::CSINode,
-            Self::CsiDriver(_) => Kind::CSIDriver,
-            Self::Service(_) => Kind::Service,
-            Self::Slice(_) => Kind::EndpointSlice,
-            Self::ConfigMap(_) => Kind::ConfigMap,
-            Self::Workload(kind, _) | Self::Named(kind, _) => *kind,
-        }
-    }
-
-    /// `None` for a node, which has metadata of its own shape.
-    pub(super) fn metadata_mut(&mut self) -> Option<&mut Meta> {
-        match self {
-            Self::Node(_) => None,
-            Self::Pod(Pod { metadata, .. })
-            | Self::Volume(Volume { metadata, .. })
-            | Self::Claim(Claim { metadata, .. })
-            | Self::Class(StorageClass { metadata, .. })
-            | Self::CsiNode(CsiNode { metadata, .. })
-            | Self::CsiDriver(CsiDriver { metadata, .. })
-            | Self::Workload(_, Workload { metadata, .. })
-            | Self::Service(Service { metadata, .. })
-            | Self::Slice(EndpointSlice { metadata, .. })
-            | Self::ConfigMap(ConfigMap { metadata, .. })
-            | Self::Named(_, Named { metadata }) => Some(metadata),
-        }
-    }
-}
-
 fn key(metadata: &Meta) -> (&str, &str) {
     (&metadata.namespace, &metadata.name)
 }
@@ -171,7 +83,7 @@ impl Cluster {
                 metadata.labels = Labels::default();
             }
             self.shared.labels(&mut metadata.labels);
-            share(&mut self.shared.owners, &mut metadata.owner_references);
+            self.shared.owners(&mut metadata.owner_references);
         }
         match object {
             Object::Node(mut node) => {
@@ -181,14 +93,14 @@ impl Cluster {
                 self.nodes.push(node);
             }
             Object::Pod(mut pod) => {
-                share(&mut self.shared.specs, &mut pod.spec);
+                self.shared.spec(&mut pod.spec);
                 pod.node = self.shared.text(&pod.node);
                 self.pods.push(pod);
             }
             Object::Workload(kind, mut workload) => {
                 workload.trim();
                 self.shared.labels(&mut workload.template_mut().metadata.labels);
-                share(&mut self.shared.specs, &mut workload.template_mut().spec);
+                self.shared.spec(&mut workload.template_mut().spec);
                 self.workloads.entry(kind).or_default().push(workload);
             }
             Object::Slice(mut slice) => {

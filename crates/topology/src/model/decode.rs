@@ -115,6 +115,7 @@ impl<'a> Decoder<'a> {
                 waiting.push(body.to_string());
                 Ok(())
             }
+            // Helm's Chart.yaml, which folders of manifests often have, has an API version and a name.
             (None, None) if head.api_version.is_some() && body.get("name").is_none() => {
                 Err("this object has no `kind`: the file is probably cut short".into())
             }
