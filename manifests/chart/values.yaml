@@ -53,6 +53,7 @@ podMonitor:
   labels: {}
 
 replicas: 2
+# The requests cover labelling 5,000 nodes.
 # No CPU limit: throttling would stretch the moment in which a switch leaves zones mixed.
 resources:
   requests:
