@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use zonewise_e2e::{LabelRecorder, Rig};
+use zonewise_e2e::{ApiRequest, LabelRecorder, Rig};
 
 use crate::cluster::{Cluster, PODS_PER_NODE};
 use crate::controller::join;
@@ -20,14 +20,11 @@ pub async fn measure(nodes: usize) -> Result<()> {
     let mut rig = Rig::start_with_switch(Some(true)).await?;
     etcd::load(&mut rig, &Cluster::new(nodes)).await?;
     let recorder = LabelRecorder::start(&rig.api).await?;
-    let pod_lists = || -> Result<usize> {
-        Ok(rig
-            .plane
-            .requests()?
-            .iter()
-            .filter(|request| request.verb == "list" && request.resource == "pods")
-            .count())
+    // A list that asks for one pod by name is no page of a full read.
+    let is_page = |request: &ApiRequest| {
+        request.verb == "list" && request.resource == "pods" && request.name.is_empty()
     };
+    let pod_pages = || anyhow::Ok(rig.plane.requests()?.into_iter().filter(is_page).count());
 
     let started = Instant::now();
     let interval = INTERVAL.as_secs().to_string();
@@ -38,23 +35,22 @@ pub async fn measure(nodes: usize) -> Result<()> {
         ensure!(started.elapsed() < DEADLINE, "no blocker was found:\n{}", controller.process.log_tail());
         waits.push(join(&rig, &recorder, waits.len()).await?);
     }
-    let (first_check, first_lists) =
-        (Cost::new(started.elapsed(), controller.process.usage()?), pod_lists()?);
+    let (first_check, first_pages) =
+        (Cost::new(started.elapsed(), controller.process.usage()?), pod_pages()?);
 
     let held = Instant::now();
     while held.elapsed() < RECHECKS * INTERVAL {
         waits.push(join(&rig, &recorder, waits.len()).await?);
     }
-    let (overall, later_lists) =
-        (Cost::new(started.elapsed(), controller.process.usage()?), pod_lists()? - first_lists);
+    let (overall, later_pages) =
+        (Cost::new(started.elapsed(), controller.process.usage()?), pod_pages()? - first_pages);
 
     let target = |limit| (nodes == SIZE_WITH_TARGETS).then_some(limit);
     table::heading(&format!("The guard: {nodes} nodes, {} pods", nodes * PODS_PER_NODE));
     table::cost("From process start to a held switch", first_check);
-    table::figure("↳ pod list requests", first_lists as f64, Unit::Count, None);
-    let what = format!("Held for {RECHECKS} check intervals: pod list requests");
-    // Fewer than one more full read would take.
-    table::figure(&what, later_lists as f64, Unit::Count, target(first_lists.saturating_sub(1) as f64));
+    table::figure("↳ pages of pods read", first_pages as f64, Unit::Count, None);
+    let what = format!("Held for {RECHECKS} check intervals: pages of pods read");
+    table::figure(&what, later_pages as f64, Unit::Count, target(0.0));
     table::figure("↳ CPU", overall.cpu - first_check.cpu, Unit::Seconds, None);
     table::figure("Peak memory", overall.peak_memory, Unit::Mebibytes, target(128.0));
     let what = format!("Slowest of {} nodes that joined during the checks", waits.len());

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use zonewise_e2e::Rig;
 
-use crate::cluster::{Cluster, NARROWED_BY_SELECTOR, NARROWED_BY_VOLUME, PODS_PER_NODE};
+use crate::cluster::{Cluster, NARROWED, PODS_PER_NODE};
 use crate::etcd;
 use crate::measure::{self, Cost, REPORT_CODES, REPORTS};
 use crate::table::{self, Unit};
@@ -39,10 +39,9 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
             table::figure("↳ peak memory", cost.peak_memory, Unit::Mebibytes, target(60.0));
         }
     }
-    for ([namespace, pod], note) in
-        [(NARROWED_BY_VOLUME, ", with a zonal volume"), (NARROWED_BY_SELECTOR, ", with a selector")]
-    {
-        beside_kubectl(report(&format!("explain -n {namespace} {pod}"), note).await?, 0.35);
+    for (index, note) in NARROWED.iter().enumerate() {
+        let args = format!("explain -n team-{index} pending-{index}");
+        beside_kubectl(report(&args, &format!(" ({note})")).await?, 0.35);
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use zonewise_e2e::{BETA, EBS_KEY, Node, REGION, ZONE, ZONE_ID, fleet};
 
-pub use pending::{NARROWED_BY_SELECTOR, NARROWED_BY_VOLUME};
+pub use pending::NARROWED;
 use workload::Workload;
 
 pub const PODS_PER_NODE: usize = 30;

@@ -6,9 +6,9 @@ use zonewise_e2e::ZONE;
 use super::workload::{HOSTNAME, pod_rule, pod_spec, spread};
 use super::{Builder, ZONES, app_name, storage, team_namespace};
 
-/// Namespace and name of the pods whose volume, and whose selector, rules out most nodes.
-pub const NARROWED_BY_VOLUME: [&str; 2] = ["team-0", "pending-0"];
-pub const NARROWED_BY_SELECTOR: [&str; 2] = ["team-1", "pending-1"];
+/// The first pods, each `pending-N` in `team-N`. A volume or a selector rules out most nodes for them.
+pub const NARROWED: [&str; 4] =
+    ["a zonal volume, fits", "a selector, fits", "a zonal volume, stuck", "a selector, stuck"];
 
 pub fn emit(index: usize, apps: usize, out: &mut Builder) {
     let (app, namespace) = (app_name(index % apps), team_namespace(index % apps));
@@ -16,7 +16,12 @@ pub fn emit(index: usize, apps: usize, out: &mut Builder) {
     let zone = out.pick(&ZONES);
     let mut spec = pod_spec(&app, out);
     spec["containers"][0]["resources"]["requests"]["cpu"] = format!("{}m", 2000 + 70 * index).into();
-    match index % 10 {
+    if NARROWED.get(index).is_some_and(|note| note.ends_with("stuck")) {
+        // An empty node would do, so only the pods on each node show that none has room.
+        spec["containers"] = json!([spec["containers"][0]]);
+        spec["containers"][0]["resources"]["requests"]["cpu"] = "15900m".into();
+    }
+    match index % if index < NARROWED.len() { 2 } else { 10 } {
         0 => spec["volumes"] = json!([storage::claim(out, &namespace, &name, Some(zone))]),
         1 => spec["nodeSelector"] = json!({"pool": "batch", ZONE: zone}),
         2 => spec["topologySpreadConstraints"] = json!([spread(&app, ZONE, 1)]),
