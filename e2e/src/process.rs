@@ -93,6 +93,8 @@ pub struct Usage {
     pub cpu: Duration,
     pub rss_bytes: u64,
     pub peak_rss_bytes: u64,
+    /// The resident heap and stacks, without the pages of mapped files.
+    pub anonymous_bytes: u64,
 }
 
 /// A program in the background. Dropping this kills it, and its children.
@@ -162,6 +164,11 @@ impl Process {
                 status.lines().find_map(|line| line.strip_prefix(field)).context("the process has ended")?;
             Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
         };
-        Ok(Usage { cpu: TICK * ticks, rss_bytes: bytes("VmRSS:")?, peak_rss_bytes: bytes("VmHWM:")? })
+        Ok(Usage {
+            cpu: TICK * ticks,
+            rss_bytes: bytes("VmRSS:")?,
+            peak_rss_bytes: bytes("VmHWM:")?,
+            anonymous_bytes: bytes("RssAnon:")?,
+        })
     }
 }

@@ -21,23 +21,26 @@ pub async fn measure(nodes: usize) -> Result<bool> {
     let waves = nodes.div_ceil(WAVE);
     let started = Instant::now();
 
-    println!("{:>16} {:>9} {:>14}", "joined and left", "seconds", "resident, MiB");
-    let mut resident = Vec::new();
+    println!("{:>16} {:>9} {:>14} {:>10}", "joined and left", "seconds", "resident, MiB", "heap, MiB");
+    let mut heaps = Vec::new();
     for wave in 1..=waves {
         join_and_leave(&rig, &controller, (wave - 1) * WAVE..wave * WAVE).await?;
-        let mib = controller.process.usage()?.rss_bytes as f64 / f64::from(1 << 20);
-        resident.push(mib);
+        let usage = controller.process.usage()?;
+        let [resident, heap] =
+            [usage.rss_bytes, usage.anonymous_bytes].map(|bytes| bytes as f64 / f64::from(1 << 20));
+        heaps.push(heap);
         if wave.is_multiple_of(waves / ROWS) {
-            println!("{:>16} {:>9} {mib:>14.1}", wave * WAVE, started.elapsed().as_secs());
+            println!("{:>16} {:>9} {resident:>14.1} {heap:>10.2}", wave * WAVE, started.elapsed().as_secs());
         }
     }
 
-    // The first quarter is the allocator's warm-up.
-    let growth = resident[waves - 1] - resident[waves / 4];
+    // The first quarter is the allocator's warm-up. The heap is judged alone, as the kernel can drop pages
+    // of the program's code at any time, which would hide a leak.
+    let growth = heaps[waves - 1] - heaps[waves / 4];
     let is_flat = growth <= ALLOWED_GROWTH_MIB;
     let verdict = if is_flat { "met" } else { "MISSED" };
     println!(
-        "growth after the first quarter: {growth:+.2} MiB   target {ALLOWED_GROWTH_MIB} MiB   {verdict}\n"
+        "heap growth after the first quarter: {growth:+.2} MiB   target {ALLOWED_GROWTH_MIB} MiB   {verdict}\n"
     );
     Ok(is_flat)
 }
