@@ -93,8 +93,6 @@ pub struct Usage {
     pub cpu: Duration,
     pub rss_bytes: u64,
     pub peak_rss_bytes: u64,
-    /// The resident heap and stacks, without the pages of mapped files.
-    pub anonymous_bytes: u64,
 }
 
 /// A program in the background. Dropping this kills it, and its children.
@@ -154,21 +152,26 @@ impl Process {
         /// Linux reports CPU time to user space in hundredths of a second.
         const TICK: Duration = Duration::from_millis(10);
 
-        let read = |file| std::fs::read_to_string(format!("/proc/{}/{file}", self.pid));
-        let (stat, status) = (read("stat")?, read("status")?);
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid))?;
         let (_, after_name) = stat.rsplit_once(") ").context("unexpected /proc stat")?;
         let user_and_system = after_name.split(' ').skip(11).take(2);
         let ticks: u32 = user_and_system.map(str::parse::<u32>).sum::<Result<_, _>>()?;
-        let bytes = |field: &str| -> Result<u64> {
-            let line =
-                status.lines().find_map(|line| line.strip_prefix(field)).context("the process has ended")?;
-            Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
-        };
         Ok(Usage {
             cpu: TICK * ticks,
-            rss_bytes: bytes("VmRSS:")?,
-            peak_rss_bytes: bytes("VmHWM:")?,
-            anonymous_bytes: bytes("RssAnon:")?,
+            rss_bytes: self.memory("VmRSS:")?,
+            peak_rss_bytes: self.memory("VmHWM:")?,
         })
+    }
+
+    /// The resident heap and stacks, without the pages of mapped files.
+    pub fn anonymous_bytes(&self) -> Result<u64> {
+        self.memory("RssAnon:")
+    }
+
+    fn memory(&self, field: &str) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid))?;
+        let line =
+            status.lines().find_map(|line| line.strip_prefix(field)).context("the process has ended")?;
+        Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
     }
 }

@@ -25,9 +25,9 @@ pub async fn measure(nodes: usize) -> Result<bool> {
     let mut heaps = Vec::new();
     for wave in 1..=waves {
         join_and_leave(&rig, &controller, (wave - 1) * WAVE..wave * WAVE).await?;
-        let usage = controller.process.usage()?;
-        let [resident, heap] =
-            [usage.rss_bytes, usage.anonymous_bytes].map(|bytes| bytes as f64 / f64::from(1 << 20));
+        let process = &controller.process;
+        let [resident, heap] = [process.usage()?.rss_bytes, process.anonymous_bytes()?]
+            .map(|bytes| bytes as f64 / f64::from(1 << 20));
         heaps.push(heap);
         if wave.is_multiple_of(waves / ROWS) {
             println!("{:>16} {:>9} {resident:>14.1} {heap:>10.2}", wave * WAVE, started.elapsed().as_secs());
