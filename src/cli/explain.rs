@@ -76,6 +76,8 @@ impl FromStr for Name {
     }
 }
 
+const BASICS: [Kind; 3] = [Kind::Node, Kind::ConfigMap, Kind::Namespace];
+const DRIVERS: [Kind; 2] = [Kind::CSINode, Kind::CSIDriver];
 const STORAGE: [Kind; 3] = [Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass];
 
 impl Args {
@@ -105,9 +107,7 @@ impl Args {
     }
 
     async fn read(&self, Live { reader, .. }: Live, namespace: Option<&str>) -> Result<Narrowed> {
-        let mut kinds =
-            [&[Kind::Node, Kind::ConfigMap, Kind::Namespace, Kind::CSINode, Kind::CSIDriver][..], &STORAGE]
-                .concat();
+        let mut kinds = [&BASICS[..], &DRIVERS, &STORAGE].concat();
         let mut cluster = Cluster::default();
         if let [Name { kind: Kind::Pod, namespace: own, name }] = &self.names[..]
             && let Some(namespace) = own.as_deref().or(namespace).filter(|_| !self.all_reasons)
@@ -117,7 +117,7 @@ impl Args {
             live::require(&cluster, &[Kind::Pod])?;
             self.subjects(&cluster, Some(namespace))?;
             if cluster.pods.iter().all(|pod| pod.claim_names().next().is_none()) {
-                kinds.truncate(3);
+                kinds = BASICS.to_vec();
             }
             let list = |kind| {
                 if kind == Kind::PersistentVolumeClaim {

@@ -24,10 +24,10 @@ Examples:
   zonewise run --leader-elect --listen 0.0.0.0:8080")]
 pub struct Args {
     /// Label what is there, and exit
-    #[arg(long, env = "ZONEWISE_ONCE", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, env = "ZONEWISE_ONCE", value_parser = BoolishValueParser::new())]
     once: bool,
     /// Print the changes, and write nothing
-    #[arg(long, env = "ZONEWISE_DRY_RUN", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, env = "ZONEWISE_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
     /// Manage only nodes with these labels
     #[arg(long, short = 'l', env = "ZONEWISE_SELECTOR", value_name = "LABELS")]
@@ -60,7 +60,7 @@ pub struct Args {
     vpc_id: Vec<String>,
 
     /// Write only while holding the Lease `zonewise`
-    #[arg(long, env = "ZONEWISE_LEADER_ELECT", value_parser = BoolishValueParser::new(), hide_possible_values = true, help_heading = "Operation")]
+    #[arg(long, env = "ZONEWISE_LEADER_ELECT", value_parser = BoolishValueParser::new(), help_heading = "Operation")]
     leader_elect: bool,
     /// Where the Lease and the state ConfigMap live [default: the pod's or the context's]
     #[arg(long, short, env = "ZONEWISE_NAMESPACE", value_name = "NS", value_parser = super::namespace, help_heading = "Operation")]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use futures::{AsyncReadExt, Stream, StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use kube::Client;
 use kube::api::ListParams;
@@ -175,8 +175,9 @@ impl Reader {
             .map_err(kube::Error::BuildRequest)?;
         // kube's own decoding logs a reply that it cannot read, pods' environment included.
         let mut page = Vec::new();
-        let mut body = std::pin::pin!(self.client.request_stream(request).await?);
-        body.read_to_end(&mut page).await.map_err(kube::Error::ReadEvents)?;
+        futures::io::copy_buf(self.client.request_stream(request).await?, &mut page)
+            .await
+            .map_err(kube::Error::ReadEvents)?;
         Ok(page)
     }
 

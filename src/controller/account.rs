@@ -55,6 +55,7 @@ impl<'a> Account<'a> {
             Err(failure) if failure.cause != Cause::Denied || operation != INSTANCES => failure,
             answered => {
                 if self.outage.end() {
+                    self.context.fleet().ec2_outages.remove(&(self.index, operation));
                     info!(role = self.role, "ec2:{operation} answers again");
                 }
                 return Ok(answered.map_or(Called::Refused, Called::Done));
@@ -69,10 +70,7 @@ impl<'a> Account<'a> {
         if self.outage.fail(started) || self.outage.needs_patience() {
             warn!(role = self.role, "ec2:{operation} failed, and will be tried again: {failure}");
         }
-        {
-            let mut fleet = self.context.fleet();
-            fleet.longest_ec2_outage = fleet.longest_ec2_outage.max(self.outage.age());
-        }
+        self.context.fleet().ec2_outages.insert((self.index, operation), self.outage);
         if failure.cause == Cause::Credentials {
             // The SDK would keep using credentials that it thinks are still good.
             self.ec2 = Ec2::new(self.region, self.role).await;

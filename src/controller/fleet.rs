@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::channel::mpsc;
 use kube::runtime::watcher::Event;
@@ -16,6 +15,7 @@ use zonewise_topology::{Str, Style, ZoneTable};
 use super::Settings;
 use super::knowledge::Knowledge;
 use super::lookup::{Answer, Lookup, Reply};
+use super::outage::Outage;
 use super::roll::Roll;
 use super::tracked::Tracked;
 
@@ -49,7 +49,8 @@ pub struct Fleet {
     started: Instant,
     triggers: mpsc::UnboundedSender<Str>,
     pub news: News,
-    pub longest_ec2_outage: Duration,
+    /// By account and operation.
+    pub ec2_outages: BTreeMap<(usize, &'static str), Outage>,
 }
 
 impl Fleet {
@@ -66,7 +67,7 @@ impl Fleet {
             recorded: None,
             asks: settings.zone_map.is_none().then_some(!settings.vpcs.is_empty()),
             news: News::default(),
-            longest_ec2_outage: Duration::ZERO,
+            ec2_outages: BTreeMap::new(),
             knowledge,
             started,
             triggers,

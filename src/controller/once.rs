@@ -19,7 +19,7 @@ pub const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Says whether every EC2 node is labelled, and no switch is held.
 pub async fn run(context: &Context, keeper: &Keeper<'_>) -> Result<bool> {
-    let ec2_is_down = |fleet: &Fleet| fleet.longest_ec2_outage > PATIENCE;
+    let ec2_is_down = |fleet: &Fleet| fleet.ec2_outages.values().any(|outage| outage.age() > PATIENCE);
     let mut is_held = false;
     if let Some(mut guard) = Guard::new(context, keeper) {
         let was_recorded = guard.is_recorded();

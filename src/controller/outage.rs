@@ -20,6 +20,10 @@ pub struct Outage {
 impl Outage {
     /// Records the failure of a call begun at `started`. Says whether it is the outage's first.
     pub fn fail(&mut self, started: Instant) -> bool {
+        // An outage that nobody has been retrying ended unseen.
+        if self.retry_at.is_some_and(|at| started > at + 2 * PATIENT) {
+            self.end();
+        }
         let is_first = self.since.is_none();
         self.since.get_or_insert(started);
         let longest = if self.age() < Duration::from_secs(15) {

@@ -112,7 +112,7 @@ fn problem(assessment: &Assessment, location: &Location) -> Option<(Reason, Stri
 
 fn contest_note(tracked: &Tracked, changes: &Changes) -> String {
     let key = tracked.contest.undone(changes).unwrap_or(keys::ZONE);
-    let writers: Vec<&Str> = tracked.node.writers_of(key).filter(|writer| *writer != NAME).collect();
+    let writers: Vec<&Str> = tracked.node.writers_of(key).collect();
     let culprit = match writers.is_empty() {
         true => "another writer keeps removing it (a removal leaves no name: see the API server's audit log)"
             .to_owned(),

@@ -11,12 +11,12 @@ use kube::runtime::watcher::{self, Event, watcher};
 use serde::Deserialize;
 use tokio::time::Instant;
 use tracing::{info, warn};
-use zonewise_topology::keys;
 use zonewise_topology::model::Node;
+use zonewise_topology::{Str, keys};
 
-use super::Context;
 use super::clients::WATCH_SECONDS;
-use super::outage::Outage;
+use super::outage::{BRISK, Outage};
+use super::{Context, once};
 use crate::cluster::access;
 
 const PAGE_SIZE: u32 = 250;
@@ -32,7 +32,8 @@ pub struct Watched {
 impl From<Node> for Watched {
     fn from(mut node: Node) -> Self {
         node.trim();
-        node.metadata.labels.retain(keys::is_read_by_controller);
+        let label = |key| Some((Str::new_static(key), node.metadata.labels.get(key)?.clone()));
+        node.metadata.labels = keys::READ_BY_CONTROLLER.into_iter().filter_map(label).collect();
         node.status.allocatable = Default::default();
         node.spec.unschedulable = false;
         if !node.is_uninitialized() {
@@ -116,47 +117,51 @@ async fn follow(
     mut handle: impl FnMut(Event<Watched>),
 ) -> Result<()> {
     let config = watcher::Config { label_selector: selector.map(String::from), ..Default::default() };
+    let config = config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
     let api = Api::all(context.clients.for_node_watch());
-    let mut events = watcher(api, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS)).boxed();
-    let (mut outage, mut failed_at) = (Outage::default(), Instant::now());
+    let from_a_list = || watcher(api.clone(), config.clone()).boxed();
+    let (mut events, mut outage, mut failed_at) = (from_a_list(), Outage::default(), Instant::now());
     loop {
-        let started = Instant::now();
-        let error = match events.next().await {
+        let asked_at = Instant::now();
+        let (status, message) = match events.next().await {
             Some(Ok(event)) => {
                 handle(event);
                 continue;
             }
-            Some(Err(error)) => error,
+            Some(Err(error)) => describe(&error),
             None => bail!("the node watch ended"),
         };
-        let (status, message) = match &error {
-            watcher::Error::InitialListFailed(error)
-            | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error) => (access::status(error), access::explain(error)),
-            watcher::Error::WatchError(status) => (Some(status.code), status.message.clone()),
-            other => (None, other.to_string()),
-        };
-        let is_first_list = !context.fleet().is_listed();
-        if status == Some(400) && is_first_list && selector.is_some() {
+        if status == Some(400) && selector.is_some() {
             bail!("--selector is not a label selector: {message}");
         }
-        let may_pass = matches!(status, Some(410 | 429 | 500..)) || !is_first_list;
-        if context.settings.once && (!may_pass || context.clients.watch_silence() > super::once::PATIENCE) {
+        let may_pass = matches!(status, Some(410 | 429 | 500..)) || context.fleet().is_listed();
+        if context.settings.once && (!may_pass || context.clients.watch_silence() > once::PATIENCE) {
             bail!("cannot list nodes: {message}");
         }
-        // A quiet watch yields nothing, so only the time between failures shows that an outage had ended.
-        if context.clients.watch_silence() < failed_at.elapsed()
-            && started.elapsed() > std::time::Duration::from_secs(1)
-        {
+        // Our version is too old or, after a restore of etcd, too new. kube would not always list again.
+        if matches!(status, Some(410 | 504)) {
+            events = from_a_list();
+        }
+        // A quiet watch yields nothing, so a granted one that lasted is the only sign that an outage ended.
+        if context.clients.watch_silence() < failed_at.elapsed() && failed_at.elapsed() > BRISK {
             outage.end();
         }
         failed_at = Instant::now();
         context.metrics.watch_errors.inc();
-        let attempt =
-            failed_at.checked_sub(super::outage::BRISK).map_or(started, |earliest| earliest.max(started));
-        if outage.fail(attempt) || outage.needs_patience() {
+        if outage.fail(failed_at - asked_at.elapsed().min(BRISK)) || outage.needs_patience() {
             warn!("cannot watch nodes, and will try again: {message}");
         }
         outage.wait().await;
+    }
+}
+
+fn describe(error: &watcher::Error) -> (Option<u16>, String) {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+            (access::status(error), access::explain(error))
+        }
+        WatchError(status) => (Some(status.code), status.message.clone()),
+        other => (None, other.to_string()),
     }
 }

@@ -69,6 +69,14 @@ fn the_readme_shows_real_output() {
 }
 
 #[test]
+fn every_command_has_help_with_an_example() {
+    for command in REPORTS.into_iter().chain(["run", "snapshot", "completions"]) {
+        let run = zonewise(&format!("{command} --help"), "");
+        assert!(run.code == 0 && run.stdout.contains("Example"), "{command}: {}", run.stderr);
+    }
+}
+
+#[test]
 fn bad_usage_names_the_cure() {
     zonewise("nodes", "").assert_refused(&["kubeconfig", "-f"]);
     zonewise("run --zone-id-in-standard-key --selector a=b", "").assert_refused(&["--selector"]);

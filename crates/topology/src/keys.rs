@@ -27,7 +27,6 @@ pub const ZONAL: [&str; 4] = [ZONE, BETA, EBS_ZONE, ZONE_ID];
 /// The keys whose values a switch of style rewrites.
 pub const SWITCHED: [&str; 2] = [ZONE, BETA];
 
-/// Whether labelling or the switch rules ever read this node label.
-pub fn is_read_by_controller(key: &str) -> bool {
-    ZONAL.contains(&key) || [REGION, BETA_REGION, KARPENTER_POOL, COMPUTE_TYPE].contains(&key)
-}
+/// Every node label that labelling or the switch rules read.
+pub const READ_BY_CONTROLLER: [&str; 8] =
+    [ZONE, BETA, EBS_ZONE, ZONE_ID, REGION, BETA_REGION, KARPENTER_POOL, COMPUTE_TYPE];

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use super::Provider;
 use crate::model::Node;
 use crate::{Str, Style, Zone, ZoneTable, keys, text};
@@ -150,6 +152,14 @@ pub fn named_zone<'a>(node: &'a Node, table: &ZoneTable) -> Option<&'a str> {
         Provider::Foreign => None,
         _ => labelled(node, table, Style::Name).or_else(|| labelled(node, table, Style::Id)),
     }
+}
+
+/// The region that most of `nodes` are labelled with. Other clouds' nodes have no say.
+pub fn region_of<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Option<&'a Str> {
+    let mut counts = BTreeMap::<&Str, usize>::new();
+    let on_aws = nodes.into_iter().filter(|node| Provider::of(node) != Provider::Foreign);
+    on_aws.filter_map(Node::region).for_each(|region| *counts.entry(region).or_default() += 1);
+    counts.into_iter().max_by_key(|(_, count)| *count).map(|(region, _)| region)
 }
 
 /// Whether the node's own ID label disagrees with the table, as a node of another account's would.

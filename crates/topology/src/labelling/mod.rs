@@ -22,7 +22,7 @@ mod provider;
 mod survey;
 
 pub use assess::{Assessment, NodeState, assess};
-pub use locate::{Evidence, Location, Problem, Query, contradicts, locate, named_zone};
+pub use locate::{Evidence, Location, Problem, Query, contradicts, locate, named_zone, region_of};
 pub use policy::{Census, Policy};
 pub use provider::Provider;
 pub use survey::{NodeRow, NodesReport, Survey};

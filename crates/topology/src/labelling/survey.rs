@@ -47,6 +47,17 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// The same, with the pairs that nodes hold against the table: they may be another account's.
+    pub(crate) fn with_contested_pairs(&self) -> Self {
+        let contested = self.nodes.iter().filter_map(|(_, location)| match &location.problem {
+            Some(Problem::Contradiction { found, .. }) => {
+                Some(Zone::new(location.name.clone()?, found.clone()))
+            }
+            _ => None,
+        });
+        Self { table: self.table.iter().cloned().chain(contested).collect(), ..self.clone() }
+    }
+
     /// The zone that reports file a node under: by name where that is known.
     pub(crate) fn zone_of<'b>(&self, node: &'b Node, location: &'b Location) -> Option<&'b str> {
         let labelled = || keys::ZONAL.iter().find_map(|key| node.label(key)).map(Str::as_str);

@@ -92,7 +92,7 @@ impl Node {
             .map(|address| &address.address)
     }
 
-    /// The field managers that own one of the zone labels.
+    /// The field managers, zonewise aside, that own one of the zone labels.
     pub fn writers_of<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Str> {
         let field = format!("f:{key}");
         let owners = self.metadata.managed_fields.iter();
@@ -111,8 +111,10 @@ impl Node {
         self.status.addresses.shrink_to_fit();
         self.metadata.managed_fields.retain_mut(|owner| {
             let labels = &mut owner.fields_v1.metadata.labels;
-            labels.retain(|field| field.strip_prefix("f:").is_some_and(keys::is_read_by_controller));
-            !labels.is_empty()
+            labels.retain(|field| {
+                field.strip_prefix("f:").is_some_and(|key| keys::READ_BY_CONTROLLER.contains(&key))
+            });
+            !labels.is_empty() && owner.manager != crate::state::NAME
         });
         self.metadata.managed_fields.shrink_to_fit();
     }

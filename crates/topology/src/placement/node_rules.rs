@@ -40,7 +40,7 @@ fn cordon<'t>(trial: &Trial<'_, '_>) -> Outcome<'t> {
         Reason::new("cordon", "the pod needs a node that is not cordoned", "spec.unschedulable=true")
     };
     trial
-        .check("cordon", judge, describe)
+        .check("not cordoned", judge, describe)
         .cured_by(|nodes| Some(format!("uncordon {}", text::list(nodes.iter(), 3))))
 }
 

@@ -110,7 +110,8 @@ pub struct Plan {
 
 /// Says what the switch would break. Nodes are taken from `survey`, and all else from `cluster`.
 pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
-    let switch = Switch::new(survey, request);
+    let survey = survey.with_contested_pairs();
+    let switch = Switch::new(&survey, request);
     let mut findings = storage::findings(&switch, cluster);
     findings.extend(workloads::findings(&switch, cluster));
     findings.extend(addons::findings(&switch, cluster));

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 use zonewise_topology::Style::{Id, Name};
-use zonewise_topology::keys::{BETA, EBS_ZONE, ZONE, ZONE_ID};
+use zonewise_topology::keys::{BETA, BETA_REGION, EBS_ZONE, REGION, ZONE, ZONE_ID};
 use zonewise_topology::labelling::{
-    Assessment, Census, Evidence, NodeState, Policy, Provider, Survey, assess, locate,
+    Assessment, Census, Evidence, NodeState, Policy, Provider, Survey, assess, locate, region_of,
 };
 use zonewise_topology::model::Node;
 use zonewise_topology::{Style, Zone};
@@ -142,6 +142,14 @@ fn the_style_in_force_is_what_the_nodes_show() {
     assert_eq!(policy(&[id(A), B]), Policy::Fill(Name));
     assert_eq!(policy(&["rack-1", "rack-2"]), Policy::LeaveAlone);
     assert_eq!(policy(&["rack-1", A, B]), Policy::Fill(Name));
+}
+
+#[test]
+fn the_region_is_the_one_that_most_aws_nodes_show() {
+    let elsewhere = || bare("gce://project/zone/n", json!({REGION: "us-central1"}));
+    let nodes = [elsewhere(), elsewhere(), in_a(json!({})), in_a(json!({BETA_REGION: "us-east-1"}))];
+    assert_eq!(region_of(&nodes).unwrap(), "us-east-1");
+    assert_eq!(region_of(&nodes[..3]), None);
 }
 
 #[test]

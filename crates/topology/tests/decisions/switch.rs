@@ -136,6 +136,12 @@ fn across_accounts_the_cure_selects_on_the_id_key() {
 }
 
 #[test]
+fn a_pair_that_only_a_node_holds_counts_too() {
+    let of_another_account = labelled(node("b", A), json!({ZONE_ID: id(B)}));
+    assert_eq!(plan([of_another_account, volume("pv", ZONE, &[A, id(A)])]).verdict, Verdict::Blocked);
+}
+
+#[test]
 fn known_drivers_and_karpenter_block_the_way_to_ids_and_never_the_way_back() {
     let addons = [object(Kind::CSIDriver, EBS_DRIVER, json!({})), object(Kind::NodePool, "spot", json!({}))];
     assert_eq!(

@@ -61,6 +61,8 @@ pub async fn patches(controller: &Controller, nodes: usize) -> Result<std::ops::
             "only {done} nodes were patched:\n{}",
             controller.process.log_tail()
         );
-        tokio::time::sleep(POLL).await;
+        // Polling takes the processor from the API server, so it is close only near the start and the end.
+        let remaining = Duration::from_micros(500).mul_f64(nodes as f64 - done);
+        tokio::time::sleep(if done == 0.0 { POLL } else { remaining.max(POLL) }).await;
     }
 }
