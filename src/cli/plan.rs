@@ -1,4 +1,4 @@
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use zonewise_topology::Style;
 use zonewise_topology::model::Kind;
@@ -33,6 +33,10 @@ impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
         let (cluster, survey) = self.report.read(access, &[], &kinds).await?;
+        ensure!(
+            !cluster.coverage.is_empty(),
+            "the input has only Nomad's objects, which are for `zonewise segments`"
+        );
         let plan = switch::plan(cluster, &survey, &Request { accepted: self.accept, ..Request::to(self.to) });
         report::print(self.report.output, &plan, &survey.table)?;
         Ok(Outcome::faults_if(plan.verdict != Verdict::Safe))

@@ -85,6 +85,7 @@ fn bad_input_is_refused_with_its_place_and_cause() {
     ] {
         zonewise("explain -f -", input).assert_refused(words);
     }
+    zonewise("plan -f nomad", "").assert_refused(&["zonewise segments"]);
     zonewise("plan -f missing.json", "").assert_refused(&["missing.json"]);
 }
 

@@ -166,7 +166,7 @@ pub(crate) fn group<M: Eq + Hash>(
 
 /// In a large cluster, stands for a value that only repeats the node's name, so that nodes can be grouped.
 pub(crate) fn unless_own_name<'a>(value: &'a str, node: Target<'_>, cluster_size: usize) -> &'a str {
-    if cluster_size > MOST_GROUPS && value == node.name() { "<their own name>" } else { value }
+    if cluster_size > MOST_GROUPS && value == node.name() { "<the node's name>" } else { value }
 }
 
 /// Why a node does not match a selector: what each alternative failed on.

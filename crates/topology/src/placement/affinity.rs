@@ -16,14 +16,11 @@ pub(super) fn outcomes<'t>(trial: &'t Trial<'_, '_>) -> Vec<Outcome<'t>> {
         for term in &affinity.pod_anti_affinity.required {
             let (key, selector) = (&term.topology_key, term.selector(&trial.subject.labels));
             let need = format!("pod anti-affinity needs a {key} with no pod that has {selector}");
-            outcomes.push(repulsion(
-                trial,
-                "pod-anti-affinity",
-                "anti-affinity",
-                &need,
-                key,
-                selected(trial, term),
-            ));
+            let outcome =
+                repulsion(trial, "pod-anti-affinity", "anti-affinity", &need, key, selected(trial, term));
+            outcomes.push(outcome.cured_by(move |_| {
+                Some(format!("it would fit with its anti-affinity on {key} preferred, not required"))
+            }));
         }
     }
     let (index, subject) = (trial.index, trial.subject);

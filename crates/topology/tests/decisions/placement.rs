@@ -146,6 +146,19 @@ fn advice_names_the_slip() {
 }
 
 #[test]
+fn anti_affinity_that_alone_keeps_a_pod_out_is_named_in_the_advice() {
+    let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}});
+    let it = pod(
+        "it",
+        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
+    );
+    assert_advises(
+        &explain([it, running("1", "a"), running("2", "b"), running("3", "c")]),
+        "preferred, not required",
+    );
+}
+
+#[test]
 fn a_template_gets_what_its_controller_would_add() {
     let cordoned = with(node("a", A), json!({"spec": {"unschedulable": true}}));
     let port = json!({"hostNetwork": true, "containers": [{"ports": [{"containerPort": 80}]}]});
