@@ -4,9 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
+use kube::api::PatchParams;
 use kube::client::Body;
 use kube::{Client, Config};
 use tokio::time::Instant;
+use zonewise_topology::state::NAME;
 
 use super::lock;
 use super::outage::{BRISK, Outage, PATIENT};
@@ -14,6 +16,11 @@ use crate::cluster::access;
 
 /// The server ends each node watch after this. It is below [`BRISK`], so silence means a dead connection.
 pub const WATCH_SECONDS: u32 = 3;
+
+/// For a merge patch, under our name as a field manager.
+pub fn merge_params() -> PatchParams {
+    PatchParams { field_manager: Some(NAME.into()), ..Default::default() }
+}
 
 pub struct Clients {
     pub brisk: Client,

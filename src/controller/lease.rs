@@ -165,7 +165,7 @@ impl<'a> Elector<'a> {
     /// Fails with 409 if the Lease has changed since it was read.
     async fn swap(&self, read: &Lease, spec: LeaseSpec) -> kube::Result<()> {
         let patch = json!({"metadata": {"resourceVersion": read.metadata.resource_version}, "spec": spec});
-        let params = PatchParams { field_manager: Some(NAME.into()), ..Default::default() };
+        let params = super::clients::merge_params();
         self.api.patch(NAME, &params, &Patch::Merge(patch)).await.map(drop)
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::channel::mpsc::UnboundedReceiver;
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::{ObjectRef, Store};
 use serde_json::json;
@@ -16,7 +16,6 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 use zonewise_topology::labelling::{Assessment, Location, NodeState, Problem, assess};
 use zonewise_topology::model::{Labels, Node};
-use zonewise_topology::state::NAME;
 use zonewise_topology::{Str, keys, text};
 
 use super::events::Reason;
@@ -161,7 +160,7 @@ async fn apply(context: &Context, node: &Node, changes: &Changes, is_repair: boo
 async fn patch(context: &Context, node: &Node, changes: &Changes) -> Result<Str, WriteError> {
     let labels: Labels = changes.iter().cloned().collect();
     let patch = Patch::Merge(json!({"metadata": {"uid": node.metadata.uid, "labels": labels}}));
-    let params = PatchParams { field_manager: Some(NAME.into()), ..Default::default() };
+    let params = super::clients::merge_params();
     let outage = context.fleet().get_mut(node).map(|tracked| tracked.patch_outage).unwrap_or_default();
     let call = async {
         // Asking for the metadata alone spares the API server from encoding the node's status.

@@ -5,11 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use serde_json::json;
 use tracing::info;
 use zonewise_topology::model::{Cluster, Kind};
-use zonewise_topology::state::NAME;
 use zonewise_topology::{Str, Style, keys, switch};
 
 use super::Context;
@@ -45,7 +44,7 @@ async fn touch(context: &Context, namespace: &Str, name: &Str) -> Result<(), Wri
     let patch = Patch::Merge(
         json!({"metadata": {"annotations": {keys::REFRESHED_AT: Timestamp::now().to_string()}}}),
     );
-    let params = PatchParams { field_manager: Some(NAME.into()), ..Default::default() };
+    let params = super::clients::merge_params();
     let call = async {
         let request = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/services"))
             .patch_metadata(name, &params, &patch);

@@ -9,7 +9,7 @@ use kube::api::{Api, ListParams, Patch, PatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::json;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 use zonewise_topology::state::{NAME, State, StateError};
 use zonewise_topology::{Style, ZoneTable};
@@ -151,7 +151,7 @@ impl<'a> Keeper<'a> {
             // Unlike a create, an apply can be limited by name. It cannot remove another writer's key, as a merge can.
             if version.is_some() {
                 data["style"] = json!(wanted.style);
-                let params = PatchParams { field_manager: Some(NAME.into()), ..Default::default() };
+                let params = super::clients::merge_params();
                 context
                     .gate
                     .write(api.patch(
@@ -197,7 +197,7 @@ impl<'a> Keeper<'a> {
                             self.namespace
                         );
                     }
-                    sleep_until(outage.retry_at().unwrap_or(started)).await;
+                    outage.wait().await;
                     continue;
                 }
             }

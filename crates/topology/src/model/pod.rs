@@ -62,8 +62,7 @@ impl PodStatus {
     fn apply_resizes(&self, spec: &mut PodSpec) {
         let refused =
             self.conditions.iter().any(|c| c.r#type == "PodResizePending" && c.reason == "Infeasible");
-        let sidecars =
-            spec.init_containers.iter_mut().filter(|container| container.restart_policy == "Always");
+        let sidecars = spec.init_containers.iter_mut().filter(|container| container.is_sidecar());
         for container in spec.containers.iter_mut().chain(sidecars) {
             let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
             let Some(status) = statuses.find(|status| status.name == container.name) else { continue };

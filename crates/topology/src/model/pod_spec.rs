@@ -1,4 +1,7 @@
-use super::{Affinity, ClaimSpec, Labels, NodeSelector, Present, Quantity, Resources, Spread, Taint, wire};
+use super::{
+    Affinity, ClaimSpec, Labels, NodeSelector, PodAffinityTerm, Present, Quantity, Resources, Spread, Taint,
+    wire,
+};
 use crate::Str;
 use crate::matcher::Selector;
 
@@ -108,6 +111,13 @@ impl PodSpec {
         Selector::equal_to(&self.node_selector).and(&affinity)
     }
 
+    /// The required terms of pod affinity and anti-affinity.
+    pub fn required_pod_terms(&self) -> impl Iterator<Item = &PodAffinityTerm> {
+        self.affinity
+            .iter()
+            .flat_map(|all| all.pod_affinity.required.iter().chain(&all.pod_anti_affinity.required))
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| {
             (toleration.effect.is_empty() || toleration.effect == taint.effect)
@@ -164,7 +174,7 @@ impl PodSpec {
         let pod_level = self.resources.requests.get(resource).or(limit).copied();
         let total =
             pod_level.unwrap_or(containers) + self.overhead.get(resource).copied().unwrap_or_default();
-        if resource == "cpu" { total } else { total.whole() }
+        total.as_counted(resource)
     }
 
     /// Applies the API server's defaults, which templates lack, and drops what no decision reads.
@@ -184,7 +194,7 @@ impl PodSpec {
 }
 
 impl Container {
-    fn is_sidecar(&self) -> bool {
+    pub(super) fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }
 

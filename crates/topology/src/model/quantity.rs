@@ -29,10 +29,10 @@ impl Quantity {
     /// Kubernetes caps quantities here, which also keeps our sums from overflowing.
     const MAX: u128 = i64::MAX as u128 * 1000;
 
-    /// Rounded up to a whole number, as the scheduler counts everything but CPU.
+    /// As the scheduler counts `resource`: in whole numbers, rounded up, for everything but CPU.
     #[must_use]
-    pub fn whole(self) -> Self {
-        Self((self.0 + 999).div_euclid(1000) * 1000)
+    pub fn as_counted(self, resource: &str) -> Self {
+        if resource == "cpu" { self } else { Self((self.0 + 999).div_euclid(1000) * 1000) }
     }
 
     /// Rounded down to whole mebibytes, where it is a long run of digits that nobody could read.

@@ -7,6 +7,10 @@ use crate::matcher::{NAME_FIELD, Requirement, Selector, Target};
 pub const ZONE_SEPARATOR: &str = "__";
 /// The driver that serves EBS volumes, in-tree ones included.
 pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
+/// The driver that serves EBS volumes in EKS Auto Mode.
+pub const AUTO_MODE_DRIVER: &str = "ebs.csi.eks.amazonaws.com";
+/// Reports a zone for its nodes, though most of its volumes serve the whole region.
+pub const EFS_DRIVER: &str = "efs.csi.aws.com";
 const EBS_IN_TREE: &str = "kubernetes.io/aws-ebs";
 
 wire! {

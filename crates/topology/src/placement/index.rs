@@ -206,7 +206,7 @@ impl<'a> Index<'a> {
             let allocatable = |node: &crate::model::Node| {
                 node.status.allocatable.get(resource).copied().unwrap_or_default()
             };
-            let counted = |amount: Quantity| if resource == "cpu" { amount } else { amount.whole() };
+            let counted = |amount: Quantity| amount.as_counted(resource);
             let mut free: Vec<Quantity> = self.cluster.nodes.iter().map(allocatable).map(counted).collect();
             self.placed
                 .iter()

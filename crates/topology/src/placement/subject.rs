@@ -94,14 +94,9 @@ impl<'a> Subject<'a> {
     /// The pods that the subject's own spread and affinity rules ask about, by label.
     pub fn pod_selectors(&self) -> Vec<Selector> {
         let spreads = self.spec.topology_spread_constraints.iter().filter(|spread| spread.is_required());
-        let terms = self
-            .spec
-            .affinity
-            .iter()
-            .flat_map(|all| all.pod_affinity.required.iter().chain(&all.pod_anti_affinity.required));
         spreads
             .map(|spread| spread.selector(&self.labels))
-            .chain(terms.map(|term| term.selector(&self.labels)))
+            .chain(self.spec.required_pod_terms().map(|term| term.selector(&self.labels)))
             .collect()
     }
 

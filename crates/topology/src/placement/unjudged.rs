@@ -10,6 +10,7 @@ use crate::text;
 
 pub(super) fn list(index: &Index<'_>, subject: &Subject<'_>, claims: &[Resolved<'_>]) -> Vec<String> {
     let (cluster, spec) = (index.cluster, &subject.spec);
+    let counts_other_pods = !subject.pod_selectors().is_empty();
     let mut notes = BTreeSet::new();
     let mut note_if = |applies: bool, note: &dyn Fn() -> String| notes.extend(applies.then(note));
 
@@ -57,24 +58,20 @@ pub(super) fn list(index: &Index<'_>, subject: &Subject<'_>, claims: &[Resolved<
         });
     }
 
-    let terms = spec
-        .affinity
-        .iter()
-        .flat_map(|all| all.pod_affinity.required.iter().chain(&all.pod_anti_affinity.required));
-    let reads_namespaces = terms
+    let reads_namespaces = spec
+        .required_pod_terms()
         .filter_map(|term| term.namespace_selector.as_ref())
         .any(|selector| !selector.selector().is_anything());
     note_if(reads_namespaces && !cluster.has_read(Kind::Namespace), &|| {
         "namespaceSelector: the labels of Namespaces were not read".into()
     });
-    note_if(
-        !subject.pod_selectors().is_empty() && !capacity::ahead(&index.nominated, subject).is_empty(),
-        &|| "how pods that preemption has nominated change spread and affinity".into(),
-    );
+    note_if(counts_other_pods && !capacity::ahead(&index.nominated, subject).is_empty(), &|| {
+        "how pods that preemption has nominated change spread and affinity".into()
+    });
     note_if(!cluster.has_read(Kind::Pod), &|| "what other pods use: the input has no Pods".into());
     note_if(!cluster.has_read(Kind::Node), &|| "existing nodes: the input has no Nodes".into());
     let may_lack_nodes = cluster.coverage.get(&Kind::Node) == Some(&Coverage::Some);
-    note_if(may_lack_nodes && index.strays > 0 && !subject.pod_selectors().is_empty(), &|| {
+    note_if(may_lack_nodes && index.strays > 0 && counts_other_pods, &|| {
         format!("{} on nodes that the input lacks, for spread and affinity", text::count(index.strays, "pod"))
     });
     let unread = index.names.len() - index.fully_read.len();

@@ -7,13 +7,11 @@ use super::{Fit, PLUGIN_ABSENT, VolumeFit, segment_reason};
 use crate::hints::Hints;
 use crate::labelling::Survey;
 use crate::matcher::Selector;
-use crate::model::{Cluster, CsiNode, EBS_DRIVER, Kind, Volume, ZoneLabels};
+use crate::model::{AUTO_MODE_DRIVER, Cluster, CsiNode, EBS_DRIVER, EFS_DRIVER, Kind, Volume, ZoneLabels};
 use crate::rejection::{self, LabelMiss, Reason};
 use crate::{NodeSet, Rejection, Str, text};
 
-const ZONAL_DRIVERS: [&str; 2] = [EBS_DRIVER, "ebs.csi.eks.amazonaws.com"];
-/// Reports a zone for its nodes, though most of its volumes serve the whole region.
-const EFS_DRIVER: &str = "efs.csi.aws.com";
+const ZONAL_DRIVERS: [&str; 2] = [EBS_DRIVER, AUTO_MODE_DRIVER];
 
 /// All that a volume's verdict depends on.
 #[derive(PartialEq, Eq, Hash)]

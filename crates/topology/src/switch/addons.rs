@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::shift::Switch;
 use super::{Finding, Rule, When};
 use crate::keys::{COMPUTE_TYPE, KARPENTER_POOL, SWITCHED, ZONE, ZONE_ID};
-use crate::model::{Cluster, EBS_DRIVER, Kind, Node, Variable, setting};
+use crate::model::{AUTO_MODE_DRIVER, Cluster, EBS_DRIVER, EFS_DRIVER, Kind, Node, Variable, setting};
 use crate::{Str, Style, text};
 
 /// Their current releases report the zone's name under the standard key.
-const NAME_REPORTING_DRIVERS: [&str; 3] = [EBS_DRIVER, "efs.csi.aws.com", "ebs.csi.eks.amazonaws.com"];
+const NAME_REPORTING_DRIVERS: [&str; 3] = [EBS_DRIVER, EFS_DRIVER, AUTO_MODE_DRIVER];
 
 fn no_cure() -> String {
     format!(
