@@ -1,10 +1,8 @@
-use std::collections::BTreeMap;
-
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::nomad::Nomad;
 use super::shared::Shared;
+use super::table::Metadata;
 use super::*;
 use crate::state::{self, State, StateError};
 use crate::{Str, Style};
@@ -21,48 +19,8 @@ pub enum Coverage {
     All,
 }
 
-/// Everything that was read, each list sorted by namespace and name.
-///
-/// It deserializes from one saved document: an object, a list or a snapshot. To read several,
-/// feed a [`Decoder`] and then call [`Cluster::sort`].
-#[derive(Debug, Default)]
-pub struct Cluster {
-    pub nodes: Vec<Node>,
-    pub pods: Vec<Pod>,
-    pub volumes: Vec<Volume>,
-    pub claims: Vec<Claim>,
-    pub classes: Vec<StorageClass>,
-    pub csi_nodes: Vec<CsiNode>,
-    pub csi_drivers: Vec<CsiDriver>,
-    pub workloads: BTreeMap<Kind, Vec<Workload>>,
-    pub services: Vec<Service>,
-    pub slices: Vec<EndpointSlice>,
-    /// Only those with the name of the controller's state.
-    pub config_maps: Vec<ConfigMap>,
-    pub named: BTreeMap<Kind, Vec<Named>>,
-    pub nomad: Nomad,
-    pub coverage: BTreeMap<Kind, Coverage>,
-    /// How many lists and objects the input had, those of unknown kinds included.
-    pub recognised: usize,
-    shared: Shared,
-}
-
-fn key(metadata: &Meta) -> (&str, &str) {
-    (&metadata.namespace, &metadata.name)
-}
-
-/// Sorts by name. Of an object that was read twice, the later copy stays.
-fn sort<T>(objects: &mut Vec<T>, key: impl Fn(&T) -> (&str, &str)) {
-    // A stable sort takes scratch space in proportion, and the API server's lists are nearly in order.
-    if !objects.is_sorted_by(|a, b| key(a) < key(b)) {
-        objects.reverse();
-        objects.sort_by(|a, b| key(a).cmp(&key(b)));
-        objects.dedup_by(|a, b| key(a) == key(b));
-    }
-}
-
 fn find<'a, T>(objects: &'a [T], wanted: (&str, &str), metadata: impl Fn(&T) -> &Meta) -> Option<&'a T> {
-    objects.binary_search_by(|object| key(metadata(object)).cmp(&wanted)).ok().map(|index| &objects[index])
+    objects.binary_search_by(|object| metadata(object).key().cmp(&wanted)).ok().map(|index| &objects[index])
 }
 
 impl Cluster {
@@ -85,66 +43,44 @@ impl Cluster {
             self.shared.labels(&mut metadata.labels);
             self.shared.owners(&mut metadata.owner_references);
         }
-        match object {
-            Object::Node(mut node) => {
+        match &mut object {
+            Object::Node(node) => {
                 node.trim();
                 (node.metadata.uid, node.metadata.resource_version) = Default::default();
                 self.shared.labels(&mut node.metadata.labels);
-                self.nodes.push(node);
             }
-            Object::Pod(mut pod) => {
+            Object::Pod(pod) => {
                 self.shared.spec(&mut pod.spec);
                 pod.node = self.shared.text(&pod.node);
-                self.pods.push(pod);
             }
-            Object::Workload(kind, mut workload) => {
+            Object::Workload(_, workload) => {
                 workload.trim();
                 self.shared.labels(&mut workload.template_mut().metadata.labels);
                 self.shared.spec(&mut workload.template_mut().spec);
-                self.workloads.entry(kind).or_default().push(workload);
             }
-            Object::Slice(mut slice) => {
-                slice.trim();
-                self.slices.push(slice);
-            }
-            Object::ConfigMap(mut map) => {
+            Object::EndpointSlice(slice) => slice.trim(),
+            Object::ConfigMap(map) => {
                 map.data.retain(|key, _| state::KEYS.contains(&key.as_str()));
                 // Another program's ConfigMap may have the same name.
-                if map.metadata.name == state::NAME && !map.data.is_empty() {
-                    self.config_maps.push(map);
+                if map.metadata.name != state::NAME || map.data.is_empty() {
+                    return;
                 }
             }
-            Object::Volume(volume) => self.volumes.push(volume),
-            Object::Claim(claim) => self.claims.push(claim),
-            Object::Class(class) => self.classes.push(class),
-            Object::CsiNode(node) => self.csi_nodes.push(node),
-            Object::CsiDriver(driver) => self.csi_drivers.push(driver),
-            Object::Service(service) => self.services.push(service),
-            Object::Named(kind, named) => self.named.entry(kind).or_default().push(named),
+            _ => {}
         }
+        self.push(object);
     }
 
     /// Adds all that `other` holds.
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
         if self.recognised == 0 && self.coverage.is_empty() {
             *self = other;
             return;
         }
-        let by_kind =
-            |(kind, all): (Kind, Vec<Workload>)| all.into_iter().map(move |one| Object::Workload(kind, one));
-        let shareable =
-            other.pods.into_iter().map(Object::Pod).chain(other.workloads.into_iter().flat_map(by_kind));
-        shareable.chain(other.nodes.into_iter().map(Object::Node)).for_each(|object| self.add(object));
-        self.volumes.extend(other.volumes);
-        self.claims.extend(other.claims);
-        self.classes.extend(other.classes);
-        self.csi_nodes.extend(other.csi_nodes);
-        self.csi_drivers.extend(other.csi_drivers);
-        self.services.extend(other.services);
-        self.slices.extend(other.slices);
-        self.config_maps.extend(other.config_maps);
-        other.named.into_iter().for_each(|(kind, named)| self.named.entry(kind).or_default().extend(named));
-        other.coverage.into_iter().for_each(|(kind, coverage)| self.cover(kind, coverage));
+        other.drain(|object| self.add(object));
+        for (kind, coverage) in other.coverage {
+            self.cover(kind, coverage);
+        }
         self.nomad.merge(other.nomad);
         self.recognised += other.recognised;
     }
@@ -152,18 +88,7 @@ impl Cluster {
     /// Puts the lists in order, which look-ups rely on.
     pub fn sort(&mut self) {
         self.shared = Shared::default();
-        sort(&mut self.nodes, |node| ("", node.name()));
-        sort(&mut self.pods, |object| key(&object.metadata));
-        sort(&mut self.volumes, |object| key(&object.metadata));
-        sort(&mut self.claims, |object| key(&object.metadata));
-        sort(&mut self.classes, |object| key(&object.metadata));
-        sort(&mut self.csi_nodes, |object| key(&object.metadata));
-        sort(&mut self.csi_drivers, |object| key(&object.metadata));
-        sort(&mut self.services, |object| key(&object.metadata));
-        sort(&mut self.slices, |object| key(&object.metadata));
-        sort(&mut self.config_maps, |object| key(&object.metadata));
-        self.workloads.values_mut().for_each(|objects| sort(objects, |object| key(&object.metadata)));
-        self.named.values_mut().for_each(|objects| sort(objects, |object| key(&object.metadata)));
+        self.sort_lists();
     }
 
     /// Records how much of `kind` was read. The fuller account stays.

@@ -44,27 +44,7 @@ impl<'a> Decoder<'a> {
     fn object<'de, D: Deserializer<'de>>(&mut self, kind: Option<Kind>, body: D) -> Result<(), D::Error> {
         self.cluster.recognised += 1;
         let Some(kind) = kind else { return IgnoredAny::deserialize(body).map(drop) };
-        let mut object = match kind {
-            Kind::Node => Object::Node(Deserialize::deserialize(body)?),
-            Kind::Pod => Object::Pod(Deserialize::deserialize(body)?),
-            Kind::PersistentVolume => Object::Volume(Deserialize::deserialize(body)?),
-            Kind::PersistentVolumeClaim => Object::Claim(Deserialize::deserialize(body)?),
-            Kind::StorageClass => Object::Class(Deserialize::deserialize(body)?),
-            Kind::CSINode => Object::CsiNode(Deserialize::deserialize(body)?),
-            Kind::CSIDriver => Object::CsiDriver(Deserialize::deserialize(body)?),
-            Kind::Service => Object::Service(Deserialize::deserialize(body)?),
-            Kind::EndpointSlice => Object::Slice(Deserialize::deserialize(body)?),
-            Kind::ConfigMap => Object::ConfigMap(Deserialize::deserialize(body)?),
-            Kind::Namespace | Kind::NodePool | Kind::ENIConfig => {
-                Object::Named(kind, Deserialize::deserialize(body)?)
-            }
-            Kind::Deployment
-            | Kind::StatefulSet
-            | Kind::DaemonSet
-            | Kind::ReplicaSet
-            | Kind::Job
-            | Kind::CronJob => Object::Workload(kind, Deserialize::deserialize(body)?),
-        };
+        let mut object = Object::decode(kind, body)?;
         if self.check {
             validate::object(&mut object).map_err(D::Error::custom)?;
         }

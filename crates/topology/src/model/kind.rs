@@ -1,55 +1,76 @@
+//! The table of kinds. To add one, declare its type with `wire!` and give it a row here.
+
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-macro_rules! kinds {
-    ($($kind:ident: $api_version:literal, $plural:literal;)*) => {
-        /// The kinds of object that reports read.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum Kind { $($kind),* }
-
-        impl Kind {
-            pub const ALL: &[Self] = &[$(Self::$kind),*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$kind => stringify!($kind)),* }
-            }
-
-            pub fn api_version(self) -> &'static str {
-                match self { $(Self::$kind => $api_version),* }
-            }
-
-            /// The resource's name in URLs and RBAC rules.
-            pub fn plural(self) -> &'static str {
-                match self { $(Self::$kind => $plural),* }
-            }
-        }
-    };
-}
+use super::table::kinds;
+use super::*;
 
 kinds! {
-    Node: "v1", "nodes";
-    Namespace: "v1", "namespaces";
-    ConfigMap: "v1", "configmaps";
-    Pod: "v1", "pods";
-    PersistentVolume: "v1", "persistentvolumes";
-    PersistentVolumeClaim: "v1", "persistentvolumeclaims";
-    StorageClass: "storage.k8s.io/v1", "storageclasses";
-    CSINode: "storage.k8s.io/v1", "csinodes";
-    CSIDriver: "storage.k8s.io/v1", "csidrivers";
-    Deployment: "apps/v1", "deployments";
-    StatefulSet: "apps/v1", "statefulsets";
-    DaemonSet: "apps/v1", "daemonsets";
-    ReplicaSet: "apps/v1", "replicasets";
-    Job: "batch/v1", "jobs";
-    CronJob: "batch/v1", "cronjobs";
-    Service: "v1", "services";
-    EndpointSlice: "discovery.k8s.io/v1", "endpointslices";
-    NodePool: "karpenter.sh/v1", "nodepools";
-    ENIConfig: "crd.k8s.amazonaws.com/v1alpha1", "eniconfigs";
+    // The cluster's list and its type = the kind (API version, plural, scope).
+    one_kind {
+        nodes: Node = Node("v1", "nodes", Cluster);
+        /// Only those with the name of the controller's state.
+        config_maps: ConfigMap = ConfigMap("v1", "configmaps", Namespaced);
+        pods: Pod = Pod("v1", "pods", Namespaced);
+        volumes: Volume = PersistentVolume("v1", "persistentvolumes", Cluster);
+        claims: Claim = PersistentVolumeClaim("v1", "persistentvolumeclaims", Namespaced);
+        classes: StorageClass = StorageClass("storage.k8s.io/v1", "storageclasses", Cluster);
+        csi_nodes: CsiNode = CSINode("storage.k8s.io/v1", "csinodes", Cluster);
+        csi_drivers: CsiDriver = CSIDriver("storage.k8s.io/v1", "csidrivers", Cluster);
+        services: Service = Service("v1", "services", Namespaced);
+        slices: EndpointSlice = EndpointSlice("discovery.k8s.io/v1", "endpointslices", Namespaced);
+    }
+    // Kinds that share a type. The cluster has a list for each.
+    by_kind {
+        workloads: Workload = [
+            Deployment("apps/v1", "deployments", Namespaced),
+            StatefulSet("apps/v1", "statefulsets", Namespaced),
+            DaemonSet("apps/v1", "daemonsets", Namespaced),
+            ReplicaSet("apps/v1", "replicasets", Namespaced),
+            Job("batch/v1", "jobs", Namespaced),
+            CronJob("batch/v1", "cronjobs", Namespaced),
+        ];
+        named: Named = [
+            Namespace("v1", "namespaces", Cluster),
+            NodePool("karpenter.sh/v1", "nodepools", Cluster),
+            ENIConfig("crd.k8s.amazonaws.com/v1alpha1", "eniconfigs", Cluster),
+        ];
+    }
 }
 
-fn group_of(api_version: &str) -> &str {
+/// Kubernetes's own API groups. A suffix would not do: add-ons use `k8s.io` too.
+const BUILT_IN_GROUPS: [&str; 24] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "extensions",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+    "storagemigration.k8s.io",
+];
+
+pub(super) fn is_built_in(group: &str) -> bool {
+    BUILT_IN_GROUPS.contains(&group)
+}
+
+pub(super) fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
@@ -69,19 +90,7 @@ impl Kind {
 
     /// Whether an add-on defines the kind, so that a cluster may not serve it.
     pub fn is_custom(self) -> bool {
-        matches!(self, Self::NodePool | Self::ENIConfig)
-    }
-
-    pub fn is_namespaced(self) -> bool {
-        Self::WORKLOADS.contains(&self)
-            || matches!(
-                self,
-                Self::ConfigMap
-                    | Self::Pod
-                    | Self::PersistentVolumeClaim
-                    | Self::Service
-                    | Self::EndpointSlice
-            )
+        !is_built_in(self.group())
     }
 }
 

@@ -44,27 +44,17 @@ impl Serialize for Snapshot<'_> {
 
 impl Serialize for Items<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        fn write<S: SerializeSeq>(
-            items: &mut S,
-            kind: Kind,
-            objects: &[impl Serialize],
-        ) -> Result<(), S::Error> {
-            let api_version = kind.api_version();
-            objects.iter().try_for_each(|object| items.serialize_element(&Item { api_version, kind, object }))
-        }
-        let (cluster, mut items) = (self.0, serializer.serialize_seq(None)?);
-        write(&mut items, Kind::Node, &cluster.nodes)?;
-        write(&mut items, Kind::ConfigMap, &cluster.config_maps)?;
-        write(&mut items, Kind::Pod, &cluster.pods)?;
-        write(&mut items, Kind::PersistentVolume, &cluster.volumes)?;
-        write(&mut items, Kind::PersistentVolumeClaim, &cluster.claims)?;
-        write(&mut items, Kind::StorageClass, &cluster.classes)?;
-        write(&mut items, Kind::CSINode, &cluster.csi_nodes)?;
-        write(&mut items, Kind::CSIDriver, &cluster.csi_drivers)?;
-        write(&mut items, Kind::Service, &cluster.services)?;
-        write(&mut items, Kind::EndpointSlice, &cluster.slices)?;
-        cluster.workloads.iter().try_for_each(|(kind, objects)| write(&mut items, *kind, objects))?;
-        cluster.named.iter().try_for_each(|(kind, objects)| write(&mut items, *kind, objects))?;
+        let mut items = serializer.serialize_seq(None)?;
+        self.0.write_lists(&mut items)?;
         items.end()
     }
+}
+
+pub(super) fn write<S: SerializeSeq>(
+    items: &mut S,
+    kind: Kind,
+    objects: &[impl Serialize],
+) -> Result<(), S::Error> {
+    let api_version = kind.api_version();
+    objects.iter().try_for_each(|object| items.serialize_element(&Item { api_version, kind, object }))
 }

@@ -22,13 +22,15 @@ pub(super) fn object(object: &mut Object) -> Checked {
         }
         Object::Workload(_, workload) => at("spec.template.spec", pod_spec(&workload.template().spec)),
         Object::Node(node) => each("spec.taints", &node.spec.taints, taint),
-        Object::Volume(volume) => {
+        Object::PersistentVolume(volume) => {
             let terms =
                 volume.spec.node_affinity.required.iter().flat_map(|required| &required.node_selector_terms);
             each("spec.nodeAffinity.required.nodeSelectorTerms", terms, node_term)
         }
-        Object::Claim(claim) => at("spec.selector", label_selector(claim.spec.selector.as_ref())),
-        Object::Class(class) => {
+        Object::PersistentVolumeClaim(claim) => {
+            at("spec.selector", label_selector(claim.spec.selector.as_ref()))
+        }
+        Object::StorageClass(class) => {
             one_of("volumeBindingMode", &class.volume_binding_mode, &["Immediate", "WaitForFirstConsumer"])
         }
         _ => Ok(()),

@@ -139,7 +139,7 @@ pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
 pub fn may_block(object: &Object) -> bool {
     match object {
         Object::Pod(pod) => !pod.finished && pod.spec.required_nodes().mentions(&SWITCHED),
-        Object::Volume(volume) => {
+        Object::PersistentVolume(volume) => {
             volume.affinity().mentions(&SWITCHED) || volume.zone_labels().written().mentions(&SWITCHED)
         }
         Object::Workload(Kind::DaemonSet, _) => true,
@@ -148,7 +148,7 @@ pub fn may_block(object: &Object) -> bool {
         }
         Object::Workload(Kind::ReplicaSet, set) if !owners::is_deployments(set) => true,
         Object::Workload(_, workload) => workload.template().spec.required_nodes().mentions(&SWITCHED),
-        Object::Claim(_) | Object::Service(_) | Object::Slice(_) => false,
+        Object::PersistentVolumeClaim(_) | Object::Service(_) | Object::EndpointSlice(_) => false,
         _ => true,
     }
 }
