@@ -55,8 +55,11 @@ type Stdout = BufWriter<io::StdoutLock<'static>>;
 
 fn to_stdout(write: impl FnOnce(&mut Stdout) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    write(&mut out)?;
-    Ok(out.flush()?)
+    match write(&mut out).and_then(|()| out.flush()) {
+        // The reader has seen enough. The exit code must still give the verdict.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {

@@ -84,18 +84,21 @@ fn bad_usage_names_the_cure() {
 }
 
 #[test]
-fn a_closed_pipe_ends_the_program_quietly() {
-    for arguments in [
-        "plan -f shop.yaml",
-        "plan -f shop.yaml -o yaml",
-        "plan -f shop.yaml -o html",
-        "snapshot -f shop.yaml",
-        "completions bash",
-    ] {
+fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
+    let mut cases = vec![("snapshot -f shop.yaml".to_owned(), 0), ("completions bash".to_owned(), 0)];
+    for format in ["table", "json", "yaml", "html"] {
+        for (report, code) in REPORTS.into_iter().zip([0, 1, 1, 0]) {
+            cases.push((format!("{report} -f shop.yaml -o {format}"), code));
+        }
+        // A long report fails in the middle, and not at the last flush.
+        cases.push((format!("explain -f scheduler/cluster-01.json -o {format}"), 1));
+    }
+    for (arguments, code) in cases {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let output = command(arguments).stdout(writer).output().unwrap();
+        let output = command(&arguments).stdout(writer).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{arguments}");
+        assert_eq!(output.status.code(), Some(code), "{arguments}");
     }
 }
 
