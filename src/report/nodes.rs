@@ -1,5 +1,5 @@
 use zonewise_topology::labelling::{NodeRow, NodeState, NodesReport};
-use zonewise_topology::{Str, ZoneTable, text};
+use zonewise_topology::{Str, ZoneTable, keys, text};
 
 use super::Report;
 use super::page::{Page, Span, Tone};
@@ -30,6 +30,12 @@ impl Report for NodesReport {
             }
             None => page.conclusion(Tone::Quiet, "There are no nodes"),
         }
+        let style = match self.style {
+            Some(style) if self.style_is_recorded => format!("zone {}, recorded by a switch", style.plural()),
+            Some(style) => format!("zone {}, with no switch recorded", style.plural()),
+            None => "none, as the nodes have values of their own".to_owned(),
+        };
+        page.aside(format!("Style in force for {}: {style}", keys::ZONE));
         page.zones(zones);
 
         let mut nodes: Vec<&NodeRow> = self.nodes.iter().collect();

@@ -1,6 +1,8 @@
 //! The program on saved files, as a user runs it.
 
 mod input;
+mod nodes;
+mod objects;
 mod page;
 mod reports;
 

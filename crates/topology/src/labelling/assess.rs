@@ -134,7 +134,7 @@ pub fn assess(node: &Node, location: &Location, table: &ZoneTable, policy: Polic
 
     let (state, message) = match (conflict, &location.problem) {
         (Some(conflict), _) => (NodeState::Conflict, Some(conflict)),
-        (_, Some(problem @ Problem::Contradiction { .. })) => {
+        (_, Some(problem @ (Problem::Contradiction { .. } | Problem::Disputed { .. }))) => {
             (NodeState::Conflict, Some(problem.to_string()))
         }
         (_, Some(problem)) => (NodeState::Unresolved, Some(problem.to_string())),

@@ -88,6 +88,11 @@ pub enum Problem {
         key = keys::ZONE_ID
     )]
     Contradiction { found: Str, expected: Str, command: String },
+    #[error(
+        "its zone ID is {found}, but {peers}. Either a label is wrong or the nodes are in different accounts: \
+         check the instance's zone in EC2, or pass that account's table with --zone-map"
+    )]
+    Disputed { found: Str, peers: String },
 }
 
 /// Where a node is, as far as is known. Never a guess.

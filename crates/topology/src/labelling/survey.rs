@@ -1,12 +1,14 @@
 //! Where every node is, judged without EC2: the common ground of all reports.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::locate::labelled;
 use super::{Census, Evidence, Location, NodeState, Policy, Problem, Provider, assess, locate, named_zone};
 use crate::model::Node;
 use crate::state::State;
-use crate::{Str, Style, Zone, ZoneTable, keys};
+use crate::{Str, Style, Zone, ZoneTable, keys, text};
 
 /// The zones of a cluster, and each node's place among them.
 #[derive(Clone, Debug)]
@@ -33,14 +35,41 @@ fn vouched_zone(node: &Node, given: &ZoneTable) -> Option<Zone> {
     Some(Zone::new(name, id))
 }
 
+/// How many nodes hold each pair that no table speaks for.
+#[derive(Default)]
+struct Votes(BTreeMap<Zone, usize>);
+
+impl Votes {
+    /// A node's word alone cannot show a second account, so only a zone's commonest ID goes unchallenged.
+    fn dispute(&self, held: &Zone) -> Option<Location> {
+        let own = self.0.get(held)?;
+        let rivals = self.0.iter().filter(|(zone, _)| zone.name == held.name && zone.id != held.id);
+        let (rival, count) = rivals.max_by_key(|(_, count)| **count).filter(|(_, count)| *count >= own)?;
+        let verb = if *count == 1 { "has" } else { "have" };
+        let peers = format!("{} in {} {verb} {}", text::count(*count, "other node"), held.name, rival.id);
+        let problem = Problem::Disputed { found: held.id.clone(), peers };
+        Some(Location { name: Some(held.name.clone()), problem: Some(problem), ..Location::default() })
+    }
+}
+
 impl<'a> Survey<'a> {
     /// Takes names and IDs from `known`, and from labelled nodes where it has none.
     pub fn new(nodes: &'a [Node], known: &State) -> Self {
+        let unlisted = |node| vouched_zone(node, &known.zones).filter(|zone| !known.zones.knows(&zone.name));
+        let held: Vec<Option<Zone>> = nodes.iter().map(unlisted).collect();
+        let mut votes = Votes::default();
+        for zone in held.iter().flatten() {
+            *votes.0.entry(zone.clone()).or_default() += 1;
+        }
+        // Disputed pairs stay in the table: a plan has to hold for whichever is true.
         let mut table = known.zones.clone();
-        let vouched = nodes.iter().filter_map(|node| vouched_zone(node, &known.zones));
-        table.extend(vouched.filter(|zone| !known.zones.knows(&zone.name)));
+        table.extend(votes.0.keys().cloned());
+        let place = |(node, held): (&'a Node, Option<Zone>)| {
+            let disputed = held.and_then(|zone| votes.dispute(&zone));
+            (node, disputed.unwrap_or_else(|| locate(node, &table, &Evidence::Table)))
+        };
         Self {
-            nodes: nodes.iter().map(|node| (node, locate(node, &table, &Evidence::Table))).collect(),
+            nodes: nodes.iter().zip(held).map(place).collect(),
             policy: Census::of(nodes, &table).policy(known.style),
             table_is_complete: !known.zones.is_empty(),
             table,
@@ -68,6 +97,8 @@ impl<'a> Survey<'a> {
     pub fn report(&self) -> NodesReport {
         let zones = self.table.iter().map(|zone| Zone { region: None, ..zone.clone() });
         NodesReport {
+            style: self.policy.style(),
+            style_is_recorded: matches!(self.policy, Policy::Enforce(_)),
             zones: zones.collect(),
             nodes: self.nodes.iter().map(|(node, at)| self.row(node, at)).collect(),
         }
@@ -98,7 +129,12 @@ impl<'a> Survey<'a> {
 
 /// The name-to-ID table, and how each node's labels stand.
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct NodesReport {
+    /// What the standard key holds. `None` where nodes carry values of their own, such as racks.
+    pub style: Option<Style>,
+    /// Whether a switch recorded the style. Otherwise the nodes show it.
+    pub style_is_recorded: bool,
     /// Every known pair.
     pub zones: Vec<Zone>,
     /// One row a node.
