@@ -6,9 +6,9 @@ use zonewise_topology::placement::{Explainer, Subject};
 use zonewise_topology::{Str, text};
 
 use super::Outcome;
-use super::source::{self, Input, Live, ReportArgs};
+use super::source::{self, Input, ReportArgs};
 use crate::cluster::access::Access;
-use crate::cluster::live::{self, List};
+use crate::cluster::live::{self, List, Reader};
 use crate::cluster::one_pod::{self, Narrowed};
 use crate::report::{self, Explained};
 
@@ -88,7 +88,8 @@ impl Args {
             Input::Saved(cluster) => (*cluster, None, given),
             Input::Live(live) => {
                 let namespace = given.or_else(|| (!source.all_namespaces).then(|| live.namespace.clone()));
-                let Narrowed { cluster, nodes } = self.read(live, namespace.as_deref()).await?;
+                let Narrowed { mut cluster, nodes } = self.read(&live.reader, namespace.as_deref()).await?;
+                source.choose_state(&mut cluster, Some(&live.namespace));
                 (cluster, nodes, namespace)
             }
         };
@@ -106,7 +107,7 @@ impl Args {
         Ok(Outcome::faults_if(explained.pods.iter().any(|pod| pod.verdict.fits.is_empty())))
     }
 
-    async fn read(&self, Live { reader, .. }: Live, namespace: Option<&str>) -> Result<Narrowed> {
+    async fn read(&self, reader: &Reader, namespace: Option<&str>) -> Result<Narrowed> {
         let mut kinds = [&BASICS[..], &DRIVERS, &STORAGE].concat();
         let mut cluster = Cluster::default();
         if let [Name { kind: Kind::Pod, namespace: own, name }] = &self.names[..]
@@ -127,7 +128,7 @@ impl Args {
                 }
             };
             cluster = reader.read(cluster, kinds.drain(..).map(list)).await?;
-            let narrowed = one_pod::narrow(&reader, cluster).await?;
+            let narrowed = one_pod::narrow(reader, cluster).await?;
             if narrowed.nodes.is_some() {
                 live::require(&narrowed.cluster, &[&[Kind::Node, Kind::Pod][..], &STORAGE].concat())?;
                 return Ok(narrowed);

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
-use zonewise_topology::ZoneTable;
 use zonewise_topology::labelling::Survey;
 use zonewise_topology::model::{Cluster, Kind};
+use zonewise_topology::state::State;
+use zonewise_topology::{ZoneTable, text};
 
 use crate::cluster::access::{self, Access};
 use crate::cluster::live::{self, List, Reader};
@@ -26,6 +27,9 @@ pub struct Source {
     /// Explain pods of every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
+    /// Believe the controller's ConfigMap in this namespace only [default: zonewise, kube-system, else the context's]
+    #[arg(long, env = "ZONEWISE_NAMESPACE", value_name = "NS", value_parser = super::namespace)]
+    controller_namespace: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -55,7 +59,9 @@ pub enum Input {
 impl Source {
     pub async fn open(&self, access: &Access) -> Result<Input> {
         if !self.files.is_empty() {
-            return Ok(Input::Saved(Box::new(files::read(&self.files)?)));
+            let mut cluster = files::read(&self.files)?;
+            self.choose_state(&mut cluster, None);
+            return Ok(Input::Saved(Box::new(cluster)));
         }
         let config = access.config().await?;
         let namespace = config.default_namespace.clone();
@@ -69,13 +75,34 @@ impl Source {
     pub async fn read(&self, access: &Access, needed: &[Kind], wanted: &[Kind]) -> Result<Cluster> {
         match self.open(access).await? {
             Input::Saved(cluster) => Ok(*cluster),
-            Input::Live(Live { reader, .. }) => {
-                let cluster = reader
-                    .read(Cluster::default(), needed.iter().chain(wanted).copied().map(List::all))
-                    .await?;
+            Input::Live(Live { reader, namespace }) => {
+                let lists = needed.iter().chain(wanted).copied().map(List::all);
+                let mut cluster = reader.read(Cluster::default(), lists).await?;
                 live::require(&cluster, needed)?;
+                self.choose_state(&mut cluster, Some(&namespace));
                 Ok(cluster)
             }
+        }
+    }
+
+    /// Settles which ConfigMap is the controller's, and names the others. `run` keeps its own in the
+    /// context's namespace by default, so that is the last resort.
+    pub fn choose_state(&self, cluster: &mut Cluster, context_namespace: Option<&str>) {
+        if let Some(namespace) = &self.controller_namespace {
+            cluster.controller_namespace = Some(namespace.into());
+        } else if let Some(namespace) = context_namespace
+            && cluster.state_map().is_none()
+            && cluster.config_maps.iter().any(|map| map.metadata.namespace == namespace)
+        {
+            cluster.controller_namespace = Some(namespace.into());
+        }
+        let believed = cluster.state_map();
+        for map in cluster.config_maps.iter().filter(|map| Some(*map) != believed) {
+            report::note(&format!(
+                "passing over the ConfigMap {}; if it is the controller's, pass --controller-namespace {}",
+                map.metadata.path(),
+                text::shell_word(&map.metadata.namespace),
+            ));
         }
     }
 }
@@ -99,10 +126,11 @@ impl ReportArgs {
 /// The cluster is never freed: the program ends with its report, and freeing 150,000 pods takes a while.
 pub fn survey(cluster: Cluster, zone_map: ZoneTable) -> (&'static Cluster, Survey<'static>) {
     let cluster: &Cluster = Box::leak(Box::new(cluster));
-    let (mut known, unusable) = cluster.state();
-    for (path, error) in &unusable {
+    let mut known = cluster.state().unwrap_or_else(|error| {
+        let path = cluster.state_map().map(|map| map.metadata.path()).unwrap_or_default();
         report::note(&format!("passing over the ConfigMap {path}: {error}"));
-    }
+        State::default()
+    });
     known.zones.extend(zone_map.iter().cloned());
     (cluster, Survey::new(&cluster.nodes, &known))
 }

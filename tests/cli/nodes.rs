@@ -27,3 +27,40 @@ fn a_table_can_vouch_for_a_second_account() {
     let report = run.json();
     assert_eq!(json!([run.code, report["style"], report["styleIsRecorded"]]), json!([0, "name", true]));
 }
+
+#[test]
+fn a_strangers_config_map_is_named_and_not_believed() {
+    let input = dump([node("a", "use1-az6"), state("tenant", "id", &["use1-az1"])]);
+    for flags in ["", " -n tenant"] {
+        let run = zonewise(&format!("nodes -o json -f -{flags}"), &input);
+        assert_eq!(
+            json!([run.code, run.json()["zones"]]),
+            json!([0, [{"name": "us-east-1a", "id": "use1-az6"}]])
+        );
+        assert_eq!(
+            run.stderr,
+            "zonewise: passing over the ConfigMap tenant/zonewise; \
+             if it is the controller's, pass --controller-namespace tenant\n"
+        );
+    }
+}
+
+#[test]
+fn exactly_one_config_map_is_believed_and_a_snapshot_remembers_which() {
+    let input = dump([
+        node("a", "use1-az6"),
+        state("ops", "id", &["use1-az6"]),
+        state("kube-system", "id", &["use1-az1"]),
+        state("zonewise", "name", &["use1-az6"]),
+    ]);
+    let believed = |flags: &str, input: &str| {
+        let report = zonewise(&format!("nodes -o json -f -{flags}"), input).json();
+        json!([report["style"], report["styleIsRecorded"], report["zones"].as_array().unwrap().len()])
+    };
+    assert_eq!(believed("", &input), json!(["name", true, 1]));
+    assert_eq!(believed(" --controller-namespace empty", &input), json!(["name", false, 1]));
+
+    let snapshot = zonewise("snapshot -f - --controller-namespace ops", &input).stdout;
+    assert_eq!(believed("", &snapshot), json!(["id", true, 1]));
+    assert_eq!(believed(" --controller-namespace zonewise", &snapshot), json!(["name", true, 1]));
+}

@@ -6,6 +6,8 @@ use crate::{Style, Zone, ZoneTable};
 
 /// The name of the ConfigMap, and of the Lease.
 pub const NAME: &str = "zonewise";
+/// Where reports look for the ConfigMap unless they are told, in order. Tenants can write to neither.
+pub const USUAL_NAMESPACES: [&str; 2] = [NAME, "kube-system"];
 pub(crate) const KEYS: [&str; 3] = ["version", "zones", "style"];
 const VERSION: u32 = 1;
 

@@ -18,7 +18,7 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> Stri
 }
 
 /// One word of a shell command, quoted where it has to be.
-pub(crate) fn shell_word(word: &str) -> String {
+pub fn shell_word(word: &str) -> String {
     let inert = |c: char| c.is_ascii_alphanumeric() || "-_./=:".contains(c);
     if !word.is_empty() && word.chars().all(inert) {
         word.to_owned()

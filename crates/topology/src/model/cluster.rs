@@ -1,11 +1,10 @@
-use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::shared::Shared;
 use super::table::Metadata;
 use super::*;
+use crate::Str;
 use crate::state::{self, State, StateError};
-use crate::{Str, Style};
 
 /// How much of one kind a [`Cluster`] holds. A kind with no entry was not in the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,6 +80,7 @@ impl Cluster {
         for (kind, coverage) in other.coverage {
             self.cover(kind, coverage);
         }
+        self.controller_namespace = other.controller_namespace.or(self.controller_namespace.take());
         self.nomad.merge(other.nomad);
         self.recognised += other.recognised;
     }
@@ -146,21 +146,18 @@ impl Cluster {
         find(self.named_of(kind), ("", name), |object| &object.metadata)
     }
 
-    /// The controller's state from every namespace, with each ConfigMap that could not be used.
-    /// Recorded styles that disagree count as none.
-    pub fn state(&self) -> (State, Vec<(String, StateError)>) {
-        let (mut merged, mut unusable, mut styles) =
-            (State::default(), Vec::new(), HashSet::<Style>::default());
-        for map in &self.config_maps {
-            match State::decode(&map.data) {
-                Ok(state) => {
-                    merged.zones.extend(state.zones.iter().cloned());
-                    styles.extend(state.style);
-                }
-                Err(error) => unusable.push((map.metadata.path(), error)),
-            }
+    /// The one ConfigMap that is believed. Anyone with a namespace can make another of the same name.
+    pub fn state_map(&self) -> Option<&ConfigMap> {
+        let in_namespace =
+            |namespace: &str| find(&self.config_maps, (namespace, state::NAME), |map| &map.metadata);
+        match &self.controller_namespace {
+            Some(namespace) => in_namespace(namespace),
+            None => state::USUAL_NAMESPACES.into_iter().find_map(in_namespace),
         }
-        merged.style = styles.iter().next().copied().filter(|_| styles.len() == 1);
-        (merged, unusable)
+    }
+
+    /// The controller's state, which is empty where no ConfigMap is believed.
+    pub fn state(&self) -> Result<State, StateError> {
+        self.state_map().map_or_else(|| Ok(State::default()), |map| State::decode(&map.data))
     }
 }

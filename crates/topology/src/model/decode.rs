@@ -78,7 +78,7 @@ impl<'a> Decoder<'a> {
         }
         let header = Header::deserialize(header)
             .map_err(|error| format!("the snapshot's header is damaged: {error}"))?;
-        header.kinds.into_iter().for_each(|(kind, coverage)| self.cluster.cover(kind, coverage));
+        header.apply_to(self.cluster);
         Ok(())
     }
 

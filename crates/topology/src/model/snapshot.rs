@@ -4,6 +4,7 @@ use serde::ser::{SerializeMap, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Cluster, Coverage, Kind};
+use crate::Str;
 
 /// The field of a `List` that marks it as a snapshot.
 pub(super) const HEADER_FIELD: &str = "zonewise";
@@ -11,9 +12,29 @@ pub(super) const VERSION: u32 = 1;
 
 /// Says which kinds were read, so that an empty kind counts as checked.
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Header {
-    pub version: u32,
-    pub kinds: BTreeMap<Kind, Coverage>,
+    version: u32,
+    kinds: BTreeMap<Kind, Coverage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    controller_namespace: Option<Str>,
+}
+
+impl Header {
+    fn of(cluster: &Cluster) -> Self {
+        Self {
+            version: VERSION,
+            kinds: cluster.coverage.clone(),
+            controller_namespace: cluster.controller_namespace.clone(),
+        }
+    }
+
+    pub fn apply_to(self, cluster: &mut Cluster) {
+        for (kind, coverage) in self.kinds {
+            cluster.cover(kind, coverage);
+        }
+        cluster.controller_namespace = self.controller_namespace.or(cluster.controller_namespace.take());
+    }
 }
 
 /// Serializes a [`Cluster`] as one `List`, which reads back as the same cluster.
@@ -37,7 +58,7 @@ impl Serialize for Snapshot<'_> {
         list.serialize_entry("items", &Items(self.0))?;
         // These come last, so that YAML which was cut short cannot pass for a whole snapshot.
         list.serialize_entry("kind", "List")?;
-        list.serialize_entry(HEADER_FIELD, &Header { version: VERSION, kinds: self.0.coverage.clone() })?;
+        list.serialize_entry(HEADER_FIELD, &Header::of(self.0))?;
         list.end()
     }
 }

@@ -133,6 +133,8 @@ macro_rules! kinds {
             $(pub $lists: std::collections::BTreeMap<Kind, Vec<$shared_type>>,)*
             pub nomad: super::nomad::Nomad,
             pub coverage: std::collections::BTreeMap<Kind, Coverage>,
+            /// The namespace whose ConfigMap counts as the controller's, where someone has said so.
+            pub controller_namespace: Option<crate::Str>,
             /// How many lists and objects the input had, those of unknown kinds included.
             pub recognised: usize,
             pub(super) shared: super::shared::Shared,
