@@ -90,7 +90,7 @@ pub enum Problem {
     Contradiction { found: Str, expected: Str, command: String },
     #[error(
         "its zone ID is {found}, but {peers}. Either a label is wrong or the nodes are in different accounts: \
-         check the instance's zone in EC2, or pass that account's table with --zone-map"
+         check the instance's zone in EC2, or let the controller confirm its account (--assume-role)"
     )]
     Disputed { found: Str, peers: String },
 }

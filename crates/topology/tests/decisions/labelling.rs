@@ -158,6 +158,6 @@ fn a_report_does_not_guess_between_two_accounts() {
     let cluster = cluster([node("1", A), labelled(node("2", A), json!({ZONE_ID: id(B)})), unlabelled]);
     let report = Survey::new(&cluster.nodes, &Default::default()).report();
     let states: Vec<_> = report.nodes.iter().map(|node| node.state).collect();
-    assert_eq!(states, [NodeState::Ok, NodeState::Ok, NodeState::Unresolved]);
+    assert_eq!(states, [NodeState::Conflict, NodeState::Conflict, NodeState::Unresolved]);
     assert_eq!(report.nodes[2].zone_id, None);
 }
