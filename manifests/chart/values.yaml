@@ -15,6 +15,9 @@ imagePullSecrets: []
 zoneIdInStandardKey: null
 # Rules whose blockers no longer hold the switch.
 accept: []
+# API groups whose custom resources the switch may list, to search them for zone selectors.
+# It holds until it can read them all. `zonewise plan` prints this value.
+customResourceGroups: []
 
 # A label selector: manage only these nodes. Not with zoneIdInStandardKey.
 selector: ""

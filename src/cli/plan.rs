@@ -5,7 +5,7 @@ use zonewise_topology::model::Kind;
 use zonewise_topology::switch::{self, Request, Rule, Verdict};
 
 use super::Outcome;
-use super::source::ReportArgs;
+use super::source::{self, ReportArgs};
 use crate::cluster::access::Access;
 use crate::report;
 
@@ -32,9 +32,11 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
-        let (cluster, survey) = self.report.read(access, &[], &kinds).await?;
+        let zone_map = self.report.zone_map()?;
+        let cluster = self.report.source.read_with_custom_resources(access, &kinds).await?;
+        let (cluster, survey) = source::survey(cluster, zone_map);
         ensure!(
-            !cluster.coverage.is_empty(),
+            !cluster.coverage.is_empty() || cluster.nomad.is_empty(),
             "the input has only Nomad's objects, which are for `zonewise segments`"
         );
         let plan = switch::plan(cluster, &survey, &Request { accepted: self.accept, ..Request::to(self.to) });

@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use zonewise_topology::model::{Coverage, Kind, Snapshot};
+use zonewise_topology::model::{Coverage, GroupCoverage, Kind, Snapshot};
 
 use super::Outcome;
 use super::source::Source;
@@ -23,7 +23,7 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
-        let cluster = self.source.read(access, &[], Kind::ALL).await?;
+        let cluster = self.source.read_with_custom_resources(access, Kind::ALL).await?;
         ensure!(
             cluster.nomad.is_empty(),
             "a snapshot holds only Kubernetes objects; leave Nomad's files out"
@@ -32,6 +32,13 @@ impl Args {
             report::note(&format!(
                 "the API server refused to list {}; the snapshot records that",
                 kind.plural()
+            ));
+        }
+        for (group, _) in
+            cluster.custom.groups.iter().filter(|(_, coverage)| **coverage != GroupCoverage::Read)
+        {
+            report::note(&format!(
+                "custom resources of {group} could not be listed; the snapshot records that"
             ));
         }
         if self.output == "yaml" {

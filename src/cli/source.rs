@@ -85,6 +85,19 @@ impl Source {
         }
     }
 
+    /// Reads the files, or else lists as many of `kinds` and of the custom resources as are allowed.
+    pub async fn read_with_custom_resources(&self, access: &Access, kinds: &[Kind]) -> Result<Cluster> {
+        match self.open(access).await? {
+            Input::Saved(cluster) => Ok(*cluster),
+            Input::Live(Live { reader, namespace }) => {
+                let mut cluster =
+                    reader.read(Cluster::default(), kinds.iter().copied().map(List::all)).await?;
+                self.choose_state(&mut cluster, Some(&namespace));
+                reader.search_custom_resources(cluster).await
+            }
+        }
+    }
+
     /// Settles which ConfigMap is the controller's, and names the others. `run` keeps its own in the
     /// context's namespace by default, so that is the last resort.
     pub fn choose_state(&self, cluster: &mut Cluster, context_namespace: Option<&str>) {

@@ -25,7 +25,12 @@ pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
         ensure!(cluster.recognised > before, "{}: {NOTHING_USABLE}", title(path));
     }
     let titles = || paths.iter().map(|path| title(path)).collect::<Vec<_>>().join(", ");
-    ensure!(!cluster.coverage.is_empty() || !cluster.nomad.is_empty(), "{}: {NOTHING_USABLE}", titles());
+    let has_selectors = cluster.custom.iter().next().is_some();
+    ensure!(
+        !cluster.coverage.is_empty() || !cluster.nomad.is_empty() || has_selectors,
+        "{}: {NOTHING_USABLE}",
+        titles()
+    );
     cluster.sort();
     Ok(cluster)
 }

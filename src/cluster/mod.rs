@@ -1,7 +1,11 @@
 //! Reads a live API server or saved files into the one model.
 
 pub mod access;
+mod discovery;
+mod fetch;
 pub mod files;
+pub mod for_switch;
+mod items;
 pub mod live;
 pub mod one_pod;
 mod text;

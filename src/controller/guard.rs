@@ -7,7 +7,6 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 use zonewise_topology::labelling::{Problem, Survey};
-use zonewise_topology::model::{Cluster, Coverage, Kind};
 use zonewise_topology::switch::{self, Plan, Request, Verdict};
 use zonewise_topology::{Str, Style, keys, text};
 
@@ -16,7 +15,7 @@ use super::fleet::{Fleet, Role};
 use super::outage::Outage;
 use super::state::Keeper;
 use super::{Context, services};
-use crate::cluster::live::{List, Reader};
+use crate::cluster::for_switch::{self, Scope};
 
 /// How long a check waits for EC2 to place every node, before it counts the rest as unknown.
 const EC2_WAIT: Duration = Duration::from_secs(10);
@@ -166,21 +165,9 @@ impl<'a> Guard<'a> {
 
     async fn plan(&self, request: Request, only_pods: Option<&[(Str, Str)]>) -> Result<Plan> {
         let context = self.context;
-        let mut cluster = Cluster::default();
-        cluster.cover(Kind::Node, Coverage::All);
-        let mut lists: Vec<List> = switch::KINDS
-            .into_iter()
-            .filter(|kind| *kind != Kind::Pod || only_pods.is_none())
-            .map(List::all)
-            .collect();
-        if let Some(pods) = only_pods {
-            cluster.cover(Kind::Pod, Coverage::Some);
-            lists.extend(pods.iter().map(|(namespace, name)| {
-                List::all(Kind::Pod).in_namespace(namespace).with_field("metadata.name", name)
-            }));
-        }
-        let cluster =
-            Reader::new(context.clients.patient.clone(), switch::may_block).read(cluster, lists).await?;
+        let table = context.fleet().knowledge.table.clone();
+        let scope = only_pods.map_or(Scope::Everything, Scope::WithPods);
+        let cluster = for_switch::read(&context.clients.patient, &table, &request, scope).await?;
 
         let all_placed = |fleet: &Fleet| {
             fleet.is_listed()

@@ -1,4 +1,4 @@
-use zonewise_topology::switch::{Finding, Plan, Severity, Verdict, When};
+use zonewise_topology::switch::{self, Finding, Plan, Severity, Verdict, When};
 use zonewise_topology::{ZoneTable, keys, text};
 
 use super::Report;
@@ -37,8 +37,14 @@ impl Report for Plan {
         section(page, "Warnings", Tone::Warning, &those(|finding| finding.severity == Severity::Warning), 5);
         let absent: Vec<&String> = self.not_checked.iter().filter(|line| !self.gaps.contains(line)).collect();
         if !absent.is_empty() {
-            page.heading("Kinds not read, and so not checked");
+            page.heading("Not read, and so not checked");
             page.aside(text::list(absent, usize::MAX));
+        }
+        if !self.custom_resource_groups.is_empty() {
+            page.heading(
+                "The controller holds the switch until it may list these groups. Set the chart value",
+            );
+            page.blocks.push(Block::Text(Span::plain(switch::chart_value(&self.custom_resource_groups))));
         }
         page.zones_for_reference(zones);
     }

@@ -25,7 +25,8 @@ async fn workloads_and_volumes_are_readable_only_while_the_flag_is_set() -> Resu
     let for_the_switch = [
         "list pods",
         "list persistentvolumes",
-        "list persistentvolumeclaims",
+        "list namespaces",
+        "list runtimeclasses.node.k8s.io",
         "list csinodes.storage.k8s.io",
         "list daemonsets.apps",
         "list cronjobs.batch",
@@ -89,6 +90,26 @@ async fn the_rights_and_the_policy_follow_the_release_to_any_namespace() -> Resu
             of_kind(&objects, "ValidatingAdmissionPolicy")?["spec"]["matchConditions"][0]["expression"],
             format!("request.userInfo.username == \"system:serviceaccount:{namespace}:zonewise\"")
         );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn custom_resource_groups_can_never_grant_secrets() -> Result<()> {
+    let render = async |groups: &str, flags: &[&str]| {
+        let value = format!("--set-json=customResourceGroups={groups}");
+        render_chart(&[&["--set=zoneIdInStandardKey=true", &value], flags].concat()).await
+    };
+    let objects = render(r#"["keda.sh"]"#, &[]).await?;
+    let rules = of_kind(&objects, "ClusterRole")?["rules"].as_array().into_iter().flatten();
+    let wide: Vec<_> = rules.filter(|rule| rule["resources"] == json!(["*"])).collect();
+    assert_eq!(wide, [&json!({"apiGroups": ["keda.sh"], "resources": ["*"], "verbs": ["list"]})]);
+
+    for groups in [r#"[""]"#, r#"["*"]"#, r#"["*.sh"]"#, "[null]", r#"["keda.sh\", \""]"#, r#"["keda.sh\n"]"#]
+    {
+        for flags in [&[][..], &["--skip-schema-validation"]] {
+            assert!(render(groups, flags).await.is_err(), "{groups} {flags:?}");
+        }
     }
     Ok(())
 }

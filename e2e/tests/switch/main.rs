@@ -3,8 +3,10 @@
 mod afterwards;
 mod cluster;
 mod holding;
+mod indirect;
 mod platform;
 mod pods;
+mod strangers;
 mod switching;
 mod volumes;
 mod workloads;

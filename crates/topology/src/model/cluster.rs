@@ -58,6 +58,8 @@ impl Cluster {
                 self.shared.spec(&mut workload.template_mut().spec);
             }
             Object::EndpointSlice(slice) => slice.trim(),
+            Object::Service(service) => service.trim(),
+            Object::NetworkPolicy(policy) => policy.trim(),
             Object::ConfigMap(map) => {
                 map.data.retain(|key, _| state::KEYS.contains(&key.as_str()));
                 // Another program's ConfigMap may have the same name.
@@ -81,6 +83,8 @@ impl Cluster {
             self.cover(kind, coverage);
         }
         self.controller_namespace = other.controller_namespace.or(self.controller_namespace.take());
+        self.oldest_format = self.oldest_format.into_iter().chain(other.oldest_format).min();
+        self.custom.merge(other.custom);
         self.nomad.merge(other.nomad);
         self.recognised += other.recognised;
     }
@@ -128,6 +132,10 @@ impl Cluster {
 
     pub fn csi_driver(&self, name: &str) -> Option<&CsiDriver> {
         find(&self.csi_drivers, ("", name), |object| &object.metadata)
+    }
+
+    pub fn runtime_class(&self, name: &str) -> Option<&RuntimeClass> {
+        find(&self.runtime_classes, ("", name), |object| &object.metadata)
     }
 
     pub fn workloads_of(&self, kind: Kind) -> &[Workload] {

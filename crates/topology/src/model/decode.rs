@@ -8,48 +8,57 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::snapshot::{self, Header};
-use super::{Cluster, Coverage, Kind, Object, validate};
+use super::{Cluster, Coverage, CustomKind, Kind, Object, validate};
 use crate::Str;
 
-/// Reads one document into a cluster: an object, a list, or what Nomad prints.
-pub struct Decoder<'a> {
+/// What an object's API version and kind make it.
+#[derive(Clone)]
+enum Type {
+    Known(Kind),
+    Custom(CustomKind),
+    PassedOver,
+}
+
+impl Type {
+    fn of(api_version: Option<&str>, name: &str) -> Self {
+        let custom = || Some(Self::Custom(CustomKind::searched(api_version?, name)?));
+        Kind::identify(api_version, name).map(Self::Known).or_else(custom).unwrap_or(Self::PassedOver)
+    }
+}
+
+/// Reads one saved document into a cluster: an object, a list, or what Nomad prints.
+/// No API server may have checked it, so invalid objects are errors.
+pub(super) struct Decoder<'a> {
     cluster: &'a mut Cluster,
-    admit: fn(&Object) -> bool,
-    check: bool,
-    /// The kind that a typed list gives its items. The inner `None` is a kind that we pass over.
-    listed_kind: Option<Option<Kind>>,
+    /// The type that a typed list gives its items.
+    listed_kind: Option<Type>,
     /// Set within a list: items, as JSON, that must wait for the list to name their kind.
     waiting: Option<&'a mut Vec<String>>,
 }
 
 impl<'a> Decoder<'a> {
-    /// For saved input, which no API server may have checked: invalid objects are errors.
-    pub fn checking(cluster: &'a mut Cluster) -> Self {
-        Self { cluster, admit: |_| true, check: true, listed_kind: None, waiting: None }
-    }
-
-    /// For an API server's replies. Only objects that `admit` accepts are kept.
-    pub fn trusting(cluster: &'a mut Cluster, admit: fn(&Object) -> bool) -> Self {
-        Self { admit, check: false, ..Self::checking(cluster) }
+    pub fn new(cluster: &'a mut Cluster) -> Self {
+        Self { cluster, listed_kind: None, waiting: None }
     }
 
     fn nested<'b>(
         &'b mut self,
-        listed_kind: Option<Option<Kind>>,
+        listed_kind: Option<Type>,
         waiting: Option<&'b mut Vec<String>>,
     ) -> Decoder<'b> {
-        Decoder { cluster: self.cluster, admit: self.admit, check: self.check, listed_kind, waiting }
+        Decoder { cluster: self.cluster, listed_kind, waiting }
     }
 
-    fn object<'de, D: Deserializer<'de>>(&mut self, kind: Option<Kind>, body: D) -> Result<(), D::Error> {
+    fn object<'de, D: Deserializer<'de>>(&mut self, kind: Type, body: D) -> Result<(), D::Error> {
         self.cluster.recognised += 1;
-        let Some(kind) = kind else { return IgnoredAny::deserialize(body).map(drop) };
-        let mut object = Object::decode(kind, body)?;
-        if self.check {
-            validate::object(&mut object).map_err(D::Error::custom)?;
-        }
-        if (self.admit)(&object) {
-            self.cluster.add(object);
+        match kind {
+            Type::Known(kind) => {
+                let mut object = Object::decode(kind, body)?;
+                validate::object(&mut object).map_err(D::Error::custom)?;
+                self.cluster.add(object);
+            }
+            Type::Custom(kind) => self.cluster.custom.add(kind.decode(body)?),
+            Type::PassedOver => drop(IgnoredAny::deserialize(body)?),
         }
         Ok(())
     }
@@ -60,11 +69,11 @@ impl<'a> Decoder<'a> {
         }
         self.cluster.recognised += 1;
         let listed_kind = head.listed_kind();
-        if let Some(Some(kind)) = listed_kind {
+        if let Some(Type::Known(kind)) = listed_kind {
             self.cluster.cover(kind, Coverage::Some);
         }
         for (index, item) in waiting.into_iter().enumerate() {
-            let kind = listed_kind.ok_or("an item of this list has no `kind`")?;
+            let kind = listed_kind.clone().ok_or("an item of this list has no `kind`")?;
             let item: Value = serde_json::from_str(&item).map_err(|error| error.to_string())?;
             self.object(kind, item).map_err(|error| format!("items[{index}]: {error}"))?;
         }
@@ -88,7 +97,7 @@ impl<'a> Decoder<'a> {
             Value::Object(head.early.into_iter().map(|(key, value)| (key.to_string(), value)).collect());
         match (head.kind, self.waiting.as_mut()) {
             (Some(name), _) => {
-                let kind = Kind::identify(head.api_version.as_deref(), &name);
+                let kind = Type::of(head.api_version.as_deref(), &name);
                 self.object(kind, body).map_err(|error| error.to_string())
             }
             (None, Some(waiting)) => {
@@ -120,9 +129,9 @@ impl Head {
         self.kind.as_ref().is_none_or(|kind| kind.ends_with("List"))
     }
 
-    fn listed_kind(&self) -> Option<Option<Kind>> {
+    fn listed_kind(&self) -> Option<Type> {
         let name = self.kind.as_ref()?.strip_suffix("List").filter(|name| !name.is_empty())?;
-        Some(Kind::identify(self.api_version.as_deref(), name))
+        Some(Type::of(self.api_version.as_deref(), name))
     }
 }
 
@@ -130,7 +139,7 @@ impl<'de> DeserializeSeed<'de> for Decoder<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(mut self, deserializer: D) -> Result<(), D::Error> {
-        match self.listed_kind {
+        match self.listed_kind.take() {
             Some(kind) => self.object(kind, deserializer),
             None => deserializer.deserialize_any(self),
         }
@@ -149,8 +158,8 @@ impl<'de> Visitor<'de> for Decoder<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
-        let (listed_kind, mut waiting) = (self.listed_kind, self.waiting.take());
-        while items.next_element_seed(self.nested(listed_kind, waiting.as_deref_mut()))?.is_some() {}
+        let (listed_kind, mut waiting) = (self.listed_kind.take(), self.waiting.take());
+        while items.next_element_seed(self.nested(listed_kind.clone(), waiting.as_deref_mut()))?.is_some() {}
         Ok(())
     }
 
@@ -171,7 +180,7 @@ impl<'de> Visitor<'de> for Decoder<'_> {
             if let (Some(api_version), Some(name), false) =
                 (&head.api_version, &head.kind, head.may_be_list())
             {
-                let kind = Kind::identify(Some(api_version), name);
+                let kind = Type::of(Some(api_version), name);
                 let body = Resumed { early: head.early.into_iter(), value: None, rest: map };
                 return self.object(kind, MapAccessDeserializer::new(body));
             }
@@ -226,7 +235,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Resumed<A> {
 impl<'de> Deserialize<'de> for Cluster {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut cluster = Self::default();
-        Decoder::checking(&mut cluster).deserialize(deserializer)?;
+        Decoder::new(&mut cluster).deserialize(deserializer)?;
         cluster.sort();
         Ok(cluster)
     }

@@ -19,6 +19,9 @@ kinds! {
         csi_drivers: CsiDriver = CSIDriver("storage.k8s.io/v1", "csidrivers", Cluster);
         services: Service = Service("v1", "services", Namespaced);
         slices: EndpointSlice = EndpointSlice("discovery.k8s.io/v1", "endpointslices", Namespaced);
+        network_policies: NetworkPolicy = NetworkPolicy("networking.k8s.io/v1", "networkpolicies", Namespaced);
+        budgets: DisruptionBudget = PodDisruptionBudget("policy/v1", "poddisruptionbudgets", Namespaced);
+        runtime_classes: RuntimeClass = RuntimeClass("node.k8s.io/v1", "runtimeclasses", Cluster);
     }
     // Kinds that share a type. The cluster has a list for each.
     by_kind {
@@ -29,6 +32,7 @@ kinds! {
             ReplicaSet("apps/v1", "replicasets", Namespaced),
             Job("batch/v1", "jobs", Namespaced),
             CronJob("batch/v1", "cronjobs", Namespaced),
+            ReplicationController("v1", "replicationcontrollers", Namespaced),
         ];
         named: Named = [
             Namespace("v1", "namespaces", Cluster),

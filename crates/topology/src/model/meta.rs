@@ -11,12 +11,14 @@ pub(crate) mod annotation {
     pub const STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
     pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
     pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
+    pub const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
     pub const REVISIONS: [&str; 2] = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"];
     pub const TOPOLOGY_MODES: [&str; 2] =
         ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"];
 
     pub fn is_read(key: &str) -> bool {
-        [BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASS, DEFAULT_CLASS, MIGRATED_PLUGINS].contains(&key)
+        [BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASS, DEFAULT_CLASS, MIGRATED_PLUGINS, NODE_SELECTOR]
+            .contains(&key)
             || REVISIONS.contains(&key)
             || TOPOLOGY_MODES.contains(&key)
     }

@@ -5,6 +5,7 @@
 #![allow(missing_docs, reason = "the fields are documented by the Kubernetes API reference")]
 
 mod cluster;
+mod custom;
 mod decode;
 mod kind;
 mod labels;
@@ -15,6 +16,8 @@ pub mod nomad;
 mod pod;
 mod pod_spec;
 mod quantity;
+mod runtime_class;
+mod search;
 mod selectors;
 mod shared;
 mod snapshot;
@@ -24,7 +27,7 @@ mod validate;
 mod workload;
 
 pub use cluster::Coverage;
-pub use decode::Decoder;
+pub use custom::*;
 pub use kind::{Cluster, Kind, Object};
 pub use labels::Labels;
 pub use meta::*;
@@ -33,6 +36,7 @@ pub use node::*;
 pub use pod::*;
 pub use pod_spec::*;
 pub use quantity::{Quantity, Resources};
+pub use runtime_class::*;
 pub use selectors::*;
 pub use snapshot::Snapshot;
 pub use storage::*;

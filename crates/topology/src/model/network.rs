@@ -1,5 +1,6 @@
-use super::{Meta, annotation, wire};
+use super::{LabelSelector, Labels, Meta, annotation, wire};
 use crate::Str;
+use crate::keys::ZONE;
 
 const SERVICE_NAME: &str = "kubernetes.io/service-name";
 const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
@@ -12,6 +13,29 @@ wire! {
 
     pub struct ServiceSpec {
         pub traffic_distribution: Str,
+        /// Only its zone key.
+        pub selector: Labels,
+    }
+
+    pub struct NetworkPolicy {
+        pub metadata: Meta,
+        /// Empty unless it selects on the zone key.
+        pub spec: NetworkPolicySpec,
+    }
+
+    pub struct NetworkPolicySpec {
+        pub pod_selector: LabelSelector,
+        pub ingress: Vec<NetworkRule>,
+        pub egress: Vec<NetworkRule>,
+    }
+
+    pub struct NetworkRule {
+        pub from: Vec<NetworkPeer>,
+        pub to: Vec<NetworkPeer>,
+    }
+
+    pub struct NetworkPeer {
+        pub pod_selector: LabelSelector,
     }
 
     pub struct EndpointSlice {
@@ -25,7 +49,40 @@ wire! {
     }
 }
 
+impl NetworkPolicy {
+    /// Each selector on pods, with its JSON pointer.
+    pub fn pod_selectors(&self) -> Vec<(String, &LabelSelector)> {
+        let mut selectors = vec![("/spec/podSelector".to_owned(), &self.spec.pod_selector)];
+        for (direction, side, rules) in
+            [("ingress", "from", &self.spec.ingress), ("egress", "to", &self.spec.egress)]
+        {
+            for (rule_index, rule) in rules.iter().enumerate() {
+                let peers = if side == "from" { &rule.from } else { &rule.to };
+                for (index, peer) in peers.iter().enumerate() {
+                    let path = format!("/spec/{direction}/{rule_index}/{side}/{index}/podSelector");
+                    selectors.push((path, &peer.pod_selector));
+                }
+            }
+        }
+        selectors
+    }
+
+    pub(super) fn trim(&mut self) {
+        if !self.pod_selectors().iter().any(|(_, selector)| selector.mentions(ZONE)) {
+            self.spec = NetworkPolicySpec::default();
+        }
+    }
+}
+
 impl Service {
+    pub fn pod_selector(&self) -> LabelSelector {
+        LabelSelector { match_labels: self.spec.selector.clone(), match_expressions: Vec::new() }
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.spec.selector.retain(|key| key == ZONE);
+    }
+
     /// Whether kube-proxy keeps this Service's traffic within a zone.
     pub fn routes_by_zone(&self) -> bool {
         let modes = annotation::TOPOLOGY_MODES.iter().filter_map(|key| self.metadata.annotations.get(key));

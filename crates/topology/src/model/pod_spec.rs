@@ -53,6 +53,8 @@ wire! {
         pub resources: Demand,
         pub ports: Vec<Port>,
         pub env: Vec<Variable>,
+        /// Only those that could set a variable that is kept.
+        pub env_from: Vec<VariableSource>,
         pub command: Vec<Str>,
         pub args: Vec<Str>,
     }
@@ -74,6 +76,10 @@ wire! {
         pub name: Str,
         pub value: Str,
         pub value_from: Option<Present>,
+    }
+
+    pub struct VariableSource {
+        pub prefix: Str,
     }
 
     pub struct PodVolume {
@@ -214,6 +220,12 @@ impl Container {
         self.env.retain(|variable| {
             [setting::CNI_CUSTOM_NETWORK, setting::CNI_LABEL].contains(&variable.name.as_str())
         });
+        self.env_from.retain(|source| {
+            [setting::CNI_CUSTOM_NETWORK, setting::CNI_LABEL]
+                .iter()
+                .any(|name| name.starts_with(source.prefix.as_str()))
+        });
+        self.env_from.shrink_to_fit();
         self.args.append(&mut self.command);
         if self.image.contains(setting::AUTOSCALER) {
             let line = self.args.join(" ").replace("-label ", "-label=");

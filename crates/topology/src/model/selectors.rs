@@ -86,6 +86,10 @@ impl NodeSelector {
 }
 
 impl LabelSelector {
+    pub fn mentions(&self, key: &str) -> bool {
+        self.match_labels.get(key).is_some() || self.match_expressions.iter().any(|wanted| wanted.key == key)
+    }
+
     pub fn selector(&self) -> Selector {
         Selector::equal_to(&self.match_labels).and(&Selector::all_of(self.match_expressions.iter().cloned()))
     }

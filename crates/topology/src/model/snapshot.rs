@@ -3,12 +3,12 @@ use std::collections::BTreeMap;
 use serde::ser::{SerializeMap, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Cluster, Coverage, Kind};
+use super::{Cluster, Coverage, CustomResource, CustomResources, GroupCoverage, Kind};
 use crate::Str;
 
 /// The field of a `List` that marks it as a snapshot.
 pub(super) const HEADER_FIELD: &str = "zonewise";
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 /// Says which kinds were read, so that an empty kind counts as checked.
 #[derive(Serialize, Deserialize)]
@@ -18,6 +18,19 @@ pub(super) struct Header {
     kinds: BTreeMap<Kind, Coverage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     controller_namespace: Option<Str>,
+    /// Set where this snapshot was made from an older one, and so lacks what that lacked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    from_version: Option<u32>,
+    #[serde(default)]
+    custom_resources: Searched,
+}
+
+/// They are not among the items, as nothing is left of them but their selectors.
+#[derive(Default, Serialize, Deserialize)]
+struct Searched {
+    discovery: Option<Coverage>,
+    groups: BTreeMap<Str, GroupCoverage>,
+    found: Vec<CustomResource>,
 }
 
 impl Header {
@@ -26,6 +39,12 @@ impl Header {
             version: VERSION,
             kinds: cluster.coverage.clone(),
             controller_namespace: cluster.controller_namespace.clone(),
+            from_version: cluster.oldest_format.filter(|format| *format < VERSION),
+            custom_resources: Searched {
+                discovery: cluster.custom.discovery,
+                groups: cluster.custom.groups.clone(),
+                found: cluster.custom.iter().cloned().collect(),
+            },
         }
     }
 
@@ -34,6 +53,15 @@ impl Header {
             cluster.cover(kind, coverage);
         }
         cluster.controller_namespace = self.controller_namespace.or(cluster.controller_namespace.take());
+        cluster.oldest_format =
+            [cluster.oldest_format, self.from_version, Some(self.version)].into_iter().flatten().min();
+        let mut custom = CustomResources::default();
+        custom.discovery = self.custom_resources.discovery;
+        custom.groups = self.custom_resources.groups;
+        for object in self.custom_resources.found {
+            custom.add(object);
+        }
+        cluster.custom.merge(custom);
     }
 }
 

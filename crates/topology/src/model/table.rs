@@ -131,10 +131,15 @@ macro_rules! kinds {
         pub struct Cluster {
             $($(#[$doc])* pub $list: Vec<$type>,)*
             $(pub $lists: std::collections::BTreeMap<Kind, Vec<$shared_type>>,)*
+            pub custom: CustomResources,
             pub nomad: super::nomad::Nomad,
             pub coverage: std::collections::BTreeMap<Kind, Coverage>,
             /// The namespace whose ConfigMap counts as the controller's, where someone has said so.
             pub controller_namespace: Option<crate::Str>,
+            /// The oldest snapshot format in the input. An old one lacks the fields that came later.
+            pub oldest_format: Option<u32>,
+            /// Set where a [`crate::switch::Sieve`] dropped objects by this table.
+            pub(crate) sifted_by: Option<crate::ZoneTable>,
             /// How many lists and objects the input had, those of unknown kinds included.
             pub recognised: usize,
             pub(super) shared: super::shared::Shared,

@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use super::{ClaimTemplate, Condition, Kind, Labels, Meta, Owner, PodSpec, annotation, wire};
+use super::{ClaimTemplate, Condition, Kind, LabelSelector, Labels, Meta, Owner, PodSpec, annotation, wire};
+use crate::keys::ZONE;
 
 wire! {
-    /// A Deployment, StatefulSet, DaemonSet, ReplicaSet, Job or CronJob.
+    /// A Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob or ReplicationController.
     pub struct Workload {
         pub metadata: Meta,
         pub spec: WorkloadSpec,
@@ -12,6 +13,8 @@ wire! {
 
     pub struct WorkloadSpec {
         pub replicas: Option<i64>,
+        /// Only where it selects on the zone key.
+        pub selector: Option<Box<LabelSelector>>,
         pub ordinals: Ordinals,
         pub template: PodTemplate,
         pub job_template: Option<Box<JobTemplate>>,
@@ -33,6 +36,15 @@ wire! {
 
     pub struct TemplateMeta {
         pub labels: Labels,
+    }
+
+    pub struct DisruptionBudget {
+        pub metadata: Meta,
+        pub spec: DisruptionBudgetSpec,
+    }
+
+    pub struct DisruptionBudgetSpec {
+        pub selector: Option<LabelSelector>,
     }
 
     pub struct WorkloadStatus {
@@ -59,7 +71,8 @@ impl Workload {
         annotation::REVISIONS.iter().find_map(|key| self.metadata.annotations.get(key)?.parse().ok())
     }
 
-    pub(super) fn trim(&mut self) {
+    pub(crate) fn trim(&mut self) {
+        self.spec.selector.take_if(|selector| !selector.mentions(ZONE));
         Arc::make_mut(&mut self.template_mut().spec).trim();
         self.metadata.labels = Labels::default();
         self.status.conditions.retain(ends_job);

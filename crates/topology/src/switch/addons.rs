@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::shift::Switch;
 use super::{Finding, Rule, When};
 use crate::keys::{COMPUTE_TYPE, KARPENTER_POOL, SWITCHED, ZONE, ZONE_ID};
-use crate::model::{AUTO_MODE_DRIVER, Cluster, EBS_DRIVER, EFS_DRIVER, Kind, Node, Variable, setting};
+use crate::model::{AUTO_MODE_DRIVER, Cluster, EBS_DRIVER, EFS_DRIVER, Kind, Node, Workload, setting};
 use crate::{Str, Style, text};
 
 /// Their current releases report the zone's name under the standard key.
 const NAME_REPORTING_DRIVERS: [&str; 3] = [EBS_DRIVER, EFS_DRIVER, AUTO_MODE_DRIVER];
+
+const VPC_CNI: &str = "aws-node";
 
 fn no_cure() -> String {
     format!(
@@ -118,25 +120,45 @@ fn karpenter(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
         .collect()
 }
 
-/// Whether the VPC CNI picks its ENIConfig by the standard key. `None` where its settings come from elsewhere.
-pub(super) fn cni_goes_by_zone(cluster: &Cluster) -> Option<bool> {
-    let Some(cni) = cluster.workload(Kind::DaemonSet, "kube-system", "aws-node") else { return Some(false) };
+/// Whether the VPC CNI picks its ENIConfig by the standard key.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum GoesByZone {
+    No,
+    /// A setting comes from another object, which may be a Secret.
+    Unknown,
+    Yes,
+}
+
+pub(super) fn is_vpc_cni(kind: Kind, workload: &Workload) -> bool {
+    kind == Kind::DaemonSet
+        && workload.metadata.namespace == "kube-system"
+        && workload.metadata.name == VPC_CNI
+}
+
+pub(super) fn cni_goes_by_zone(cluster: &Cluster) -> GoesByZone {
+    let Some(cni) = cluster.workload(Kind::DaemonSet, "kube-system", VPC_CNI) else { return GoesByZone::No };
+    let all = &cni.template().spec.containers;
+    let containers =
+        all.iter().find(|container| container.name == VPC_CNI).map_or(&all[..], std::slice::from_ref);
     let is = |name: &str, wanted: fn(&str) -> bool| {
-        let mut variables = cni.template().spec.containers.iter().flat_map(|container| &container.env);
+        let mut variables = containers.iter().flat_map(|container| &container.env);
+        let mut sources = containers.iter().flat_map(|container| &container.env_from);
+        // `env` wins over `envFrom`.
         match variables.rfind(|variable| variable.name == name) {
-            Some(Variable { value_from: Some(_), .. }) => None,
-            variable => Some(variable.is_some_and(|variable| wanted(&variable.value))),
+            Some(variable) if variable.value_from.is_some() || variable.value.contains("$(") => {
+                GoesByZone::Unknown
+            }
+            Some(variable) if wanted(&variable.value) => GoesByZone::Yes,
+            None if sources.any(|source| name.starts_with(source.prefix.as_str())) => GoesByZone::Unknown,
+            _ => GoesByZone::No,
         }
     };
     let is_true = |value: &str| ["true", "t", "1"].contains(&value.to_lowercase().as_str());
-    match (is(setting::CNI_CUSTOM_NETWORK, is_true), is(setting::CNI_LABEL, |key| SWITCHED.contains(&key))) {
-        (Some(false), _) | (_, Some(false)) => Some(false),
-        (custom, by_zone) => custom.and(by_zone),
-    }
+    is(setting::CNI_CUSTOM_NETWORK, is_true).min(is(setting::CNI_LABEL, |key| SWITCHED.contains(&key)))
 }
 
 fn vpc_cni(switch: &Switch<'_>, cluster: &Cluster) -> Option<Finding> {
-    if cni_goes_by_zone(cluster) != Some(true) {
+    if cni_goes_by_zone(cluster) != GoesByZone::Yes {
         return None;
     }
     let (table, configs) = (&switch.survey.table, cluster.named_of(Kind::ENIConfig));
@@ -193,7 +215,7 @@ fn kubelet_labels(switch: &Switch<'_>, cluster: &Cluster) -> Option<Finding> {
 }
 
 fn autoscalers(cluster: &Cluster) -> Vec<Finding> {
-    let finding = |deployment: &crate::model::Workload| {
+    let finding = |deployment: &Workload| {
         let containers = &deployment.template().spec.containers;
         let container = containers.iter().find(|container| container.image.contains(setting::AUTOSCALER));
         if container.is_none() && !deployment.metadata.name.contains(setting::AUTOSCALER) {

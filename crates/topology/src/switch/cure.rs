@@ -56,6 +56,15 @@ pub(super) fn list_both(switch: &Switch<'_>, values: &[Str]) -> Vec<Str> {
 
 /// The `kubectl` command that applies a merge patch.
 pub(super) fn patch_command(kind: Kind, namespace: &str, name: &str, patch: &Value) -> String {
+    command(kind, namespace, name, "merge", patch)
+}
+
+/// The `kubectl` command that applies a JSON patch.
+pub(super) fn json_patch_command(kind: Kind, namespace: &str, name: &str, patch: &Value) -> String {
+    command(kind, namespace, name, "json", patch)
+}
+
+fn command(kind: Kind, namespace: &str, name: &str, patch_type: &str, patch: &Value) -> String {
     let kind = kind.name().to_lowercase();
     let scope =
         if namespace.is_empty() { String::new() } else { format!(" -n {}", text::shell_word(namespace)) };
@@ -65,7 +74,7 @@ pub(super) fn patch_command(kind: Kind, namespace: &str, name: &str, patch: &Val
     } else {
         format!("{kind} {}", text::shell_word(name))
     };
-    format!("kubectl patch {target}{scope} --type merge -p {}", text::shell_word(&patch.to_string()))
+    format!("kubectl patch {target}{scope} --type {patch_type} -p {}", text::shell_word(&patch.to_string()))
 }
 
 /// Stands in for a command where no rewrite could be shown to be exact.

@@ -11,15 +11,19 @@ pub enum Rule {
     VolumeLabel,
     /// A StorageClass's `allowedTopologies`.
     StorageClass,
-    /// A pod's `nodeSelector` or required node affinity.
+    /// A pod's `nodeSelector` or required node affinity, or what a RuntimeClass or Namespace adds to it.
     NodeSelector,
+    /// A selector on the zone label that pods copy from their node.
+    PodSelector,
+    /// A selector inside a custom resource.
+    CustomResource,
     /// A CSI driver that reports the standard key itself.
     CsiCollision,
     /// Karpenter or EKS Auto Mode.
     Karpenter,
     /// The VPC CNI's custom networking.
     VpcCni,
-    /// Preferred node affinity.
+    /// Preferred affinity or spread.
     PreferredAffinity,
     /// Spread or pod affinity, in the moment when styles are mixed.
     MixedSpread,
@@ -37,11 +41,13 @@ pub enum Rule {
 
 impl Rule {
     /// The rules that hold a switch. The rest only warn.
-    pub const BLOCKERS: [Self; 7] = [
+    pub const BLOCKERS: [Self; 9] = [
         Self::VolumeAffinity,
         Self::VolumeLabel,
         Self::StorageClass,
         Self::NodeSelector,
+        Self::PodSelector,
+        Self::CustomResource,
         Self::CsiCollision,
         Self::Karpenter,
         Self::VpcCni,
@@ -54,6 +60,8 @@ impl Rule {
             Self::VolumeLabel => "volume-label",
             Self::StorageClass => "storage-class",
             Self::NodeSelector => "node-selector",
+            Self::PodSelector => "pod-selector",
+            Self::CustomResource => "custom-resource",
             Self::CsiCollision => "csi-collision",
             Self::Karpenter => "karpenter",
             Self::VpcCni => "vpc-cni",

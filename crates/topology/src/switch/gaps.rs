@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::addons::{self, GoesByZone};
 use super::shift::Switch;
-use super::{KINDS, addons, owners};
+use super::{KINDS, custom, owners};
 use crate::keys::{SWITCHED, ZONE};
 use crate::labelling::{Location, NodeState, Policy, assess};
-use crate::model::{Cluster, Coverage, Kind, Meta, Node};
-use crate::{Style, text};
+use crate::model::{Cluster, Coverage, Kind, Meta, Node, setting};
+use crate::{Style, Zone, text};
 
 pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
     let mut gaps = Vec::new();
@@ -43,11 +44,36 @@ pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
             text::list(unpaired.iter(), 10)
         ));
     }
-    if addons::cni_goes_by_zone(cluster).is_none() {
-        gaps.push("kube-system/aws-node takes its custom networking settings from another object: set them in the DaemonSet".into());
+    if addons::cni_goes_by_zone(cluster) == GoesByZone::Unknown {
+        gaps.push(format!(
+            "kube-system/aws-node may take {} or {} from another object: set them in the DaemonSet's `env`",
+            setting::CNI_CUSTOM_NETWORK,
+            setting::CNI_LABEL,
+        ));
     }
+    if let Some(sifted_by) = &cluster.sifted_by {
+        let is_new = |zone: &&Zone| !sifted_by.counterparts(&zone.name).any(|id| *id == zone.id);
+        if let Some(zone) = switch.survey.table.iter().find(is_new) {
+            gaps.push(format!("{zone} was not in the zone table when the selectors were read"));
+        }
+    }
+    gaps.extend(custom::gaps(cluster));
     gaps.sort();
     gaps
+}
+
+/// What the input does not speak of. It is no gap: the cluster may well have none.
+pub(super) fn unread(cluster: &Cluster) -> Vec<String> {
+    let mut unread: Vec<String> =
+        KINDS.iter().filter(|kind| !cluster.has_read(**kind)).map(ToString::to_string).collect();
+    if cluster.custom.discovery != Some(Coverage::All) {
+        unread.push("custom resources that are not in the input".into());
+    }
+    if cluster.oldest_format == Some(1) {
+        let dropped = ["Namespace node selectors", "Service and workload selectors", "the VPC CNI's envFrom"];
+        unread.extend(dropped.map(|what| format!("{what} (not in a format 1 snapshot)")));
+    }
+    unread
 }
 
 /// Why the switch would not leave this node in the new style. Half a switch does harm for good.

@@ -22,28 +22,33 @@
 //! ```
 
 mod addons;
+mod admission;
 mod cure;
+mod custom;
 mod finding;
 mod gaps;
 mod owners;
+mod pod_labels;
 mod routing;
 mod shift;
+mod sieve;
 mod storage;
 mod workloads;
 
 use serde::Serialize;
 
+pub use custom::chart_value;
 pub use finding::{Finding, Rule, Severity, When};
 pub use routing::stale_services;
+pub use sieve::Sieve;
 
-use crate::Style;
-use crate::keys::SWITCHED;
 use crate::labelling::Survey;
-use crate::model::{Cluster, Kind, Object};
+use crate::model::{Cluster, Kind};
+use crate::{Str, Style};
 use shift::Switch;
 
 /// The kinds that [`plan`] reads, nodes aside.
-pub const KINDS: [Kind; 16] = [
+pub const KINDS: [Kind; 21] = [
     Kind::Pod,
     Kind::PersistentVolume,
     Kind::PersistentVolumeClaim,
@@ -60,7 +65,18 @@ pub const KINDS: [Kind; 16] = [
     Kind::EndpointSlice,
     Kind::NodePool,
     Kind::ENIConfig,
+    Kind::ReplicationController,
+    Kind::Namespace,
+    Kind::RuntimeClass,
+    Kind::NetworkPolicy,
+    Kind::PodDisruptionBudget,
 ];
+
+/// Those of [`KINDS`] that only ever lead to warnings.
+pub const NEVER_BLOCK: [Kind; 2] = [Kind::PersistentVolumeClaim, Kind::EndpointSlice];
+
+/// Those of [`KINDS`] that are harmed as the labels change. The VPC CNI's DaemonSet is judged by its ENIConfigs.
+pub const HARMED_AT_ONCE: [Kind; 3] = [Kind::DaemonSet, Kind::NodePool, Kind::ENIConfig];
 
 /// The switch to plan.
 #[derive(Clone, Debug)]
@@ -104,16 +120,20 @@ pub struct Plan {
     pub not_checked: Vec<String>,
     /// What keeps the plan from being complete.
     pub gaps: Vec<String>,
+    /// The API groups that the controller's guard must be allowed to list: see [`chart_value`].
+    pub custom_resource_groups: Vec<Str>,
     /// Blockers first, then by rule and object.
     pub findings: Vec<Finding>,
 }
 
 /// Says what the switch would break. Nodes are taken from `survey`, and all else from `cluster`.
 pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
-    let survey = survey.with_contested_pairs();
-    let switch = Switch::new(&survey, request);
+    let switch = Switch::new(survey.with_contested_pairs(), request);
     let mut findings = storage::findings(&switch, cluster);
     findings.extend(workloads::findings(&switch, cluster));
+    findings.extend(admission::findings(&switch, cluster));
+    findings.extend(pod_labels::findings(&switch, cluster));
+    findings.extend(custom::findings(&switch, cluster));
     findings.extend(addons::findings(&switch, cluster));
     findings.extend(routing::findings(&switch, cluster));
     for finding in &mut findings {
@@ -124,31 +144,19 @@ pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
     });
 
     let gaps = gaps::list(&switch, cluster);
-    let absent = KINDS.iter().filter(|kind| !cluster.has_read(**kind)).map(ToString::to_string);
-    let mut not_checked: Vec<String> = absent.chain(gaps.iter().cloned()).collect();
+    let mut not_checked = [gaps::unread(cluster), gaps.clone()].concat();
     not_checked.sort();
     let verdict = match findings.iter().any(Finding::holds) {
         true => Verdict::Blocked,
         false if gaps.is_empty() => Verdict::Safe,
         false => Verdict::Incomplete,
     };
-    Plan { to: request.to, verdict, not_checked, gaps, findings }
-}
-
-/// Whether `object` could take part in a blocker. A reader that only needs the verdict can drop the rest.
-pub fn may_block(object: &Object) -> bool {
-    match object {
-        Object::Pod(pod) => !pod.finished && pod.spec.required_nodes().mentions(&SWITCHED),
-        Object::PersistentVolume(volume) => {
-            volume.affinity().mentions(&SWITCHED) || volume.zone_labels().written().mentions(&SWITCHED)
-        }
-        Object::Workload(Kind::DaemonSet, _) => true,
-        Object::Workload(Kind::ReplicaSet, set) if set.spec.replicas == Some(0) => {
-            !owners::is_deployments(set)
-        }
-        Object::Workload(Kind::ReplicaSet, set) if !owners::is_deployments(set) => true,
-        Object::Workload(_, workload) => workload.template().spec.required_nodes().mentions(&SWITCHED),
-        Object::PersistentVolumeClaim(_) | Object::Service(_) | Object::EndpointSlice(_) => false,
-        _ => true,
+    Plan {
+        to: request.to,
+        verdict,
+        not_checked,
+        gaps,
+        custom_resource_groups: custom::groups(cluster),
+        findings,
     }
 }

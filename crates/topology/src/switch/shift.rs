@@ -10,7 +10,8 @@ use crate::keys::{BETA, EBS_ZONE, SWITCHED, ZONAL, ZONE, ZONE_ID};
 use crate::labelling::{Census, Problem, Survey};
 use crate::matcher::{Requirement, Selector, Target};
 use crate::model::{Labels, Node};
-use crate::{Str, Style, Zone, text};
+use crate::state::State;
+use crate::{Str, Style, Zone, ZoneTable, text};
 
 /// The zones where a selector stops and starts to match.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,7 +50,7 @@ struct Site {
 }
 
 pub(super) struct Switch<'a> {
-    pub survey: &'a Survey<'a>,
+    pub survey: Survey<'a>,
     pub to: Style,
     pub audit: bool,
     /// No node holds the old style, so no label would change.
@@ -63,7 +64,7 @@ pub(super) struct Switch<'a> {
 }
 
 impl<'a> Switch<'a> {
-    pub fn new(survey: &'a Survey<'a>, request: &Request) -> Self {
+    pub fn new(survey: Survey<'a>, request: &Request) -> Self {
         let managed = || {
             survey
                 .nodes
@@ -79,6 +80,7 @@ impl<'a> Switch<'a> {
         if shapes.is_empty() {
             shapes.extend([(true, true), (false, false)]);
         }
+        let regions = managed().filter_map(Node::region).collect();
         let mut switch = Self {
             survey,
             to: request.to,
@@ -86,12 +88,27 @@ impl<'a> Switch<'a> {
             is_done: census.holding(request.to.other()) == 0
                 && (census.holding(request.to) > 0 || request.to == Style::Name),
             shapes,
-            regions: managed().filter_map(Node::region).collect(),
+            regions,
             sites: Vec::new(),
             unpaired: RefCell::default(),
         };
-        switch.sites = survey.table.iter().flat_map(|zone| switch.sites_in(zone, zone.to_string())).collect();
+        switch.lay_out_sites();
         switch
+    }
+
+    /// For a cluster whose nodes are not known yet: one switch for each set of optional keys.
+    pub fn for_each_shape(table: &ZoneTable, request: &Request) -> [Self; 4] {
+        [(false, false), (false, true), (true, false), (true, true)].map(|shape| {
+            let survey = Survey::new(&[], &State { zones: table.clone(), style: None });
+            let mut switch = Self { is_done: false, shapes: [shape].into(), ..Self::new(survey, request) };
+            switch.lay_out_sites();
+            switch
+        })
+    }
+
+    fn lay_out_sites(&mut self) {
+        self.sites =
+            self.survey.table.iter().flat_map(|zone| self.sites_in(zone, zone.to_string())).collect();
     }
 
     pub fn from(&self) -> Style {

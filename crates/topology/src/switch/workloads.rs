@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::cure::{Cure, NO_EXACT_CURE, patch_command};
 use super::owners::{self, Family};
+use super::pod_labels::{on_zone, preferred_peers};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
 use crate::keys::{SWITCHED, ZONE_ID};
@@ -35,7 +36,9 @@ fn preferred_terms(spec: &PodSpec) -> impl Iterator<Item = &PreferredNodes> {
 }
 
 fn preferences(spec: &PodSpec) -> impl Iterator<Item = Selector> {
-    preferred_terms(spec).map(|term| Selector::all_of(term.preference.match_expressions.iter().cloned()))
+    let nodes =
+        preferred_terms(spec).map(|term| Selector::all_of(term.preference.match_expressions.iter().cloned()));
+    nodes.chain(preferred_peers(spec).map(on_zone))
 }
 
 /// The switched keys that the spec spreads over, or keeps pods together or apart by.
@@ -53,7 +56,7 @@ fn spread_keys(spec: &PodSpec) -> impl Iterator<Item = &Str> {
 }
 
 /// A Job's template cannot be edited.
-fn template_command((kind, workload): (Kind, &Workload), spec_patch: Value) -> Option<String> {
+pub(super) fn template_command((kind, workload): (Kind, &Workload), spec_patch: Value) -> Option<String> {
     let template = json!({"spec": {"template": {"spec": spec_patch}}});
     let patch = if kind == Kind::CronJob { json!({"spec": {"jobTemplate": template}}) } else { template };
     (kind != Kind::Job)
@@ -181,7 +184,7 @@ fn preferred(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<F
             json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": cured}}});
         template_command(head, patch).filter(|_| !cured.iter().eq(preferred_terms(spec)))
     });
-    let harm = ("its preferred node affinity", &shift, "pods still run, but the preference changes");
+    let harm = ("its preferred affinity or spread", &shift, "pods still run, but the preference changes");
     let fix = format!("List each zone by both name and ID, or prefer by {ZONE_ID}.");
     Some(Finding {
         command,

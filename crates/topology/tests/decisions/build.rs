@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use zonewise_topology::keys::{HOSTNAME, ZONE, ZONE_ID};
-use zonewise_topology::model::{Cluster, Kind};
+use zonewise_topology::model::{Cluster, Coverage, CustomKind, Kind, Object};
 use zonewise_topology::state::State;
+use zonewise_topology::switch::{Request, Sieve};
 use zonewise_topology::{Zone, ZoneTable};
 
 pub const A: &str = "us-east-1a";
@@ -25,6 +26,25 @@ pub fn known() -> State {
 
 pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
     serde_json::from_value(Value::from_iter(objects)).unwrap()
+}
+
+/// What the guard keeps of `objects`, once it has listed every kind.
+pub fn sifted(request: &Request, objects: impl IntoIterator<Item = Value>) -> Cluster {
+    let mut sieve = Sieve::new(&table(), request);
+    for object in objects {
+        let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+        match Kind::identify(Some(api_version), kind) {
+            Some(kind) => sieve.add(Object::decode(kind, &object).unwrap()),
+            None => {
+                sieve.add_custom(CustomKind::searched(api_version, kind).unwrap().decode(&object).unwrap())
+            }
+        }
+    }
+    let mut cluster = sieve.finish();
+    for kind in Kind::ALL {
+        cluster.cover(*kind, Coverage::All);
+    }
+    cluster
 }
 
 /// `base`, with `patch` merged in.

@@ -4,6 +4,8 @@ mod build;
 mod labelling;
 mod placement;
 mod segments;
+mod sieve;
 mod stored;
 mod switch;
+mod switch_indirect;
 mod switch_property;

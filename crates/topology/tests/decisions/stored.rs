@@ -40,7 +40,7 @@ fn a_snapshot_of_format_1_opens_whole_and_a_newer_one_is_refused() {
         [Kind::CSINode, Kind::Job].map(|kind| cluster.coverage[&kind]),
         [Coverage::All, Coverage::Refused]
     );
-    let newer = serde_json::from_str::<Cluster>(&text.replace(r#""version": 1"#, r#""version": 2"#));
+    let newer = serde_json::from_str::<Cluster>(&text.replace(r#""version": 1"#, r#""version": 99"#));
     assert!(newer.unwrap_err().to_string().contains("upgrade zonewise"));
 }
 

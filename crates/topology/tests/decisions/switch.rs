@@ -9,7 +9,7 @@ use zonewise_topology::switch::{self, Plan, Request, Rule, Verdict};
 
 use crate::build::*;
 
-fn plan_with(known: &State, request: &Request, objects: impl IntoIterator<Item = Value>) -> Plan {
+pub fn plan_with(known: &State, request: &Request, objects: impl IntoIterator<Item = Value>) -> Plan {
     let read = [
         json!({"apiVersion": "v1", "kind": "PodList", "items": []}),
         json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINodeList", "items": []}),
@@ -18,19 +18,19 @@ fn plan_with(known: &State, request: &Request, objects: impl IntoIterator<Item =
     switch::plan(&cluster, &Survey::new(&cluster.nodes, known), request)
 }
 
-fn plan(objects: impl IntoIterator<Item = Value>) -> Plan {
+pub fn plan(objects: impl IntoIterator<Item = Value>) -> Plan {
     plan_with(&known(), &Request::to(Id), objects)
 }
 
 /// Each finding as `rule object when`.
-fn found(plan: &Plan) -> Vec<String> {
+pub fn found(plan: &Plan) -> Vec<String> {
     plan.findings
         .iter()
         .map(|finding| format!("{} {} {}", finding.rule.as_str(), finding.object, finding.when.as_str()))
         .collect()
 }
 
-fn in_a() -> Value {
+pub fn in_a() -> Value {
     json!({"nodeSelector": {ZONE: A}})
 }
 

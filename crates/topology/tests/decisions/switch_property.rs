@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use zonewise_topology::Style;
 use zonewise_topology::keys::{BETA, EBS_ZONE, ZONE, ZONE_ID};
 use zonewise_topology::labelling::Survey;
-use zonewise_topology::model::{Cluster, Decoder, Kind};
+use zonewise_topology::model::{Cluster, Kind};
 use zonewise_topology::placement::{Explainer, Subject};
 use zonewise_topology::switch::{self, Finding, Plan, Request};
 
 use crate::build::*;
 
-const SEEDS: u64 = 1500;
+const SEEDS: u64 = 2400;
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -94,19 +94,33 @@ fn others(seed: u64) -> Vec<Value> {
     if !storage.is_empty() {
         spec = with(spec, using("data"));
     }
+    [vec![running("peer", "0"), subject(rng, spec)], storage].concat()
+}
+
+/// The one object called `it`: a pod, or something that makes pods.
+fn subject(rng: &mut Rng, spec: Value) -> Value {
     let labels = json!({"spec": {"template": {"metadata": {"labels": {"app": "db"}}}}});
-    [vec![running("peer", "0"), with(workload(Kind::Deployment, "it", spec), labels)], storage].concat()
+    let maker = |kind| with(workload(kind, "it", spec.clone()), labels.clone());
+    let sized = |set, replicas: u32| with(set, json!({"spec": {"replicas": replicas}}));
+    match rng.u8(..8) {
+        0 => pod("it", spec),
+        1 => pod("it", with(spec, json!({"nodeName": "1"}))),
+        2 => sized(maker(Kind::ReplicaSet), rng.u32(..2)),
+        3 => owned(sized(maker(Kind::ReplicaSet), 1), Kind::Deployment, "web"),
+        4 | 5 => maker(Kind::DaemonSet),
+        6 => maker(Kind::StatefulSet),
+        _ => maker(Kind::Deployment),
+    }
 }
 
 fn feasible(cluster: &Cluster) -> Value {
-    let (survey, it) =
-        (Survey::new(&cluster.nodes, &known()), cluster.workload(Kind::Deployment, "default", "it").unwrap());
-    json!(
-        Explainer::new(cluster, &survey)
-            .explain(&Subject::template(cluster, Kind::Deployment, it))
-            .verdict
-            .fits
-    )
+    let survey = Survey::new(&cluster.nodes, &known());
+    let template = |kind| Some(Subject::template(cluster, kind, cluster.workload(kind, "default", "it")?));
+    let it = cluster
+        .pod("default", "it")
+        .map(Subject::pod)
+        .or_else(|| Kind::WORKLOADS.into_iter().find_map(template));
+    json!(Explainer::new(cluster, &survey).explain(&it.unwrap()).verdict.fits)
 }
 
 fn plan(cluster: &Cluster, to: Style) -> Plan {
@@ -135,28 +149,78 @@ fn with_no_blocker_no_pods_feasible_nodes_change() {
     );
 }
 
+/// `objects`, after the finding's command. `None` where it has none.
+fn cured(objects: &[Value], finding: &Finding) -> Option<Vec<Value>> {
+    let patch: Value = serde_json::from_str(finding.command.as_ref()?.split('\'').nth(1).unwrap()).unwrap();
+    let is_target = |object: &Value| finding.object.split('/').next() == object["kind"].as_str();
+    let apply =
+        |object: &Value| if is_target(object) { with(object.clone(), patch.clone()) } else { object.clone() };
+    Some(objects.iter().map(apply).collect())
+}
+
 #[test]
 fn each_printed_command_cures_its_finding() {
-    let mut cured = 0;
+    let mut commands = 0;
     for (seed, to) in cases() {
         let objects = [nodes(seed, to.other()), others(seed)].concat();
         for finding in plan(&cluster(objects.clone()), to).findings {
-            let Some(command) = finding.command else { continue };
-            let patch: Value = serde_json::from_str(command.split('\'').nth(1).unwrap()).unwrap();
-            let is_target = |object: &Value| finding.object.split('/').next() == object["kind"].as_str();
-            let patched = objects
-                .iter()
-                .cloned()
-                .map(|object| if is_target(&object) { with(object, patch.clone()) } else { object });
-            let remains = plan(&cluster(patched), to)
-                .findings
-                .iter()
-                .any(|left| (left.rule, &left.object) == (finding.rule, &finding.object));
-            assert!(!remains, "seed {seed}: {command}");
-            cured += 1;
+            let Some(patched) = cured(&objects, &finding) else { continue };
+            let left = plan(&cluster(patched), to).findings;
+            let remains =
+                left.iter().any(|left| (left.rule, &left.object) == (finding.rule, &finding.object));
+            assert!(!remains, "seed {seed}: {finding:?}");
+            commands += 1;
         }
     }
-    assert!(cured > SEEDS / 5, "only {cured} commands were printed");
+    assert!(commands > SEEDS / 6, "only {commands} commands were printed");
+}
+
+/// Whether a value is written in `style` without its twin, so that it matches no node that holds the other.
+fn has_lone_value(objects: &[Value], style: Style) -> bool {
+    fn visit(value: &Value, is_lone: &impl Fn(&[&str]) -> bool) -> bool {
+        match value {
+            Value::String(text) => is_lone(&text.split("__").collect::<Vec<_>>()),
+            Value::Array(items) if items.iter().all(Value::is_string) => {
+                is_lone(&items.iter().filter_map(Value::as_str).collect::<Vec<_>>())
+            }
+            Value::Array(items) => items.iter().any(|item| visit(item, is_lone)),
+            Value::Object(fields) => fields.values().any(|field| visit(field, is_lone)),
+            _ => false,
+        }
+    }
+    let is_lone = |values: &[&str]| {
+        let has = |value: &str| values.contains(&value);
+        table().iter().any(|zone| has(zone.written(style)) && !has(zone.written(style.other())))
+    };
+    objects.iter().any(|object| visit(object, &is_lone))
+}
+
+/// A zone that is written only in the coming style matches nothing today, so its cure is meant to
+/// change today's nodes. Those cases are held to the weaker promise: the same before and after.
+#[test]
+fn a_cure_keeps_the_same_nodes_before_and_after_the_switch() {
+    let (mut unchanged, mut steady) = (0, 0);
+    for (seed, to) in cases() {
+        let on = |style, objects: &[Value]| cluster([&nodes(seed, style), objects].concat());
+        let original = others(seed);
+        let mut objects = original.clone();
+        for finding in plan(&on(to.other(), &original), to).findings {
+            objects = cured(&objects, &finding).unwrap_or(objects);
+        }
+        if objects == original {
+            continue;
+        }
+        let before = on(to.other(), &objects);
+        if !has_lone_value(&original, to) {
+            assert_eq!(feasible(&before), feasible(&on(to.other(), &original)), "seed {seed}");
+            unchanged += 1;
+        }
+        if !plan(&before, to).findings.iter().any(Finding::holds) {
+            assert_eq!(feasible(&before), feasible(&on(to, &objects)), "seed {seed}");
+            steady += 1;
+        }
+    }
+    assert!(unchanged > SEEDS / 20 && steady > SEEDS / 10, "too few cures: {unchanged} and {steady}");
 }
 
 #[test]
@@ -165,13 +229,8 @@ fn the_guard_drops_no_object_that_blocks() {
         plan.findings.into_iter().filter(Finding::holds).map(|finding| finding.object).collect::<Vec<_>>()
     };
     for (seed, to) in cases() {
-        let (objects, mut slim) = ([nodes(seed, to.other()), others(seed)].concat(), Cluster::default());
-        serde::de::DeserializeSeed::deserialize(
-            Decoder::trusting(&mut slim, switch::may_block),
-            Value::from(objects.clone()),
-        )
-        .unwrap();
-        slim.sort();
+        let objects = [nodes(seed, to.other()), others(seed)].concat();
+        let slim = sifted(&Request::to(to), objects.clone());
         assert_eq!(blockers(plan(&slim, to)), blockers(plan(&cluster(objects), to)), "seed {seed}");
     }
 }
