@@ -9,6 +9,7 @@ mod guard;
 mod live;
 mod measure;
 mod patching;
+mod pod_pages;
 mod switch;
 mod table;
 
@@ -74,7 +75,10 @@ impl Benchmark {
                 Self::Switch => switch::measure(nodes, runs).await?,
                 Self::Files => files.measure(nodes, runs).await?,
                 Self::Live => live::measure(nodes, runs).await?,
-                Self::Guard => guard::measure(nodes).await?,
+                Self::Guard => {
+                    guard::measure(nodes).await?;
+                    guard::measure_large_pods(nodes).await?;
+                }
                 Self::Dump { folder, format } => {
                     std::fs::create_dir_all(folder)?;
                     for &format in format {
