@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use walkdir::WalkDir;
-use zonewise_topology::model::Cluster;
+use zonewise_topology::model::{Cluster, Document, Origin, Origins};
 
 use super::text;
 
@@ -17,11 +17,10 @@ fn title(path: &Path) -> String {
 
 pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
     let mut cluster = Cluster::default();
+    let mut origins = Origins::default();
     for path in paths {
         let before = cluster.recognised;
-        for file in files_at(path)? {
-            read_file(&file, &mut cluster).with_context(|| title(&file))?;
-        }
+        origins.add(read_path(path, &mut cluster)?).with_context(|| title(path))?;
         ensure!(cluster.recognised > before, "{}: {NOTHING_USABLE}", title(path));
     }
     let titles = || paths.iter().map(|path| title(path)).collect::<Vec<_>>().join(", ");
@@ -33,6 +32,21 @@ pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
     );
     cluster.sort();
     Ok(cluster)
+}
+
+/// One cluster's dump may be a document, a file or a folder, so each is held against its like.
+fn read_path(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
+    let mut folders = Origins::default();
+    for in_one_folder in files_at(path)?.chunk_by(|a, b| a.parent() == b.parent()) {
+        let mut files = Origins::default();
+        for file in in_one_folder {
+            read_file(file, cluster)
+                .and_then(|origin| Ok(files.add(origin)?))
+                .with_context(|| title(file))?;
+        }
+        folders.add(files.into_whole()).with_context(|| title(path))?;
+    }
+    Ok(folders.into_whole())
 }
 
 /// The path itself, or the JSON and YAML files under it. Hidden ones are editors' and archivers' litter.
@@ -54,17 +68,24 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths.into_iter().filter(|file| file.is_file() && is_data(file)).collect())
 }
 
-fn read_file(path: &Path, cluster: &mut Cluster) -> Result<()> {
+fn read_file(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
     let mut text = text::open(path)?;
-    let mut add = |document: Result<Cluster>| document.map(|document| cluster.merge(document));
-    if !text::is_json(&mut text)? {
-        return text::yaml_documents(&mut text).try_for_each(add);
-    }
+    let mut documents = Origins::default();
+    let mut add = |document: Result<Document>| {
+        let document = document?;
+        cluster.merge(document.cluster);
+        anyhow::Ok(documents.add(document.origin)?)
+    };
     let explain = |error: serde_json::Error| match error.is_eof() {
         true => anyhow!("the file is cut short: {error}"),
         false => text::without_values(&error),
     };
-    serde_json::Deserializer::from_reader(text.reader)
-        .into_iter()
-        .try_for_each(|document| add(document.map_err(explain)))
+    if text::is_json(&mut text)? {
+        for document in serde_json::Deserializer::from_reader(text.reader).into_iter() {
+            add(document.map_err(explain))?;
+        }
+    } else {
+        text::yaml_documents(&mut text).try_for_each(add)?;
+    }
+    Ok(documents.into_whole())
 }

@@ -5,6 +5,7 @@ mod nodes;
 mod objects;
 mod page;
 mod reports;
+mod two_clusters;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -33,7 +33,11 @@ impl Cluster {
             } else if metadata.namespace.is_empty() {
                 metadata.namespace = "default".into();
             }
-            if !matches!(kind, Kind::Pod | Kind::PersistentVolumeClaim) {
+            // Uids tie claims to pods and volumes, and tell one cluster from another.
+            if !matches!(
+                kind,
+                Kind::Pod | Kind::PersistentVolumeClaim | Kind::PersistentVolume | Kind::Namespace
+            ) {
                 metadata.uid = Str::default();
             }
             if !matches!(kind, Kind::Pod | Kind::PersistentVolume | Kind::Namespace | Kind::EndpointSlice) {
@@ -45,7 +49,7 @@ impl Cluster {
         match &mut object {
             Object::Node(node) => {
                 node.trim();
-                (node.metadata.uid, node.metadata.resource_version) = Default::default();
+                node.metadata.resource_version = Str::default();
                 self.shared.labels(&mut node.metadata.labels);
             }
             Object::Pod(pod) => {
