@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use zonewise_topology::Style;
-use zonewise_topology::model::{Cluster, Coverage, Kind, Quantity};
+use zonewise_topology::model::{Cluster, Coverage, Kind, Quantity, Snapshot};
 use zonewise_topology::state::{State, StateError};
 
 fn decode(data: serde_json::Value) -> Result<State, StateError> {
@@ -60,4 +60,17 @@ fn quantities_read_back_as_they_were_written() {
     for junk in ["", "Gi", "1GB", "1.2.3", "--1", "1e"] {
         assert!(junk.parse::<Quantity>().is_err(), "{junk}");
     }
+}
+
+#[test]
+fn a_snapshot_of_format_2_opens_whole() {
+    let text = r#"{"apiVersion": "v1", "kind": "List",
+        "items": [{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "kata"},
+                   "scheduling": {"tolerations": [{"key": "kata"}]}, "overhead": {"podFixed": {"cpu": "250m"}}}],
+        "zonewise": {"version": 2, "kinds": {"RuntimeClass": "all"}, "controllerNamespace": "ops",
+                     "customResources": {"discovery": "all", "groups": {"keda.sh": "refused"}, "found": [
+                         {"group": "keda.sh", "kind": "ScaledJob", "name": "j", "selectors": [{"path": "spec.nodeSelector",
+                          "terms": [[{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east-1a"]}]]}]}]}}}"#;
+    let cluster: Cluster = serde_json::from_str(text).unwrap();
+    assert_eq!(json!(Snapshot(&cluster)), serde_json::from_str::<serde_json::Value>(text).unwrap());
 }
