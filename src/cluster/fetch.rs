@@ -32,7 +32,7 @@ pub struct Batch {
     items: Vec<Vec<u8>>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "items are passed on one at a time, never stored")]
+#[allow(clippy::large_enum_variant, reason = "items are passed on one at a time, never stored")]
 pub enum Item {
     Known(Object),
     Custom(CustomResource),
