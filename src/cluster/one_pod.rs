@@ -6,7 +6,7 @@
 
 use anyhow::Result;
 use zonewise_topology::labelling::Survey;
-use zonewise_topology::matcher::{Operator, Selector};
+use zonewise_topology::matcher::Selector;
 use zonewise_topology::model::{Cluster, Kind};
 use zonewise_topology::placement::{Explainer, Subject};
 use zonewise_topology::{Str, state::State};
@@ -30,6 +30,8 @@ pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
     let unsettled = |cluster| Ok(Narrowed { cluster, nodes: None });
     let [pod] = &cluster.pods[..] else { return unsettled(cluster) };
     let pod = pod.clone();
+    // An empty query would fetch every pod.
+    let label_query = |selector: &Selector| selector.to_query().filter(|query| !query.is_empty());
     let queries: Option<Vec<String>> = Subject::pod(&pod).pod_selectors().iter().map(label_query).collect();
     let Some(queries) = queries.filter(|_| cluster.nodes.len() >= FEWEST_NODES && pod.is_unscheduled())
     else {
@@ -70,20 +72,4 @@ pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
         }
     }
     Ok(Narrowed { cluster, nodes: Some(in_question) })
-}
-
-/// The selector as the API takes it. `None` where it would fetch every pod, or cannot be written.
-fn label_query(selector: &Selector) -> Option<String> {
-    let [term] = &selector.terms[..] else { return None };
-    let parts = term.iter().map(|wanted| {
-        let (key, values) = (&wanted.key, wanted.values.join(","));
-        match wanted.operator {
-            Operator::In => Some(format!("{key} in ({values})")),
-            Operator::NotIn => Some(format!("{key} notin ({values})")),
-            Operator::Exists => Some(key.to_string()),
-            Operator::DoesNotExist => Some(format!("!{key}")),
-            _ => None,
-        }
-    });
-    Some(parts.collect::<Option<Vec<_>>>()?.join(",")).filter(|query| !query.is_empty())
 }

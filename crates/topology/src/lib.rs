@@ -36,6 +36,7 @@
 
 mod hints;
 pub mod keys;
+mod label_query;
 pub mod labelling;
 pub mod matcher;
 pub mod model;
