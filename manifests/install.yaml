@@ -91,7 +91,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [zonewise]
-    verbs: [get, create, patch]
+    verbs: [get, watch, create, patch]
 ---
 # Source: zonewise/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -32,6 +32,8 @@ aws:
   instanceMetadata: true
   # Role ARNs of further accounts that own nodes of this cluster.
   assumeRoles: []
+  # The external ID that those roles' trust policies ask for, if any.
+  externalId: ""
   # VPCs in which to find, by address, nodes that have no instance ID.
   vpcIds: []
 

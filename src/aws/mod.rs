@@ -2,6 +2,8 @@
 
 mod failure;
 
+use std::net::IpAddr;
+
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::imds::region::ImdsRegionProvider;
 use aws_config::meta::region::{ProvideRegion, RegionProviderChain};
@@ -9,6 +11,7 @@ use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region};
+use aws_sdk_ec2::operation::describe_instances::builders::DescribeInstancesFluentBuilder;
 use aws_sdk_ec2::types::Filter;
 use zonewise_topology::{Str, Zone, ZoneTable};
 
@@ -28,10 +31,24 @@ pub async fn metadata_region() -> Option<String> {
     Some(ProvideRegion::region(&ImdsRegionProvider::builder().build()).await?.to_string())
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::IntoStaticStr)]
+pub enum Operation {
+    DescribeAvailabilityZones,
+    DescribeInstances,
+}
+
+/// A role in another account.
+#[derive(Clone, Debug)]
+pub struct Role {
+    pub arn: Str,
+    pub external_id: Option<String>,
+}
+
 /// Where EC2 says that an instance is.
+#[derive(Clone, Debug)]
 pub struct Instance {
     pub id: Str,
-    pub addresses: Vec<Str>,
+    pub addresses: Vec<IpAddr>,
     pub zone_name: Str,
     pub zone_id: Option<Str>,
 }
@@ -41,29 +58,41 @@ pub struct Instance {
 pub struct Ec2 {
     client: aws_sdk_ec2::Client,
     region: Str,
+    role: Option<Role>,
 }
 
-fn filter<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> Filter {
-    Filter::builder().name(name).set_values(Some(values.into_iter().map(String::from).collect())).build()
+fn filter(name: &str, values: &[impl ToString]) -> Filter {
+    Filter::builder().name(name).set_values(Some(strings(values))).build()
+}
+
+fn strings(values: &[impl ToString]) -> Vec<String> {
+    values.iter().map(ToString::to_string).collect()
 }
 
 impl Ec2 {
     /// Makes no call: credentials load on first use. The caller sets timeouts and retries.
-    pub async fn new(region: &str, role: Option<&str>) -> Self {
+    pub async fn new(region: &str, role: Option<Role>) -> Self {
         let loader = aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.to_owned()));
         let shared = loader.retry_config(RetryConfig::disabled()).load().await;
         let mut config = aws_sdk_ec2::config::Builder::from(&shared);
-        if let Some(role) = role {
-            config = config.credentials_provider(
-                AssumeRoleProvider::builder(role).session_name("zonewise").configure(&shared).build().await,
-            );
+        if let Some(role) = &role {
+            let mut provider = AssumeRoleProvider::builder(role.arn.as_str()).session_name("zonewise");
+            if let Some(external_id) = &role.external_id {
+                provider = provider.external_id(external_id);
+            }
+            config = config.credentials_provider(provider.configure(&shared).build().await);
         }
-        Self { client: aws_sdk_ec2::Client::from_conf(config.build()), region: region.into() }
+        Self { client: aws_sdk_ec2::Client::from_conf(config.build()), region: region.into(), role }
+    }
+
+    pub async fn with_new_credentials(self) -> Self {
+        Self::new(&self.region, self.role).await
     }
 
     /// Every zone of the region, opted in or not.
     pub async fn zones(&self) -> Result<ZoneTable, Failure> {
-        let reply = self.client.describe_availability_zones().all_availability_zones(true).send().await?;
+        let reply = self.client.describe_availability_zones().all_availability_zones(true).send().await;
+        let reply = reply.map_err(|error| Failure::from_sdk(&error, self.role.as_ref()))?;
         let zones = reply.availability_zones().iter().filter_map(|zone| {
             let region = zone.region_name().map_or_else(|| self.region.clone(), Str::from);
             Some(Zone { region: Some(region), ..Zone::new(zone.zone_name()?, zone.zone_id()?) })
@@ -72,26 +101,56 @@ impl Ec2 {
         if table.is_empty() { Err(Failure::junk()) } else { Ok(table) }
     }
 
-    /// Those of `ids` that this account owns. A filter, as `InstanceIds` fails whole on one unknown ID.
-    pub async fn instances(&self, ids: &[Str]) -> Result<Vec<Instance>, Failure> {
-        self.describe(vec![filter("instance-id", ids.iter().map(Str::as_str))]).await
+    /// Those of `ids` that this account owns, in one call. It fails while any zone is disrupted.
+    pub async fn instances_by_filter(&self, ids: &[Str]) -> Result<Vec<Instance>, Failure> {
+        self.describe(self.client.describe_instances().filters(filter("instance-id", ids))).await
     }
 
-    /// The running instances in `vpcs` that have one of `addresses`.
-    pub async fn instances_at(&self, addresses: &[Str], vpcs: &[String]) -> Result<Vec<Instance>, Failure> {
-        self.describe(vec![
-            filter("vpc-id", vpcs.iter().map(String::as_str)),
-            filter("private-ip-address", addresses.iter().map(Str::as_str)),
-            filter("instance-state-name", ["running"]),
-        ])
-        .await
+    /// The same, failing only if one of `ids` is in a disrupted zone. Unknown IDs cost further calls.
+    pub async fn instances_by_id(&self, ids: Vec<Str>) -> Result<Vec<Instance>, Failure> {
+        let mut instances = Vec::new();
+        let mut batches = vec![ids];
+        while let Some(mut ids) = batches.pop() {
+            match self.describe(self.client.describe_instances().set_instance_ids(Some(strings(&ids)))).await
+            {
+                Ok(found) => instances.extend(found),
+                // One unknown ID fails the whole call. The message usually names it.
+                Err(failure) if failure.cause == Cause::UnknownInstance => {
+                    let asked = ids.len();
+                    let words = || failure.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+                    ids.retain(|id| asked > 1 && words().all(|word| word != id));
+                    if ids.len() == asked {
+                        batches.push(ids.split_off(asked / 2));
+                    }
+                    batches.extend((!ids.is_empty()).then_some(ids));
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(instances)
     }
 
-    async fn describe(&self, filters: Vec<Filter>) -> Result<Vec<Instance>, Failure> {
-        let request =
-            self.client.describe_instances().set_filters(Some(filters)).include_managed_resources(true);
-        let (mut pages, mut instances) = (request.into_paginator().send(), Vec::new());
-        while let Some(page) = pages.try_next().await? {
+    /// The running instances in `vpcs` that have one of `addresses`, which are all IPv4 or all IPv6.
+    pub async fn instances_at(&self, addresses: &[IpAddr], vpcs: &[Str]) -> Result<Vec<Instance>, Failure> {
+        let by_address = if addresses.iter().all(IpAddr::is_ipv4) {
+            // Plain `private-ip-address` would miss secondary addresses.
+            "network-interface.addresses.private-ip-address"
+        } else {
+            "ipv6-address"
+        };
+        let filters = vec![
+            filter("vpc-id", vpcs),
+            filter(by_address, addresses),
+            filter("instance-state-name", &["running"]),
+        ];
+        self.describe(self.client.describe_instances().set_filters(Some(filters))).await
+    }
+
+    async fn describe(&self, request: DescribeInstancesFluentBuilder) -> Result<Vec<Instance>, Failure> {
+        let mut pages = request.include_managed_resources(true).into_paginator().send();
+        let mut instances = Vec::new();
+        while let Some(page) = pages.next().await {
+            let page = page.map_err(|error| Failure::from_sdk(&error, self.role.as_ref()))?;
             // Even an empty answer has the list. Without it, "not found" would be a guess.
             let reservations = page.reservations.ok_or_else(Failure::junk)?;
             for instance in reservations.iter().flat_map(|reservation| reservation.instances()) {
@@ -104,16 +163,15 @@ impl Ec2 {
 
 impl Instance {
     fn new(instance: &aws_sdk_ec2::types::Instance) -> Option<Self> {
+        let mut addresses = vec![instance.private_ip_address(), instance.ipv6_address()];
+        for interface in instance.network_interfaces() {
+            addresses.extend(interface.private_ip_addresses().iter().map(|one| one.private_ip_address()));
+            addresses.extend(interface.ipv6_addresses().iter().map(|one| one.ipv6_address()));
+        }
         let placement = instance.placement()?;
-        let secondary =
-            instance.network_interfaces().iter().flat_map(|interface| interface.private_ip_addresses());
-        let addresses = instance
-            .private_ip_address()
-            .into_iter()
-            .chain(secondary.filter_map(|one| one.private_ip_address()));
         Some(Self {
             id: instance.instance_id()?.into(),
-            addresses: addresses.map(Str::from).collect(),
+            addresses: addresses.into_iter().filter_map(|address| address?.parse().ok()).collect(),
             zone_name: placement.availability_zone()?.into(),
             zone_id: placement.availability_zone_id().map(Str::from),
         })

@@ -6,13 +6,15 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use tracing_subscriber::EnvFilter;
-use zonewise_topology::Style;
+use zonewise_topology::matcher::Selector;
 use zonewise_topology::switch::{Request, Rule};
+use zonewise_topology::{Str, Style};
 
 use super::Outcome;
+use crate::aws::Role;
 use crate::cluster::access::Access;
 use crate::cluster::zone_map;
-use crate::controller::{self, Settings};
+use crate::controller::{self, AwsSettings, Settings};
 
 /// Run the controller, which keeps the zone labels of nodes right
 #[derive(clap::Args)]
@@ -31,7 +33,7 @@ pub struct Args {
     dry_run: bool,
     /// Manage only nodes with these labels
     #[arg(long, short = 'l', env = "ZONEWISE_SELECTOR", value_name = "LABELS")]
-    selector: Option<String>,
+    selector: Option<Selector>,
 
     /// Put zone IDs in topology.kubernetes.io/zone, once `zonewise plan` finds that safe; `=false` goes back to names.
     /// Without this flag, the style in force stays
@@ -55,6 +57,15 @@ pub struct Args {
     /// A role in another account that owns nodes of this cluster (repeatable)
     #[arg(long, env = "ZONEWISE_ASSUME_ROLE", value_name = "ARN", value_delimiter = ',', value_parser = starting_with("arn:"), help_heading = "AWS")]
     assume_role: Vec<String>,
+    /// The external ID that those roles' trust policies ask for
+    #[arg(
+        long,
+        env = "ZONEWISE_EXTERNAL_ID",
+        value_name = "ID",
+        requires = "assume_role",
+        help_heading = "AWS"
+    )]
+    external_id: Option<String>,
     /// Find nodes that have no instance ID by their address in this VPC (repeatable)
     #[arg(long, env = "ZONEWISE_VPC_ID", value_name = "ID", value_delimiter = ',', value_parser = starting_with("vpc-"), help_heading = "AWS")]
     vpc_id: Vec<String>,
@@ -93,13 +104,14 @@ fn listen_address(text: &str) -> std::io::Result<SocketAddr> {
 
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
-        let selector = self.selector.filter(|selector| !selector.is_empty());
+        let selector = self.selector.unwrap_or_else(Selector::anything);
         ensure!(
-            selector.is_none() || self.zone_id_in_standard_key.is_none(),
+            selector.is_anything() || self.zone_id_in_standard_key.is_none(),
             "--selector cannot be used with --zone-id-in-standard-key: switching only some nodes splits each zone in two, for good",
         );
         start_logging(self.log_format == "json");
         let switch = self.zone_id_in_standard_key.map(|ids| if ids { Style::Id } else { Style::Name });
+        let role = |arn: String| Role { arn: arn.into(), external_id: self.external_id.clone() };
         let settings = Settings {
             zone_map: self.zone_map.as_deref().map(zone_map::read).transpose()?,
             switch: switch.map(|style| Request { accepted: self.accept, ..Request::to(style) }),
@@ -108,9 +120,11 @@ impl Args {
             dry_run: self.dry_run,
             // Taking the Lease is a write, and would stop the real controller.
             leader_elect: self.leader_elect && !self.dry_run,
-            region: self.region,
-            roles: self.assume_role,
-            vpcs: self.vpc_id,
+            aws: AwsSettings {
+                region: self.region,
+                roles: self.assume_role.into_iter().map(role).collect(),
+                vpcs: self.vpc_id.into_iter().map(Str::from).collect(),
+            },
             listen: self.listen,
             namespace_was_given: self.namespace.is_some(),
             selector,

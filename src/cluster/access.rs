@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use http::HeaderValue;
+use http::header::USER_AGENT;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
@@ -51,6 +53,9 @@ pub fn client(mut config: Config, patience: Duration) -> Result<Client> {
     config.read_timeout = Some(patience);
     config.write_timeout = Some(patience);
     config.reset_reader_on_write = true;
+    config
+        .headers
+        .push((USER_AGENT, HeaderValue::from_static(concat!("zonewise/", env!("CARGO_PKG_VERSION")))));
     Client::try_from(config).context(
         "cannot set up the connection to the API server; check the kubeconfig's certificates and user",
     )

@@ -1,162 +1,244 @@
-//! The controller: a handful of loops around one [`Fleet`].
+//! The controller: wiring, and shutdown in order.
 //!
-//! [`watch`] and [`resolve`] fill the fleet with what Kubernetes and EC2 say, also on a standby.
-//! [`reconcile`] patches the nodes that differ. The leader keeps the [`state`] ConfigMap and runs
-//! the [`guard`]. Every write passes the [`gate`].
+//! The [`index`] holds what is known and decides what to do, with no I/O and no clock. [`nodes`] and
+//! [`ec2`] feed it and carry out its effects, on a standby too. The [`leader`] also keeps the [`state`]
+//! ConfigMap and guards the [`switch`].
 
-mod account;
-mod clients;
-mod contest;
-mod events;
-mod fleet;
-mod gate;
-mod guard;
-mod knowledge;
-mod lease;
-mod lookup;
-mod metrics;
+mod backoff;
+mod connection;
+mod ec2;
+mod handle;
+mod index;
+mod leader;
+mod nodes;
 mod once;
-mod outage;
-mod reconcile;
-mod region;
-mod resolve;
-mod roll;
-mod server;
-mod services;
+mod retry;
 mod state;
-mod tracked;
-mod watch;
+mod switch;
+mod telemetry;
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use kube::runtime::reflector;
+use kube::{Client, Config};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::info;
+use tracing::warn;
 use zonewise_topology::ZoneTable;
+use zonewise_topology::matcher::Selector;
+use zonewise_topology::state::NAME;
 use zonewise_topology::switch::Request;
 
-use clients::Clients;
-use events::Events;
-use fleet::Fleet;
-use gate::Gate;
-use lease::Elector;
-use metrics::Metrics;
-use outage::Outage;
+use connection::{Connection, LONGEST_SILENCE};
+pub use ec2::AwsSettings;
+use ec2::{Accounts, NoRegion};
+use handle::IndexHandle;
+use index::{Effect, Input, Role, ZoneSource};
+use leader::{Elector, Gate};
+use nodes::{NodeWatch, Patcher};
+use retry::Setbacks;
+use state::StateStore;
+use switch::Guard;
+use telemetry::{Events, Metrics, Reason, Server, WatchHealth};
+
+/// How long a leader that is told to stop waits for its writes. Kubernetes allows it 30 s in all.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
+/// The same without a Lease, where nobody waits to take over.
+const SHORT_DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Settings {
     pub once: bool,
     pub dry_run: bool,
-    pub selector: Option<String>,
+    pub selector: Selector,
     pub switch: Option<Request>,
     pub check_interval: Duration,
     pub zone_map: Option<ZoneTable>,
-    pub region: Option<String>,
-    pub roles: Vec<String>,
-    pub vpcs: Vec<String>,
+    pub aws: AwsSettings,
     pub leader_elect: bool,
     pub namespace_was_given: bool,
     pub listen: Option<SocketAddr>,
 }
 
-/// What the loops share.
-struct Context {
+/// Runs until a signal, or with `--once` until the work is done. Says whether all went well.
+pub async fn run(settings: Settings, config: Config) -> Result<bool> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    if settings.once {
+        return once::run(settings, config, stop).await;
+    }
+    let controller = Controller::start(settings, config, Setbacks::default()).await?;
+    let work = async {
+        tokio::select! {
+            () = stop => Ok(true),
+            never = controller.while_leading(async || controller.keep_state_and_guard().await) => never,
+        }
+    };
+    controller.run_until(work, NoRegion::WaitForNodes).await
+}
+
+struct Controller {
     settings: Settings,
-    clients: Clients,
+    client: Client,
+    index: IndexHandle,
     gate: Gate,
+    elector: Option<Elector>,
+    state: StateStore,
     events: Events,
     metrics: Metrics,
-    fleet: Mutex<Fleet>,
-    /// Shared by all patches, so that an API server in trouble sees a few retries and not one a node.
-    api_outage: Mutex<Outage>,
+    health: WatchHealth,
+    setbacks: Setbacks,
 }
 
-/// A panic ends the process, so a poisoned lock has no reader to mislead.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Context {
-    fn fleet(&self) -> MutexGuard<'_, Fleet> {
-        lock(&self.fleet)
-    }
-
-    /// Waits for something about the whole fleet. Only rare or short waits use this, so it polls.
-    async fn until(&self, holds: impl Fn(&Fleet) -> bool) {
-        let mut pause = Duration::from_millis(1);
-        while !holds(&self.fleet()) {
-            tokio::time::sleep(pause).await;
-            pause = (pause + Duration::from_micros(250)).min(Duration::from_millis(250));
+impl Controller {
+    async fn start(settings: Settings, config: Config, setbacks: Setbacks) -> Result<Self> {
+        let connection = Connection::new(config.clone(), LONGEST_SILENCE)?;
+        let client = connection.client();
+        let gate = Gate::new(connection);
+        let identity = identity();
+        let events = Events::start((!settings.dry_run).then(|| gate.clone()), &identity);
+        let elector =
+            settings.leader_elect.then(|| Elector::new(config, identity, gate.clone())).transpose()?;
+        let index = IndexHandle::new(match &settings.zone_map {
+            Some(table) => ZoneSource::Map(table.clone()),
+            None => ZoneSource::Ec2 {
+                roles: settings.aws.roles.iter().map(|role| role.arn.clone()).collect(),
+                vpcs: settings.aws.vpcs.clone(),
+            },
+        });
+        let state =
+            StateStore::new(client.clone(), gate.clone(), index.clone(), events.clone(), settings.dry_run);
+        let metrics = Metrics::new();
+        let health = WatchHealth::new(metrics.watch_errors.clone());
+        if let Some(address) = settings.listen {
+            let server = Server {
+                index: index.clone(),
+                health: health.clone(),
+                metrics: metrics.clone(),
+                gate: gate.clone(),
+            };
+            server.start(address).await?;
         }
+        Ok(Self { settings, client, index, gate, elector, state, events, metrics, health, setbacks })
     }
-}
 
-/// Runs until a signal, or with `--once` until the work is done. Says whether all went well.
-pub async fn run(settings: Settings, config: kube::Config) -> Result<bool> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (fleet, triggers) = Fleet::new(&settings);
-    let (events, queued_events) = Events::new();
-    let context = Arc::new(Context {
-        clients: Clients::new(config)?,
-        gate: Gate::default(),
-        metrics: Metrics::new(),
-        fleet: Mutex::new(fleet),
-        api_outage: Mutex::default(),
-        events,
-        settings,
-    });
-    let elector = context.settings.leader_elect.then(|| Elector::new(&context));
-    let (store, writer) = reflector::store();
-
-    let outcome = tokio::select! {
-        _ = terminate.recv() => Ok(!context.settings.once),
-        _ = interrupt.recv() => Ok(!context.settings.once),
-        done = take_turns(&context, elector.as_ref()) => done,
-        Err(error) = server::serve(&context) => Err(error),
-        Err(error) = watch::managed_nodes(&context, writer) => Err(error),
-        Err(error) = watch::other_nodes(&context) => Err(error),
-        Err(error) = resolve::run(&context) => Err(error),
-        () = reconcile::run(context.clone(), store, triggers) => Err(anyhow::anyhow!("the reconcile loop stopped")),
-        never = events::publish(&context, queued_events) => match never {},
-    };
-    // Patches run as tasks of their own. The Lease is only free once none of them can still land.
-    if context.gate.drain().await
-        && let Some(elector) = elector
-    {
-        elector.release().await;
+    /// Labels nodes until `work` ends. The Lease is then held until no write can still land.
+    async fn run_until(&self, work: impl Future<Output = Result<bool>>, no_region: NoRegion) -> Result<bool> {
+        let work = async {
+            tokio::select! {
+                outcome = work => outcome,
+                error = self.label_nodes(no_region) => Err(error),
+            }
+        };
+        let Some(elector) = &self.elector else {
+            self.gate.open_for_good();
+            let outcome = work.await;
+            self.gate.drain(SHORT_DRAIN_TIMEOUT).await;
+            return outcome;
+        };
+        let (outcome, is_drained) = tokio::select! {
+            ended = async { (work.await, self.gate.drain(DRAIN_TIMEOUT).await) } => ended,
+            never = elector.run(self.setbacks.retry("take the Lease")) => never,
+        };
+        if is_drained {
+            elector.release().await;
+        } else {
+            warn!("a write may still land, so the Lease is left to run out");
+        }
+        outcome
     }
-    outcome
-}
 
-/// Leads whenever this process may.
-async fn take_turns(context: &Context, elector: Option<&Elector<'_>>) -> Result<bool> {
-    let Some(elector) = elector else {
-        context.gate.open_for_good();
-        return lead(context).await;
-    };
-    loop {
-        elector.acquire().await?;
-        info!("leading");
+    /// Feeds the index and carries out its effects. It ends only where no region can be found.
+    async fn label_nodes(&self, no_region: NoRegion) -> anyhow::Error {
+        let watch = NodeWatch {
+            client: self.client.clone(),
+            selector: self.settings.selector.clone(),
+            index: self.index.clone(),
+            health: self.health.clone(),
+        };
+        let patcher = Patcher {
+            gate: self.gate.clone(),
+            index: self.index.clone(),
+            events: self.events.clone(),
+            metrics: self.metrics.clone(),
+            dry_run: self.settings.dry_run,
+        };
+        let aws = self.settings.aws.clone();
+        let accounts = Accounts::new(aws, self.index.clone(), self.metrics.clone(), self.setbacks.clone());
+        let perform = |effect| match effect {
+            Effect::DescribeZones(call) => detach(accounts.clone().describe_zones(call)),
+            Effect::DescribeInstances(call, batch) => {
+                detach(accounts.clone().describe_instances(call, batch))
+            }
+            Effect::Patch(patch) => detach(patcher.clone().perform(patch)),
+            Effect::Warn(node, warning, note) => self.events.about_node(&node, Reason::Node(warning), &note),
+            Effect::BackedOff => {
+                self.metrics.contests.inc();
+            }
+        };
         tokio::select! {
-            () = elector.hold() => {}
-            done = lead(context) => return done,
+            never = watch.run(self.setbacks.retry("watch nodes")) => never,
+            never = self.index.drive(perform) => never,
+            Err(error) = accounts.connect(no_region), if self.settings.zone_map.is_none() => error,
         }
-        context.gate.close();
-        context.fleet().set_role(fleet::Role::Standby);
-        context.metrics.forget_switch();
-        info!("lost the Lease; standing by");
+    }
+
+    /// Runs `work` afresh in each term as leader, until it ends.
+    async fn while_leading<T>(&self, work: impl AsyncFn() -> T) -> T {
+        let term = async || {
+            // Another leader may have recorded a style, so nothing is written before the state is read.
+            self.state.load(self.setbacks.retry("read the controller's ConfigMap")).await;
+            let must_check = self.guard().is_some_and(|guard| !guard.is_recorded());
+            self.index.apply(Input::Role(if must_check { Role::BeforeFirstCheck } else { Role::Leader }));
+            work().await
+        };
+        let Some(elector) = &self.elector else { return term().await };
+        let mut leadership = elector.leadership();
+        loop {
+            let _ = leadership.wait_for(|is_leader| *is_leader).await;
+            tokio::select! {
+                biased;
+                _ = leadership.changed() => {}
+                result = term() => return result,
+            }
+            self.index.apply(Input::Role(Role::Standby));
+            self.metrics.forget_switch();
+        }
+    }
+
+    async fn keep_state_and_guard(&self) -> ! {
+        let maintain = self.state.maintain(self.setbacks.retry("keep the controller's ConfigMap up to date"));
+        let Some(guard) = self.guard() else { maintain.await };
+        tokio::select! {
+            never = maintain => never,
+            never = guard.run() => never,
+        }
+    }
+
+    /// `None` without the flag: the style then never changes.
+    fn guard(&self) -> Option<Guard<'_>> {
+        Some(Guard {
+            request: self.settings.switch.as_ref()?,
+            check_interval: self.settings.check_interval,
+            client: self.client.clone(),
+            gate: (!self.settings.dry_run).then_some(&self.gate),
+            index: &self.index,
+            state: &self.state,
+            metrics: &self.metrics,
+        })
     }
 }
 
-async fn lead(context: &Context) -> Result<bool> {
-    // Another leader may have recorded a style, so nothing is written before the state is read.
-    let keeper = state::Keeper::load(context).await?;
-    if context.settings.once {
-        return once::run(context, &keeper).await;
-    }
-    let (never, _): (Infallible, Infallible) = tokio::join!(keeper.maintain(), guard::run(context, &keeper));
-    match never {}
+fn detach(task: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(task);
+}
+
+/// A name for this process, which two on one host do not share.
+fn identity() -> String {
+    format!("{}_{:016x}", std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.into()), fastrand::u64(..))
 }

@@ -1,63 +1,78 @@
-//! `--once`: the same loops, ended when nothing is left to do.
+//! `--once`: the same loops, ended when nothing is left to do or something stays down.
 
-use std::time::Duration;
+use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{Api, ListParams};
+use kube::{Config, ResourceExt};
 use tracing::warn;
-use zonewise_topology::labelling::{NodeState, Provider};
-use zonewise_topology::{keys, text};
+use zonewise_topology::state::{NAME, USUAL_NAMESPACES};
+use zonewise_topology::{Str, text};
 
-use super::Context;
-use super::fleet::Fleet;
-use super::guard::Guard;
-use super::outage::Outage;
-use super::state::Keeper;
-use super::tracked::Tracked;
-
-/// A single run waits this long for something that keeps failing.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+use super::backoff::PATIENCE;
+use super::connection::{Connection, LONGEST_SILENCE};
+use super::ec2::NoRegion;
+use super::retry::Setbacks;
+use super::{Controller, Settings};
+use crate::cluster::access;
 
 /// Says whether every EC2 node is labelled, and no switch is held.
-pub async fn run(context: &Context, keeper: &Keeper<'_>) -> Result<bool> {
-    let ec2_is_down = |fleet: &Fleet| fleet.ec2_outages.values().any(|outage| outage.age() > PATIENCE);
-    let mut is_held = false;
-    if let Some(mut guard) = Guard::new(context, keeper) {
-        let was_recorded = guard.is_recorded();
-        is_held = !was_recorded
-            && tokio::select! {
-                switched = guard.try_switch() => !switched,
-                () = context.until(|fleet| ec2_is_down(fleet) && fleet.knowledge.table.is_empty()) => true,
-            };
-        if !is_held {
-            guard.finish(!was_recorded).await;
-        }
-    }
-    context
-        .until(|fleet| {
-            let is_beyond_us = |tracked: &Tracked| {
-                tracked.patch_outage.age() > PATIENCE / 3
-                    || (ec2_is_down(fleet) && tracked.state == NodeState::Waiting)
-            };
-            let is_done = fleet.tracked().all(|tracked| tracked.settled || is_beyond_us(tracked));
-            fleet.is_listed() && is_done && (fleet.knowledge.is_complete() || ec2_is_down(fleet))
-        })
-        .await;
-    if let Err(error) = keeper.sync(None, &Outage::default()).await {
-        warn!("cannot store the zone table in the namespace {}: {error}", keeper.namespace);
-    }
-    let _ = tokio::time::timeout(PATIENCE, context.events.flush()).await;
-
-    let fleet = context.fleet();
-    let is_unlabelled = |tracked: &&Tracked| {
-        let lacks = |key| tracked.node.label(key).is_none();
-        let lacks_label = lacks(keys::ZONE_ID) || (lacks(keys::ZONE) && fleet.policy().style().is_some());
-        let is_ours = Provider::of(&tracked.node).is_aws() && !tracked.node.is_uninitialized();
-        tracked.state == NodeState::Outdated || (is_ours && lacks_label)
+pub async fn run(settings: Settings, mut config: Config, stop: impl Future<Output = ()>) -> Result<bool> {
+    let setbacks = Setbacks::default();
+    let mut stop = std::pin::pin!(stop);
+    config.default_namespace = tokio::select! {
+        () = &mut stop => return Ok(false),
+        setback = setbacks.first() => bail!(setback),
+        namespace = choose_namespace(&settings, &config, &setbacks) => namespace?,
     };
-    let unlabelled: Vec<_> =
-        fleet.tracked().filter(is_unlabelled).map(|tracked| tracked.node.name()).collect();
+    let controller = Controller::start(settings, config, setbacks.clone()).await?;
+    let work = async {
+        tokio::select! {
+            biased;
+            () = stop => Ok(false),
+            setback = setbacks.first() => bail!(setback),
+            is_done = controller.while_leading(async || label_all(&controller).await) => Ok(is_done),
+        }
+    };
+    controller.run_until(work, NoRegion::GoOn).await
+}
+
+/// A run from outside has its own default namespace, yet must honour the style that the controller recorded.
+/// Anyone may be able to create a ConfigMap somewhere, so it never goes by what one holds.
+async fn choose_namespace(settings: &Settings, config: &Config, setbacks: &Setbacks) -> Result<String> {
+    let api = Api::<ConfigMap>::all(Connection::new(config.clone(), LONGEST_SILENCE)?.client());
+    let params = ListParams::default().fields(&format!("metadata.name={NAME}"));
+    let list = async || match api.list_metadata(&params).await {
+        Err(error) if access::status(&error) == Some(403) => Ok(Vec::new()),
+        listed => Ok(listed?.iter().filter_map(ResourceExt::namespace).collect()),
+    };
+    let found: Vec<String> = setbacks.retry("look for the controller's ConfigMap").until_ok(list).await;
+    let usual = USUAL_NAMESPACES.into_iter().find(|usual| found.iter().any(|found| found == usual));
+    let chosen = usual.filter(|_| !settings.namespace_was_given).unwrap_or(&config.default_namespace);
+    for other in found.iter().filter(|found| *found != chosen) {
+        warn!(
+            "passing over the ConfigMap {other}/{NAME}: only the one in {chosen} counts. \
+             If the controller runs in {other}, pass --namespace {other}"
+        );
+    }
+    Ok(chosen.to_owned())
+}
+
+async fn label_all(controller: &Controller) -> bool {
+    let is_held = match controller.guard() {
+        Some(guard) => !guard.run_once().await,
+        None => false,
+    };
+    controller.index.wait_until(|index| index.has_done_its_best(Instant::now())).await;
+    if let Err(error) = controller.state.store_table().await {
+        warn!("cannot store the zone table in the ConfigMap {NAME}: {error}");
+    }
+    let _ = tokio::time::timeout(PATIENCE, controller.events.flush()).await;
+
+    let unlabelled: Vec<Str> = controller.index.read(|index| index.unlabelled().cloned().collect());
     if !unlabelled.is_empty() {
         warn!("{} stayed unlabelled: {}", text::count(unlabelled.len(), "node"), text::list(&unlabelled, 10));
     }
-    Ok(unlabelled.is_empty() && !is_held)
+    unlabelled.is_empty() && !is_held
 }

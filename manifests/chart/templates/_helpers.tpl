@@ -71,6 +71,12 @@ subjects:
 {{- range .Values.aws.assumeRoles }}
 - {{ printf "--assume-role=%s" . | quote }}
 {{- end }}
+{{- with .Values.aws.externalId }}
+{{- if not $.Values.aws.assumeRoles }}
+{{- fail "aws.externalId is for the roles in aws.assumeRoles, and there are none" }}
+{{- end }}
+- {{ printf "--external-id=%s" . | quote }}
+{{- end }}
 {{- range .Values.aws.vpcIds }}
 - {{ printf "--vpc-id=%s" . | quote }}
 {{- end }}

@@ -19,7 +19,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [zonewise]
-    verbs: [get, create, patch]
+    verbs: [get, watch, create, patch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

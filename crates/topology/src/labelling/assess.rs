@@ -97,7 +97,9 @@ pub fn assess(node: &Node, location: &Location, table: &ZoneTable, policy: Polic
     };
     match &location.problem {
         Some(problem @ Problem::Foreign(_)) => return untouched(NodeState::Skipped, problem),
-        Some(problem @ (Problem::Uninitialized | Problem::Pending)) => {
+        Some(problem @ (Problem::Uninitialized | Problem::Pending))
+            if location.name.is_none() && location.id.is_none() =>
+        {
             return untouched(NodeState::Waiting, problem);
         }
         // The cloud-controller-manager is about to write the name over whatever is there.
@@ -137,6 +139,7 @@ pub fn assess(node: &Node, location: &Location, table: &ZoneTable, policy: Polic
         (_, Some(problem @ (Problem::Contradiction { .. } | Problem::Disputed { .. }))) => {
             (NodeState::Conflict, Some(problem.to_string()))
         }
+        (_, Some(Problem::Pending)) => (NodeState::Waiting, Some(Problem::Pending.to_string())),
         (_, Some(problem)) => (NodeState::Unresolved, Some(problem.to_string())),
         _ if changes.is_empty() => (NodeState::Ok, None),
         _ => (NodeState::Outdated, None),

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use super::Provider;
 use crate::model::Node;
@@ -10,7 +11,7 @@ pub enum Query {
     /// Where is the instance with this ID?
     Instance(Str),
     /// Where is the running instance with this private address?
-    Address(Str),
+    Address(IpAddr),
 }
 
 impl Query {
@@ -21,7 +22,7 @@ impl Query {
             Provider::Silent
                 if by_address && !awaits_provider_id(node) && named_zone(node, table).is_none() =>
             {
-                node.internal_ip().cloned().map(Self::Address)
+                node.internal_ip().map(Self::Address)
             }
             _ => None,
         }
@@ -33,6 +34,8 @@ impl Query {
 pub enum Evidence {
     /// EC2 has not answered yet.
     Pending,
+    /// EC2 fails to answer. What the provider ID says holds without it.
+    Unavailable,
     /// EC2 confirmed that the instance is in this zone of its own account.
     Found(Zone),
     /// EC2 gave this zone name for the instance, and its account's table lacks it.
@@ -63,7 +66,7 @@ pub enum Problem {
     )]
     InstanceNotFound(Str),
     #[error("no single running instance in the VPCs given with --vpc-id has the address {0}")]
-    AddressNotFound(Str),
+    AddressNotFound(String),
     #[error(
         "the node has no instance ID and no zone label; \
          pass --vpc-id to find it by its address, or give it a zone label"
@@ -75,6 +78,11 @@ pub enum Problem {
         "{0} is in no zone table that zonewise has; check the region, or give a table that has it with --zone-map"
     )]
     UnknownZone(Str),
+    #[error(
+        "the node is in {place}, and zonewise has the zones of {region}; \
+         one controller serves one region, which --region sets"
+    )]
+    OtherRegion { zone: Str, place: String, region: Str },
     #[error("{0} means {1} in different accounts, and nothing shows which account this node is in")]
     SeveralAccounts(Str, String),
     #[error(
@@ -188,21 +196,55 @@ pub fn locate(node: &Node, table: &ZoneTable, evidence: &Evidence) -> Location {
         return Location::unknown(Problem::Uninitialized);
     }
     match (evidence, provider) {
-        (Evidence::Pending, _) => Location::unknown(Problem::Pending),
         (Evidence::Found(zone), _) => zone.into(),
+        _ if let Some(problem) = other_region(node, table) => Location::unknown(problem),
+        (Evidence::Pending, _) => Location::unknown(Problem::Pending),
+        (Evidence::Unavailable, _) => without_ec2(node, table),
         (Evidence::Unlisted(name), _) => Location::unknown(Problem::UnknownZone(name.clone())),
         (Evidence::NotFound, Provider::Instance { zone, id }) => {
             let name = zone.filter(|zone| table.named(Style::Name, zone).next().is_some());
             Location { name: name.map(Str::from), ..Location::unknown(Problem::InstanceNotFound(id.into())) }
         }
         (Evidence::NotFound | Evidence::Ambiguous, _) => {
-            Location::unknown(Problem::AddressNotFound(node.internal_ip().cloned().unwrap_or_default()))
+            let address = node.internal_ip().map(|address| address.to_string());
+            Location::unknown(Problem::AddressNotFound(address.unwrap_or_default()))
         }
         (Evidence::Table | Evidence::DoubtedTable, _) => match named_zone(node, table) {
             Some(named) => by_table(node, table, named, *evidence == Evidence::DoubtedTable),
             None if provider == Provider::Silent => Location::unknown(Problem::NoClue),
             None => Location::unknown(Problem::NeedsDescribeInstances),
         },
+    }
+}
+
+/// Tells a node of another region from one in a zone that is newer than the table.
+fn other_region(node: &Node, table: &ZoneTable) -> Option<Problem> {
+    let zone = named_zone(node, table).filter(|zone| !table.knows(zone))?;
+    let region = table.iter().find_map(|known| known.region.as_ref())?;
+    let is_known = |region: &Str| table.iter().any(|known| known.region.as_ref() == Some(region));
+    let is_under_known_region = table
+        .iter()
+        .filter_map(|known| known.region.as_ref())
+        .any(|region| zone.starts_with(region.as_str()));
+    let place = match node.region() {
+        _ if is_under_known_region => return None,
+        Some(own) if !is_known(own) => format!("the region {own} ({zone})"),
+        _ if Style::by_shape(zone) == Some(Style::Name) => format!("{zone}, a zone of another region"),
+        _ => return None,
+    };
+    Some(Problem::OtherRegion { zone: zone.into(), place, region: region.clone() })
+}
+
+/// Only pairing a name with an ID needs the node's account. The half that the node states does not.
+fn without_ec2(node: &Node, table: &ZoneTable) -> Location {
+    let stated = match Provider::of(node) {
+        Provider::Instance { zone, .. } => zone,
+        _ => named_zone(node, table),
+    };
+    let stated = stated.filter(|zone| table.is_empty() || table.knows(zone));
+    match stated.and_then(|zone| Some((table.style_of(zone)?, zone))) {
+        Some((style, zone)) => Location::partly(style, zone, Problem::Pending),
+        None => Location::unknown(Problem::Pending),
     }
 }
 

@@ -112,7 +112,11 @@ impl<'a> Survey<'a> {
         };
         let changes: Vec<String> = assessment.changes.iter().map(change).collect();
         let claimed = |style| match &location.problem {
-            Some(Problem::UnknownZone(zone)) if Style::by_shape(zone) == Some(style) => Some(zone.clone()),
+            Some(Problem::UnknownZone(zone) | Problem::OtherRegion { zone, .. })
+                if Style::by_shape(zone) == Some(style) =>
+            {
+                Some(zone.clone())
+            }
             _ => None,
         };
         let own_id =

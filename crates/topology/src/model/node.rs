@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::IpAddr;
 
 use super::{Labels, Present, Resources, wire};
 use crate::matcher::Target;
@@ -83,13 +84,9 @@ impl Node {
         self.spec.taints.iter().any(|taint| taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
     }
 
-    /// The first private IPv4 address.
-    pub fn internal_ip(&self) -> Option<&Str> {
-        self.status
-            .addresses
-            .iter()
-            .find(|address| address.is_internal_ipv4())
-            .map(|address| &address.address)
+    /// The first private IPv4 address or, where the node has none, the first IPv6 one.
+    pub fn internal_ip(&self) -> Option<IpAddr> {
+        self.status.addresses.iter().filter_map(Address::internal_ip).min_by_key(IpAddr::is_ipv6)
     }
 
     /// The field managers, zonewise aside, that own one of the zone labels.
@@ -107,7 +104,7 @@ impl Node {
         if self.status.allocatable.is_empty() {
             self.status.allocatable = capacity;
         }
-        self.status.addresses.retain(Address::is_internal_ipv4);
+        self.status.addresses.retain(|address| address.internal_ip().is_some());
         self.status.addresses.shrink_to_fit();
         self.metadata.managed_fields.retain_mut(|owner| {
             let labels = &mut owner.fields_v1.metadata.labels;
@@ -121,8 +118,8 @@ impl Node {
 }
 
 impl Address {
-    fn is_internal_ipv4(&self) -> bool {
-        self.r#type == "InternalIP" && self.address.parse::<std::net::Ipv4Addr>().is_ok()
+    fn internal_ip(&self) -> Option<IpAddr> {
+        self.address.parse().ok().filter(|_| self.r#type == "InternalIP")
     }
 }
 

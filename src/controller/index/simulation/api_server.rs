@@ -1,0 +1,91 @@
+//! The API server's nodes, and the judge of every write to them.
+
+use std::collections::BTreeMap;
+
+use zonewise_topology::keys::{BETA, ZONE, ZONE_ID};
+use zonewise_topology::model::{Labels, Node};
+use zonewise_topology::{Str, Style};
+
+use super::cloud::Place;
+use crate::controller::index::{Input, Patch, PatchOutcome, SeenNode};
+
+#[derive(Debug)]
+pub struct Stored {
+    pub node: Node,
+    pub place: Place,
+}
+
+/// What a watch shows.
+#[derive(Clone)]
+pub enum Change {
+    Applied(Node),
+    Deleted(Str),
+}
+
+impl From<Change> for Input {
+    fn from(change: Change) -> Self {
+        match change {
+            Change::Applied(node) => Self::NodeSeen(SeenNode { node, is_managed: true, has_labels: true }),
+            Change::Deleted(name) => Self::NodeDeleted(name),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct ApiServer {
+    pub nodes: BTreeMap<Str, Stored>,
+    /// A change's version is its position, counted from 1.
+    pub history: Vec<Change>,
+    pub recorded_style: Option<Style>,
+    pub writes: usize,
+}
+
+impl ApiServer {
+    pub fn create(&mut self, name: Str, provider_id: Str, place: Place) {
+        self.delete(&name);
+        let mut node = Node::default();
+        node.metadata.name = name.clone();
+        node.metadata.uid = format!("uid-{}", self.history.len()).into();
+        node.spec.provider_id = provider_id;
+        self.nodes.insert(name.clone(), Stored { node, place });
+        self.edit(&name, |_| {});
+    }
+
+    pub fn delete(&mut self, name: &Str) {
+        if self.nodes.remove(name).is_some() {
+            self.history.push(Change::Deleted(name.clone()));
+        }
+    }
+
+    pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Labels)) {
+        let Some(Stored { node, .. }) = self.nodes.get_mut(name) else { return };
+        change(&mut node.metadata.labels);
+        node.metadata.resource_version = (self.history.len() + 1).to_string().into();
+        self.history.push(Change::Applied(node.clone()));
+    }
+
+    pub fn patch(&mut self, patch: &Patch) -> PatchOutcome {
+        let Some(Stored { node, place }) = self.nodes.get(&patch.node.name) else {
+            return PatchOutcome::Stale;
+        };
+        let is_as_expected =
+            |(key, value): &(&str, Option<Str>)| node.metadata.labels.get(key) == value.as_ref();
+        if node.metadata.uid != patch.node.uid || !patch.expected.iter().all(is_as_expected) {
+            return PatchOutcome::Stale;
+        }
+        for (key, value) in &patch.changes {
+            let is_right = match (*key, node.label(key)) {
+                (ZONE_ID, _) => value == place.id(),
+                (ZONE | BETA, None) => value == place.id() || value == place.name(),
+                (ZONE | BETA, Some(old)) => {
+                    self.recorded_style == Some(Style::Id) && old == place.name() && value == place.id()
+                }
+                _ => false,
+            };
+            assert!(is_right, "a wrong write of {key}={value} to {node:?} in {place:?}");
+        }
+        self.edit(&patch.node.name, |labels| *labels = labels.with(patch.changes.iter().cloned()));
+        self.writes += 1;
+        PatchOutcome::Applied { version: self.history.len() as u64 }
+    }
+}

@@ -1,0 +1,103 @@
+//! EC2, with three accounts whose zone names mean different places.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use zonewise_topology::labelling::Query;
+use zonewise_topology::{Str, Zone, ZoneTable};
+
+use crate::aws::{Cause, Failure, Instance};
+use crate::controller::index::{Batch, Call, Search};
+
+pub const NAMES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
+pub const IDS: [&str; 3] = ["use1-az1", "use1-az2", "use1-az3"];
+/// The controller has no role in this account.
+pub const STRANGER: usize = 2;
+
+/// A physical zone, as one account sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub account: usize,
+    pub zone: usize,
+}
+
+impl Place {
+    pub fn name(self) -> &'static str {
+        NAMES[(self.zone + self.account) % NAMES.len()]
+    }
+
+    pub fn id(self) -> &'static str {
+        IDS[self.zone]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Fault {
+    #[default]
+    None,
+    Down,
+    Throttled,
+    InstancesDenied,
+    RoleBroken,
+    /// A physical zone.
+    Disrupted(usize),
+}
+
+#[derive(Default)]
+pub struct Cloud {
+    pub fault: Fault,
+    /// Each with the time from which EC2 shows it.
+    instances: BTreeMap<Str, (Place, Instant)>,
+}
+
+pub fn failure(cause: Cause) -> Failure {
+    Failure { cause, message: format!("{cause:?}") }
+}
+
+impl Cloud {
+    pub fn launch(&mut self, id: Str, place: Place, visible_from: Instant) {
+        self.instances.insert(id, (place, visible_from));
+    }
+
+    fn reach(&self, call: Call) -> Result<(), Failure> {
+        match self.fault {
+            Fault::Down => Err(failure(Cause::Other)),
+            Fault::Throttled => Err(failure(Cause::Throttled)),
+            Fault::RoleBroken if call.account > 0 => Err(failure(Cause::Credentials)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn zones(&self, call: Call) -> Result<ZoneTable, Failure> {
+        self.reach(call)?;
+        let places = (0..IDS.len()).map(|zone| Place { account: call.account, zone });
+        Ok(places.map(|place| Zone::new(place.name(), place.id())).collect())
+    }
+
+    pub fn instances(&self, call: Call, batch: &Batch, now: Instant) -> Result<Vec<Instance>, Failure> {
+        self.reach(call)?;
+        match self.fault {
+            Fault::InstancesDenied => return Err(failure(Cause::Denied)),
+            Fault::Disrupted(_) if batch.search == Search::IdFilter => return Err(failure(Cause::Other)),
+            _ => {}
+        }
+        let mut found = Vec::new();
+        for (_, query) in &batch.queries {
+            let Query::Instance(id) = query else { unreachable!("no VPC is given") };
+            let (place, visible_from) = self.instances[id];
+            if place.account != call.account || now < visible_from {
+                continue;
+            }
+            if self.fault == Fault::Disrupted(place.zone) {
+                return Err(failure(Cause::Other));
+            }
+            found.push(Instance {
+                id: id.clone(),
+                addresses: Vec::new(),
+                zone_name: place.name().into(),
+                zone_id: None,
+            });
+        }
+        Ok(found)
+    }
+}

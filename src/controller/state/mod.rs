@@ -1,0 +1,168 @@
+//! Keeps the ConfigMap that holds the zone table, and the style once a switch has chosen one.
+//!
+//! Only the one in the controller's own namespace is ever read: a recorded style makes it overwrite labels.
+
+mod memory;
+
+use std::time::Instant;
+
+use anyhow::Result;
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Client;
+use kube::api::Api;
+use kube::runtime::{WatchStreamExt, watcher};
+use serde_json::json;
+use tokio::sync::Mutex;
+use zonewise_topology::state::{NAME, State, StateError};
+use zonewise_topology::{Str, Style};
+
+use super::connection::WATCH_SECONDS;
+use super::handle::IndexHandle;
+use super::index::Input;
+use super::leader::{Gate, Write, WriteError, Written};
+use super::retry::Retry;
+use super::telemetry::{Events, Reason};
+use crate::cluster::access;
+use memory::{Memory, Wish};
+
+pub struct StateStore {
+    client: Client,
+    gate: Gate,
+    index: IndexHandle,
+    events: Events,
+    dry_run: bool,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    memory: Memory,
+    /// `None` where there is no ConfigMap.
+    metadata: Option<Written>,
+}
+
+impl StateStore {
+    pub fn new(client: Client, gate: Gate, index: IndexHandle, events: Events, dry_run: bool) -> Self {
+        Self { client, gate, index, events, dry_run, known: Mutex::default() }
+    }
+
+    /// Gives the index the recorded style.
+    pub async fn load(&self, retry: Retry) {
+        let read = async || match self.read(&mut *self.known.lock().await).await {
+            // Labelling needs no state: without it, the style that the nodes show stays in force.
+            Err(error) if access::status(&error) == Some(403) => Ok(()),
+            other => other,
+        };
+        retry.until_ok(read).await;
+    }
+
+    /// Stores the zone table, and does so again whenever it or the ConfigMap changes.
+    pub async fn maintain(&self, mut retry: Retry) -> ! {
+        let config =
+            watcher::Config::default().fields(&format!("metadata.name={NAME}")).timeout(WATCH_SECONDS);
+        let mut events = watcher(self.api(), config).default_backoff().boxed();
+        loop {
+            let table = self.index.read(|index| index.complete_table().cloned());
+            let started = Instant::now();
+            if let Err(error) = self.store_table().await {
+                retry.after_failure(started, &error.to_string()).await;
+                continue;
+            }
+            retry.reset();
+            let changed = async {
+                use watcher::Event::{Apply, Delete, InitDone};
+                while !matches!(events.next().await, Some(Ok(Apply(_) | Delete(_) | InitDone))) {}
+            };
+            tokio::select! {
+                () = changed => {}
+                () = self.index.wait_until(|index| index.complete_table() != table.as_ref()) => {}
+            }
+        }
+    }
+
+    pub async fn store_table(&self) -> Result<()> {
+        let known = &mut *self.known.lock().await;
+        self.read(known).await.map_err(WriteError::from)?;
+        self.write(known, Wish::default()).await
+    }
+
+    /// The style takes effect only once it is stored, so that a successor finishes the job.
+    pub async fn record_style(&self, style: Style) -> Result<()> {
+        let known = &mut *self.known.lock().await;
+        self.write(known, Wish { style: Some(style), ..Wish::default() }).await
+    }
+
+    /// Records an Event about the ConfigMap. `kubectl describe` finds Events by uid, so it has to exist.
+    pub async fn announce(&self, reason: Reason, note: &str) {
+        let known = &mut *self.known.lock().await;
+        if known.metadata.is_none() {
+            // If this fails, the Event is still worth having, and `maintain` reports the cause.
+            let _ = self.write(known, Wish { must_exist: true, ..Wish::default() }).await;
+        }
+        self.event(known, reason, note);
+    }
+
+    fn event(&self, known: &Known, reason: Reason, note: &str) {
+        let uid = known.metadata.as_ref().map(|metadata| &metadata.uid);
+        self.events.about_state(self.client.default_namespace(), uid, reason, note);
+    }
+
+    fn api(&self) -> Api<ConfigMap> {
+        Api::default_namespaced(self.client.clone())
+    }
+
+    async fn read(&self, known: &mut Known) -> kube::Result<()> {
+        let map = self.api().get_opt(NAME).await?;
+        known.metadata = map.as_ref().map(|map| Written {
+            uid: map.metadata.uid.as_deref().map(Str::from).unwrap_or_default(),
+            resource_version: map.metadata.resource_version.as_deref().map(Str::from).unwrap_or_default(),
+        });
+        let style_before = known.memory.style();
+        if let Some(fault) = known.memory.observe(map.map(|map| State::decode(&map.data.unwrap_or_default())))
+        {
+            let outcome = match fault {
+                StateError::Newer(_) => "It is left alone",
+                StateError::Damaged { .. } => "It is written again from what the controller knows",
+            };
+            self.event(
+                known,
+                Reason::StateDamaged,
+                &format!("the ConfigMap cannot be used: {fault}. {outcome}"),
+            );
+        }
+        if known.memory.style() != style_before {
+            self.index.apply(Input::StyleRecorded(known.memory.style()));
+        }
+        Ok(())
+    }
+
+    async fn write(&self, known: &mut Known, mut wish: Wish) -> Result<()> {
+        if self.dry_run {
+            if wish.style.is_some() {
+                self.index.apply(Input::StyleRecorded(wish.style));
+            }
+            return Ok(());
+        }
+        wish.zones = self.index.read(|index| index.complete_table().cloned());
+        let Some(state) = known.memory.next_write(wish, Instant::now())? else { return Ok(()) };
+        let collection = format!("/api/v1/namespaces/{}/configmaps", self.client.default_namespace());
+        let mut data = json!(state.encode());
+        let write = match &known.metadata {
+            Some(metadata) => {
+                // A null removes a damaged style.
+                data["style"] = json!(state.style);
+                let patch = json!({"metadata": {"resourceVersion": metadata.resource_version}, "data": data});
+                Write::merge_patch(&collection, NAME, &patch)
+            }
+            None => {
+                let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data});
+                Write::apply(&collection, NAME, &map)
+            }
+        };
+        known.metadata = Some(self.gate.write(write).await?);
+        self.index.apply(Input::StyleRecorded(state.style));
+        known.memory.record_write(state, Instant::now());
+        Ok(())
+    }
+}
