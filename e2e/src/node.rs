@@ -53,6 +53,7 @@ impl Node {
             zone: zone.to_owned(),
             vpc: String::new(),
             address: String::new(),
+            other_addresses: Vec::new(),
             state: "running",
         });
         node.address("vpc-0main", &format!("10.{a}.{b}.{c}"))
@@ -76,6 +77,17 @@ impl Node {
         if let Some(instance) = &mut self.instance {
             (instance.vpc, instance.address) = (vpc.to_owned(), address.to_owned());
         }
+        self
+    }
+
+    /// Gives the instance a secondary or an IPv6 address, and makes that the node's only InternalIP.
+    pub fn other_address(mut self, address: &str) -> Self {
+        self.object["status"]["addresses"] = json!([{"type": "InternalIP", "address": address}]);
+        self.instance
+            .as_mut()
+            .expect("only an EC2 node has an instance")
+            .other_addresses
+            .push(address.to_owned());
         self
     }
 

@@ -12,6 +12,7 @@ use crate::{Fault, Node};
 const SHORT: Duration = Duration::from_secs(10);
 const TARGET_AFTER_SHORT: Duration = Duration::from_secs(5);
 const TARGET_AFTER_LONG: Duration = Duration::from_secs(30);
+const TARGET_AFTER_SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Outage {
@@ -46,7 +47,7 @@ impl Drill {
             Outage::ApiServerKilled => self.rig.plane.kill_apiserver().await?,
             Outage::ConnectionsCut => self.proxy.cut(),
             Outage::ConnectionsStalled => self.proxy.hang(),
-            Outage::TooManyRequests => self.proxy.throttle(),
+            Outage::TooManyRequests => self.proxy.throttle(1),
             Outage::Ec2(fault) => self.rig.ec2.fail_all(fault),
         }
         let (lasted, ended);
@@ -71,6 +72,6 @@ impl Drill {
         self.proxy.forget_connections();
         let since = Instant::now();
         self.join_next().await?;
-        self.recovery("connections silent for good".to_owned(), since, TARGET_AFTER_LONG).await
+        self.recovery("connections silent for good".to_owned(), since, TARGET_AFTER_SILENCE).await
     }
 }

@@ -21,9 +21,9 @@ impl Replica {
         eventually("the replica to lead", async || self.controller.is_leader().await).await
     }
 
-    /// When each of its patches to a node was sent.
-    pub fn patch_times(&self) -> Vec<Instant> {
-        self.proxy.seen(Seen::is_node_patch).iter().map(|seen| seen.at).collect()
+    /// Its patches to nodes so far.
+    pub fn patches(&self) -> Vec<Seen> {
+        self.proxy.seen(Seen::is_node_patch)
     }
 }
 

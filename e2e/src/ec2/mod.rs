@@ -22,8 +22,22 @@ pub struct Instance {
     pub account: &'static str,
     pub zone: String,
     pub vpc: String,
+    /// The primary private IPv4 address.
     pub address: String,
+    /// Secondary IPv4 addresses, and IPv6 ones.
+    pub other_addresses: Vec<String>,
     pub state: &'static str,
+}
+
+impl Instance {
+    fn ipv4(&self) -> impl Iterator<Item = &str> {
+        let all = [&self.address].into_iter().chain(&self.other_addresses);
+        all.map(String::as_str).filter(|address| !address.contains(':'))
+    }
+
+    fn ipv6(&self) -> impl Iterator<Item = &str> {
+        self.other_addresses.iter().map(String::as_str).filter(|address| address.contains(':'))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +69,8 @@ struct Cloud {
     lag: Duration,
     page_size: Option<usize>,
     faults: HashMap<Operation, Fault>,
+    disrupted_zone: Option<&'static str>,
+    external_id: Option<&'static str>,
     calls: HashMap<Operation, usize>,
     asked_about: Vec<String>,
 }
@@ -117,8 +133,20 @@ impl Ec2 {
         self.cloud.lock().faults = Operation::ALL.map(|operation| (operation, fault)).into();
     }
 
+    /// Fails DescribeInstances calls that name an instance in the zone with this name, or name none at all.
+    pub fn disrupt(&self, zone: &'static str) {
+        self.cloud.lock().disrupted_zone = Some(zone);
+    }
+
+    /// Lets roles be assumed only with this external ID.
+    pub fn require_external_id(&self, external_id: &'static str) {
+        self.cloud.lock().external_id = Some(external_id);
+    }
+
     pub fn recover(&self) {
-        self.cloud.lock().faults.clear();
+        let mut cloud = self.cloud.lock();
+        cloud.faults.clear();
+        cloud.disrupted_zone = None;
     }
 
     /// How many requests arrived, failed ones included.

@@ -78,7 +78,7 @@ fn numbered<'a>(parameters: &'a Parameters, prefix: &str) -> Vec<&'a str> {
 
 struct Filter<'a> {
     name: &'a str,
-    field: fn(&Instance) -> &str,
+    field: fn(&Instance) -> Vec<&str>,
     values: Vec<&'a str>,
 }
 
@@ -86,11 +86,13 @@ fn filters(parameters: &Parameters) -> Result<Vec<Filter<'_>>, Refusal> {
     let names = (1..).map_while(|index| Some((index, parameters.get(&format!("Filter.{index}.Name"))?)));
     names
         .map(|(index, name)| {
-            let field: fn(&Instance) -> &str = match name.as_str() {
-                "instance-id" => |instance| &instance.id,
-                "vpc-id" => |instance| &instance.vpc,
-                "private-ip-address" => |instance| &instance.address,
-                "instance-state-name" => |instance| instance.state,
+            let field: fn(&Instance) -> Vec<&str> = match name.as_str() {
+                "instance-id" => |instance| vec![&instance.id],
+                "vpc-id" => |instance| vec![&instance.vpc],
+                "private-ip-address" => |instance| vec![&instance.address],
+                "network-interface.addresses.private-ip-address" => |instance| instance.ipv4().collect(),
+                "ipv6-address" => |instance| instance.ipv6().collect(),
+                "instance-state-name" => |instance| vec![instance.state],
                 _ => return Err(Refusal(400, "InvalidParameterValue", "The filter is invalid.")),
             };
             Ok(Filter { name, field, values: numbered(parameters, &format!("Filter.{index}.Value")) })
@@ -113,11 +115,33 @@ impl Cloud {
                 ))
             }
             Operation::DescribeInstances => self.describe_instances(account, parameters),
+            Operation::AssumeRole if parameters.get("ExternalId").map(String::as_str) != self.external_id => {
+                Err(NOT_ASSUMABLE)
+            }
             Operation::AssumeRole => {
                 let is_asked = |account: &&str| parameters.get("RoleArn") == Some(&role_arn(account));
                 [HOME, OTHER].into_iter().find(is_asked).map(xml::session).ok_or(NOT_ASSUMABLE)
             }
         }
+    }
+
+    fn check_named(&self, account: &str, ids: &[&str]) -> Result<(), Refusal> {
+        const DISRUPTED: Refusal = Refusal(500, "InternalError", "An internal error has occurred.");
+        if ids.is_empty() && self.disrupted_zone.is_some() {
+            return Err(DISRUPTED);
+        }
+        for id in ids {
+            match self.instances.get(*id).filter(|instance| instance.account == account) {
+                None => {
+                    return Err(Refusal(400, "InvalidInstanceID.NotFound", "An instance ID does not exist."));
+                }
+                Some(instance) if Some(instance.zone.as_str()) == self.disrupted_zone => {
+                    return Err(DISRUPTED);
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
     }
 
     fn describe_instances(&mut self, account: &str, parameters: &Parameters) -> Result<String, Refusal> {
@@ -129,7 +153,11 @@ impl Cloud {
         let start = number("NextToken").unwrap_or(0);
         let size = [number("MaxResults"), self.page_size].into_iter().flatten().fold(MAX_PAGE, usize::min);
 
-        let ids = filters.iter().find(|filter| filter.name == "instance-id").map(|filter| &filter.values);
+        let named = numbered(parameters, "InstanceId");
+        self.check_named(account, &named)?;
+        let by_filter =
+            filters.iter().find(|filter| filter.name == "instance-id").map(|filter| &filter.values);
+        let ids = by_filter.or((!named.is_empty()).then_some(&named));
         if start == 0 {
             self.asked_about.extend(ids.into_iter().flatten().map(|&id| id.to_owned()));
         }
@@ -140,7 +168,9 @@ impl Cloud {
         };
         found.retain(|instance| {
             instance.account == account
-                && filters.iter().all(|filter| filter.values.contains(&(filter.field)(instance)))
+                && filters
+                    .iter()
+                    .all(|filter| (filter.field)(instance).iter().any(|held| filter.values.contains(held)))
         });
         let next = Some(start + size).filter(|&next| next < found.len());
         Ok(xml::instances(found.into_iter().skip(start).take(size), next))

@@ -25,12 +25,18 @@ pub(super) fn zones<'a>(zones: impl Iterator<Item = &'a Zone>) -> String {
 
 /// `Placement` has no zone ID here, as EC2 does not promise one.
 pub(super) fn instances<'a>(instances: impl Iterator<Item = &'a Instance>, next: Option<usize>) -> String {
-    let reservation = |Instance { id, account, zone, vpc, address, state }: &Instance| {
+    let reservation = |instance: &Instance| {
+        let Instance { id, account, zone, vpc, address, state, .. } = instance;
+        let item = |element: &str, value: &str| format!("<item><{element}>{value}</{element}></item>");
+        let ipv4: String = instance.ipv4().map(|address| item("privateIpAddress", address)).collect();
+        let ipv6: String = instance.ipv6().map(|address| item("ipv6Address", address)).collect();
         format!(
             "<item><ownerId>{account}</ownerId><instancesSet><item><instanceId>{id}</instanceId>\
              <instanceState><name>{state}</name></instanceState>\
              <placement><availabilityZone>{zone}</availabilityZone></placement>\
-             <vpcId>{vpc}</vpcId><privateIpAddress>{address}</privateIpAddress></item></instancesSet></item>"
+             <vpcId>{vpc}</vpcId><privateIpAddress>{address}</privateIpAddress>\
+             <networkInterfaceSet><item><privateIpAddressesSet>{ipv4}</privateIpAddressesSet>\
+             <ipv6AddressesSet>{ipv6}</ipv6AddressesSet></item></networkInterfaceSet></item></instancesSet></item>"
         )
     };
     let reservations: String = instances.map(reservation).collect();

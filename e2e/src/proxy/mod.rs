@@ -7,7 +7,7 @@ mod link;
 mod requests;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -28,9 +28,24 @@ pub struct Seen {
     pub at: Instant,
     pub method: http::Method,
     pub uri: http::Uri,
+    pub user_agent: Option<String>,
+    landed: Arc<OnceLock<Instant>>,
 }
 
 impl Seen {
+    /// When the API server answered it, if it has.
+    pub fn landed(&self) -> Option<Instant> {
+        self.landed.get().copied()
+    }
+
+    pub fn is_pod_list(&self) -> bool {
+        self.uri.path() == "/api/v1/pods"
+    }
+
+    pub fn is_about_lease(&self) -> bool {
+        self.uri.path().contains("/leases")
+    }
+
     pub fn is_node_patch(&self) -> bool {
         self.method == http::Method::PATCH && self.uri.path().starts_with("/api/v1/nodes/")
     }
@@ -115,8 +130,18 @@ impl Proxy {
     }
 
     /// Answers every new request with 429.
-    pub fn throttle(&self) {
-        self.faults.send_modify(|faults| faults.throttled = true);
+    pub fn throttle(&self, retry_after_seconds: u32) {
+        self.faults.send_modify(|faults| faults.throttled = Some(retry_after_seconds));
+    }
+
+    /// Delays every request.
+    pub fn slow_down(&self, latency: Duration) {
+        self.faults.send_modify(|faults| faults.latency = latency);
+    }
+
+    /// Keeps lists of all pods waiting until [`Proxy::restore`].
+    pub fn hold_pod_lists(&self) {
+        self.faults.send_modify(|faults| faults.holding_pod_lists = true);
     }
 
     /// Keeps patches to nodes waiting until [`Proxy::restore`].

@@ -8,7 +8,7 @@ use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, stream};
-use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
+use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
 use http::{StatusCode, Uri};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -25,7 +25,10 @@ pub(super) enum NodeWatch {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Faults {
-    pub throttled: bool,
+    /// Every request gets a 429, with this many seconds in `Retry-After`.
+    pub throttled: Option<u32>,
+    pub latency: Duration,
+    pub holding_pod_lists: bool,
     pub holding_patches: bool,
     pub holding_leases: bool,
     pub patch_delay: Duration,
@@ -41,9 +44,10 @@ pub(super) struct Upstream {
 }
 
 pub(super) async fn serve(State(upstream): State<Upstream>, request: Request) -> Response {
-    upstream
-        .answer(request)
-        .await
+    // A request that has reached a server can take effect although its client has gone.
+    let answered = tokio::spawn(async move { upstream.answer(request).await }).await;
+    answered
+        .unwrap_or_else(|panic| Err(panic.into()))
         .unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response())
 }
 
@@ -51,21 +55,33 @@ impl Upstream {
     async fn answer(&self, request: Request) -> Result<Response> {
         let (mut head, body) = request.into_parts();
         let body = to_bytes(body, usize::MAX).await?;
-        let seen = Seen { at: Instant::now(), method: head.method.clone(), uri: head.uri.clone() };
+        let seen = Seen {
+            at: Instant::now(),
+            method: head.method.clone(),
+            uri: head.uri.clone(),
+            user_agent: head.headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()).map(String::from),
+            landed: Arc::default(),
+        };
         self.seen.lock().expect("no holder panics").push(seen.clone());
 
         let mut changes = self.faults.subscribe();
         let faults = *changes.borrow();
-        if faults.throttled {
-            let headers = [(RETRY_AFTER, "1"), (CONTENT_TYPE, "application/json")];
+        if let Some(seconds) = faults.throttled {
+            let headers = [(RETRY_AFTER, seconds.to_string()), (CONTENT_TYPE, "application/json".to_owned())];
             let body = failure(429, "TooManyRequests", "Too many requests, please try again later.");
             return Ok((StatusCode::TOO_MANY_REQUESTS, headers, body.to_string()).into_response());
+        }
+        if !faults.latency.is_zero() {
+            tokio::time::sleep(faults.latency).await;
+        }
+        if seen.is_pod_list() {
+            changes.wait_for(|faults| !faults.holding_pod_lists).await?;
         }
         if seen.is_node_patch() {
             tokio::time::sleep(faults.patch_delay).await;
             changes.wait_for(|faults| !faults.holding_patches).await?;
         }
-        if seen.uri.path().contains("/leases") {
+        if seen.is_about_lease() {
             changes.wait_for(|faults| !faults.holding_leases).await?;
         }
         if seen.is_node_list() {
@@ -81,6 +97,7 @@ impl Upstream {
 
         head.headers.remove(HOST);
         let response = self.client.send(Request::from_parts(head, body.into())).await?.map(Body::new);
+        seen.landed.get_or_init(Instant::now);
         let is_watching = seen.is_node_watch() && response.status().is_success();
         Ok(if is_watching { response.map(|events| gate(events, changes)) } else { response })
     }

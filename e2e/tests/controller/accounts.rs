@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use zonewise_e2e::ec2::role_arn;
-use zonewise_e2e::{Fault, LabelRecorder, Node, OTHER, Operation, Rig, ZONE, ZONE_ID};
+use zonewise_e2e::{Fault, LabelRecorder, Node, OTHER, Operation, REGION, Rig, ZONE, ZONE_ID};
 
 use crate::{assert_zone, run_once, warning};
 
@@ -113,4 +113,36 @@ async fn without_describe_instances_the_table_is_trusted_until_a_node_contradict
     rig.join(&[Node::ec2("a-first-in-the-list", "us-east-1c").account(OTHER)]).await?;
     run_once(&rig, &[], 1).await?;
     assert_zone(&rig, "a-first-in-the-list", Some("us-east-1c"), None).await
+}
+
+#[tokio::test]
+async fn a_role_that_cannot_be_assumed_is_named_and_fargate_nodes_get_their_zones_name() -> Result<()> {
+    let rig = Rig::start().await?;
+    rig.join(&[Node::bare("fargate").provider_id("aws:///us-east-1d/x/fargate-ip-10-0-0-1")]).await?;
+    rig.ec2.require_external_id("agreed");
+    let role = role_arn(OTHER);
+
+    let controller = rig.zonewise.start(&["--assume-role", &role]).await?;
+
+    rig.api.wait_for_label("fargate", ZONE, "us-east-1d").await?;
+    controller.wait_for_log(&format!("cannot assume the role {role}")).await?;
+    let log = controller.log();
+    assert!(log.contains("sts:TagSession") && !log.contains("working AWS credentials"), "{log}");
+
+    drop(controller);
+    run_once(&rig, &["--assume-role", &role, "--external-id", "agreed"], 0).await?;
+    assert_zone(&rig, "fargate", Some("us-east-1d"), Some("use1-az4")).await
+}
+
+#[tokio::test]
+async fn the_warning_about_a_node_of_another_region_names_both_regions() -> Result<()> {
+    let rig = Rig::start().await?;
+    let far = Node::bare("far").provider_id("aws:///eu-west-1a/i-0far").label(REGION, "eu-west-1");
+    rig.join(&[far]).await?;
+
+    let _controller = rig.zonewise.start(&[]).await?;
+
+    let note = warning(&rig, "ZoneUnresolved", "far").await?;
+    assert!(note.contains("the region eu-west-1") && note.contains("us-east-1"), "{note}");
+    assert_zone(&rig, "far", None, None).await
 }

@@ -5,6 +5,7 @@ mod economy;
 mod flags;
 mod labelling;
 mod moto;
+mod once;
 mod provider_ids;
 mod report;
 mod zone_key;

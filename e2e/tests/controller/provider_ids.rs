@@ -115,3 +115,15 @@ async fn a_search_by_address_stays_within_the_limit_on_filter_values() -> Result
 
     rig.wait_until_labelled(&nodes).await
 }
+
+#[tokio::test]
+async fn a_secondary_or_an_ipv6_address_finds_a_node_too() -> Result<()> {
+    let rig = Rig::start().await?;
+    let at = |name, zone, address| Node::ec2(name, zone).no_provider_id().other_address(address);
+    let nodes = [at("secondary", "us-east-1a", "100.64.0.7"), at("six", "us-east-1b", "2001:db8::7")];
+    rig.join(&nodes).await?;
+
+    run_once(&rig, &["--vpc-id", "vpc-0main"], 0).await?;
+
+    rig.wait_until_labelled(&nodes).await
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use zonewise_e2e::drill::{Drill, Outage};
 use zonewise_e2e::ec2::role_arn;
-use zonewise_e2e::{Fault, Node, OTHER, ZONE, ZONE_ID, eventually};
+use zonewise_e2e::{Fault, Node, OTHER, Operation, Rig, ZONE, ZONE_ID, eventually};
 
 use crate::show;
 
@@ -88,4 +88,70 @@ async fn the_table_stands_in_while_ec2_denies_but_no_longer() -> Result<()> {
     drill.rig.api.wait_for_label("foreign", ZONE, "us-east-1a").await?;
     assert_eq!(drill.rig.api.labels("foreign").await?.get(ZONE_ID), None, "our own table is wrong for it");
     Ok(())
+}
+
+#[tokio::test]
+async fn while_a_zone_is_disrupted_the_others_are_labelled_and_its_nodes_get_their_name() -> Result<()> {
+    let rig = Rig::start().await?;
+    rig.ec2.disrupt("us-east-1a");
+    let without_zone = |name, zone| Node::ec2(name, zone).provider_id("aws:///{instance}");
+    let hit = [Node::ec2("hit", "us-east-1a"), without_zone("hit-without-zone", "us-east-1a")];
+    let spared = [
+        Node::ec2("spared-b", "us-east-1b"),
+        Node::ec2("spared-c", "us-east-1c"),
+        without_zone("spared-without-zone", "us-east-1c"),
+    ];
+    // An ID that EC2 does not know fails every call that names it.
+    let unknown = Node::ec2("unknown", "us-east-1b").account(OTHER);
+    rig.join(&[&hit[..], &spared, &[unknown]].concat()).await?;
+
+    let _controller = rig.zonewise.start(&[]).await?;
+
+    rig.wait_until_labelled(&spared).await?;
+    rig.api.wait_for_label("hit", ZONE, "us-east-1a").await?;
+    rig.api.wait_for_event("InstanceNotFound", "unknown").await?;
+    assert_eq!(rig.api.labels("hit").await?.get(ZONE_ID), None);
+    rig.ec2.recover();
+    rig.wait_until_labelled(&hit).await
+}
+
+#[tokio::test]
+async fn with_ec2_down_from_the_start_a_node_gets_the_name_in_its_provider_id() -> Result<()> {
+    let rig = Rig::start().await?;
+    rig.ec2.fail_all(Fault::Hang);
+    rig.join(&[Node::ec2("a", "us-east-1a")]).await?;
+
+    let controller = rig.zonewise.start(&[]).await?;
+
+    rig.api.wait_for_label("a", ZONE, "us-east-1a").await?;
+    controller.wait_for_nodes("waiting", 1).await?;
+    assert_eq!(rig.api.labels("a").await?.get(ZONE_ID), None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_ec2_that_answers_after_the_timeout_is_still_heard() -> Result<()> {
+    let mut drill = Drill::start().await?;
+    drill.rig.ec2.set_lag(Duration::from_secs(5));
+    drill.join_next().await?;
+
+    drill.rig.zonewise.output(&["run", "--once"]).await?.success()?;
+
+    drill.wait_until_right().await
+}
+
+#[tokio::test]
+async fn doubt_in_the_table_ends_with_the_denial_that_caused_it() -> Result<()> {
+    let rig = Rig::start().await?;
+    rig.ec2.fail(Operation::DescribeInstances, Fault::Deny);
+    let spoilt = [Node::ec2("spoilt", "us-east-1a").label(ZONE_ID, "use1-az4")];
+    rig.join(&spoilt).await?;
+    let controller = rig.zonewise.start(&[]).await?;
+    controller.wait_for_log("no longer trusted").await?;
+
+    rig.ec2.recover();
+    rig.wait_until_labelled(&spoilt).await?;
+    rig.join(&[Node::bare("fargate").provider_id("aws:///us-east-1b/x/fargate-ip-10-0-0-1")]).await?;
+
+    rig.api.wait_for_label("fargate", ZONE_ID, "use1-az1").await
 }

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use zonewise_e2e::drill::{Drill, Replica};
-use zonewise_e2e::{Node, Rig, Signal, ZONE, eventually};
+use zonewise_e2e::{Node, Rig, Seen, Signal, ZONE, eventually};
 
 use crate::show;
 
+/// Every patch of `first` landed before `second` sent any.
 fn assert_wrote_in_turn(first: &Replica, second: &Replica) {
-    let last_of_first = first.patch_times().pop().expect("the first replica wrote");
-    let first_of_second = *second.patch_times().first().expect("the second replica wrote");
+    let landings = first.patches().into_iter().map(|patch| patch.landed().expect("a patch can still land"));
+    let last_of_first = landings.max().expect("the first replica wrote");
+    let first_of_second = second.patches().first().expect("the second replica wrote").at;
     assert!(last_of_first < first_of_second, "both wrote for {:?}", last_of_first - first_of_second);
 }
 
@@ -21,7 +23,7 @@ async fn a_standby_is_ready_but_silent_until_the_leader_is_killed() -> Result<()
 
     assert!(!standby.controller.is_leader().await?);
     assert_eq!(standby.controller.status("/healthz").await?, 200);
-    let writes = standby.proxy.seen(|seen| !seen.method.is_safe() && !seen.uri.path().contains("/leases"));
+    let writes = standby.proxy.seen(|seen| !seen.method.is_safe() && !seen.is_about_lease());
     assert!(writes.is_empty(), "{writes:?}");
 
     show(&drill.lose_leader(&mut leader, Signal::KILL).await?);
@@ -66,7 +68,7 @@ async fn a_leader_that_cannot_renew_stops_writing_before_another_starts_and_beco
     eventually("the standby to write", async || {
         drill.join_next().await?;
         tokio::time::sleep(Duration::from_millis(100)).await;
-        Ok(new.patch_times().len() > 30)
+        Ok(new.patches().len() > 30)
     })
     .await?;
     assert!(!old.controller.is_leader().await?);
@@ -116,7 +118,7 @@ async fn a_rolling_update_that_changes_the_flag_never_has_two_writers() -> Resul
     // The old leader is told to stop while its patches are in flight.
     old.proxy.delay_node_patches(Duration::from_millis(700));
     drill.rig.join(late).await?;
-    eventually("patches in flight", async || Ok(old.patch_times().len() > early.len())).await?;
+    eventually("patches in flight", async || Ok(old.patches().len() > early.len())).await?;
     assert_eq!(old.controller.terminate().await?, Some(0));
 
     for node in &nodes {
@@ -132,5 +134,43 @@ async fn a_rolling_update_that_changes_the_flag_never_has_two_writers() -> Resul
             node.name()
         );
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn on_sigterm_the_lease_is_kept_until_the_last_patch_has_landed() -> Result<()> {
+    let mut drill = Drill::start().await?;
+    let (mut old, new) = drill.start_pair().await?;
+    old.proxy.delay_node_patches(Duration::from_secs(3));
+    drill.join_next().await?;
+    eventually("a patch in flight", async || Ok(old.patches().len() == 2)).await?;
+
+    assert_eq!(old.controller.terminate().await?, Some(0));
+
+    let release = old.proxy.seen(Seen::is_about_lease).pop().expect("the leader released the Lease");
+    assert!(old.patches()[1].landed().is_some_and(|landed| landed < release.at));
+    drill.join_next().await?;
+    drill.wait_until_right().await?;
+    assert_wrote_in_turn(&old, &new);
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_idle_replicas_make_few_requests_and_say_who_they_are() -> Result<()> {
+    // One whole watch and ten renewals.
+    const IDLE: Duration = Duration::from_secs(40);
+    let mut drill = Drill::start().await?;
+    let (leader, standby) = drill.start_pair().await?;
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let requests = || [&leader, &standby].map(|replica| replica.proxy.seen(|_| true)).concat();
+    let before = requests().len();
+
+    tokio::time::sleep(IDLE).await;
+
+    let per_hour = (requests().len() - before) as u64 * 3600 / IDLE.as_secs();
+    eprintln!("two idle replicas make {per_hour} requests an hour");
+    assert!(per_hour <= 2000, "{per_hour} requests an hour");
+    let is_named = |seen: &Seen| seen.user_agent.as_ref().is_some_and(|agent| agent.starts_with("zonewise/"));
+    assert!(requests().iter().all(is_named));
     Ok(())
 }

@@ -6,6 +6,7 @@ mod aws;
 mod kubernetes;
 mod leader;
 mod races;
+mod slow;
 mod state;
 
 use std::io::Write;

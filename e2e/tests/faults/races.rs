@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::json;
 use zonewise_e2e::drill::Drill;
-use zonewise_e2e::{Node, Operation, Seen, eventually};
+use zonewise_e2e::{Node, Operation, Proxy, Rig, Seen, ZONE, ZONE_ID, eventually};
 
 fn is_patch_of(node: &'static str) -> impl Fn(&Seen) -> bool {
     move |seen| seen.is_node_patch() && seen.uri.path().ends_with(node)
@@ -47,4 +48,29 @@ async fn a_slow_answer_about_an_old_instance_is_not_used_for_its_namesake() -> R
     drill.join(in_zone("us-east-1b")).await?;
 
     drill.wait_until_right().await
+}
+
+#[tokio::test]
+async fn a_zone_that_another_writer_sets_while_our_patch_is_in_flight_stays() -> Result<()> {
+    let rig = Rig::start().await?;
+    let proxy = Proxy::start(&rig.kubeconfig).await?;
+    proxy.hold_node_patches();
+    let labelled = Node::ec2("labelled", "us-east-1a");
+    let blank = Node::ec2("blank", "us-east-1a");
+    rig.join(&[labelled, blank]).await?;
+    rig.api.patch("/api/v1/nodes/blank", &json!({"metadata": {"labels": null}})).await?;
+    let _controller = proxy.front(&rig.zonewise).start(&[]).await?;
+
+    for name in ["labelled", "blank"] {
+        proxy.wait_for(is_patch_of(name)).await?;
+        rig.api.set_labels(name, json!({ZONE: "rack-7"})).await?;
+    }
+    proxy.restore();
+
+    for name in ["labelled", "blank"] {
+        rig.api.wait_for_label(name, ZONE_ID, "use1-az6").await?;
+        assert_eq!(rig.api.labels(name).await?[ZONE], "rack-7");
+    }
+    rig.api.patch("/api/v1/nodes/blank", &json!({"metadata": {"labels": null}})).await?;
+    rig.api.wait_for_label("blank", ZONE_ID, "use1-az6").await
 }

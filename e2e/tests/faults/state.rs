@@ -31,6 +31,8 @@ async fn a_deleted_or_damaged_config_map_is_written_again() -> Result<()> {
     api.patch(STATE, &json!({"data": {"zones": "[{\"name\": ", "style": "sideways"}})).await?;
     drill.join_next().await?;
     assert_eq!(api.wait_for_event("StateDamaged", "zonewise").await?["type"], "Warning");
+    let described = drill.rig.plane.kubectl(&["describe", "configmap", "zonewise", "-n", "zonewise"]).await?;
+    assert!(described.contains("StateDamaged"), "{described}");
     assert_eq!(sound_state(&api).await?, original);
 
     drill.wait_until_right().await

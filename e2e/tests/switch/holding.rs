@@ -1,8 +1,11 @@
 //! When the controller must not switch.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use serde_json::{Value, json};
-use zonewise_e2e::{LabelRecorder, Node, ZONE, ZONE_ID};
+use zonewise_e2e::ec2::role_arn;
+use zonewise_e2e::{Fault, LabelRecorder, Node, OTHER, Operation, Proxy, Seen, ZONE, ZONE_ID};
 
 use crate::cluster::{Cluster, Style, TO_IDS, TO_NAMES, three_nodes, wait_until_held};
 
@@ -112,4 +115,37 @@ async fn without_the_flag_a_first_install_keeps_ids_and_reads_no_pods_or_volumes
         assert_ne!(request.code, 403, "{request:?}");
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_missing_table_of_another_account_holds_the_switch() -> Result<()> {
+    let cluster = Cluster::labelled().await?;
+    cluster.rig.ec2.fail(Operation::AssumeRole, Fault::Deny);
+    let role = role_arn(OTHER);
+
+    let _controller = cluster.controller(&[TO_IDS, "--assume-role", &role]).await?;
+
+    let event = cluster.rig.api.wait_for_event("SwitchHeld", "zonewise").await?;
+    assert!(event["note"].to_string().contains(&role), "{event}");
+    assert!(event["regarding"]["uid"].is_string(), "{event}");
+    cluster.is_uniform(Style::Names).await?;
+    cluster.rig.ec2.recover();
+    cluster.wait_until_uniform(Style::Ids).await
+}
+
+#[tokio::test]
+async fn a_daemon_set_that_comes_while_the_check_reads_pods_holds_the_switch() -> Result<()> {
+    let cluster = Cluster::labelled().await?;
+    let proxy = Proxy::start(&cluster.rig.kubeconfig).await?;
+    proxy.hold_pod_lists();
+    let mut run = proxy.front(&cluster.rig.zonewise).spawn(&["--once", TO_IDS])?;
+    proxy.wait_for(Seen::is_pod_list).await?;
+    // Time for any list that runs beside that of pods to end.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+
+    cluster.add_blocker("us-east-1a").await?;
+    proxy.restore();
+
+    assert_eq!(run.process.wait().await?, Some(1));
+    cluster.is_uniform(Style::Names).await
 }

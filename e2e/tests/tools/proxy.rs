@@ -17,7 +17,7 @@ async fn each_fault_of_the_proxy_reaches_its_client() -> Result<()> {
     let list = || api.list("/api/v1/nodes");
     assert_eq!(list().await?.len(), 3);
 
-    for silence in [Proxy::forget_connections, Proxy::hang, Proxy::throttle] {
+    for silence in [Proxy::forget_connections, Proxy::hang, |proxy: &Proxy| proxy.throttle(1)] {
         silence(&proxy);
         assert!(timeout(PATIENCE, list()).await.is_err());
         proxy.restore();
