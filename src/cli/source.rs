@@ -139,11 +139,16 @@ impl ReportArgs {
 /// The cluster is never freed: the program ends with its report, and freeing 150,000 pods takes a while.
 pub fn survey(cluster: Cluster, zone_map: ZoneTable) -> (&'static Cluster, Survey<'static>) {
     let cluster: &Cluster = Box::leak(Box::new(cluster));
+    (cluster, Survey::new(&cluster.nodes, &known_zones(cluster, &zone_map)))
+}
+
+/// The controller's state, with the zones of `--zone-map` added.
+pub fn known_zones(cluster: &Cluster, zone_map: &ZoneTable) -> State {
     let mut known = cluster.state().unwrap_or_else(|error| {
         let path = cluster.state_map().map(|map| map.metadata.path()).unwrap_or_default();
         report::note(&format!("passing over the ConfigMap {path}: {error}"));
         State::default()
     });
     known.zones.extend(zone_map.iter().cloned());
-    (cluster, Survey::new(&cluster.nodes, &known))
+    known
 }

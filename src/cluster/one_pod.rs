@@ -5,7 +5,6 @@
 //! pod anywhere may carry an anti-affinity, and then all must be read.
 
 use anyhow::Result;
-use zonewise_topology::labelling::Survey;
 use zonewise_topology::matcher::Selector;
 use zonewise_topology::model::{Cluster, Kind};
 use zonewise_topology::placement::{Explainer, Subject};
@@ -32,22 +31,16 @@ pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
     let pod = pod.clone();
     // An empty query would fetch every pod.
     let label_query = |selector: &Selector| selector.to_query().filter(|query| !query.is_empty());
-    let queries: Option<Vec<String>> = Subject::pod(&pod).pod_selectors().iter().map(label_query).collect();
+    let queries: Option<Vec<String>> =
+        pod.spec.pod_selectors(&pod.metadata.labels).iter().map(label_query).collect();
     let Some(queries) = queries.filter(|_| cluster.nodes.len() >= FEWEST_NODES && pod.is_unscheduled())
     else {
         return unsettled(cluster);
     };
     let fits = |cluster: &Cluster, read: &[Str]| -> Vec<Str> {
-        let survey = Survey::new(&cluster.nodes, &State::default());
-        let subject = Subject::pod(cluster.pod(&pod.metadata.namespace, &pod.metadata.name).unwrap_or(&pod));
-        Explainer::new(cluster, &survey)
-            .with_pods_only_of(read)
-            .explain(&subject)
-            .verdict
-            .fits
-            .iter()
-            .cloned()
-            .collect()
+        let subject = Subject::Pod(cluster.pod(&pod.metadata.namespace, &pod.metadata.name).unwrap_or(&pod));
+        let fits = Explainer::new(cluster, &State::default()).with_pods_only_of(read).fits(subject);
+        fits.iter().cloned().collect()
     };
 
     let cluster = reader

@@ -2,12 +2,14 @@
 //! draw one [`Page`] made from it, so they cannot say different things.
 
 mod explain;
+mod grid;
 mod html;
 mod nodes;
 mod page;
 mod plan;
 mod segments;
 mod terminal;
+mod wrap;
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
@@ -32,6 +34,9 @@ pub trait Report: Serialize {
     const COMMAND: &str;
 
     fn draw(&self, page: &mut Page, zones: &ZoneTable);
+
+    /// Whether lines are broken at the terminal's edge.
+    const WRAPS: bool = false;
 }
 
 pub fn print<R: Report>(format: Format, report: &R, zones: &ZoneTable) -> Result<()> {
@@ -46,7 +51,9 @@ pub fn print<R: Report>(format: Format, report: &R, zones: &ZoneTable) -> Result
         Format::Html => to_stdout(|out| html::write(&page(Room::Ample), out)),
         Format::Table => {
             let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-            to_stdout(|out| terminal::write(&page(Room::Tight), colour, out))
+            to_stdout(|out| {
+                terminal::write(&page(Room::Tight), colour, R::WRAPS.then(wrap::terminal_width), out)
+            })
         }
     }
 }

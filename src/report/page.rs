@@ -48,15 +48,26 @@ pub enum Block {
     Conclusion(Span),
     Heading(Span),
     Text(Span),
-    Table { header: Vec<Span>, rows: Vec<Vec<Span>> },
+    Table {
+        header: Vec<Span>,
+        rows: Vec<Vec<Span>>,
+    },
     Entry(Entry),
     Bullets(Vec<Span>),
+    /// Short keys, each with its meaning.
+    Legend(Vec<(Span, Span)>),
+    /// Only in HTML. Each line links to the [`Block::Anchor`] with its number.
+    Contents(Vec<(usize, Span)>),
+    Anchor(usize),
+    /// Only in HTML. What follows is folded away under this title, up to [`Block::EndOfFold`].
+    Fold(Span),
+    EndOfFold,
 }
 
 pub struct Page {
     pub command: &'static str,
     pub blocks: Vec<Block>,
-    room: Room,
+    pub room: Room,
 }
 
 impl Page {
@@ -131,7 +142,7 @@ impl Page {
         }
     }
 
-    fn nodes(&self, nodes: &NodeSet) -> String {
+    pub fn nodes(&self, nodes: &NodeSet) -> String {
         text::list(nodes.iter(), self.most(4))
     }
 

@@ -5,78 +5,136 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::page::{Block, Entry, Page, Span, Tone};
+use super::wrap;
 
-struct Pen {
+const PLAIN: Style = Style::new();
+const BOLD: Style = Style::new().bold();
+
+struct Pen<W> {
+    out: W,
     colour: bool,
+    /// `None` leaves lines as long as they are.
+    width: Option<usize>,
 }
 
-impl Pen {
-    fn paint(&self, span: &Span, base: Style) -> String {
-        let style = match span.tone {
-            _ if !self.colour => Style::new(),
+fn width_of(span: &Span) -> usize {
+    textwrap::core::display_width(&span.text)
+}
+
+impl<W: Write> Pen<W> {
+    fn paint(&self, text: &str, tone: Tone, base: Style) -> String {
+        let style = match tone {
+            _ if !self.colour => PLAIN,
             Tone::Plain => base,
             Tone::Quiet => base.dimmed(),
             Tone::Good => base.fg_color(Some(AnsiColor::Green.into())),
             Tone::Warning => base.fg_color(Some(AnsiColor::Yellow.into())),
             Tone::Bad => base.fg_color(Some(AnsiColor::Red.into())),
         };
-        format!("{style}{}{style:#}", span.text)
+        format!("{style}{text}{style:#}")
     }
 
-    fn plain(&self, span: &Span) -> String {
-        self.paint(span, Style::new())
-    }
-
-    fn bold(&self, span: &Span) -> String {
-        self.paint(span, Style::new().bold())
-    }
-
-    fn table(&self, header: &[Span], rows: &[Vec<Span>], out: &mut impl Write) -> io::Result<()> {
-        let lines = || std::iter::once(header).chain(rows.iter().map(Vec::as_slice));
-        let width = |span: &Span| span.text.chars().count();
-        let widths: Vec<usize> = (0..header.len())
-            .map(|column| lines().map(|cells| width(&cells[column])).max().unwrap_or(0))
-            .collect();
-        for cells in lines() {
-            let padded = cells
-                .iter()
-                .zip(&widths)
-                .map(|(cell, widest)| self.plain(cell) + &" ".repeat(widest + 3 - width(cell)));
-            writeln!(out, "  {}", padded.collect::<String>().trim_end())?;
+    /// `lead` opens the first line, and the others hang under its end.
+    fn hang(
+        &mut self,
+        lead: &str,
+        span: &Span,
+        base: Style,
+        split: fn(&str, usize) -> Vec<String>,
+    ) -> io::Result<()> {
+        let indent = textwrap::core::display_width(lead);
+        let lines = match self.width {
+            Some(width) => split(&span.text, width.saturating_sub(indent)),
+            None => vec![span.text.clone()],
+        };
+        let mut lead = lead.to_owned();
+        for line in lines {
+            writeln!(self.out, "{lead}{}", self.paint(&line, span.tone, base))?;
+            lead = " ".repeat(indent);
         }
         Ok(())
     }
 
-    fn entry(&self, entry: &Entry, out: &mut impl Write) -> io::Result<()> {
-        writeln!(out, "  {}  {}", self.bold(&entry.tag), self.plain(&entry.title))?;
-        for (label, detail) in &entry.details {
-            writeln!(out, "      {label}{}{}", if label.is_empty() { "" } else { ": " }, self.plain(detail))?;
+    fn paragraph(&mut self, lead: &str, span: &Span, base: Style) -> io::Result<()> {
+        self.hang(lead, span, base, wrap::text)
+    }
+
+    fn table(&mut self, header: &[Span], rows: &[Vec<Span>]) -> io::Result<()> {
+        let lines = || std::iter::once(header).chain(rows.iter().map(Vec::as_slice));
+        let widest = |column: usize| lines().map(|cells| width_of(&cells[column])).max().unwrap_or(0);
+        let widths: Vec<usize> = (0..header.len()).map(widest).collect();
+        let fits = |gap: &usize| {
+            self.width.is_none_or(|width| {
+                widths.iter().map(|column| column + gap).sum::<usize>() + 2 <= width + gap
+            })
+        };
+        let gap = [3, 2].into_iter().find(fits).unwrap_or(1);
+        for cells in lines() {
+            let pad = |(cell, widest): (&Span, &usize)| {
+                self.paint(&cell.text, cell.tone, PLAIN) + &" ".repeat(widest + gap - width_of(cell))
+            };
+            let line: String = cells.iter().zip(&widths).map(pad).collect();
+            writeln!(self.out, "  {}", line.trim_end())?;
         }
-        entry.command.iter().try_for_each(|command| writeln!(out, "      {}", self.bold(command)))
+        Ok(())
+    }
+
+    fn entry(&mut self, entry: &Entry) -> io::Result<()> {
+        let tag = self.paint(&entry.tag.text, entry.tag.tone, BOLD);
+        self.paragraph(&format!("  {tag}  "), &entry.title, PLAIN)?;
+        for (label, detail) in &entry.details {
+            self.paragraph(
+                &format!("      {label}{}", if label.is_empty() { "" } else { ": " }),
+                detail,
+                PLAIN,
+            )?;
+        }
+        match &entry.command {
+            Some(command) => self.hang("      ", command, BOLD, wrap::command),
+            None => Ok(()),
+        }
+    }
+
+    fn block(&mut self, block: &Block) -> io::Result<()> {
+        match block {
+            Block::Conclusion(text) | Block::Heading(text) => self.paragraph("", text, BOLD)?,
+            Block::Text(text) => self.paragraph("  ", text, PLAIN)?,
+            Block::Table { header, rows } => self.table(header, rows)?,
+            Block::Entry(entry) => self.entry(entry)?,
+            Block::Bullets(lines) => {
+                for line in lines {
+                    self.paragraph("  - ", line, PLAIN)?;
+                }
+            }
+            Block::Legend(keys) => {
+                for (key, meaning) in keys {
+                    self.paragraph(
+                        &format!("  {}  ", self.paint(&key.text, key.tone, BOLD)),
+                        meaning,
+                        PLAIN,
+                    )?;
+                }
+            }
+            Block::Contents(_) | Block::Anchor(_) | Block::Fold(_) | Block::EndOfFold => {}
+        }
+        Ok(())
     }
 }
 
-pub fn write(page: &Page, colour: bool, out: &mut impl Write) -> io::Result<()> {
-    let pen = Pen { colour };
+pub fn write(page: &Page, colour: bool, width: Option<usize>, out: &mut impl Write) -> io::Result<()> {
+    let mut pen = Pen { out, colour, width };
     let mut previous = None;
     for block in &page.blocks {
         let opens_a_part = match block {
             Block::Conclusion(_) | Block::Heading(_) => true,
             Block::Table { .. } => !matches!(previous, Some(&Block::Heading(_))),
+            Block::Contents(_) | Block::Anchor(_) | Block::Fold(_) | Block::EndOfFold => continue,
             _ => false,
         };
         if opens_a_part && previous.is_some() {
-            writeln!(out)?;
+            writeln!(pen.out)?;
         }
-        match block {
-            Block::Conclusion(text) | Block::Heading(text) => writeln!(out, "{}", pen.bold(text))?,
-            Block::Text(text) => writeln!(out, "  {}", pen.plain(text))?,
-            Block::Table { header, rows } => pen.table(header, rows, out)?,
-            Block::Entry(entry) => pen.entry(entry, out)?,
-            Block::Bullets(lines) => {
-                lines.iter().try_for_each(|line| writeln!(out, "  - {}", pen.plain(line)))?
-            }
-        }
+        pen.block(block)?;
         previous = Some(block);
     }
     Ok(())

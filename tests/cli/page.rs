@@ -74,7 +74,9 @@ fn the_page_says_all_that_the_terminal_says_and_markup_stays_text() {
             "{report}"
         );
         assert!(
-            ["<img", "<script", "<link", "href=", "url("].iter().all(|loader| !dom.contains(loader)),
+            ["<img", "<script", "<link", "href=", "url("]
+                .iter()
+                .all(|loader| !dom.replace("href=\"#", "").contains(loader)),
             "{report}"
         );
     }
@@ -102,6 +104,6 @@ fn five_thousand_nodes_stay_readable() {
         .stdout
     };
     assert!(run("explain").lines().count() < 40);
-    assert!(shown(&open(&run("explain -o html"), false).0).contains("fits none of 5002 nodes"));
+    assert!(shown(&open(&run("explain -o html"), false).0).contains("shop/db-0 is stuck"));
     assert_eq!(open(&run("nodes -o html"), false).0.matches("<td class=\"plain\">big-").count(), 5000);
 }

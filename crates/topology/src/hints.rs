@@ -6,12 +6,19 @@ use foldhash::{HashMap, HashSet};
 
 use crate::matcher::{NAME_FIELD, Operator, Requirement, Selector};
 use crate::model::Node;
-use crate::{Style, ZoneTable, keys, text};
+use crate::{Str, Style, ZoneTable, keys, text};
 
 /// Every label key that nodes carry, with its values.
 pub(crate) struct Hints<'a> {
     values: BTreeMap<&'a str, HashSet<&'a str>>,
-    table: &'a ZoneTable,
+    table: ZoneTable,
+}
+
+/// A value that no node has, and that looks like a mistake.
+enum ValueSlip<'a> {
+    /// A zone in this style, where nodes carry the other.
+    Style(Style),
+    Misspelling(&'a str),
 }
 
 fn closest<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>, most_edits: usize) -> Option<&'a str> {
@@ -22,8 +29,26 @@ fn closest<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>, most_edit
     (edits <= most_edits).then_some(best)
 }
 
+fn needs_label(wanted: &&Requirement) -> bool {
+    !wanted.accepts(None) && wanted.key != NAME_FIELD
+}
+
+/// `m5.large` and `m6.large`, or `pool-a` and `pool-b`, are two things and no slip.
+fn differ_as_siblings_do(a: &str, b: &str) -> bool {
+    let words = |text: &str| -> Vec<String> {
+        text.split(|c: char| !c.is_alphabetic())
+            .filter(|word| word.len() > 2)
+            .map(str::to_lowercase)
+            .collect()
+    };
+    let without_x = |text: &str| text.replace("xlarge", "large");
+    !a.eq_ignore_ascii_case(b)
+        && a.replace('_', "-") != b.replace('_', "-")
+        && words(&without_x(a)) == words(&without_x(b))
+}
+
 impl<'a> Hints<'a> {
-    pub fn new(nodes: &'a [Node], table: &'a ZoneTable) -> Self {
+    pub fn new(nodes: &'a [Node], table: ZoneTable) -> Self {
         let mut values: HashMap<&str, HashSet<&str>> = HashMap::default();
         for (key, value) in nodes.iter().flat_map(|node| node.metadata.labels.iter()) {
             values.entry(key).or_default().insert(value);
@@ -31,29 +56,28 @@ impl<'a> Hints<'a> {
         Self { values: values.into_iter().collect(), table }
     }
 
+    /// Hints for a selector that a person wrote.
     pub fn about(&self, subject: &str, selector: &Selector) -> Vec<String> {
-        let needs_label = |wanted: &&Requirement| !wanted.accepts(None) && wanted.key != NAME_FIELD;
         let hint = |wanted: &Requirement| {
             self.about_key(subject, &wanted.key).or_else(|| self.about_values(subject, wanted))
         };
         selector.requirements().filter(needs_label).filter_map(hint).collect()
     }
 
+    /// Hints for a volume's selector. A driver wrote it, and drivers do not misspell.
+    pub fn about_volume(&self, subject: &str, selector: &Selector) -> Vec<String> {
+        let hint = |wanted: &Requirement| match self.value_slip(wanted) {
+            Some((_, ValueSlip::Style(_))) => self.about_values(subject, wanted),
+            _ if !self.lacks(&wanted.key) => None,
+            _ if wanted.key == keys::ZONE_ID => self.about_key(subject, &wanted.key),
+            _ => Some(format!("{subject} uses the key {}, which no node has", wanted.key)),
+        };
+        selector.requirements().filter(needs_label).filter_map(hint).collect()
+    }
+
     /// A hint for a key that no node has.
     pub fn about_key(&self, subject: &str, key: &str) -> Option<String> {
-        if self.values.is_empty() || self.values.contains_key(key) {
-            return None;
-        }
-        let last_part = |key: &'_ str| key.rsplit('/').next().map(str::to_owned);
-        let same_ending = || {
-            self.values
-                .keys()
-                .copied()
-                .filter(|known| last_part(known) == last_part(key))
-                .min_by_key(|known| strsim::osa_distance(key, known))
-        };
-        let similar = closest(key, self.values.keys().copied(), (key.len() / 4).min(3)).or_else(same_ending);
-        Some(match similar {
+        self.lacks(key).then(|| match self.similar_key(key) {
             _ if key == keys::ZONE_ID => {
                 format!("{subject} uses {key}, which no node has yet: `zonewise run` adds it")
             }
@@ -64,31 +88,76 @@ impl<'a> Hints<'a> {
         })
     }
 
-    fn about_values(&self, subject: &str, wanted: &Requirement) -> Option<String> {
-        let (key, carried) = self.values.get_key_value(wanted.key.as_str())?;
+    /// What was probably meant.
+    pub fn correction(&self, wrong: &Requirement) -> Option<Requirement> {
+        let key =
+            if self.lacks(&wrong.key) { self.similar_key(&wrong.key)?.into() } else { wrong.key.clone() };
+        let mut right = Requirement { key, ..wrong.clone() };
+        right.values = match self.value_slip(&right) {
+            Some((_, ValueSlip::Misspelling(value))) => vec![value.into()],
+            Some((_, ValueSlip::Style(_))) => {
+                let counterpart = |value: &Str| match self.table.counterparts(value).collect::<Vec<_>>()[..] {
+                    [only] => Some(only.clone()),
+                    _ => None,
+                };
+                wrong.values.iter().map(counterpart).collect::<Option<_>>()?
+            }
+            None => wrong.values.clone(),
+        };
+        (right != *wrong).then_some(right)
+    }
+
+    fn lacks(&self, key: &str) -> bool {
+        !self.values.is_empty() && !self.values.contains_key(key)
+    }
+
+    fn similar_key(&self, key: &str) -> Option<&'a str> {
+        if key == keys::ZONE_ID {
+            return None;
+        }
+        let known = || self.values.keys().copied();
+        let same_ending = || {
+            let alike = known().filter(|known| known.rsplit('/').next() == key.rsplit('/').next());
+            alike.min_by_key(|known| strsim::osa_distance(key, known))
+        };
+        closest(key, known(), (key.len() / 4).min(3)).or_else(same_ending)
+    }
+
+    fn value_slip<'r>(&self, wanted: &'r Requirement) -> Option<(&'r Str, ValueSlip<'a>)> {
+        let carried = self.values.get(wanted.key.as_str())?;
         if wanted.operator != Operator::In
             || wanted.values.iter().any(|value| carried.contains(value.as_str()))
         {
             return None;
         }
-        wanted.values.iter().find_map(|value| match self.table.style_of(value) {
+        let slip = |value: &Str| match self.table.style_of(value) {
             Some(style) => {
-                if !carried.iter().all(|held| self.table.style_of(held) != Some(style)) {
-                    return None;
-                }
-                carried.iter().find(|held| self.table.style_of(held).is_some())?;
+                let is_carried = |style| carried.iter().any(|held| self.table.style_of(held) == Some(style));
+                (!is_carried(style) && is_carried(style.other())).then_some(ValueSlip::Style(style))
+            }
+            None if wanted.key == keys::HOSTNAME => None,
+            None => {
+                let others = carried.iter().copied().filter(|held| !differ_as_siblings_do(value, held));
+                closest(value, others, (value.len() / 4).min(2)).map(ValueSlip::Misspelling)
+            }
+        };
+        wanted.values.iter().find_map(|value| Some((value, slip(value)?)))
+    }
+
+    fn about_values(&self, subject: &str, wanted: &Requirement) -> Option<String> {
+        let key = &wanted.key;
+        Some(match self.value_slip(wanted)? {
+            (value, ValueSlip::Misspelling(similar)) => {
+                format!("{subject} wants {key}={value}, which no node has: did you mean {similar}?")
+            }
+            (value, ValueSlip::Style(style)) => {
                 let what = if style == Style::Name { "name" } else { "ID" };
                 let other = text::list(self.table.counterparts(value), 3);
                 let cure = if other.is_empty() { other } else { format!(": that zone is {other} there") };
-                Some(format!(
+                format!(
                     "{subject} uses the zone {what} {value}, but nodes carry zone {} under {key}{cure}",
                     style.other().plural()
-                ))
-            }
-            None if *key == keys::HOSTNAME => None,
-            None => {
-                let similar = closest(value, carried.iter().copied(), (value.len() / 4).min(2))?;
-                Some(format!("{subject} wants {key}={value}, which no node has: did you mean {similar}?"))
+                )
             }
         })
     }

@@ -8,6 +8,8 @@ pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 pub const BETA: &str = "failure-domain.beta.kubernetes.io/zone";
 /// The EBS driver's own key. It always holds a name.
 pub const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
+/// The EBS driver sets it on the nodes and volumes of an Outpost.
+pub const OUTPOST: &str = "topology.ebs.csi.aws.com/outpost-id";
 /// The standard region key.
 pub const REGION: &str = "topology.kubernetes.io/region";
 /// The deprecated twin of [`REGION`].
@@ -18,6 +20,8 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
 /// Is `auto` on the nodes of EKS Auto Mode.
 pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
+/// Tells the pods of one revision of a Deployment from those of another.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
 
 /// The annotation whose change makes Kubernetes write a Service's EndpointSlices again.
 pub const REFRESHED_AT: &str = "zonewise/zones-refreshed-at";

@@ -11,9 +11,8 @@
 //!
 //! ```
 //! use serde_json::json;
-//! use zonewise_topology::labelling::Survey;
 //! use zonewise_topology::model::Cluster;
-//! use zonewise_topology::placement::{Explainer, Subject};
+//! use zonewise_topology::placement::{Detail, Explainer, Subject};
 //!
 //! let cluster: Cluster = serde_json::from_value(json!([
 //!     {"apiVersion": "v1", "kind": "Node", "status": {"allocatable": {"pods": 110}},
@@ -21,27 +20,29 @@
 //!     {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "db"},
 //!      "spec": {"nodeSelector": {"topology.kubernetes.io/zone": "us-east-1a"}}},
 //! ]))?;
-//! let survey = Survey::new(&cluster.nodes, &Default::default());
-//! let explained = Explainer::new(&cluster, &survey).explain(&Subject::pod(&cluster.pods[0]));
+//! let mut explainer = Explainer::new(&cluster, &Default::default());
+//! let verdict = explainer.explain(Subject::Pod(&cluster.pods[0]), Detail::Summary);
 //!
-//! assert!(explained.verdict.fits.is_empty());
+//! assert!(verdict.fits.is_empty());
 //! assert_eq!(
-//!     explained.verdict.rejected[0].message,
-//!     "nodeSelector needs topology.kubernetes.io/zone=us-east-1a; these nodes have us-east-1b",
+//!     verdict.cause.unwrap().summary,
+//!     "its nodeSelector needs topology.kubernetes.io/zone=us-east-1a, and no node has that",
 //! );
-//! assert_eq!(explained.verdict.zones, ["us-east-1a"]);
+//! assert_eq!(verdict.cures[0].message, "add a node in us-east-1a with room for one pod");
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 #![warn(missing_docs)]
 
 mod hints;
 pub mod keys;
+mod kubectl;
 mod label_query;
 pub mod labelling;
 pub mod matcher;
 pub mod model;
 pub mod placement;
 mod rejection;
+mod requirements;
 pub mod segments;
 pub mod state;
 pub mod switch;

@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Labels, wire};
-use crate::{Str, keys, text};
+use crate::{Str, text};
 
 /// The key under which `matchFields` sees a node's name.
 pub const NAME_FIELD: &str = "metadata.name";
@@ -76,6 +76,11 @@ impl Requirement {
         Self { key: key.into(), operator: Operator::In, values: values.into_iter().map(Into::into).collect() }
     }
 
+    /// The label must be there.
+    pub fn exists(key: impl Into<Str>) -> Self {
+        Self { key: key.into(), operator: Operator::Exists, values: Vec::new() }
+    }
+
     /// Whether a label with this value, or without one, meets the condition.
     pub fn accepts(&self, found: Option<&str>) -> bool {
         let listed = || found.is_some_and(|found| self.values.iter().any(|value| value == found));
@@ -117,18 +122,12 @@ impl fmt::Display for Requirement {
 pub struct Target<'a> {
     name: &'a str,
     labels: &'a Labels,
-    imagined: bool,
 }
 
 impl<'a> Target<'a> {
     /// An object with exactly these labels.
     pub fn new(name: &'a str, labels: &'a Labels) -> Self {
-        Self { name, labels, imagined: false }
-    }
-
-    /// A node yet to be made. Its zone is fixed by `labels`; any other label is whatever suits.
-    pub fn imagined(labels: &'a Labels) -> Self {
-        Self { name: "", labels, imagined: true }
+        Self { name, labels }
     }
 
     /// The object's name.
@@ -141,14 +140,9 @@ impl<'a> Target<'a> {
         if key == NAME_FIELD { Some(self.name) } else { self.labels.get(key).map(Str::as_str) }
     }
 
-    /// Whether `key` can still be given any value.
-    pub fn is_open(&self, key: &str) -> bool {
-        self.imagined && !keys::ZONAL.contains(&key) && self.get(key).is_none()
-    }
-
     /// Whether the target meets one requirement.
     pub fn meets(&self, requirement: &Requirement) -> bool {
-        requirement.accepts(self.get(&requirement.key)) || self.is_open(&requirement.key)
+        requirement.accepts(self.get(&requirement.key))
     }
 }
 
@@ -231,6 +225,18 @@ impl Selector {
     /// Whether any requirement is on one of `keys`.
     pub fn mentions(&self, keys: &[&str]) -> bool {
         self.requirements().any(|requirement| keys.contains(&requirement.key.as_str()))
+    }
+
+    /// The only values that it takes under `key`, where each alternative lists some.
+    pub fn only_values(&self, key: &str) -> Option<Vec<&Str>> {
+        let lists = |wanted: &&Requirement| wanted.key == key && wanted.operator == Operator::In;
+        let mut values = Vec::new();
+        for term in &self.terms {
+            values.extend(&term.iter().find(lists)?.values);
+        }
+        values.sort_unstable();
+        values.dedup();
+        Some(values)
     }
 
     /// The cheap yes or no.

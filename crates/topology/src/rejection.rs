@@ -187,9 +187,13 @@ impl<'a> LabelMiss<'a> {
         !self.0.is_empty() && self.0.iter().all(|term| term.iter().any(|mismatch| mismatch.found.is_none()))
     }
 
+    /// What was not met.
+    pub fn wanted(&self) -> String {
+        matcher::describe(self.0.iter().map(|term| term.iter().map(|mismatch| mismatch.wanted)))
+    }
+
     /// `subject` is what makes the demand, such as `volume pv-7`.
     pub fn reason(&self, rule: &'static str, subject: &str) -> Reason {
-        let wanted = matcher::describe(self.0.iter().map(|term| term.iter().map(|mismatch| mismatch.wanted)));
         let by_key: BTreeMap<&str, _> =
             self.0.iter().flatten().map(|miss| (miss.wanted.key.as_str(), miss.found)).collect();
         let found = |(key, found): (&&str, &Option<&str>)| match found {
@@ -202,7 +206,7 @@ impl<'a> LabelMiss<'a> {
         }
         Reason::new(
             rule,
-            format!("{subject} needs {wanted}"),
+            format!("{subject} needs {}", self.wanted()),
             by_key.iter().map(found).collect::<Vec<_>>().join(" and "),
         )
     }

@@ -17,6 +17,34 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> Stri
     }
 }
 
+/// `a, b and c`.
+pub fn and<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    join(items, "and")
+}
+
+/// `a, b or c`.
+pub fn or<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    join(items, "or")
+}
+
+fn join<T: Display>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} {conjunction} {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// A clause that starts with a word of ours, as a sentence.
+pub fn sentence(clause: &str) -> String {
+    let mut letters = clause.chars();
+    format!(
+        "{}{}.",
+        letters.next().map(|first| first.to_uppercase().to_string()).unwrap_or_default(),
+        letters.as_str()
+    )
+}
+
 /// One word of a shell command, quoted where it has to be.
 pub fn shell_word(word: &str) -> String {
     let inert = |c: char| c.is_ascii_alphanumeric() || "-_./=:".contains(c);

@@ -117,6 +117,7 @@ impl From<Node> for SlimNode {
     fn from(mut node: Node) -> Self {
         node.trim();
         node.status.allocatable = Default::default();
+        node.status.node_info = Default::default();
         node.spec.unschedulable = false;
         let resource_version = Some(node.metadata.resource_version.to_string());
         Self { metadata: ObjectMeta { resource_version, ..Default::default() }, node }

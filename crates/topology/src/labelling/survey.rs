@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::locate::labelled;
 use super::{Census, Evidence, Location, NodeState, Policy, Problem, Provider, assess, locate, named_zone};
-use crate::model::Node;
+use crate::model::{Labels, Node};
 use crate::state::State;
 use crate::{Str, Style, Zone, ZoneTable, keys, text};
 
@@ -91,6 +91,25 @@ impl<'a> Survey<'a> {
     pub(crate) fn zone_of<'b>(&self, node: &'b Node, location: &'b Location) -> Option<&'b str> {
         let labelled = || keys::ZONAL.iter().find_map(|key| node.label(key)).map(Str::as_str);
         location.name.as_deref().or_else(|| named_zone(node, &self.table)).or_else(labelled)
+    }
+
+    /// The zone labels that nodes lack, and that `zonewise run` would add, by node.
+    pub(crate) fn missing_zone_labels(&self) -> Vec<(Str, Labels)> {
+        let missing = |(node, location): &(&Node, Location)| {
+            let mut changes = assess(node, location, &self.table, self.policy).changes;
+            // With no table here, the provider ID still names the zone, and EC2 would bear that out.
+            if let Some(Problem::UnknownZone(name)) = &location.problem
+                && !self.table_is_complete
+                && self.policy.style() == Some(Style::Name)
+                && Style::by_shape(name) == Some(Style::Name)
+                && matches!(Provider::of(node), Provider::Instance { zone: Some(zone), .. } if zone == name)
+            {
+                changes.push((keys::ZONE, name.clone()));
+            }
+            changes.retain(|(key, _)| [keys::ZONE, keys::ZONE_ID].contains(key) && node.label(key).is_none());
+            (!changes.is_empty()).then(|| (node.name().clone(), changes.into_iter().collect()))
+        };
+        self.nodes.iter().filter_map(missing).collect()
     }
 
     /// The report of `zonewise nodes`.

@@ -43,6 +43,9 @@ impl Cluster {
             if !matches!(kind, Kind::Pod | Kind::PersistentVolume | Kind::Namespace | Kind::EndpointSlice) {
                 metadata.labels = Labels::default();
             }
+            if kind != Kind::StorageClass {
+                metadata.creation_timestamp = Str::default();
+            }
             self.shared.labels(&mut metadata.labels);
             self.shared.owners(&mut metadata.owner_references);
         }
@@ -54,6 +57,9 @@ impl Cluster {
             }
             Object::Pod(pod) => {
                 self.shared.spec(&mut pod.spec);
+                if let Some(message) = &mut pod.unschedulable {
+                    self.shared.message(message);
+                }
                 pod.node = self.shared.text(&pod.node);
             }
             Object::Workload(_, workload) => {
@@ -110,12 +116,25 @@ impl Cluster {
         matches!(self.coverage.get(&kind), Some(Coverage::Some | Coverage::All))
     }
 
+    /// What can be said of an object of `kind` that is not here, to follow its name.
+    pub(crate) fn absence_of(&self, kind: Kind) -> &'static str {
+        if self.coverage.get(&kind) == Some(&Coverage::All) {
+            "does not exist"
+        } else {
+            "is not in the input"
+        }
+    }
+
     pub fn node_index(&self, name: &str) -> Option<usize> {
         self.nodes.binary_search_by(|node| node.name().as_str().cmp(name)).ok()
     }
 
     pub fn pod(&self, namespace: &str, name: &str) -> Option<&Pod> {
         find(&self.pods, (namespace, name), |object| &object.metadata)
+    }
+
+    pub(crate) fn pod_index(&self, namespace: &str, name: &str) -> Option<usize> {
+        self.pods.binary_search_by(|pod| pod.metadata.key().cmp(&(namespace, name))).ok()
     }
 
     pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
@@ -128,6 +147,12 @@ impl Cluster {
 
     pub fn class(&self, name: &str) -> Option<&StorageClass> {
         find(&self.classes, ("", name), |object| &object.metadata)
+    }
+
+    /// The class that a new claim gets. Of several defaults, the newest wins, and then the first by name.
+    pub fn default_class(&self) -> Option<&StorageClass> {
+        let defaults = self.classes.iter().filter(|class| class.is_default());
+        defaults.min_by_key(|class| std::cmp::Reverse(class.metadata.creation_timestamp.as_str()))
     }
 
     pub fn csi_node(&self, name: &str) -> Option<&CsiNode> {

@@ -22,6 +22,10 @@ kinds! {
         network_policies: NetworkPolicy = NetworkPolicy("networking.k8s.io/v1", "networkpolicies", Namespaced);
         budgets: DisruptionBudget = PodDisruptionBudget("policy/v1", "poddisruptionbudgets", Namespaced);
         runtime_classes: RuntimeClass = RuntimeClass("node.k8s.io/v1", "runtimeclasses", Cluster);
+        priority_classes: PriorityClass = PriorityClass("scheduling.k8s.io/v1", "priorityclasses", Cluster);
+        limit_ranges: LimitRange = LimitRange("v1", "limitranges", Namespaced);
+        quotas: ResourceQuota = ResourceQuota("v1", "resourcequotas", Namespaced);
+        attachments: VolumeAttachment = VolumeAttachment("storage.k8s.io/v1", "volumeattachments", Cluster);
     }
     // Kinds that share a type. The cluster has a list for each.
     by_kind {

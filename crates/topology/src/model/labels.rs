@@ -46,6 +46,12 @@ impl<V: Clone> Labels<V> {
         Self::from_pairs(changes.chain(self.pairs().iter().cloned()).collect())
     }
 
+    /// A copy with the `defaults` whose keys it lacks.
+    #[must_use]
+    pub fn or(&self, defaults: &Self) -> Self {
+        Self::from_pairs([self.pairs(), defaults.pairs()].concat())
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         *self = Self::from_pairs(self.pairs().iter().filter(|(key, _)| keep(key)).cloned().collect());
     }

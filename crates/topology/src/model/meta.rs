@@ -9,7 +9,8 @@ pub(crate) mod annotation {
     pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
     pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
     pub const STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
-    pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+    pub const DEFAULT_CLASS: [&str; 2] =
+        ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
     pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
     pub const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
     pub const REVISIONS: [&str; 2] = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"];
@@ -17,8 +18,8 @@ pub(crate) mod annotation {
         ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"];
 
     pub fn is_read(key: &str) -> bool {
-        [BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASS, DEFAULT_CLASS, MIGRATED_PLUGINS, NODE_SELECTOR]
-            .contains(&key)
+        [BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASS, MIGRATED_PLUGINS, NODE_SELECTOR].contains(&key)
+            || DEFAULT_CLASS.contains(&key)
             || REVISIONS.contains(&key)
             || TOPOLOGY_MODES.contains(&key)
     }
@@ -32,6 +33,8 @@ wire! {
         pub labels: Labels,
         pub annotations: Annotations,
         pub owner_references: Arc<[Owner]>,
+        /// Kept for storage classes only.
+        pub creation_timestamp: Str,
         pub deletion_timestamp: Str,
     }
 
@@ -52,6 +55,7 @@ wire! {
         pub r#type: Str,
         pub status: Str,
         pub reason: Str,
+        pub message: Str,
     }
 
     /// The controller's ConfigMap: see [`crate::state`].

@@ -4,6 +4,7 @@
 //! what is not here cannot leak. Their fields mean what they mean in the Kubernetes API.
 #![allow(missing_docs, reason = "the fields are documented by the Kubernetes API reference")]
 
+mod admission;
 mod cluster;
 mod custom;
 mod decode;
@@ -17,7 +18,6 @@ mod origin;
 mod pod;
 mod pod_spec;
 mod quantity;
-mod runtime_class;
 mod search;
 mod selectors;
 mod shared;
@@ -27,6 +27,7 @@ mod table;
 mod validate;
 mod workload;
 
+pub use admission::*;
 pub use cluster::Coverage;
 pub use custom::*;
 pub use kind::{Cluster, Kind, Object};
@@ -38,7 +39,6 @@ pub use origin::{Document, Origin, Origins, TwoClusters};
 pub use pod::*;
 pub use pod_spec::*;
 pub use quantity::{Quantity, Resources};
-pub use runtime_class::*;
 pub use selectors::*;
 pub use snapshot::Snapshot;
 pub use storage::*;

@@ -37,6 +37,11 @@ wire! {
         pub allocatable: Resources,
         pub capacity: Resources,
         pub addresses: Vec<Address>,
+        pub node_info: NodeInfo,
+    }
+
+    pub struct NodeInfo {
+        pub kubelet_version: Str,
     }
 
     pub struct Address {
@@ -84,6 +89,11 @@ impl Node {
         self.spec.taints.iter().any(|taint| taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
     }
 
+    pub fn is_of_eks(&self) -> bool {
+        self.status.node_info.kubelet_version.contains("-eks-")
+            || self.metadata.labels.iter().any(|(key, _)| key.starts_with("eks.amazonaws.com/"))
+    }
+
     /// The first private IPv4 address or, where the node has none, the first IPv6 one.
     pub fn internal_ip(&self) -> Option<IpAddr> {
         self.status.addresses.iter().filter_map(Address::internal_ip).min_by_key(IpAddr::is_ipv6)
@@ -123,9 +133,14 @@ impl Address {
     }
 }
 
+impl Taint {
+    pub fn key_and_value(&self) -> String {
+        if self.value.is_empty() { self.key.to_string() } else { format!("{}={}", self.key, self.value) }
+    }
+}
+
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect)
+        write!(f, "{}:{}", self.key_and_value(), self.effect)
     }
 }

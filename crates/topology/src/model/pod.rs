@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{Annotations, Condition, Demand, Meta, PodSpec, Resources, wire};
 use crate::Str;
 
+const SCHEDULED: &str = "PodScheduled";
+
 /// A pod. The pods of one workload share their labels and their spec.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "SavedPod", into = "SavedPod")]
@@ -15,6 +17,8 @@ pub struct Pod {
     pub node: Str,
     /// The node where preemption is making room for the pod, or nothing.
     pub nominated_node: Str,
+    /// What the scheduler last said of a pod that it could not place.
+    pub unschedulable: Option<Arc<str>>,
     /// Whether it has succeeded or failed, and so holds nothing.
     pub finished: bool,
 }
@@ -27,6 +31,11 @@ impl Pod {
     /// Whether it waits for the scheduler.
     pub fn is_unscheduled(&self) -> bool {
         !self.is_bound() && !self.finished && !self.metadata.is_terminating()
+    }
+
+    /// Whether it has a node, and is there to stay.
+    pub fn is_running(&self) -> bool {
+        self.is_bound() && !self.finished && !self.metadata.is_terminating()
     }
 
     /// The names of its claims, ephemeral ones included.
@@ -89,8 +98,19 @@ impl From<SavedPod> for Pod {
         if spec.volumes.iter().all(|volume| volume.ephemeral.is_none()) {
             metadata.uid = Str::default();
         }
+        let is_unschedulable = |condition: &&Condition| {
+            spec.node_name.is_empty() && condition.r#type == SCHEDULED && condition.status == "False"
+        };
+        let message = |condition: &Condition| {
+            Arc::from(if condition.message.is_empty() {
+                condition.reason.as_str()
+            } else {
+                &condition.message
+            })
+        };
         Self {
             metadata,
+            unschedulable: status.conditions.iter().find(is_unschedulable).map(message),
             node: std::mem::take(&mut spec.node_name),
             spec: Arc::new(spec),
             nominated_node: status.nominated_node_name,
@@ -102,12 +122,19 @@ impl From<SavedPod> for Pod {
 impl From<Pod> for SavedPod {
     fn from(pod: Pod) -> Self {
         let phase = if pod.finished { "Succeeded" } else { "" };
+        let condition = |message: Arc<str>| Condition {
+            r#type: SCHEDULED.into(),
+            status: "False".into(),
+            message: message.into(),
+            ..Condition::default()
+        };
         Self {
             metadata: pod.metadata,
             spec: PodSpec { node_name: pod.node, ..Arc::unwrap_or_clone(pod.spec) },
             status: PodStatus {
                 phase: phase.into(),
                 nominated_node_name: pod.nominated_node,
+                conditions: pod.unschedulable.map(condition).into_iter().collect(),
                 ..Default::default()
             },
         }

@@ -29,6 +29,9 @@ wire! {
         pub volumes: Vec<PodVolume>,
         pub host_network: bool,
         pub priority: i64,
+        pub priority_class_name: Str,
+        pub preemption_policy: Str,
+        pub active_deadline_seconds: Option<i64>,
         pub scheduler_name: Str,
         pub runtime_class_name: Str,
         pub scheduling_gates: Vec<Reference>,
@@ -124,6 +127,26 @@ impl PodSpec {
             .flat_map(|all| all.pod_affinity.required.iter().chain(&all.pod_anti_affinity.required))
     }
 
+    /// The selectors by which its required rules count other pods, where it has these `labels`.
+    pub fn pod_selectors(&self, labels: &Labels) -> Vec<Selector> {
+        let spreads = self.topology_spread_constraints.iter().filter(|spread| spread.is_required());
+        let terms = self.required_pod_terms().map(|term| term.selector(labels));
+        spreads.map(|spread| spread.selector(labels)).chain(terms).collect()
+    }
+
+    /// Adds tolerations for the taints by which Kubernetes marks these node `conditions`.
+    pub(crate) fn tolerate_conditions(&mut self, effect: &str, conditions: &[&str]) {
+        for condition in conditions {
+            let key = smol_str::format_smolstr!("node.kubernetes.io/{condition}");
+            self.tolerations.push(Toleration {
+                key,
+                operator: "Exists".into(),
+                effect: effect.into(),
+                ..Toleration::default()
+            });
+        }
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| {
             (toleration.effect.is_empty() || toleration.effect == taint.effect)
@@ -161,15 +184,6 @@ impl PodSpec {
             return Quantity::ONE;
         }
         let stated = |container: &Container| container.resources.requests.get(resource).copied();
-        let of = |container: &Container| stated(container).unwrap_or_default();
-        let (mut sidecars, mut init_peak) = (Quantity::ZERO, Quantity::ZERO);
-        for container in &self.init_containers {
-            init_peak = init_peak.max(sidecars + of(container));
-            if container.is_sidecar() {
-                sidecars = sidecars + of(container);
-            }
-        }
-        let containers = self.containers.iter().map(of).fold(sidecars, |sum, one| sum + one).max(init_peak);
         // The API server fills a missing pod-level request from the containers, else from the limit.
         let none_stated = || self.containers.iter().chain(&self.init_containers).all(|c| stated(c).is_none());
         let limit = self
@@ -178,9 +192,31 @@ impl PodSpec {
             .get(resource)
             .filter(|_| resource.starts_with("hugepages-") || none_stated());
         let pod_level = self.resources.requests.get(resource).or(limit).copied();
-        let total =
-            pod_level.unwrap_or(containers) + self.overhead.get(resource).copied().unwrap_or_default();
-        total.as_counted(resource)
+        let total = pod_level.unwrap_or_else(|| self.peak(stated));
+        (total + self.overhead.get(resource).copied().unwrap_or_default()).as_counted(resource)
+    }
+
+    /// The pod's limit, as quotas count it. Zero where it has none.
+    pub fn limit(&self, resource: &str) -> Quantity {
+        let of_containers = || self.peak(|container| container.resources.limits.get(resource).copied());
+        match self.resources.limits.get(resource).copied().unwrap_or_else(of_containers) {
+            Quantity::ZERO => Quantity::ZERO,
+            limit => limit + self.overhead.get(resource).copied().unwrap_or_default(),
+        }
+    }
+
+    /// The most that its containers add up to at any one time.
+    fn peak(&self, stated: impl Fn(&Container) -> Option<Quantity>) -> Quantity {
+        let of = |container: &Container| stated(container).unwrap_or_default();
+        let mut sidecars = Quantity::ZERO;
+        let mut init_peak = Quantity::ZERO;
+        for container in &self.init_containers {
+            init_peak = init_peak.max(sidecars + of(container));
+            if container.is_sidecar() {
+                sidecars = sidecars + of(container);
+            }
+        }
+        self.containers.iter().map(of).fold(sidecars, |sum, one| sum + one).max(init_peak)
     }
 
     /// Applies the API server's defaults, which templates lack, and drops what no decision reads.
@@ -205,10 +241,9 @@ impl Container {
     }
 
     fn trim(&mut self, host_network: bool) {
-        let limits = std::mem::take(&mut self.resources.limits);
-        if limits.iter().any(|(name, _)| self.resources.requests.get(name).is_none()) {
-            self.resources.requests =
-                limits.with(self.resources.requests.iter().map(|(name, &amount)| (name.clone(), amount)));
+        let Demand { requests, limits } = &mut self.resources;
+        if limits.iter().any(|(name, _)| requests.get(name).is_none()) {
+            *requests = requests.or(limits);
         }
         self.ports.retain_mut(|port| {
             let container_port = std::mem::take(&mut port.container_port);

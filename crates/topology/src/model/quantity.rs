@@ -1,5 +1,5 @@
 use std::fmt;
-use std::ops::{Add, Sub};
+use std::ops::{Add, Mul, Sub};
 use std::str::FromStr;
 
 use serde::de::{self, Visitor};
@@ -41,6 +41,25 @@ impl Quantity {
         const MEBIBYTE: i128 = 1000 << 20;
         let is_round = self.0 % MEBIBYTE == 0 || self.0 % 1_000_000_000 == 0;
         if is_round || self.0 < 16 * MEBIBYTE { self } else { Self(self.0 / MEBIBYTE * MEBIBYTE) }
+    }
+
+    /// Rounded down.
+    pub fn whole(self) -> i64 {
+        (self.0 / 1000) as i64
+    }
+
+    /// `1.5`, where [`fmt::Display`] gives `1500m`.
+    pub fn decimal(self) -> String {
+        (self.0 as f64 / 1000.0).to_string()
+    }
+
+    #[must_use]
+    pub fn times(self, factor: Self) -> Self {
+        Self(self.0.saturating_mul(factor.0) / 1000)
+    }
+
+    pub fn per_mille_of(self, whole: Self) -> i64 {
+        (self.0 * 1000 / whole.0.max(1)).clamp(0, i32::MAX.into()) as i64
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -103,6 +122,14 @@ impl Sub for Quantity {
 
     fn sub(self, other: Self) -> Self {
         Self(self.0 - other.0)
+    }
+}
+
+impl Mul<usize> for Quantity {
+    type Output = Self;
+
+    fn mul(self, count: usize) -> Self {
+        Self(self.0 * count as i128)
     }
 }
 

@@ -10,6 +10,7 @@ use crate::Str;
 #[derive(Debug, Default)]
 pub(super) struct Shared {
     texts: HashSet<Str>,
+    messages: HashSet<Arc<str>>,
     labels: HashSet<Labels>,
     owners: HashSet<Arc<[Owner]>>,
     specs: HashSet<Arc<PodSpec>>,
@@ -29,6 +30,10 @@ impl Shared {
             share(&mut self.texts, &mut text);
         }
         text
+    }
+
+    pub fn message(&mut self, message: &mut Arc<str>) {
+        share(&mut self.messages, message);
     }
 
     pub fn owners(&mut self, owners: &mut Arc<[Owner]>) {

@@ -111,11 +111,30 @@ wire! {
     pub struct CsiDriverSpec {
         pub storage_capacity: bool,
     }
+
+    pub struct VolumeAttachment {
+        pub metadata: Meta,
+        pub spec: AttachmentSpec,
+    }
+
+    pub struct AttachmentSpec {
+        pub attacher: Str,
+        pub node_name: Str,
+        pub source: AttachmentSource,
+    }
+
+    pub struct AttachmentSource {
+        pub persistent_volume_name: Str,
+    }
 }
 
 impl Volume {
     pub fn class(&self) -> &Str {
         self.metadata.annotations.get(annotation::STORAGE_CLASS).unwrap_or(&self.spec.storage_class_name)
+    }
+
+    pub fn size(&self) -> Quantity {
+        self.spec.capacity.get("storage").copied().unwrap_or_default()
     }
 
     pub fn is_in_tree_ebs(&self) -> bool {
@@ -172,7 +191,7 @@ pub struct ZoneLabels {
 }
 
 impl ZoneLabels {
-    const KEYS: [&str; 4] = [BETA, BETA_REGION, ZONE, REGION];
+    pub(crate) const KEYS: [&str; 4] = [BETA, BETA_REGION, ZONE, REGION];
 
     pub fn of(labels: &Labels) -> Self {
         let selector = |has_beta: bool, has_beta_region: bool| {
@@ -200,6 +219,11 @@ impl ZoneLabels {
     /// The labels, as written.
     pub fn written(&self) -> &Selector {
         &self.by_beta_keys[3]
+    }
+
+    /// What holds on a node that has only the standard keys.
+    pub fn on_standard_keys(&self) -> &Selector {
+        &self.by_beta_keys[0]
     }
 
     /// What holds on `node`. A node with no zone or region label at all is exempt, and one
@@ -233,7 +257,9 @@ impl Claim {
 
 impl StorageClass {
     pub fn is_default(&self) -> bool {
-        self.metadata.annotations.get(annotation::DEFAULT_CLASS).is_some_and(|value| value == "true")
+        annotation::DEFAULT_CLASS
+            .iter()
+            .any(|key| self.metadata.annotations.get(key).is_some_and(|value| value == "true"))
     }
 
     pub fn waits_for_pod(&self) -> bool {

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use super::{ClaimTemplate, Condition, Kind, LabelSelector, Labels, Meta, Owner, PodSpec, annotation, wire};
-use crate::keys::ZONE;
+use crate::Str;
+use crate::keys::{TEMPLATE_HASH, ZONE};
 
 wire! {
     /// A Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob or ReplicationController.
@@ -15,10 +16,21 @@ wire! {
         pub replicas: Option<i64>,
         /// Only where it selects on the zone key.
         pub selector: Option<Box<LabelSelector>>,
+        pub strategy: Option<Box<Strategy>>,
         pub ordinals: Ordinals,
         pub template: PodTemplate,
         pub job_template: Option<Box<JobTemplate>>,
         pub volume_claim_templates: Vec<ClaimTemplate>,
+    }
+
+    pub struct Strategy {
+        pub r#type: Str,
+        pub rolling_update: RollingUpdate,
+    }
+
+    pub struct RollingUpdate {
+        pub max_unavailable: Option<CountOrShare>,
+        pub max_surge: Option<CountOrShare>,
     }
 
     pub struct Ordinals {
@@ -49,6 +61,27 @@ wire! {
 
     pub struct WorkloadStatus {
         pub conditions: Vec<Condition>,
+        pub update_revision: Str,
+    }
+}
+
+/// `2`, or `25%`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(untagged, expecting = "expected a number or a percentage")]
+pub enum CountOrShare {
+    Count(usize),
+    Share(Str),
+}
+
+impl CountOrShare {
+    /// In hundredths, so that the caller can round.
+    fn hundredths_of(&self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count.saturating_mul(100),
+            Self::Share(share) => {
+                share.trim_end_matches('%').parse::<usize>().unwrap_or(0).saturating_mul(total)
+            }
+        }
     }
 }
 
@@ -59,6 +92,51 @@ impl Workload {
 
     pub fn template_mut(&mut self) -> &mut PodTemplate {
         self.spec.job_template.as_mut().map_or(&mut self.spec.template, |job| &mut job.spec.template)
+    }
+
+    pub fn replicas(&self) -> usize {
+        self.spec.replicas.map_or(1, |replicas| replicas.clamp(0, i32::MAX.into()) as usize)
+    }
+
+    /// How many pods short a Deployment may be during a rollout.
+    pub fn max_unavailable(&self) -> usize {
+        let strategy = self.spec.strategy.as_deref().cloned().unwrap_or_default();
+        let hundredths = |setting: Option<CountOrShare>| {
+            setting.unwrap_or(CountOrShare::Share("25%".into())).hundredths_of(self.replicas())
+        };
+        let RollingUpdate { max_unavailable, max_surge } = strategy.rolling_update;
+        match (hundredths(max_unavailable) / 100, hundredths(max_surge)) {
+            _ if strategy.r#type == "Recreate" => self.replicas(),
+            // Otherwise the rollout could never take a step.
+            (0, 0) => 1,
+            (unavailable, _) => unavailable,
+        }
+    }
+
+    /// A ReplicaSet's mark on its pods.
+    pub fn template_hash(&self) -> Option<&Str> {
+        self.template().metadata.labels.get(TEMPLATE_HASH)
+    }
+
+    /// Whether this ReplicaSet makes the pods that `deployment` asks for, in all that is kept of them.
+    pub fn has_template_of(&self, deployment: &Self) -> bool {
+        let essence = |workload: &Self| {
+            let PodTemplate { metadata: TemplateMeta { mut labels }, spec } = workload.template().clone();
+            labels.retain(|key| key != TEMPLATE_HASH);
+            // A manifest lacks the default that the API server fills in.
+            let scheduler_name = spec.scheduler_name.trim_end_matches("default-scheduler").into();
+            (labels, PodSpec { scheduler_name, ..PodSpec::clone(&spec) })
+        };
+        essence(self) == essence(deployment)
+    }
+
+    /// Why its controller could not create a pod.
+    pub fn replica_failure(&self) -> Option<&Str> {
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| is_replica_failure(condition))
+            .map(|condition| &condition.message)
     }
 
     /// Whether this is a Job that will start no more pods.
@@ -75,9 +153,16 @@ impl Workload {
         self.spec.selector.take_if(|selector| !selector.mentions(ZONE));
         Arc::make_mut(&mut self.template_mut().spec).trim();
         self.metadata.labels = Labels::default();
-        self.status.conditions.retain(ends_job);
+        self.status.conditions.retain(|condition| ends_job(condition) || is_replica_failure(condition));
+        for condition in self.status.conditions.iter_mut().filter(|condition| ends_job(condition)) {
+            condition.message = Str::default();
+        }
         self.status.conditions.shrink_to_fit();
     }
+}
+
+fn is_replica_failure(condition: &Condition) -> bool {
+    condition.status == "True" && condition.r#type == "ReplicaFailure"
 }
 
 fn ends_job(condition: &Condition) -> bool {

@@ -1,129 +1,273 @@
-//! Where a pod can run, judged as the filters of kube-scheduler 1.34 judge it.
+//! Whether a pod starts, why not, and what would help.
 //!
-//! Unlike the scheduler, this runs every filter on every node and keeps each reason. It also runs
-//! them on an imagined new node in each zone, to say where more capacity would help.
+//! From the bottom up: a `state` that can change; the `filters` of kube-scheduler 1.34; `workloads`, whose
+//! controllers and admission make pods; a `goal`, which places them; and the `cause` and the `cures` of one
+//! that is stuck.
 
-mod affinity;
-mod binding;
-mod capacity;
-mod index;
-mod new_nodes;
-mod node_rules;
-mod spread;
+mod bind;
+mod candidate;
+mod cause;
+mod cures;
+mod filters;
+mod findings;
+mod goal;
+mod grid;
+mod new_node;
+mod notes;
+mod preemption;
+mod rule;
+mod state;
 mod subject;
-mod trial;
 mod unjudged;
-mod volumes;
+mod verdict;
+mod words;
+mod workloads;
 
-use std::sync::Arc;
+pub use cause::Cause;
+pub use cures::{Change, Cure, PodName};
+pub use grid::{Grid, GridCell, GridRow};
+pub use new_node::NewNode;
+pub use rule::Rule;
+pub use subject::{Likeness, Subject};
+pub use verdict::{Replicas, Verdict};
 
-use foldhash::{HashMap, HashSet};
-use serde::Serialize;
-
-pub use subject::Subject;
-
+use crate::hints::Hints;
 use crate::labelling::Survey;
-use crate::model::{Cluster, Labels, PodSpec};
-use crate::{NodeSet, Rejection, Str};
-use index::Index;
-use trial::Trial;
+use crate::model::{Cluster, Kind, Labels};
+use crate::{NodeSet, Rejection, Str, text};
+use candidate::Candidate;
+use cures::{Proposal, Search};
+use findings::Findings;
+use goal::{Goal, Obstacle, Question, Stuck};
+use state::State;
+use unjudged::Gaps;
 
-/// One pod, or one workload's template, against all nodes.
-#[derive(Clone, Debug, Serialize)]
-pub struct Explanation {
-    /// `namespace/name` for a pod, and `Kind/namespace/name` for a template.
-    pub pod: String,
-    /// The node that the pod is bound to. The verdict is then about its replacement.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub node: Option<Str>,
-    /// Pods with equal verdicts share this.
-    #[serde(flatten)]
-    pub verdict: Arc<Verdict>,
+/// How much of a [`Verdict`] to work out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// All but `cures` and `rejected`.
+    CauseOnly,
+    /// All but `rejected`, which takes time in proportion to the nodes.
+    Summary,
+    /// All of it.
+    EveryReason,
 }
 
-/// Where a pod fits, and why not elsewhere.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Verdict {
-    /// The nodes that pass every filter.
-    pub fits: NodeSet,
-    /// Every reason against every other node.
-    pub rejected: Vec<Rejection>,
-    /// The zones where a new and otherwise suitable node would let the pod run.
-    pub zones: Vec<Str>,
-    /// What to change.
-    pub advice: Vec<String>,
-    /// What the pod uses that this verdict does not cover.
-    pub not_judged: Vec<String>,
-    /// The verdict by zone and constraint.
-    pub grid: Grid,
+/// Explains any number of pods and workloads against one cluster.
+pub struct Explainer<'c> {
+    state: State<'c>,
+    hints: Hints<'c>,
+    gaps: Gaps,
+    missing_labels: Vec<(Str, Labels)>,
 }
 
-/// How each zone fares under each constraint that rejects anything.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Grid {
-    /// The columns.
-    pub constraints: Vec<String>,
-    /// One row a zone.
-    pub rows: Vec<GridRow>,
+/// What is found with the state as one pod met it.
+struct Diagnosis {
+    cause: Option<Cause>,
+    proposals: Vec<Proposal>,
+    grid: Grid,
+    notes: Vec<String>,
+    not_judged: Vec<String>,
 }
 
-/// One zone of a [`Grid`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct GridRow {
-    /// The zone's name. `None` gathers the nodes that are in no known zone.
-    pub zone: Option<Str>,
-    /// The zone's IDs: more than one where accounts differ.
-    pub ids: Vec<Str>,
-    /// How many nodes it has.
-    pub nodes: usize,
-    /// One cell a constraint.
-    pub cells: Vec<GridCell>,
-    /// All constraints together.
-    pub all: GridCell,
-}
-
-/// One zone under one constraint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct GridCell {
-    /// How many of the zone's nodes pass.
-    pub passing: usize,
-    /// Whether a new node there would.
-    pub new_node: bool,
-}
-
-/// Explains any number of pods against one cluster.
-pub struct Explainer<'a> {
-    index: Index<'a>,
-    by_twin: HashMap<(Str, Labels, Arc<PodSpec>), Arc<Verdict>>,
-    verdicts: HashSet<Arc<Verdict>>,
-}
-
-impl<'a> Explainer<'a> {
-    /// Indexes `cluster`. `survey` must be of that cluster's nodes.
-    pub fn new(cluster: &'a Cluster, survey: &'a Survey<'a>) -> Self {
-        Self { index: Index::new(cluster, survey), by_twin: HashMap::default(), verdicts: HashSet::default() }
+impl<'c> Explainer<'c> {
+    /// `known` gives the zones' names and IDs, where nodes do not show them.
+    pub fn new(cluster: &'c Cluster, known: &crate::state::State) -> Self {
+        let survey = Survey::new(&cluster.nodes, known);
+        let state = State::new(cluster, &survey);
+        Self {
+            hints: Hints::new(&cluster.nodes, survey.table.clone()),
+            gaps: Gaps::new(&state),
+            missing_labels: survey.missing_zone_labels(),
+            state,
+        }
     }
 
     /// Says that the cluster holds all pods only for `nodes`. Room is then not judged on the others.
     #[must_use]
     pub fn with_pods_only_of(mut self, nodes: &[Str]) -> Self {
-        let read = nodes.iter().filter_map(|name| self.index.cluster.node_index(name));
-        self.index.fully_read = NodeSet::new(&self.index.names, read);
+        self.state.partly_read = self.state.all_nodes();
+        for node in nodes.iter().filter_map(|name| self.state.cluster.node_index(name)) {
+            self.state.partly_read.remove(node);
+        }
         self
     }
 
+    /// The zones that were given, with those that the nodes show.
+    pub fn zones(&self) -> &crate::ZoneTable {
+        &self.state.zones.table
+    }
+
+    /// Subjects with equal keys get equal verdicts. `None` for one that is like no other.
+    pub fn likeness(&self, subject: Subject<'c>) -> Option<Likeness> {
+        subject.likeness(&self.state)
+    }
+
+    /// Whether [`Self::explain`] would find a cause. It is far quicker, and builds no text.
+    pub fn is_stuck(&mut self, subject: Subject<'c>) -> bool {
+        let (goal, missing) = self.worst_goal(subject);
+        missing > 0 || self.replica_failure(&goal).is_some()
+    }
+
+    /// The nodes that the scheduler accepts for one pod.
+    pub fn fits(&mut self, subject: Subject<'c>) -> NodeSet {
+        let (goal, _) = self.worst_goal(subject);
+        self.one_pod(&goal, Detail::Summary).0
+    }
+
     /// Judges one subject.
-    pub fn explain(&mut self, subject: &Subject<'a>) -> Explanation {
-        let twin = subject.twin_key();
-        let verdict = twin.as_ref().and_then(|twin| self.by_twin.get(twin)).cloned().unwrap_or_else(|| {
-            let verdict = Arc::new(Trial::run(&self.index, subject));
-            let verdict = self.verdicts.get(&verdict).cloned().unwrap_or(verdict);
-            self.verdicts.insert(verdict.clone());
-            self.by_twin.extend(twin.map(|twin| (twin, verdict.clone())));
-            verdict
+    pub fn explain(&mut self, subject: Subject<'c>, detail: Detail) -> Verdict {
+        let (mut goal, missing) = self.worst_goal(subject);
+        if goal.question == Question::Waiting && missing > 0 {
+            goal.rollout = workloads::Rollout::around(&self.state, &goal.first.pod);
+        }
+        let (fits, rejected) = self.one_pod(&goal, detail);
+        let search = Search { goal: &goal, hints: &self.hints, missing_labels: &self.missing_labels };
+        let mut diagnosis = diagnose(&mut self.state, &search, &self.gaps, detail);
+        let cures = search.prove(&mut self.state, diagnosis.proposals, missing);
+
+        let failure = self.replica_failure(&goal);
+        let is_about_admission = |cause: &Cause| {
+            matches!(
+                cause.rules[..],
+                [Rule::Quota | Rule::LimitRange | Rule::RuntimeClass | Rule::PriorityClass]
+            )
+        };
+        let reported = match (&diagnosis.cause, failure) {
+            (Some(cause), Some(_)) if is_about_admission(cause) => None,
+            (cause, Some(failure)) => {
+                let refused = || {
+                    Cause::plain(
+                        Rule::ReplicaFailure,
+                        "the API server refuses its pods, for a reason that is not modelled".into(),
+                    )
+                };
+                diagnosis.cause = Some(cause.clone().unwrap_or_else(refused));
+                Some(format!("ReplicaFailure: {failure}"))
+            }
+            (None, None) => {
+                self.scheduling_failure(&goal).map(|message| format!("PodScheduled is False: {message}"))
+            }
+            (Some(_), None) => None,
+        };
+        Verdict {
+            advice: cures.iter().map(Cure::to_string).chain(diagnosis.notes.iter().cloned()).collect(),
+            replaces: match goal.question {
+                Question::Replacement(old) => Some(self.state.pod(old).metadata.path()),
+                _ => None,
+            },
+            replicas: match goal.question {
+                Question::Replicas { wanted, running } => Some(Replicas {
+                    wanted,
+                    running,
+                    reachable: (running + goal.count() - missing).min(wanted),
+                }),
+                _ => None,
+            },
+            zones: diagnosis.grid.open_zones(),
+            cause: diagnosis.cause,
+            notes: diagnosis.notes,
+            not_judged: diagnosis.not_judged,
+            grid: diagnosis.grid,
+            reported,
+            cures,
+            fits,
+            rejected,
+        }
+    }
+
+    /// The first of the subject's goals that falls short, and by how many pods. Else the first.
+    fn worst_goal(&mut self, subject: Subject<'c>) -> (Goal, usize) {
+        let state = &mut self.state;
+        let mut goals = match subject {
+            Subject::Workload(kind, workload) => workloads::goal_of(state, kind, workload),
+            Subject::Pod(pod) => vec![Goal::of_pod(state, pod)],
+        };
+        let falls_short = |(position, goal): (usize, &Goal)| {
+            Some((position, state.trial(|state| goal.run(state).missing))).filter(|(_, missing)| *missing > 0)
+        };
+        let (position, missing) = goals.iter().enumerate().find_map(falls_short).unwrap_or((0, 0));
+        (goals.swap_remove(position), missing)
+    }
+
+    fn one_pod(&mut self, goal: &Goal, detail: Detail) -> (NodeSet, Vec<Rejection>) {
+        self.state.trial(|state| {
+            goal.clear_the_way_for_one(state);
+            let findings = Findings::new(state, &goal.first);
+            let mut rejected = Vec::new();
+            for position in findings.schedulers_filters().filter(|_| detail == Detail::EveryReason) {
+                let nodes = findings.rejected_by(position);
+                if !nodes.is_clear() {
+                    rejected.extend(findings.filters[position].rejections(state, &nodes));
+                }
+            }
+            (NodeSet::new(&state.names, findings.fits().ones()), rejected)
+        })
+    }
+
+    /// What a controller has recorded of pods that it could not create, while it still lacks some.
+    fn replica_failure(&self, goal: &Goal) -> Option<&'c Str> {
+        let cluster = self.state.cluster;
+        let owner = goal.owner.as_ref().filter(|_| matches!(goal.question, Question::Replicas { .. }))?;
+        let sets =
+            (owner.kind == Kind::Deployment).then(|| owner.replica_sets(cluster)).into_iter().flatten();
+        let current = sets.filter(|set| {
+            set.template_hash() == goal.first.pod.metadata.labels.get(crate::keys::TEMPLATE_HASH)
         });
-        Explanation { pod: subject.title.clone(), node: subject.bound_to().cloned(), verdict }
+        owner.workload(cluster).into_iter().chain(current).find_map(|workload| workload.replica_failure())
+    }
+
+    /// What the scheduler has recorded of the pod, or of one of the workload's.
+    fn scheduling_failure(&self, goal: &Goal) -> Option<&str> {
+        let waiting = goal.first.id.iter().chain(&goal.leaving).map(|pod| self.state.pod(*pod));
+        waiting.filter(|pod| pod.is_unscheduled()).find_map(|pod| pod.unschedulable.as_deref())
+    }
+}
+
+/// Tries the goal, and looks at the first pod that is stuck or, with none, at the first of all.
+fn diagnose(state: &mut State<'_>, search: &Search<'_>, gaps: &Gaps, detail: Detail) -> Diagnosis {
+    let goal = search.goal;
+    let examine = |state: &mut State<'_>, pod: &Candidate| {
+        let findings = Findings::new(state, pod);
+        let diagnosis = Diagnosis {
+            cause: None,
+            proposals: Vec::new(),
+            grid: Grid::new(state, pod, &findings),
+            notes: notes::list(state, search.hints, pod, &findings),
+            not_judged: gaps.list(state, goal, pod, &findings),
+        };
+        (diagnosis, findings)
+    };
+    let of_stuck_pod = state.trial(|state| {
+        let outcome = goal.run(state);
+        let stuck = outcome.first_stuck?;
+        let (mut diagnosis, findings) = examine(state, &stuck.candidate);
+        diagnosis.cause = Some(cause_of(state, goal, &stuck, &findings));
+        if detail != Detail::CauseOnly {
+            diagnosis.proposals = search.propose(state, &stuck, &findings, outcome.missing);
+        }
+        Some(diagnosis)
+    });
+    of_stuck_pod.unwrap_or_else(|| {
+        state.trial(|state| {
+            goal.clear_the_way_for_one(state);
+            examine(state, &goal.first).0
+        })
+    })
+}
+
+fn cause_of(state: &mut State<'_>, goal: &Goal, stuck: &Stuck, findings: &Findings) -> Cause {
+    match &stuck.obstacle {
+        Obstacle::Refused(refusal) => Cause::plain(refusal.rule, refusal.message.clone()),
+        Obstacle::Gated => {
+            let gates = text::and(stuck.candidate.spec().scheduling_gates.iter().map(|gate| &gate.name));
+            Cause::plain(
+                Rule::SchedulingGate,
+                format!("the scheduler passes over it until its scheduling gate {gates} is removed"),
+            )
+        }
+        Obstacle::NoNode => {
+            cause::describe(state, goal, &stuck.candidate, findings, &findings.smallest_cause())
+        }
     }
 }

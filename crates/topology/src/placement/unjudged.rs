@@ -1,85 +1,185 @@
-//! What a pod uses that the verdict does not cover.
+//! What a verdict does not cover: what is not modelled, and what was not read.
 
-use std::collections::BTreeSet;
+use super::candidate::Candidate;
+use super::filters::{Claims, Filter};
+use super::findings::Findings;
+use super::goal::Goal;
+use super::state::State;
+use crate::model::{Cluster, Coverage, Kind, annotation};
+use crate::{Str, text};
 
-use super::index::Index;
-use super::volumes::Resolved;
-use super::{Subject, capacity};
-use crate::model::{Coverage, Kind};
-use crate::text;
+/// What the input as a whole leaves open, worked out once.
+pub struct Gaps {
+    /// A cluster has pods in several namespaces, so a dump with one has left the others out.
+    only_namespace: Option<Str>,
+    pods_on_unknown_nodes: usize,
+}
 
-pub(super) fn list(index: &Index<'_>, subject: &Subject<'_>, claims: &[Resolved<'_>]) -> Vec<String> {
-    let (cluster, spec) = (index.cluster, &subject.spec);
-    let counts_other_pods = !subject.pod_selectors().is_empty();
-    let mut notes = BTreeSet::new();
-    let mut note_if = |applies: bool, note: &dyn Fn() -> String| notes.extend(applies.then(note));
-
-    note_if(!matches!(spec.scheduler_name.as_str(), "" | "default-scheduler"), &|| {
-        format!("the scheduler {}: this is the verdict of the default one", spec.scheduler_name)
-    });
-    note_if(!spec.scheduling_gates.is_empty(), &|| {
-        format!(
-            "scheduling gates ({}): the pod waits until they are removed",
-            text::list(spec.scheduling_gates.iter().map(|gate| &gate.name), 5)
-        )
-    });
-    note_if(!spec.resource_claims.is_empty(), &|| {
-        format!(
-            "device claims in resourceClaims ({})",
-            text::list(spec.resource_claims.iter().map(|claim| &claim.name), 5)
-        )
-    });
-    note_if(subject.pod.is_none() && !spec.runtime_class_name.is_empty(), &|| {
-        format!(
-            "the overhead, selector and tolerations that the runtime class {} adds to a new pod",
-            spec.runtime_class_name
-        )
-    });
-    note_if(
-        spec.tolerations.iter().any(|toleration| matches!(toleration.operator.as_str(), "Gt" | "Lt")),
-        &|| "tolerations with Gt or Lt: they count as tolerating nothing".into(),
-    );
-    for volume in spec.volumes.iter().filter(|volume| volume.is_inline_disk()) {
-        note_if(true, &|| format!("conflicts and attach limits of the inline disk {}", volume.name));
-    }
-
-    for claim in claims {
-        if let Resolved::Unknown(note) = claim {
-            note_if(true, &|| note.clone());
+impl Gaps {
+    pub fn new(state: &State<'_>) -> Self {
+        let cluster = state.cluster;
+        let is_partial = |kind| cluster.coverage.get(&kind) == Some(&Coverage::Some);
+        let ends = cluster.pods.first().zip(cluster.pods.last()).filter(|_| is_partial(Kind::Pod));
+        let namespaces = ends.map(|(first, last)| (&first.metadata.namespace, &last.metadata.namespace));
+        Self {
+            only_namespace: namespaces.filter(|(first, last)| first == last).map(|(first, _)| first.clone()),
+            pods_on_unknown_nodes: if is_partial(Kind::Node) { state.pods_on_unknown_nodes() } else { 0 },
         }
-        let Some(driver) = claim.driver() else { continue };
-        let mut registrations = cluster.csi_nodes.iter().filter_map(|csi_node| csi_node.driver(driver));
-        note_if(registrations.any(|known| known.allocatable.count.is_some()), &|| {
-            format!("the attach limits of {driver}")
-        });
-        let tracks_capacity = cluster.csi_driver(driver).is_some_and(|known| known.spec.storage_capacity);
-        note_if(tracks_capacity && matches!(claim, Resolved::Unbound(_)), &|| {
-            format!("the storage capacity that {driver} reports")
-        });
     }
 
-    let reads_namespaces = spec
-        .required_pod_terms()
-        .filter_map(|term| term.namespace_selector.as_ref())
-        .any(|selector| !selector.selector().is_anything());
-    note_if(reads_namespaces && !cluster.has_read(Kind::Namespace), &|| {
-        "namespaceSelector: the labels of Namespaces were not read".into()
-    });
-    note_if(counts_other_pods && !capacity::ahead(&index.nominated, subject).is_empty(), &|| {
-        "how pods that preemption has nominated change spread and affinity".into()
-    });
-    note_if(!cluster.has_read(Kind::Pod), &|| "what other pods use: the input has no Pods".into());
-    note_if(!cluster.has_read(Kind::Node), &|| "existing nodes: the input has no Nodes".into());
-    let may_lack_nodes = cluster.coverage.get(&Kind::Node) == Some(&Coverage::Some);
-    note_if(may_lack_nodes && index.strays > 0 && counts_other_pods, &|| {
-        format!("{} on nodes that the input lacks, for spread and affinity", text::count(index.strays, "pod"))
-    });
-    let unread = index.names.len() - index.fully_read.len();
-    note_if(unread > 0, &|| {
-        format!(
-            "the room on, and the anti-affinity of pods on, {} already ruled out; --all-reasons reads them too",
-            text::count(unread, "node")
-        )
-    });
-    notes.into_iter().collect()
+    pub fn list(&self, state: &State<'_>, goal: &Goal, pod: &Candidate, findings: &Findings) -> Vec<String> {
+        let mut gaps = not_modelled(state, pod, findings);
+        gaps.extend(in_storage(state, pod, findings));
+        gaps.extend(self.in_other_pods(state, pod, findings));
+        if goal.needs_admission {
+            gaps.extend(in_admission(state.cluster, pod));
+        }
+        if goal.rollout.is_some() && state.cluster.oldest_format == Some(1) {
+            gaps.push("the Deployment's maxUnavailable, which this old snapshot lacks".into());
+        }
+        gaps.sort();
+        gaps.dedup();
+        gaps
+    }
+
+    fn in_other_pods(&self, state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<String> {
+        let cluster = state.cluster;
+        let spec = pod.spec();
+        let counts_other_pods = !spec.pod_selectors(&pod.pod.metadata.labels).is_empty();
+        let fits = findings.fits();
+        let asks_for_room = findings.filters.iter().any(|filter| match filter {
+            Filter::Resource(resource) => resource.name != "pods",
+            Filter::AttachLimit(limit) => {
+                fits.ones().any(|node| state.attach_limit(node, &limit.driver).is_some())
+            }
+            other => matches!(other, Filter::HostPort(_)),
+        });
+        let mut gaps = Vec::new();
+        let mut selectors = spec.required_pod_terms().filter_map(|term| term.namespace_selector.as_ref());
+        if selectors.any(|selector| !selector.selector().is_anything()) && !cluster.has_read(Kind::Namespace)
+        {
+            gaps.push("namespaceSelector: the labels of Namespaces were not read".into());
+        }
+        if counts_other_pods && !state.nominated(spec.priority, pod.id).is_empty() {
+            gaps.push("how pods that preemption has nominated change spread and affinity".into());
+        }
+        if !cluster.has_read(Kind::Pod) {
+            gaps.push("what other pods use: the input has no Pods".into());
+        }
+        if !cluster.has_read(Kind::Node) {
+            gaps.push("existing nodes: the input has no Nodes".into());
+        }
+        if let Some(namespace) =
+            self.only_namespace.as_ref().filter(|_| asks_for_room && state.partly_read.is_clear())
+        {
+            gaps.push(format!(
+                "how full the nodes are: the input has only the pods of the namespace {namespace}"
+            ));
+        }
+        if self.pods_on_unknown_nodes > 0 && counts_other_pods {
+            let pods = text::count(self.pods_on_unknown_nodes, "pod");
+            gaps.push(format!("{pods} on nodes that the input lacks, for spread and affinity"));
+        }
+        if !state.partly_read.is_clear() {
+            let nodes = text::count(state.partly_read.count_ones(..), "node");
+            gaps.push(format!("the room on, and the anti-affinity of pods on, {nodes} already ruled out; --all-reasons reads them too"));
+        }
+        gaps
+    }
+}
+
+fn not_modelled(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<String> {
+    let spec = pod.spec();
+    let mut gaps = Vec::new();
+    if !matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
+        gaps.push(format!("the scheduler {}: this is the verdict of the default one", spec.scheduler_name));
+    }
+    if !spec.scheduling_gates.is_empty() {
+        let gates = text::list(spec.scheduling_gates.iter().map(|gate| &gate.name), 5);
+        gaps.push(format!("scheduling gates ({gates}): the pod waits until they are removed"));
+    }
+    if !spec.resource_claims.is_empty() {
+        let claims = text::list(spec.resource_claims.iter().map(|claim| &claim.name), 5);
+        gaps.push(format!("device claims in resourceClaims ({claims})"));
+    }
+    if spec.tolerations.iter().any(|toleration| matches!(toleration.operator.as_str(), "Gt" | "Lt")) {
+        gaps.push("tolerations with Gt or Lt: they count as tolerating nothing".into());
+    }
+    for volume in spec.volumes.iter().filter(|volume| volume.is_inline_disk()) {
+        gaps.push(format!("conflicts and attach limits of the inline disk {}", volume.name));
+    }
+    for filter in &findings.filters {
+        if let Filter::Resource(resource) = filter
+            && resource.name.contains('/')
+            && state.cluster.nodes.iter().all(|node| node.status.allocatable.get(&resource.name).is_none())
+        {
+            gaps.push(format!(
+                "whether dynamic resource allocation serves {}, which no node lists",
+                resource.name
+            ));
+        }
+    }
+    gaps
+}
+
+fn in_storage(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<String> {
+    let cluster = state.cluster;
+    let claims = Claims::of(state, pod);
+    let mut gaps = Vec::new();
+    for (claim, kind) in &claims.unread {
+        gaps.push(match kind {
+            Kind::PersistentVolume if cluster.has_read(*kind) => {
+                format!("the claim {claim}: which volume with no class it gets")
+            }
+            _ => format!("the claim {claim}: no {} were read", kind.plural()),
+        });
+    }
+    for driver in claims.waiting.iter().filter_map(|(_, class)| class.driver()) {
+        if cluster.csi_driver(driver).is_some_and(|known| known.spec.storage_capacity) {
+            gaps.push(format!("the storage capacity that {driver} reports"));
+        }
+    }
+    let fits = findings.fits();
+    for filter in findings.filters.iter().filter(|_| !fits.is_clear()) {
+        let Filter::AttachLimit(limit) = filter else { continue };
+        let free = state.free_attachments(&limit.driver);
+        if limit.driver.contains('/') {
+            continue;
+        } else if !cluster.has_read(Kind::CSINode) {
+            gaps.push(format!("whether {} runs, and its attach limits: no csinodes were read", limit.driver));
+        } else if !cluster.has_read(Kind::VolumeAttachment)
+            && fits.ones().all(|node| free[node] <= limit.volume_count() as i64)
+        {
+            gaps.push(format!(
+                "volumes of {} that are attached with no pod: the pod would take a node's last attachment",
+                limit.driver
+            ));
+        }
+    }
+    gaps
+}
+
+fn in_admission(cluster: &Cluster, pod: &Candidate) -> Vec<String> {
+    let spec = pod.spec();
+    let needed = [
+        (Kind::ResourceQuota, true),
+        (Kind::LimitRange, true),
+        (Kind::RuntimeClass, !spec.runtime_class_name.is_empty()),
+        (Kind::PriorityClass, !spec.priority_class_name.is_empty() && spec.priority == 0),
+    ];
+    let unread = needed.iter().filter(|(kind, is_needed)| *is_needed && !cluster.has_read(*kind));
+    let unread = text::or(unread.map(|(kind, _)| kind.plural()));
+    let mut gaps = Vec::from_iter(
+        (!unread.is_empty()).then(|| format!("what admission does to a new pod: no {unread} were read")),
+    );
+    let namespace = cluster.named(Kind::Namespace, pod.namespace());
+    if let Some(selector) = namespace
+        .and_then(|namespace| namespace.metadata.annotations.get(annotation::NODE_SELECTOR))
+        .filter(|selector| !selector.is_empty())
+    {
+        gaps.push(format!(
+            "the namespace's node selector {selector}, which holds only where PodNodeSelector is turned on"
+        ));
+    }
+    gaps
 }

@@ -41,7 +41,7 @@ pub(super) fn volumes(cluster: &Cluster, survey: &Survey<'_>) -> Vec<VolumeFit> 
         cluster,
         names: cluster.nodes.iter().map(|node| node.name().clone()).collect(),
         csi_nodes: cluster.nodes.iter().map(|node| cluster.csi_node(node.name())).collect(),
-        hints: Hints::new(&cluster.nodes, &survey.table),
+        hints: Hints::new(&cluster.nodes, survey.table.clone()),
     };
     let (mut drivers, mut fits) = (HashMap::default(), HashMap::default());
     let mut fit = |volume| {
@@ -129,8 +129,8 @@ impl Judge<'_> {
 
         let mut advice = BTreeSet::new();
         if reachable.is_empty() {
-            advice.extend(self.hints.about("the volume", &topology.affinity));
-            advice.extend(self.hints.about("the volume's zone label", topology.labels.written()));
+            advice.extend(self.hints.about_volume("the volume", &topology.affinity));
+            advice.extend(self.hints.about_volume("the volume's zone label", topology.labels.written()));
             advice.insert(format!(
                 "add a node with {}",
                 topology.migrated_affinity.and(topology.labels.written())

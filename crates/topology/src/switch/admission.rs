@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::cure::patch_command;
 use super::shift::Switch;
 use super::{Finding, Rule, When};
 use crate::keys::{SWITCHED, ZONE_ID};
+use crate::kubectl;
 use crate::matcher::Selector;
 use crate::model::{Cluster, Kind, Labels, Named, annotation};
 use crate::{Str, Zone};
@@ -50,7 +50,8 @@ fn finding(
     patch: impl Fn(&Labels) -> Value,
 ) -> Option<Finding> {
     let shift = Some(switch.shift(&Selector::equal_to(labels))).filter(|shift| !shift.is_none())?;
-    let command = by_zone_id(switch, labels).map(|cured| patch_command(kind, "", name, &patch(&cured)));
+    let command =
+        by_zone_id(switch, labels).map(|cured| kubectl::merge_patch(kind, "", name, &patch(&cured)));
     let mut fix = format!("Select on {ZONE_ID}, then replace the pods: old ones keep the old selector.");
     if command.is_none() {
         fix += " No command is given, as that key cannot be shown to select the same nodes today.";

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use super::shift::Switch;
 use crate::keys::{SWITCHED, ZONE_ID};
 use crate::matcher::{Operator, Requirement};
-use crate::model::Kind;
-use crate::{Str, Zone, text};
+use crate::{Str, Zone};
 
 /// The two ways to make a requirement independent of the style.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,29 +49,6 @@ pub(super) fn list_both(switch: &Switch<'_>, values: &[Str]) -> Vec<Str> {
         }
     }
     both
-}
-
-/// The `kubectl` command that applies a merge patch.
-pub(super) fn patch_command(kind: Kind, namespace: &str, name: &str, patch: &Value) -> String {
-    command(kind, namespace, name, "merge", patch)
-}
-
-/// The `kubectl` command that applies a JSON patch.
-pub(super) fn json_patch_command(kind: Kind, namespace: &str, name: &str, patch: &Value) -> String {
-    command(kind, namespace, name, "json", patch)
-}
-
-fn command(kind: Kind, namespace: &str, name: &str, patch_type: &str, patch: &Value) -> String {
-    let kind = kind.name().to_lowercase();
-    let scope =
-        if namespace.is_empty() { String::new() } else { format!(" -n {}", text::shell_word(namespace)) };
-    // Joined to its kind, a name from a hand-made file cannot pass for a flag.
-    let target = if name.starts_with('-') {
-        text::shell_word(&format!("{kind}/{name}"))
-    } else {
-        format!("{kind} {}", text::shell_word(name))
-    };
-    format!("kubectl patch {target}{scope} --type {patch_type} -p {}", text::shell_word(&patch.to_string()))
 }
 
 /// Stands in for a command where no rewrite could be shown to be exact.

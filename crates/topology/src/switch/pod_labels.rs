@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::cure::{Cure, json_patch_command};
+use super::cure::Cure;
 use super::owners::{self, Family};
 use super::shift::{Shift, Switch};
 use super::workloads::template_command;
 use super::{Finding, Rule, When};
 use crate::keys::ZONE;
+use crate::kubectl;
 use crate::matcher::{Requirement, Selector};
 use crate::model::{Cluster, Kind, LabelSelector, Meta, PodSpec};
 
@@ -114,7 +115,7 @@ fn editable(
         operations.push(json!({"op": "test", "path": path, "value": selector}));
         operations.push(json!({"op": "replace", "path": path, "value": cured}));
     }
-    let command = json_patch_command(kind, &metadata.namespace, &metadata.name, &Value::from(operations));
+    let command = kubectl::json_patch(kind, &metadata.namespace, &metadata.name, &Value::from(operations));
     Some(Finding { command: Some(command), ..finding })
 }
 

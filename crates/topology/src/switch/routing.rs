@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::cure::patch_command;
 use super::shift::Switch;
 use super::{Finding, Rule, When};
 use crate::keys::REFRESHED_AT;
+use crate::kubectl;
 use crate::model::{Cluster, EndpointSlice, Kind};
 use crate::{Str, Style, ZoneTable};
 
@@ -40,7 +40,7 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
         let message = "its EndpointSlices still carry the old zones, so kube-proxy routes to all zones";
         let patch = json!({"metadata": {"annotations": {REFRESHED_AT: format!("by-hand-for-{}", switch.to.as_str())}}});
         stale.contains(&(namespace, name)).then(|| Finding {
-            command: Some(patch_command(Kind::Service, namespace, name, &patch)),
+            command: Some(kubectl::merge_patch(Kind::Service, namespace, name, &patch)),
             ..Finding::new(
                 Rule::EndpointSlices,
                 object,

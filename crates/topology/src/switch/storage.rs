@@ -3,11 +3,12 @@
 use foldhash::{HashMap, HashSet};
 use serde_json::json;
 
-use super::cure::{NO_EXACT_CURE, list_both, patch_command};
+use super::cure::{NO_EXACT_CURE, list_both};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
 use crate::Str;
 use crate::keys::{EBS_ZONE, SWITCHED, ZONE_ID};
+use crate::kubectl;
 use crate::model::{
     Cluster, CsiNode, EBS_DRIVER, Kind, Labels, StorageClass, Volume, ZONE_SEPARATOR, ZoneLabels,
 };
@@ -82,8 +83,9 @@ fn zone_labels(switch: &Switch<'_>, volume: &Volume) -> Option<Finding> {
     };
     let cured: Labels = SWITCHED.iter().filter_map(|key| Some((*key, both(labels.get(key)?)))).collect();
     let fits_a_label = cured.iter().all(|(_, value)| is_valid_value(value));
-    let command = (fits_a_label && shift_of(&cured).is_none())
-        .then(|| patch_command(Kind::PersistentVolume, "", name, &json!({"metadata": {"labels": cured}})));
+    let command = (fits_a_label && shift_of(&cured).is_none()).then(|| {
+        kubectl::merge_patch(Kind::PersistentVolume, "", name, &json!({"metadata": {"labels": cured}}))
+    });
     let fix = match &command {
         Some(_) => format!("List both name and ID in the label, joined by {ZONE_SEPARATOR}."),
         None if fits_a_label => {
@@ -116,8 +118,10 @@ fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Findi
     }
     let name = &class.metadata.name;
     let patch = json!({"allowedTopologies": cured.allowed_topologies});
-    let command =
-        switch.shift(&cured.allowed()).is_none().then(|| patch_command(Kind::StorageClass, "", name, &patch));
+    let command = switch
+        .shift(&cured.allowed())
+        .is_none()
+        .then(|| kubectl::merge_patch(Kind::StorageClass, "", name, &patch));
     let fix =
         format!("List each zone by both name and ID.{}", if command.is_some() { "" } else { NO_EXACT_CURE });
     let harm =

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use super::cure::{Cure, NO_EXACT_CURE, patch_command};
+use super::cure::{Cure, NO_EXACT_CURE};
 use super::owners::{self, Family};
 use super::pod_labels::{on_zone, preferred_peers};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
 use crate::keys::{SWITCHED, ZONE_ID};
+use crate::kubectl;
 use crate::matcher::Selector;
 use crate::model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, PreferredNodes, Workload};
 use crate::{Str, text};
@@ -60,7 +61,7 @@ pub(super) fn template_command((kind, workload): (Kind, &Workload), spec_patch: 
     let template = json!({"spec": {"template": {"spec": spec_patch}}});
     let patch = if kind == Kind::CronJob { json!({"spec": {"jobTemplate": template}}) } else { template };
     (kind != Kind::Job)
-        .then(|| patch_command(kind, &workload.metadata.namespace, &workload.metadata.name, &patch))
+        .then(|| kubectl::merge_patch(kind, &workload.metadata.namespace, &workload.metadata.name, &patch))
 }
 
 fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) -> Option<Finding> {

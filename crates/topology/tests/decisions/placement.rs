@@ -1,23 +1,19 @@
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 use zonewise_topology::keys::{HOSTNAME, ZONE};
-use zonewise_topology::labelling::Survey;
 use zonewise_topology::model::Kind;
-use zonewise_topology::placement::{Explainer, Subject, Verdict};
+use zonewise_topology::placement::{Detail, Explainer, Subject, Verdict};
 
 use crate::build::*;
 
 /// Explains the pod or workload called `it`, among one node in each zone and `others`.
-fn explain(others: impl IntoIterator<Item = Value>) -> Arc<Verdict> {
+fn explain(others: impl IntoIterator<Item = Value>) -> Verdict {
     let cluster = cluster([node("a", A), node("b", B), node("c", C)].into_iter().chain(others));
-    let template = |kind| Some(Subject::template(&cluster, kind, cluster.workload(kind, "default", "it")?));
+    let template = |kind| Some(Subject::Workload(kind, cluster.workload(kind, "default", "it")?));
     let subject = Kind::WORKLOADS
         .into_iter()
         .find_map(template)
-        .unwrap_or_else(|| Subject::pod(cluster.pod("default", "it").unwrap()));
-    let survey = Survey::new(&cluster.nodes, &known());
-    Explainer::new(&cluster, &survey).explain(&subject).verdict
+        .unwrap_or_else(|| Subject::Pod(cluster.pod("default", "it").unwrap()));
+    Explainer::new(&cluster, &known()).explain(subject, Detail::EveryReason)
 }
 
 fn fits(verdict: &Verdict) -> Vec<&str> {
@@ -51,7 +47,7 @@ fn spread_with_volume_in(zones: &[&str]) -> Vec<Value> {
 fn a_zonal_volume_narrows_the_nodes_but_never_the_domains_that_spread_counts() {
     let stuck = explain(spread_with_volume_in(&[A]));
     assert!(stuck.fits.is_empty() && stuck.zones.is_empty());
-    assert_advises(&stuck, "maxSkew 2 would pass");
+    assert_advises(&stuck, "set maxSkew: 2");
     assert_eq!(fits(&explain(spread_with_volume_in(&[A, C]))), ["c"]);
     assert_eq!(fits(&explain(spread_with_volume_in(&[A, B, C]))), ["b", "c"]);
 }
@@ -103,10 +99,10 @@ fn like_nodes_share_an_evaluation_and_each_keeps_every_concrete_reason() {
         .filter(|rejection| rejection.nodes.iter().any(|name| name == "twin-42"))
         .collect();
     assert_eq!(against.len(), 2);
-    let position = against[0].nodes.iter().position(|name| name == "twin-42").unwrap();
-    assert!(against[0].message.starts_with("nodeSelector needs rack=gold"));
-    assert_eq!(against[0].found[position], "r42");
-    assert_eq!(against[1].message, format!("volume pv needs {ZONE}={A}; these nodes have {B}"));
+    let position = against[1].nodes.iter().position(|name| name == "twin-42").unwrap();
+    assert!(against[1].message.starts_with("nodeSelector needs rack=gold"));
+    assert_eq!(against[1].found[position], "r42");
+    assert_eq!(against[0].message, format!("volume pv needs {ZONE}={A}; these nodes have {B}"));
 }
 
 #[test]
@@ -119,7 +115,7 @@ fn zones_are_where_a_new_node_would_help_even_with_no_node_today() {
         running("peer", "a"),
     ]);
     assert_eq!(too_big.zones, [B, C]);
-    assert_advises(&too_big, "add a node in one of us-east-1b (use1-az1), us-east-1c (use1-az2)");
+    assert_advises(&too_big, "add a node in us-east-1b (use1-az1) or us-east-1c (use1-az2)");
     assert!(
         explain([pod("it", using("data")), bound_claim("data", "pv"), volume("pv", HOSTNAME, &["gone"])])
             .zones

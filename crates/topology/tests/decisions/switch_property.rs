@@ -114,13 +114,12 @@ fn subject(rng: &mut Rng, spec: Value) -> Value {
 }
 
 fn feasible(cluster: &Cluster) -> Value {
-    let survey = Survey::new(&cluster.nodes, &known());
-    let template = |kind| Some(Subject::template(cluster, kind, cluster.workload(kind, "default", "it")?));
+    let template = |kind| Some(Subject::Workload(kind, cluster.workload(kind, "default", "it")?));
     let it = cluster
         .pod("default", "it")
-        .map(Subject::pod)
+        .map(Subject::Pod)
         .or_else(|| Kind::WORKLOADS.into_iter().find_map(template));
-    json!(Explainer::new(cluster, &survey).explain(&it.unwrap()).verdict.fits)
+    json!(Explainer::new(cluster, &known()).fits(it.unwrap()))
 }
 
 fn plan(cluster: &Cluster, to: Style) -> Plan {

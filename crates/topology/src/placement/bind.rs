@@ -1,0 +1,95 @@
+//! Puts a pod on a node, as the scheduler and a CSI provisioner would.
+
+use smol_str::format_smolstr;
+
+use super::candidate::Candidate;
+use super::filters::{self, Filter};
+use super::state::{NodeId, Nodes, PodId, State};
+use crate::keys::ZONE;
+use crate::matcher::Requirement;
+use crate::model::{
+    Claim, ClaimRef, CsiSource, Meta, NodeSelector, NodeSelectorTerm, Phase, Quantity, Volume,
+    VolumeAffinity, VolumeSpec,
+};
+
+/// The node that the scheduler's scoring tends to: the one with the fewest such pods, then the most room.
+pub fn preferred(state: &State<'_>, candidate: &Candidate, nodes: &Nodes) -> Option<NodeId> {
+    let free = state.free(&"cpu".into());
+    let siblings = state.selected(
+        &crate::matcher::Selector::equal_to(&candidate.pod.metadata.labels),
+        &super::state::Namespaces::only(candidate.namespace()),
+    );
+    let mut taken = state.no_nodes();
+    taken.extend(state.placed(&siblings).map(|(_, node)| node));
+    nodes.ones().min_by_key(|node| (taken.contains(*node), Quantity::ZERO - free[*node]))
+}
+
+/// Binds `candidate` to `node`, and gives each of its claims that has none a volume there.
+pub fn assume(state: &mut State<'_>, candidate: &Candidate, node: NodeId) -> PodId {
+    let unbound: Vec<Claim> = (candidate.pod.claim_names())
+        .filter_map(|name| candidate.claim(state, &name).filter(|claim| !claim.is_bound()).cloned())
+        .collect();
+    if !unbound.is_empty() {
+        let filters = filters::of(state, candidate);
+        let existing = |claim: &Claim| {
+            filters.iter().find_map(|filter| match filter {
+                Filter::Binding(binding) if binding.claim().metadata.name == claim.metadata.name => {
+                    binding.pick(state, node).cloned()
+                }
+                _ => None,
+            })
+        };
+        let volumes: Vec<Volume> = unbound
+            .iter()
+            .map(|claim| existing(claim).unwrap_or_else(|| provision(state, claim, node)))
+            .collect();
+        for (claim, volume) in unbound.into_iter().zip(volumes) {
+            bind(state, claim, volume);
+        }
+    }
+    if let Some(waiting) = candidate.id {
+        state.evict(waiting);
+    }
+    state.add_pod(candidate.pod.clone(), node)
+}
+
+fn bind(state: &mut State<'_>, mut claim: Claim, mut volume: Volume) {
+    let Meta { namespace, name, uid, .. } = claim.metadata.clone();
+    volume.spec.claim_ref = Some(ClaimRef { namespace, name, uid });
+    volume.status = Phase { phase: "Bound".into() };
+    claim.spec.volume_name = volume.metadata.name.clone();
+    claim.status = volume.status.clone();
+    state.put_claim(claim);
+    state.put_volume(volume);
+}
+
+fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
+    let driver = claim.class().and_then(|class| state.class(class)?.driver());
+    Volume {
+        metadata: Meta {
+            name: format_smolstr!("new-{}-{}", claim.metadata.namespace, claim.metadata.name),
+            ..Meta::default()
+        },
+        spec: VolumeSpec {
+            node_affinity: affinity_near(state, driver, node),
+            csi: driver.map(|driver| CsiSource { driver: driver.into() }),
+            ..VolumeSpec::default()
+        },
+        ..Volume::default()
+    }
+}
+
+/// The affinity of a volume that `driver` makes for `node`: the keys that it reports there, else the zone.
+pub fn affinity_near(state: &State<'_>, driver: Option<&str>, node: NodeId) -> VolumeAffinity {
+    let registered = driver.and_then(|driver| state.csi_node(node)?.driver(driver));
+    let keys = registered.map_or_else(|| vec![ZONE.into()], |driver| driver.topology_keys.clone());
+    let requirement =
+        |key: &crate::Str| Some(Requirement::one_of(key.clone(), [state.label(node, key)?.clone()]));
+    affinity_of(keys.iter().filter_map(requirement).collect())
+}
+
+pub fn affinity_of(match_expressions: Vec<Requirement>) -> VolumeAffinity {
+    let term =
+        Some(NodeSelectorTerm { match_expressions, ..Default::default() }).filter(|term| !term.is_empty());
+    VolumeAffinity { required: term.map(|term| NodeSelector { node_selector_terms: vec![term] }) }
+}

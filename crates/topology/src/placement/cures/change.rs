@@ -1,0 +1,196 @@
+//! The changes that cures are made of. What a report prints is what was applied to prove them.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Str;
+use crate::keys::ZONE;
+use crate::model::{
+    Claim, CsiNode, Labels, NodeDriver, Pod, PodSpec, Resources, StorageClass, Volume, VolumeAffinity,
+};
+use crate::placement::bind;
+use crate::placement::candidate::Candidate;
+use crate::placement::filters::{self, Cordon};
+use crate::placement::goal::Goal;
+use crate::placement::new_node::NewNode;
+use crate::placement::state::{PodId, State};
+
+/// A pod, by namespace and name.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PodName {
+    /// Its namespace.
+    pub namespace: Str,
+    /// Its name.
+    pub name: Str,
+}
+
+impl From<&Pod> for PodName {
+    fn from(pod: &Pod) -> Self {
+        Self { namespace: pod.metadata.namespace.clone(), name: pod.metadata.name.clone() }
+    }
+}
+
+/// One change to the cluster. Claims and quotas are those of the stuck pod's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "change", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[expect(missing_docs, reason = "the manual lists them")]
+pub enum Change {
+    AddNode(NewNode),
+    Uncordon {
+        node: Str,
+    },
+    LabelNode {
+        node: Str,
+        labels: Labels,
+    },
+    InstallDriver {
+        driver: Str,
+    },
+    /// A JSON patch for the spec of the stuck pod, which is then created again.
+    PatchPod {
+        patch: Vec<Value>,
+    },
+    /// The scheduler then evicts `victims`, or others like them.
+    RaisePriority {
+        priority: i64,
+        victims: Vec<PodName>,
+    },
+    DeletePod {
+        pod: PodName,
+    },
+    MovePod {
+        pod: PodName,
+        to: Str,
+    },
+    SetMaxUnavailable {
+        count: usize,
+    },
+    /// It takes the place of any claim of that name.
+    PutClaim {
+        claim: Box<Claim>,
+    },
+    PutClass {
+        class: Box<StorageClass>,
+    },
+    CreateVolume {
+        volume: Box<Volume>,
+    },
+    /// The claim gets a copy of its volume, with this affinity.
+    CopyVolume {
+        volume: Str,
+        node_affinity: VolumeAffinity,
+    },
+    RaiseQuota {
+        quota: Str,
+        hard: Resources,
+    },
+}
+
+impl Change {
+    /// `None` where the change cannot be made.
+    pub(in crate::placement) fn apply(&self, state: &mut State<'_>, goal: &mut Goal) -> Option<()> {
+        match self {
+            Self::AddNode(node) => drop(node.add_to(state)),
+            Self::Uncordon { node } => state.edit_node(state.node_named(node)?, |node, _| {
+                node.spec.unschedulable = false;
+                node.spec.taints.retain(|taint| taint.key != Cordon::TAINT);
+            }),
+            Self::LabelNode { node, labels } => state.edit_node(state.node_named(node)?, |node, _| {
+                node.metadata.labels = labels.or(&node.metadata.labels);
+            }),
+            Self::InstallDriver { driver } => install(state, goal, driver),
+            Self::PatchPod { patch } => {
+                for candidate in goal.candidates_mut() {
+                    candidate.pod.spec = Arc::new(patched(&candidate.pod.spec, patch)?);
+                }
+            }
+            Self::RaisePriority { priority, victims } => {
+                for victim in victims {
+                    state.evict(find(state, victim)?);
+                }
+                for candidate in goal.candidates_mut() {
+                    Arc::make_mut(&mut candidate.pod.spec).priority = *priority;
+                }
+            }
+            Self::DeletePod { pod } => state.evict(find(state, pod)?),
+            Self::MovePod { pod, to } => {
+                let pod = find(state, pod)?;
+                let to = state.node_named(to)?;
+                state.evict(pod);
+                let replacement = Candidate::replacing(state, pod);
+                filters::feasible(state, &replacement)
+                    .contains(to)
+                    .then(|| bind::assume(state, &replacement, to))?;
+            }
+            Self::SetMaxUnavailable { count } => {
+                let rollout = goal.rollout.as_mut()?;
+                rollout.may_go += count.checked_sub(rollout.unavailable)?;
+            }
+            Self::PutClaim { claim } => put_claim(state, goal, claim),
+            Self::PutClass { class } => state.put_class((**class).clone()),
+            Self::CreateVolume { volume } => state.put_volume((**volume).clone()),
+            Self::CopyVolume { volume, node_affinity } => {
+                let mut copy = state.volume(volume)?.clone();
+                copy.spec.node_affinity = node_affinity.clone();
+                copy.metadata.labels = Labels::default();
+                state.put_volume(copy);
+            }
+            Self::RaiseQuota { quota, hard } => {
+                let mut raised =
+                    state.quotas(goal.first.namespace()).find(|known| known.metadata.name == *quota)?.clone();
+                raised.spec.hard = hard.or(&raised.spec.hard);
+                state.put_quota(raised);
+            }
+        }
+        Some(())
+    }
+}
+
+fn find(state: &State<'_>, pod: &PodName) -> Option<PodId> {
+    state.pod_named(&pod.namespace, &pod.name)
+}
+
+pub fn patched(spec: &PodSpec, operations: &[Value]) -> Option<PodSpec> {
+    let operations: json_patch::Patch = serde_json::from_value(json!(operations)).ok()?;
+    let mut spec = json!(spec);
+    json_patch::patch(&mut spec, &operations).ok()?;
+    serde_json::from_value(spec).ok()
+}
+
+/// To the pod it is a new claim: nothing is held against it, and an Immediate class gets its chance.
+fn put_claim(state: &mut State<'_>, goal: &mut Goal, claim: &Claim) {
+    state.put_claim(claim.clone());
+    for candidate in goal.candidates_mut() {
+        if candidate.pod.claim_names().any(|name| name == claim.metadata.name) {
+            candidate.new_claims.retain(|other| other.metadata.name != claim.metadata.name);
+            candidate.new_claims.push(claim.clone());
+        }
+    }
+}
+
+fn install(state: &mut State<'_>, goal: &mut Goal, driver: &Str) {
+    for node in 0..state.node_count() {
+        state.edit_node(node, |_, csi_node| {
+            let registration = NodeDriver {
+                name: driver.clone(),
+                topology_keys: vec![ZONE.into()],
+                ..NodeDriver::default()
+            };
+            csi_node.get_or_insert_with(CsiNode::default).spec.drivers.push(registration);
+        });
+    }
+    let waits_for_it = |claim: &&Claim| {
+        !claim.is_bound() && claim.class().and_then(|class| state.class(class)?.driver()) == Some(driver)
+    };
+    let pod = &goal.first;
+    let waiting: Vec<Claim> = pod
+        .pod
+        .claim_names()
+        .filter_map(|name| pod.claim(state, &name).filter(waits_for_it).cloned())
+        .collect();
+    for claim in &waiting {
+        put_claim(state, goal, claim);
+    }
+}

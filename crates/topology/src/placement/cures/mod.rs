@@ -1,0 +1,321 @@
+//! What would help. A cure is a change to the state, and is kept only if the filters then pass.
+//!
+//! The files here propose [`Step`]s freely: for the nodes that come nearest, one for each filter that
+//! they fail. Only [`Search::prove`] decides.
+
+mod add_node;
+mod change;
+mod commands;
+mod labels;
+mod neighbours;
+mod placement_rules;
+mod storage;
+
+use serde::Serialize;
+
+pub use change::{Change, PodName};
+
+use super::candidate::Candidate;
+use super::filters::{self, Filter};
+use super::findings::Findings;
+use super::goal::{Goal, Obstacle, Stuck};
+use super::state::{NodeId, State};
+use super::workloads::quota::Overrun;
+use crate::hints::Hints;
+use crate::kubectl;
+use crate::model::Kind;
+use crate::model::Labels;
+use crate::{Str, text};
+
+const MOST_NODES: usize = 8;
+const MOST_COMBINATIONS: usize = 16;
+const MOST_CURES: usize = 4;
+
+/// A change that was shown to let the pod start.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Cure {
+    /// What to do, as a clause.
+    pub message: String,
+    /// What it costs, where it loses data or stops something.
+    pub warning: Option<String>,
+    /// A shell command that does it, where there is one.
+    pub command: Option<String>,
+    /// The same, for programs.
+    pub changes: Vec<Change>,
+}
+
+impl std::fmt::Display for Cure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)?;
+        if let Some(warning) = &self.warning {
+            write!(f, ". {warning}")?;
+        }
+        match (&self.command, &self.warning) {
+            (Some(command), Some(_)) => write!(f, " Run: {command}"),
+            (Some(command), None) => write!(f, ": {command}"),
+            (None, _) => Ok(()),
+        }
+    }
+}
+
+/// What a cure costs, the least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Harm {
+    /// It mends a slip, or adds what was always meant to be there.
+    None,
+    /// Something is briefly one pod short.
+    Restart,
+    /// It costs a node.
+    Money,
+    /// The pod gives up something that it asked for.
+    Weakens,
+    /// Another pod is left without a node.
+    Displaces,
+    /// Data has to be copied, with the pod down.
+    CopiesData,
+    LosesData,
+}
+
+/// All or part of a cure that has yet to be proven.
+#[derive(Clone)]
+struct Step {
+    /// Steps of one kind are the same advice for different nodes.
+    kind: &'static str,
+    harm: Harm,
+    cure: Cure,
+}
+
+impl Step {
+    fn new(kind: &'static str, harm: Harm, message: impl Into<String>, changes: Vec<Change>) -> Self {
+        Self { kind, harm, cure: Cure { message: message.into(), warning: None, command: None, changes } }
+    }
+
+    fn command(mut self, command: impl Into<Option<String>>) -> Self {
+        self.cure.command = command.into();
+        self
+    }
+
+    fn warning(mut self, warning: impl Into<Option<String>>) -> Self {
+        self.cure.warning = warning.into();
+        self
+    }
+}
+
+/// Steps that are taken together.
+pub struct Proposal(Vec<Step>);
+
+impl Proposal {
+    fn rank(&self) -> (Option<Harm>, usize) {
+        (self.0.iter().map(|step| step.harm).max(), self.0.len())
+    }
+
+    fn kinds(&self) -> Vec<&'static str> {
+        self.0.iter().map(|step| step.kind).collect()
+    }
+
+    fn cure(&self) -> Cure {
+        let cures = || self.0.iter().map(|step| &step.cure);
+        let join = |parts: Vec<&str>, between| Some(parts.join(between)).filter(|joined| !joined.is_empty());
+        // Half of a cure's commands would pass for all of it.
+        let commands: Option<Vec<&str>> = cures().map(|cure| cure.command.as_deref()).collect();
+        let mut warnings: Vec<&str> = cures().filter_map(|cure| cure.warning.as_deref()).collect();
+        warnings.dedup();
+        Cure {
+            message: cures().map(|cure| cure.message.as_str()).collect::<Vec<_>>().join("; and "),
+            warning: join(warnings, " "),
+            command: commands.and_then(|commands| join(commands, " && ")),
+            changes: cures().flat_map(|cure| cure.changes.iter().cloned()).collect(),
+        }
+    }
+}
+
+/// What the search knows besides the state.
+pub struct Search<'a> {
+    pub goal: &'a Goal,
+    pub hints: &'a Hints<'a>,
+    /// The labels that `zonewise run` would add, by node.
+    pub missing_labels: &'a [(Str, Labels)],
+}
+
+impl Search<'_> {
+    /// `state` is as the stuck pod found it.
+    pub fn propose(
+        &self,
+        state: &mut State<'_>,
+        stuck: &Stuck,
+        findings: &Findings,
+        missing: usize,
+    ) -> Vec<Proposal> {
+        let pod = &stuck.candidate;
+        let first = match &stuck.obstacle {
+            Obstacle::Refused(refusal) => return raise_quotas(pod, &refusal.overruns, missing),
+            Obstacle::Gated => vec![placement_rules::remove_gates(pod)],
+            Obstacle::NoNode => Vec::new(),
+        };
+        let mut proposals: Vec<Proposal> =
+            neighbours::let_an_old_pod_go(self, state, pod).into_iter().map(Proposal).collect();
+        let mut known = state.all_nodes();
+        known.difference_with(&state.partly_read);
+        for node in findings.nearest(state, &known).into_iter().take(MOST_NODES) {
+            proposals.extend(self.for_node(state, pod, node));
+        }
+        proposals.extend(add_node::proposals(self, state, pod, findings, missing));
+        for proposal in &mut proposals {
+            proposal.0.splice(..0, first.iter().cloned());
+        }
+        proposals
+    }
+
+    /// The ways to make `node` pass: each takes one step for every filter that it fails.
+    fn for_node(&self, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Vec<Proposal> {
+        let (held, others): (Vec<Filter>, Vec<Filter>) =
+            filters::failing(state, pod, node).into_iter().partition(neighbours::is_held_by_pods);
+        let mut choices: Vec<Vec<Vec<Step>>> = Vec::new();
+        for filter in &others {
+            choices.push(self.ways_past(state, pod, filter, node));
+        }
+        if !held.is_empty() {
+            let each: Vec<_> = held.iter().map(|filter| self.ways_past(state, pod, filter, node)).collect();
+            choices.push([neighbours::make_room(self, state, pod, node), combinations(each)].concat());
+        }
+        combinations(choices).into_iter().map(Proposal).collect()
+    }
+
+    fn ways_past(&self, state: &State<'_>, pod: &Candidate, filter: &Filter, node: NodeId) -> Vec<Vec<Step>> {
+        let single = |steps: Vec<Step>| steps.into_iter().map(|step| vec![step]).collect();
+        match filter {
+            Filter::BlockedClaim(claim) => single(storage::unblock(self, state, pod, claim, node)),
+            Filter::NodeLabels(labels) if labels.is_the_pods_own() => {
+                single(labels::steps(self, state, labels, node))
+            }
+            Filter::NodeLabels(labels) => single(
+                [
+                    Vec::from_iter(labels::run_zonewise(self, state, node)),
+                    storage::reach(self, state, pod, labels, node),
+                ]
+                .concat(),
+            ),
+            Filter::Binding(binding) => single(storage::provide(state, binding, node)),
+            Filter::Driver(driver) => single(Vec::from_iter(storage::install(state, &driver.driver))),
+            Filter::Cordon(_) => single(vec![placement_rules::uncordon(state, node)]),
+            Filter::Taints(taints) => {
+                Vec::from_iter(placement_rules::tolerate(self, state, pod, taints, node))
+            }
+            Filter::Attraction(attraction) => {
+                single(placement_rules::relax_affinity(self, state, pod, attraction, node))
+            }
+            Filter::Repulsion(repulsion) => {
+                Vec::from_iter(placement_rules::relax_anti_affinity(self, state, pod, repulsion, node))
+            }
+            Filter::TopologySpread(spread) => {
+                single(placement_rules::relax_spread(self, state, pod, spread, node))
+            }
+            Filter::Resource(resource) => {
+                single(Vec::from_iter(placement_rules::request_less(self, state, pod, resource, node)))
+            }
+            Filter::HostPort(_) | Filter::AttachLimit(_) => Vec::new(),
+        }
+    }
+
+    /// The proposals that work, the best first. `state` is as it was before the goal was tried, `missing` pods short.
+    pub fn prove(&self, state: &mut State<'_>, mut proposals: Vec<Proposal>, missing: usize) -> Vec<Cure> {
+        proposals.sort_by_key(Proposal::rank);
+        let mut proven: Vec<(Proposal, usize)> = Vec::new();
+        for proposal in proposals {
+            let kinds = proposal.kinds();
+            // Advice that holds all of a cure, and more, is no better. Each volume is a choice of its own.
+            let repeats = |(earlier, left): &(Proposal, usize)| {
+                *left == 0
+                    && earlier.kinds().iter().all(|kind| kinds.contains(kind))
+                    && (kinds != [storage::COPY] || earlier.0[0].cure.message == proposal.0[0].cure.message)
+            };
+            if proposal.0.is_empty() || proven.iter().any(repeats) {
+                continue;
+            }
+            if let Some(left) =
+                self.missing_after(state, &proposal.cure().changes).filter(|left| *left < missing)
+            {
+                proven.push((proposal, left));
+            }
+        }
+        // Several steps at once are worth reading only where no single one does as well.
+        let best_single = proven
+            .iter()
+            .filter(|(proposal, left)| *left == 0 && proposal.0.len() == 1)
+            .map(|(proposal, _)| proposal.rank().0)
+            .min();
+        proven.retain(|(proposal, _)| {
+            proposal.0.len() == 1
+                || proposal.kinds().iter().any(|kind| neighbours::IN_PARTS.contains(kind))
+                || best_single.is_none_or(|harm| proposal.rank().0 < harm)
+        });
+        proven.sort_by_key(|(_, left)| *left);
+        let mut kinds = Vec::new();
+        proven.retain(|(proposal, left)| {
+            *left == 0
+                || (!kinds.contains(&proposal.kinds()) && {
+                    kinds.push(proposal.kinds());
+                    true
+                })
+        });
+        let cure = |(proposal, left): &(Proposal, usize)| {
+            let mut cure = proposal.cure();
+            if *left > 0 {
+                cure.message += &format!(" ({} would still wait)", text::count(*left, "replica"));
+            }
+            cure
+        };
+        proven.iter().take(MOST_CURES).map(cure).collect()
+    }
+
+    fn missing_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<usize> {
+        state.trial(|state| {
+            let mut goal = self.goal.clone();
+            goal.clear_the_way(state);
+            for change in changes {
+                change.apply(state, &mut goal)?;
+            }
+            Some(goal.run(state).missing)
+        })
+    }
+}
+
+/// Every way to take one of each choice's alternatives.
+fn combinations(choices: Vec<Vec<Vec<Step>>>) -> Vec<Vec<Step>> {
+    let mut combinations = vec![Vec::new()];
+    for alternatives in choices {
+        let extended =
+            combinations.iter().flat_map(|taken| alternatives.iter().map(move |next| join(taken, next)));
+        combinations = extended.take(MOST_COMBINATIONS).collect();
+    }
+    combinations
+}
+
+/// One step can get past several filters.
+fn join(taken: &[Step], next: &[Step]) -> Vec<Step> {
+    let is_new = |step: &&Step| taken.iter().all(|earlier| earlier.cure.changes != step.cure.changes);
+    taken.iter().chain(next.iter().filter(is_new)).cloned().collect()
+}
+
+fn raise_quotas(pod: &Candidate, overruns: &[Overrun], missing: usize) -> Vec<Proposal> {
+    let raise = |of_one: &[Overrun]| {
+        let quota = of_one[0].quota.clone();
+        let needed = |overrun: &Overrun| (overrun.resource.clone(), overrun.used + overrun.wanted * missing);
+        let hard: crate::model::Resources = of_one.iter().map(needed).collect();
+        let amounts = text::and(hard.iter().map(|(resource, amount)| format!("{resource}={amount}")));
+        let command = kubectl::merge_patch(
+            Kind::ResourceQuota,
+            pod.namespace(),
+            &quota,
+            &serde_json::json!({"spec": {"hard": hard}}),
+        );
+        Step::new(
+            "quota",
+            Harm::None,
+            format!("raise the quota {quota} to {amounts}"),
+            vec![Change::RaiseQuota { quota, hard }],
+        )
+        .command(command)
+    };
+    vec![Proposal(overruns.chunk_by(|a, b| a.quota == b.quota).map(raise).collect())]
+}

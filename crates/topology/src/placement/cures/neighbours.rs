@@ -1,0 +1,262 @@
+//! Cures that take other pods out of the way: moving them, preempting them, or letting a rollout stop one.
+
+use serde_json::json;
+
+use super::placement_rules::REPLACE_SIBLINGS;
+use super::{Change, Harm, Search, Step, commands};
+use crate::keys::{HOSTNAME, TEMPLATE_HASH};
+use crate::kubectl;
+use crate::model::{Kind, Pod};
+use crate::placement::candidate::Candidate;
+use crate::placement::filters::{self, Filter};
+use crate::placement::state::{NodeId, Place, PodId, State};
+use crate::placement::workloads::admission::SYSTEM_PRIORITIES;
+use crate::placement::{bind, preemption, words};
+use crate::text;
+
+const MATCH_LABEL_KEYS: &str = "anti-affinity-by-revision";
+/// Steps that are only ever part of a cure.
+pub const IN_PARTS: [&str; 2] = [REPLACE_SIBLINGS, MATCH_LABEL_KEYS];
+const MOST_VICTIMS: usize = 5;
+/// A larger rollout is not tried pod by pod.
+const MOST_OLD_PODS: usize = 200;
+
+pub fn is_held_by_pods(filter: &Filter) -> bool {
+    matches!(
+        filter,
+        Filter::Repulsion(_) | Filter::HostPort(_) | Filter::AttachLimit(_) | Filter::Resource(_)
+    )
+}
+
+impl Search<'_> {
+    pub(super) fn is_sibling(&self, state: &State<'_>, pod: &Candidate, other: PodId) -> bool {
+        let other = state.pod(other);
+        match &self.goal.owner {
+            Some(owner) => owner.owns(state.cluster, other),
+            None => {
+                !other.metadata.labels.is_empty()
+                    && other.metadata.namespace == *pod.namespace()
+                    && other.metadata.labels == pod.pod.metadata.labels
+                    && other.spec.affinity == pod.spec().affinity
+            }
+        }
+    }
+
+    /// A sibling would only wait in the pod's place.
+    fn may_displace(&self, state: &State<'_>, pod: &Candidate, other: PodId) -> bool {
+        self.may_disturb(state, other) && !self.is_sibling(state, pod, other)
+    }
+
+    /// DaemonSets' and static pods come straight back, and critical ones are not to be touched.
+    fn may_disturb(&self, state: &State<'_>, other: PodId) -> bool {
+        let pod = state.pod(other);
+        let belongs_to_node =
+            pod.metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node");
+        state.is_real(other) && !belongs_to_node && pod.spec.priority < SYSTEM_PRIORITIES[0].1
+    }
+}
+
+pub fn make_room(
+    search: &Search<'_>,
+    state: &mut State<'_>,
+    pod: &Candidate,
+    node: NodeId,
+) -> Vec<Vec<Step>> {
+    let moving = move_pods(search, state, pod, node);
+    let stopping = if moving.is_none() { stop_pods(search, state, pod, node) } else { None };
+    [raise_priority(search, state, pod, node), moving, stopping]
+        .into_iter()
+        .flatten()
+        .map(|step| vec![step])
+        .collect()
+}
+
+fn few_victims(
+    state: &mut State<'_>,
+    pod: &Candidate,
+    node: NodeId,
+    may_evict: impl FnMut(&mut State<'_>, PodId) -> bool,
+) -> Option<Vec<PodId>> {
+    preemption::victims(state, pod, node, is_held_by_pods, may_evict)
+        .filter(|victims| victims.len() <= MOST_VICTIMS)
+}
+
+/// Another node, of those whose pods were all read, for the replacement of `old`, which has left.
+fn new_home(state: &State<'_>, old: PodId, node: NodeId) -> Option<(Candidate, NodeId)> {
+    let replacement = Candidate::replacing(state, old);
+    let mut nodes = filters::feasible(state, &replacement);
+    nodes.difference_with(&state.partly_read);
+    nodes.remove(node);
+    let home = bind::preferred(state, &replacement, &nodes)?;
+    Some((replacement, home))
+}
+
+fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+    let victims = few_victims(state, pod, node, |state, other| {
+        search.may_disturb(state, other)
+            && state.trial(|state| {
+                state.evict(other);
+                new_home(state, other, node).is_some()
+            })
+    })?;
+    let homes: Vec<NodeId> = state.trial(|state| {
+        for victim in &victims {
+            state.evict(*victim);
+        }
+        bind::assume(state, pod, node);
+        let rehouse = |victim: &PodId| {
+            let (replacement, home) = new_home(state, *victim, node)?;
+            bind::assume(state, &replacement, home);
+            Some(home)
+        };
+        victims.iter().map(rehouse).collect::<Option<_>>()
+    })?;
+    let name = state.node(node).name();
+    let pods: Vec<&Pod> = victims.iter().map(|victim| state.pod(*victim)).collect();
+    let moves = pods
+        .iter()
+        .zip(&homes)
+        .map(|(pod, home)| Change::MovePod { pod: (*pod).into(), to: state.node(*home).name().clone() });
+    let mut room = state.no_nodes();
+    room.extend(homes.iter().copied());
+
+    // Cordoning keeps the replacements off the node, but not out of its zone.
+    let is_about_the_node = filters::failing(state, pod, node).iter().all(|filter| match filter {
+        Filter::Repulsion(repulsion) => repulsion.topology_key() == HOSTNAME,
+        _ => true,
+    });
+    let from = if is_about_the_node { format!("off {name}") } else { format!("away from {name}") };
+    let message = format!(
+        "move {} {from} (there is room on {})",
+        words::pod_names(state, victims.iter().copied(), MOST_VICTIMS),
+        words::node_names(state, &room, 2)
+    );
+    let unowned: Vec<String> = pods
+        .iter()
+        .filter(|pod| pod.metadata.controller().is_none())
+        .map(|pod| pod.metadata.path())
+        .collect();
+    let warning = (!unowned.is_empty())
+        .then(|| format!("No controller would replace {}: create it again yourself.", text::and(&unowned)));
+    let command = (is_about_the_node && unowned.is_empty()).then(|| {
+        let deletes = pods.iter().map(|pod| commands::delete(pod));
+        [kubectl::on_node("cordon", name)]
+            .into_iter()
+            .chain(deletes)
+            .chain([kubectl::on_node("uncordon", name)])
+            .collect::<Vec<_>>()
+            .join(" && ")
+    });
+    Some(Step::new("move", Harm::Restart, message, moves.collect()).warning(warning).command(command))
+}
+
+fn stop_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+    let priority = pod.spec().priority;
+    let victims = few_victims(state, pod, node, |state, other| {
+        search.may_displace(state, pod, other) && state.pod(other).spec.priority <= priority
+    })?;
+    let changes = victims.iter().map(|victim| Change::DeletePod { pod: state.pod(*victim).into() }).collect();
+    let names = words::pod_names(state, victims, MOST_VICTIMS);
+    let warning = match state.partly_read.is_clear() {
+        true => format!("No other node has room for {names}, which would stay down."),
+        false => format!("Whether another node has room for {names} was not read."),
+    };
+    Some(
+        Step::new("stop", Harm::Displaces, format!("take {names} off {}", state.node(node).name()), changes)
+            .warning(warning),
+    )
+}
+
+fn raise_priority(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+    let victims = few_victims(state, pod, node, |state, other| {
+        search.may_displace(state, pod, other) && state.place(other) == Place::On(node)
+    })?;
+    let highest = victims
+        .iter()
+        .map(|victim| state.pod(*victim).spec.priority)
+        .max()
+        .filter(|highest| *highest >= pod.spec().priority)?;
+    let is_daemon = search.goal.owner.as_ref().is_some_and(|owner| owner.kind == Kind::DaemonSet);
+    let classes = state.cluster.priority_classes.iter().filter(|class| class.preemption_policy != "Never");
+    let above = classes
+        .filter(|class| class.value > highest && class.value < SYSTEM_PRIORITIES[0].1)
+        .min_by_key(|class| class.value);
+    let class = above
+        .map(|class| (class.metadata.name.as_str(), class.value))
+        .or(is_daemon.then_some(SYSTEM_PRIORITIES[1]));
+    let (what, priority) = match class {
+        Some((name, value)) => (format!("priorityClassName: {name}"), value),
+        None => (format!("a PriorityClass above {highest}"), highest + 1),
+    };
+    let command = class.and_then(|(name, _)| {
+        search.patch_template(state, &[json!({"op": "add", "path": "/priorityClassName", "value": name})])
+    });
+    let change = Change::RaisePriority {
+        priority,
+        victims: victims.iter().map(|victim| state.pod(*victim).into()).collect(),
+    };
+    let warning = format!(
+        "The scheduler then evicts pods of lower priority, such as {}.",
+        words::pod_names(state, victims, 3)
+    );
+    // A DaemonSet has to run on every node, and priority is how Kubernetes sees to that.
+    let harm = if is_daemon { Harm::None } else { Harm::Displaces };
+    Some(
+        Step::new("priority", harm, format!("give it a higher priority ({what})"), vec![change])
+            .warning(warning)
+            .command(command),
+    )
+}
+
+/// Breaks a rollout's deadlock. The controller chooses which old pod goes, so any must do.
+pub fn let_an_old_pod_go(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate) -> Vec<Vec<Step>> {
+    let (Some(rollout), Some(owner)) = (&search.goal.rollout, &search.goal.owner) else { return Vec::new() };
+    let old: Vec<PodId> = state.placed(&rollout.old).map(|(old, _)| old).collect();
+    let any_will_do = (1..=MOST_OLD_PODS).contains(&old.len())
+        && old.iter().all(|old| {
+            state.trial(|state| {
+                state.evict(*old);
+                !filters::feasible(state, pod).is_clear()
+            })
+        });
+    if !any_will_do {
+        return Vec::new();
+    }
+    let count = rollout.unavailable + 1;
+    let patch = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": count}}}});
+    let message = format!("set maxUnavailable: {count} on {owner}, so that an old pod goes first");
+    let unavailable =
+        Step::new("max-unavailable", Harm::None, message, vec![Change::SetMaxUnavailable { count }])
+            .command(kubectl::merge_patch(Kind::Deployment, &owner.namespace, &owner.name, &patch));
+
+    let terms =
+        pod.spec().affinity.iter().flat_map(|affinity| &affinity.pod_anti_affinity.required).enumerate();
+    let by_revision = |(position, _)| {
+        let path = format!(
+            "/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/{position}/matchLabelKeys"
+        );
+        json!({"op": "add", "path": path, "value": [TEMPLATE_HASH]})
+    };
+    let own_terms = terms.filter(|(_, term)| {
+        term.match_label_keys.is_empty()
+            && term.selector(&pod.pod.metadata.labels).matches_labels(&pod.pod.metadata.labels)
+    });
+    let patch: Vec<_> = own_terms.map(by_revision).collect();
+    let mut cures = vec![vec![unavailable.clone()]];
+    if !patch.is_empty() {
+        let message = format!(
+            "add matchLabelKeys: [{TEMPLATE_HASH}] to its anti-affinity, which spares later rollouts"
+        );
+        let this_once = Step::new(
+            REPLACE_SIBLINGS,
+            Harm::None,
+            format!("set maxUnavailable: {count} this once, as the old pods keep their rule"),
+            unavailable.cure.changes,
+        );
+        cures.push(vec![
+            Step::new(MATCH_LABEL_KEYS, Harm::None, message, vec![Change::PatchPod { patch }]),
+            this_once,
+        ]);
+    }
+    cures
+}

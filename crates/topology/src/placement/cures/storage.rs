@@ -1,0 +1,341 @@
+//! Cures for claims, classes, volumes and their drivers.
+
+use serde_json::json;
+use smol_str::format_smolstr;
+
+use super::{Change, Harm, Search, Step, commands};
+use crate::keys::HOSTNAME;
+use crate::kubectl;
+use crate::matcher::Requirement;
+use crate::model::{
+    Claim, ClaimSpec, Demand, Kind, Meta, Quantity, StorageClass, TopologyRequirement, TopologyTerm, Volume,
+    VolumeSpec, annotation,
+};
+use crate::placement::bind;
+use crate::placement::candidate::Candidate;
+use crate::placement::filters::{Binding, BlockedClaim, ClaimFault, Driver, LabelSource, NodeLabels};
+use crate::placement::state::{NodeId, State};
+use crate::{Str, text};
+
+pub const COPY: &str = "copy-volume";
+
+pub fn install(state: &State<'_>, driver: &Str) -> Option<Step> {
+    let message = match Driver::runs_anywhere(state, driver) {
+        true => format!("run the CSI driver {driver} on every node"),
+        false => format!("install the CSI driver {driver}"),
+    };
+    Some(Step::new(
+        "install-driver",
+        Harm::None,
+        message,
+        vec![Change::InstallDriver { driver: driver.clone() }],
+    ))
+}
+
+/// The classes that make a volume wherever the pod goes, the default first.
+fn usable_classes<'s>(state: &'s State<'_>) -> Vec<&'s StorageClass> {
+    let mut classes: Vec<&StorageClass> =
+        state.cluster.classes.iter().filter(|class| class.provisions()).collect();
+    classes.sort_by_key(|class| (!class.waits_for_pod(), !class.is_default()));
+    classes.truncate(4);
+    classes
+}
+
+/// The claim as it would be if created again: with no volume, and nothing chosen for it.
+fn afresh(claim: &Claim, class: Option<&Str>) -> Claim {
+    let Meta { name, namespace, .. } = claim.metadata.clone();
+    let spec = ClaimSpec {
+        volume_name: Str::default(),
+        storage_class_name: class.or(claim.class()).cloned(),
+        ..claim.spec.clone()
+    };
+    Claim { metadata: Meta { name, namespace, ..Meta::default() }, spec, ..Claim::default() }
+}
+
+fn put(claim: Claim) -> Change {
+    Change::PutClaim { claim: Box::new(claim) }
+}
+
+pub fn unblock(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    blocked: &BlockedClaim,
+    node: NodeId,
+) -> Vec<Step> {
+    let name = &blocked.name;
+    let classes = usable_classes(state);
+    let Some(claim) = pod.claim(state, name) else { return create_claim(pod, blocked, &classes) };
+    let with_class = |class: &&StorageClass| {
+        let class = &class.metadata.name;
+        let step =
+            |message| Step::new("claim-class", Harm::None, message, vec![put(afresh(claim, Some(class)))]);
+        if pod.new_claim(name).is_some() {
+            return step(format!("set storageClassName: {class} in the template of the claim {name}"));
+        } else if claim.class().is_some() {
+            return step(format!(
+                "create the claim {name}, which holds no data yet, again with storageClassName: {class}"
+            ));
+        }
+        let command = kubectl::merge_patch(
+            Kind::PersistentVolumeClaim,
+            pod.namespace(),
+            name,
+            &json!({"spec": {"storageClassName": class}}),
+        );
+        step(format!("give the claim {name} the class {class}, or make that the default class"))
+            .command(command)
+    };
+    match &blocked.fault {
+        ClaimFault::NoClass => classes.iter().map(with_class).collect(),
+        ClaimFault::ClassMissing { class } => {
+            create_class(state, class).into_iter().chain(classes.iter().map(with_class)).collect()
+        }
+        ClaimFault::NotYetProvisioned { class } => {
+            let driver = state
+                .class(class)
+                .and_then(|class| Driver::of(state, class))
+                .filter(|driver| !Driver::runs_anywhere(state, driver));
+            let waiting = classes.iter().filter(|class| class.waits_for_pod()).map(with_class);
+            driver.and_then(|driver| install(state, &driver.into())).into_iter().chain(waiting).collect()
+        }
+        ClaimFault::InUse { by } if state.is_real(*by) => {
+            let user = state.pod(*by);
+            let change = Change::DeletePod { pod: user.into() };
+            vec![Step::new(
+                "stop",
+                Harm::Displaces,
+                format!("stop {}, which holds the claim", user.metadata.path()),
+                vec![change],
+            )]
+        }
+        ClaimFault::InUse { .. } | ClaimFault::Missing { .. } => Vec::new(),
+        _ => vec![start_afresh(search, state, pod, claim, node)],
+    }
+}
+
+fn create_claim(pod: &Candidate, blocked: &BlockedClaim, classes: &[&StorageClass]) -> Vec<Step> {
+    let create = |class: &&StorageClass| {
+        let spec = ClaimSpec {
+            storage_class_name: Some(class.metadata.name.clone()),
+            access_modes: vec!["ReadWriteOnce".into()],
+            resources: Demand {
+                requests: [("storage", Quantity::ONE * (1 << 30))].into_iter().collect(),
+                ..Demand::default()
+            },
+            ..ClaimSpec::default()
+        };
+        let metadata =
+            Meta { name: blocked.name.clone(), namespace: pod.namespace().clone(), ..Meta::default() };
+        let message = match blocked.fault {
+            ClaimFault::Missing { is_ephemeral: true } => {
+                format!("see that kube-controller-manager creates the claim {}", blocked.name)
+            }
+            _ => format!(
+                "create the claim {}, for example with the class {}",
+                blocked.name, class.metadata.name
+            ),
+        };
+        Step::new(
+            "create-claim",
+            Harm::None,
+            message,
+            vec![put(Claim { metadata, spec, ..Claim::default() })],
+        )
+    };
+    classes.iter().map(create).collect()
+}
+
+fn create_class(state: &State<'_>, name: &Str) -> Option<Step> {
+    let running =
+        state.cluster.csi_nodes.iter().flat_map(|csi_node| &csi_node.spec.drivers).map(|driver| &driver.name);
+    let provisioner = usable_classes(state)
+        .first()
+        .and_then(|class| class.driver())
+        .map(Str::from)
+        .or_else(|| running.min().cloned())?;
+    let message = format!(
+        "create the storage class {name}, for example with the provisioner {provisioner} and WaitForFirstConsumer"
+    );
+    let class = StorageClass {
+        metadata: Meta { name: name.clone(), ..Meta::default() },
+        volume_binding_mode: "WaitForFirstConsumer".into(),
+        provisioner,
+        ..StorageClass::default()
+    };
+    Some(Step::new("create-class", Harm::None, message, vec![Change::PutClass { class: Box::new(class) }]))
+}
+
+/// Gives up the claim's volume for an empty one.
+fn start_afresh(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    claim: &Claim,
+    node: NodeId,
+) -> Step {
+    let name = &claim.metadata.name;
+    let own_class = claim.class().and_then(|class| state.class(class));
+    let class = own_class.or_else(|| usable_classes(state).first().copied());
+    let fresh = afresh(claim, class.map(|class| &class.metadata.name));
+    let is_made_again = own_class.is_some()
+        && search.goal.owner.as_ref().is_some_and(|owner| owner.kind == Kind::StatefulSet);
+    let mut message = match (is_made_again, own_class, class) {
+        (true, ..) => format!("delete the claim {name} and the pod, so that the StatefulSet makes both anew"),
+        (_, None, Some(class)) => format!(
+            "delete the claim {name} and the pod, and create them again with the class {}",
+            class.metadata.name
+        ),
+        _ => format!("delete the claim {name} and the pod, and create them again"),
+    };
+    let needs_volume = class
+        .filter(|class| !class.provisions() && state.spare_volumes(&class.metadata.name).free().is_empty());
+    let volume = needs_volume.map(|class| create_volume(state, &fresh, class, node).cure);
+    if let Some(volume) = &volume {
+        message = format!("{}, then {message}", volume.message);
+    }
+    let command = (is_made_again && volume.is_none()).then(|| {
+        format!(
+            "kubectl delete {} --wait=false && {}",
+            kubectl::target(Kind::PersistentVolumeClaim, pod.namespace(), name),
+            commands::delete(&pod.pod)
+        )
+    });
+    let changes = volume.into_iter().flat_map(|volume| volume.changes).chain([put(fresh)]).collect();
+    let step = Step::new("start-afresh", Harm::LosesData, message, changes).command(command);
+    step.warning(format!("This loses the data of the claim {name}: the pod starts with an empty volume."))
+}
+
+/// For a node that a volume, or the making of one, rules out.
+pub fn reach(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    filter: &NodeLabels,
+    node: NodeId,
+) -> Vec<Step> {
+    let step = match &filter.source {
+        LabelSource::VolumeAffinity { claim, .. } | LabelSource::VolumeLabel { claim, .. }
+            if filter.is_tied_to_a_missing_node(state) =>
+        {
+            pod.claim(state, claim).map(|claim| start_afresh(search, state, pod, claim, node))
+        }
+        LabelSource::VolumeAffinity { claim, volume } | LabelSource::VolumeLabel { claim, volume }
+            if filter.hosts().is_none() =>
+        {
+            copy_volume(state, claim, volume, node)
+        }
+        LabelSource::SelectedNode { claim: name } => pod.claim(state, name).map(|claim| {
+            let target = kubectl::target(Kind::PersistentVolumeClaim, pod.namespace(), name);
+            let message = format!("untie the claim {name} from its node, as it has no volume yet");
+            Step::new("untie-claim", Harm::None, message, vec![put(afresh(claim, None))])
+                .command(format!("kubectl annotate {target} {}-", annotation::SELECTED_NODE))
+        }),
+        LabelSource::ImmediateClass { class } => {
+            state.class(class).and_then(|class| allow_topology(state, class, node))
+        }
+        _ => None,
+    };
+    step.into_iter().collect()
+}
+
+fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Option<Step> {
+    let driver = state.volume(volume)?.driver();
+    let zone = state
+        .zones
+        .of_node
+        .get(node)?
+        .as_ref()
+        .filter(|_| driver.is_none_or(|driver| Driver::runs_on(state, driver, node)))?;
+    let node_affinity = bind::affinity_near(state, driver, node);
+    node_affinity.required.as_ref()?;
+    let is_abroad = state
+        .volume(volume)?
+        .affinity()
+        .requirements()
+        .flat_map(|wanted| &wanted.values)
+        .any(|zone| state.zones.is_in_another_region(zone));
+    let copy = if is_abroad { " copy it to this region," } else { "" };
+    let message = format!(
+        "move the volume of the claim {claim} to {}: take a snapshot,{copy} and restore it there",
+        state.zones.spell(zone)
+    );
+    let warning =
+        "The claim has to be created again. Keep the old volume until the pod runs, or its data is lost."
+            .to_owned();
+    Some(
+        Step::new(
+            COPY,
+            Harm::CopiesData,
+            message,
+            vec![Change::CopyVolume { volume: volume.clone(), node_affinity }],
+        )
+        .warning(warning),
+    )
+}
+
+pub fn provide(state: &State<'_>, binding: &Binding, node: NodeId) -> Vec<Step> {
+    match binding.class().provisions() {
+        true => allow_topology(state, binding.class(), node).into_iter().collect(),
+        false => vec![create_volume(state, binding.claim(), binding.class(), node)],
+    }
+}
+
+fn allow_topology(state: &State<'_>, class: &StorageClass, node: NodeId) -> Option<Step> {
+    let keys = class.allowed_topologies.first()?.match_label_expressions.iter().map(|allowed| &allowed.key);
+    let here = |key: &Str| {
+        Some(TopologyRequirement { key: key.clone(), values: vec![state.label(node, key)?.clone()] })
+    };
+    let term = TopologyTerm { match_label_expressions: keys.map(here).collect::<Option<_>>()? };
+    let values = text::and(
+        term.match_label_expressions.iter().map(|allowed| format!("{}={}", allowed.key, allowed.values[0])),
+    );
+    let name = &class.metadata.name;
+    let command = kubectl::json_patch(
+        Kind::StorageClass,
+        "",
+        name,
+        &json!([{"op": "add", "path": "/allowedTopologies/-", "value": term}]),
+    );
+    let mut wider = class.clone();
+    wider.allowed_topologies.push(term);
+    let message = format!("add {values} to the allowedTopologies of the class {name}");
+    Some(
+        Step::new(
+            "allow-topology",
+            Harm::Weakens,
+            message,
+            vec![Change::PutClass { class: Box::new(wider) }],
+        )
+        .command(command),
+    )
+}
+
+fn create_volume(state: &State<'_>, claim: &Claim, class: &StorageClass, node: NodeId) -> Step {
+    let host = state.label(node, HOSTNAME).map(|host| Requirement::one_of(HOSTNAME, [host.clone()]));
+    let labels =
+        claim.spec.selector.as_ref().map(|selector| selector.match_labels.clone()).unwrap_or_default();
+    let volume = Volume {
+        metadata: Meta {
+            name: format_smolstr!("{}-{}-new", claim.metadata.namespace, claim.metadata.name),
+            labels,
+            ..Meta::default()
+        },
+        spec: VolumeSpec {
+            node_affinity: bind::affinity_of(host.into_iter().collect()),
+            storage_class_name: class.metadata.name.clone(),
+            capacity: [("storage", claim.size())].into_iter().collect(),
+            access_modes: claim.spec.access_modes.clone(),
+            volume_mode: claim.spec.volume_mode.clone(),
+            ..VolumeSpec::default()
+        },
+        ..Volume::default()
+    };
+    let message = format!(
+        "create a volume of class {} with {} on {}",
+        class.metadata.name,
+        claim.size(),
+        state.node(node).name()
+    );
+    Step::new("create-volume", Harm::None, message, vec![Change::CreateVolume { volume: Box::new(volume) }])
+}

@@ -1,0 +1,106 @@
+//! How each zone fares under each constraint.
+
+use serde::Serialize;
+
+use super::candidate::Candidate;
+use super::findings::Findings;
+use super::new_node::{self, TemplateZone};
+use super::state::{Nodes, State};
+use crate::Str;
+
+/// How each zone fares under each constraint that rejects anything.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Grid {
+    /// The columns.
+    pub constraints: Vec<String>,
+    /// What each of them asks for, as a clause.
+    pub legend: Vec<String>,
+    /// One row a zone.
+    pub rows: Vec<GridRow>,
+}
+
+/// One zone of a [`Grid`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct GridRow {
+    /// The zone's name. `None` gathers the nodes that are in no known zone.
+    pub zone: Option<Str>,
+    /// The zone's IDs: more than one where accounts differ.
+    pub ids: Vec<Str>,
+    /// How many nodes it has.
+    pub nodes: usize,
+    /// One cell a constraint.
+    pub cells: Vec<GridCell>,
+    /// All constraints together.
+    pub all: GridCell,
+}
+
+/// One zone under one constraint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GridCell {
+    /// How many of the zone's nodes pass.
+    pub passing: usize,
+    /// Whether a new node there would.
+    pub new_node: bool,
+}
+
+struct Zone {
+    name: Option<Str>,
+    nodes: Nodes,
+    /// For each filter, whether a new node passes it. `None` where none can be added.
+    new_node: Option<Vec<bool>>,
+}
+
+impl Grid {
+    pub(super) fn new(state: &mut State<'_>, pod: &Candidate, findings: &Findings) -> Self {
+        let mut zones = Vec::new();
+        for template in new_node::templates(state, &findings.filters) {
+            if let TemplateZone::Named(name) = &template.zone {
+                let new_node = template.narrow(state, &findings.filters).0.results(state, pod);
+                zones.push(Zone {
+                    name: Some(name.clone()),
+                    nodes: state.no_nodes(),
+                    new_node: Some(new_node),
+                });
+            }
+        }
+        let mut elsewhere = Zone { name: None, nodes: state.no_nodes(), new_node: None };
+        for (node, zone) in state.zones.of_node.iter().enumerate() {
+            let row = zones.binary_search_by(|row| row.name.cmp(zone)).ok();
+            row.map_or(&mut elsewhere, |row| &mut zones[row]).nodes.insert(node);
+        }
+        zones.extend((!elsewhere.nodes.is_clear()).then_some(elsewhere));
+
+        let rejects_anything = |position: &usize| {
+            !findings.passing[*position].is_full()
+                || zones.iter().flat_map(|zone| &zone.new_node).any(|results| !results[*position])
+        };
+        let columns: Vec<usize> = (0..findings.filters.len()).filter(rejects_anything).collect();
+        let row = |zone: &Zone| {
+            let cell = |positions: &[usize]| GridCell {
+                passing: zone.nodes.intersection_count(&findings.passing_all(positions.iter().copied())),
+                new_node: zone
+                    .new_node
+                    .as_ref()
+                    .is_some_and(|results| positions.iter().all(|position| results[*position])),
+            };
+            GridRow {
+                zone: zone.name.clone(),
+                ids: zone.name.as_ref().map(|name| state.zones.ids(name)).unwrap_or_default(),
+                nodes: zone.nodes.count_ones(..),
+                cells: columns.iter().map(|position| cell(&[*position])).collect(),
+                all: cell(&columns),
+            }
+        };
+        Self {
+            constraints: columns.iter().map(|position| findings.filters[*position].title()).collect(),
+            legend: columns.iter().map(|position| findings.filters[*position].demand(state)).collect(),
+            rows: zones.iter().map(row).collect(),
+        }
+    }
+
+    /// The zones where a new and otherwise suitable node would let the pod run.
+    pub(super) fn open_zones(&self) -> Vec<Str> {
+        self.rows.iter().filter(|row| row.all.new_node).filter_map(|row| row.zone.clone()).collect()
+    }
+}

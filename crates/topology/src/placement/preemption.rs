@@ -1,0 +1,88 @@
+//! Which pods would have to leave, for another to fit a node.
+
+use super::candidate::Candidate;
+use super::filters::{self, ClaimFault, Filter};
+use super::findings::Findings;
+use super::state::{NodeId, PodId, State};
+use super::words;
+
+/// The most nodes on which preemption is tried for one pod.
+const MOST_NODES: usize = 25;
+
+/// Whether the filter can pass once other pods have left.
+pub fn can_resolve(filter: &Filter) -> bool {
+    match filter {
+        Filter::Repulsion(_)
+        | Filter::TopologySpread(_)
+        | Filter::HostPort(_)
+        | Filter::AttachLimit(_)
+        | Filter::Resource(_) => true,
+        Filter::BlockedClaim(claim) => matches!(claim.fault, ClaimFault::InUse { .. }),
+        _ => false,
+    }
+}
+
+/// Pods that `may_evict` accepts, and without which `node` passes each filter that `matters`.
+pub fn victims(
+    state: &mut State<'_>,
+    pod: &Candidate,
+    node: NodeId,
+    matters: impl Fn(&Filter) -> bool,
+    mut may_evict: impl FnMut(&mut State<'_>, PodId) -> bool,
+) -> Option<Vec<PodId>> {
+    state.trial(|state| {
+        let mut victims = Vec::new();
+        while let Some(filter) = filters::failing(state, pod, node).into_iter().find(&matters) {
+            let holders = filter.holders(state, node);
+            let victim = holders.into_iter().find(|holder| may_evict(state, *holder))?;
+            state.evict(victim);
+            victims.push(victim);
+        }
+        Some(victims)
+    })
+}
+
+/// The scheduler evicts only pods of lower priority, and only from the node that it is clearing.
+pub fn by_priority(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Vec<PodId>> {
+    let priority = pod.spec().priority;
+    victims(
+        state,
+        pod,
+        node,
+        |_| true,
+        |state, other| state.node_of(other) == Some(node) && state.pod(other).spec.priority < priority,
+    )
+}
+
+/// What preemption could do for a pod that fits no node, as a sentence.
+pub fn outlook(state: &mut State<'_>, pod: &Candidate, findings: &Findings) -> Option<String> {
+    if !pod.pod.nominated_node.is_empty() {
+        return Some(format!("Preemption is clearing {} for it.", pod.pod.nominated_node));
+    }
+    if pod.spec().preemption_policy == "Never" {
+        return Some("It preempts no pod, as its preemptionPolicy is Never.".into());
+    }
+    let priority = pod.spec().priority;
+    if priority <= state.lowest_priority() {
+        return None;
+    }
+    let fixed = (0..findings.filters.len()).filter(|position| !can_resolve(&findings.filters[*position]));
+    let has_lower =
+        |node: &NodeId| state.pods_on(*node).iter().any(|other| state.pod(*other).spec.priority < priority);
+    let nodes: Vec<NodeId> =
+        findings.passing_all(fixed).ones().filter(has_lower).take(MOST_NODES + 1).collect();
+    for node in nodes.iter().take(MOST_NODES) {
+        if let Some(victims) = by_priority(state, pod, *node) {
+            return Some(format!(
+                "Preemption can make room, as its priority of {priority} is higher: the scheduler may evict {} from {}.",
+                words::pod_names(state, victims, 3),
+                state.node(*node).name(),
+            ));
+        }
+    }
+    (nodes.len() <= MOST_NODES && state.partly_read.is_clear()).then(|| {
+        format!(
+            "Preemption cannot help: evicting pods below its priority of {priority} frees no node for it."
+        )
+    })
+}

@@ -1,0 +1,76 @@
+//! Which lists `explain` asks a live cluster for.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use zonewise_topology::Str;
+use zonewise_topology::model::{Cluster, Kind};
+use zonewise_topology::placement::Subject;
+
+use super::Query;
+use super::name::Name;
+use crate::cluster::live::{self, List, Reader};
+use crate::cluster::one_pod::{self, Narrowed};
+
+const NEEDED: [Kind; 4] =
+    [Kind::Node, Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass];
+/// Where one of these is refused, the verdict says what that leaves open.
+const WANTED: [Kind; 6] = [
+    Kind::ConfigMap,
+    Kind::Namespace,
+    Kind::CSINode,
+    Kind::CSIDriver,
+    Kind::VolumeAttachment,
+    Kind::PriorityClass,
+];
+const FOR_NEW_PODS: [Kind; 3] = [Kind::ResourceQuota, Kind::LimitRange, Kind::RuntimeClass];
+/// Past this many, one list for all namespaces is quicker than one for each.
+const MOST_NAMESPACES: usize = 8;
+
+pub async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) -> Result<Narrowed> {
+    let mut read = Narrowed { cluster: Cluster::default(), nodes: None };
+    let mut needed: BTreeSet<Kind> = query.names.iter().map(|name| name.kind).chain([Kind::Pod]).collect();
+    needed.extend(needed.contains(&Kind::Deployment).then_some(Kind::ReplicaSet));
+    let mut wanted = [&NEEDED[..], &WANTED].concat();
+    if needed.len() > 1 {
+        wanted.extend(FOR_NEW_PODS);
+    }
+    if let [Name { kind: Kind::Pod, namespace, name }] = &query.names[..]
+        && let Some(namespace) = namespace.as_ref().or(query.namespace.as_ref()).filter(|_| !reads_every_pod)
+    {
+        let pod = List::all(Kind::Pod).in_namespace(namespace).with_field("metadata.name", name);
+        let cluster = reader.read(read.cluster, [pod]).await?;
+        live::require(&cluster, &[Kind::Pod])?;
+        query.subjects(&cluster)?;
+        read = one_pod::narrow(reader, reader.read(cluster, wanted.drain(..).map(List::all)).await?).await?;
+    }
+    if read.nodes.is_none() {
+        read.cluster = reader.read(read.cluster, needed.iter().copied().chain(wanted).map(List::all)).await?;
+    }
+    live::require(&read.cluster, &needed.iter().copied().chain(NEEDED).collect::<Vec<_>>())?;
+    let owners = owners(&query.subjects(&read.cluster)?, &needed);
+    read.cluster = reader.read(read.cluster, owners).await?;
+    Ok(read)
+}
+
+/// The workloads behind the pods: a cure edits their templates, and a rollout follows their strategy.
+fn owners(subjects: &[Subject<'_>], already_read: &BTreeSet<Kind>) -> Vec<List> {
+    let mut owners = BTreeSet::<(Kind, &Str)>::new();
+    for subject in subjects {
+        let Subject::Pod(pod) = subject else { continue };
+        let kinds = match pod.metadata.controller().and_then(|owner| owner.workload_kind()) {
+            Some(Kind::ReplicaSet) => vec![Kind::ReplicaSet, Kind::Deployment],
+            Some(Kind::Job) => vec![Kind::Job, Kind::CronJob],
+            kind => Vec::from_iter(kind),
+        };
+        owners.extend(kinds.into_iter().map(|kind| (kind, &pod.metadata.namespace)));
+    }
+    let owners: Vec<_> = owners.into_iter().filter(|(kind, _)| !already_read.contains(kind)).collect();
+    let lists = |of_kind: &[(Kind, &Str)]| match of_kind.len() {
+        ..=MOST_NAMESPACES => {
+            of_kind.iter().map(|(kind, namespace)| List::all(*kind).in_namespace(namespace)).collect()
+        }
+        _ => vec![List::all(of_kind[0].0)],
+    };
+    owners.chunk_by(|a, b| a.0 == b.0).flat_map(lists).collect()
+}

@@ -1,0 +1,166 @@
+//! `explain` for people: the cause, the cures, and then the evidence.
+
+use zonewise_topology::placement::{Cure, Detail, Replicas, Subject, Verdict};
+use zonewise_topology::{ZoneTable, text};
+
+use super::{Explained, Group};
+use crate::report::page::{Block, Entry, Page, Room, Span, Tone};
+use crate::report::{Report, grid};
+
+/// In a terminal, this many verdicts come with their cures, and this many in all with their cause.
+const MOST_WITH_CURES: usize = 20;
+const MOST_WITH_CAUSE: usize = 200;
+/// With more verdicts than this, their grids would bury them.
+const MOST_WITH_GRID: usize = 3;
+
+impl Report for Explained<'_> {
+    const COMMAND: &'static str = "explain";
+    const WRAPS: bool = true;
+
+    fn draw(&self, page: &mut Page, zones: &ZoneTable) {
+        if self.all_reasons {
+            page.room = Room::Ample;
+        }
+        let mut groups: Vec<&Group<'_>> = self.groups.iter().collect();
+        groups.sort_by_key(|group| !group.is_stuck);
+        self.total(page);
+        match page.room {
+            Room::Ample => self.in_full(page, &groups),
+            Room::Tight => self.in_brief(page, &groups),
+        }
+        page.zones_for_reference(zones);
+    }
+}
+
+impl<'c> Explained<'c> {
+    fn total(&self, page: &mut Page) {
+        let labelled = if self.is_filtered { " with those labels" } else { "" };
+        match (self.groups.len(), &self.namespace, self.stuck()) {
+            (0, Some(namespace), _) => {
+                page.conclusion(
+                    Tone::Good,
+                    format!("No unscheduled pod{labelled} in the namespace {namespace} (-A looks in all)"),
+                );
+            }
+            (0, None, _) => page.conclusion(Tone::Good, format!("No unscheduled pod{labelled}")),
+            (1, ..) => {}
+            (.., stuck) => {
+                let tone = if stuck > 0 { Tone::Bad } else { Tone::Good };
+                page.conclusion(tone, format!("Stuck: {stuck} of {}", self.subjects.len()));
+            }
+        }
+    }
+
+    fn in_full(&self, page: &mut Page, groups: &[&Group<'c>]) {
+        let top = page.blocks.len();
+        let mut contents = Vec::new();
+        for (anchor, group) in groups.iter().enumerate() {
+            let verdict = self.verdict(group, Detail::EveryReason);
+            let link = |member: &Subject<'_>| (anchor, headline(&[*member], &verdict));
+            contents.extend(group.members.iter().map(link));
+            page.blocks.push(Block::Anchor(anchor));
+            answer(page, group, &verdict);
+            page.blocks.push(Block::Fold(Span::plain("Every zone, and every reason")));
+            grid::draw(page, &verdict.grid);
+            page.rejections(&verdict.rejected);
+            page.blocks.push(Block::EndOfFold);
+        }
+        if contents.len() > 1 {
+            page.blocks.insert(top, Block::Contents(contents));
+        }
+    }
+
+    fn in_brief(&self, page: &mut Page, groups: &[&Group<'c>]) {
+        let (with_cures, others) = groups.split_at(groups.len().min(MOST_WITH_CURES));
+        for group in with_cures {
+            let verdict = self.verdict(group, Detail::Summary);
+            answer(page, group, &verdict);
+            if groups.len() <= MOST_WITH_GRID {
+                grid::draw(page, &verdict.grid);
+            }
+        }
+        let (with_cause, unshown) = others.split_at(others.len().min(MOST_WITH_CAUSE - MOST_WITH_CURES));
+        if !others.is_empty() {
+            page.heading("The others, in short. Name one to see what would help it.");
+            let line = |group: &&Group<'c>| headline(&group.members, &self.verdict(group, Detail::CauseOnly));
+            page.blocks.push(Block::Bullets(with_cause.iter().map(line).collect()));
+            page.overflow(unshown.iter().map(|group| group.members.len()).sum(), 0, "pods");
+        }
+    }
+}
+
+fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
+    page.blocks.push(Block::Conclusion(headline(&group.members, verdict)));
+    if let Some(reported) = &verdict.reported {
+        page.blocks.push(Block::Text(Span::new(Tone::Warning, format!("Kubernetes says: \"{reported}\""))));
+    }
+    match &verdict.cause {
+        Some(cause) => {
+            page.blocks.extend(cause.details.iter().map(|detail| Block::Text(Span::plain(detail))))
+        }
+        None => page.aside(page.nodes(&verdict.fits)),
+    }
+    if group.members.len() > 1 {
+        page.aside(format!(
+            "Like it: {}",
+            text::list(group.members[1..].iter().map(Subject::title), page.most(3))
+        ));
+    }
+    if !verdict.cures.is_empty() {
+        page.heading(if verdict.cures.len() == 1 {
+            "What would help"
+        } else {
+            "What would help (any one of these)"
+        });
+        page.blocks.extend(verdict.cures.iter().enumerate().map(cure));
+    }
+    page.bullets("Note", &verdict.notes);
+    page.bullets("Not judged", &verdict.not_judged);
+}
+
+fn cure((position, cure): (usize, &Cure)) -> Block {
+    Block::Entry(Entry {
+        tag: Span::plain(format!("{}.", position + 1)),
+        title: Span::plain(text::sentence(&cure.message)),
+        details: cure.warning.iter().map(|warning| ("", Span::new(Tone::Warning, warning))).collect(),
+        command: cure.command.as_ref().map(Span::plain),
+    })
+}
+
+fn headline(members: &[Subject<'_>], verdict: &Verdict) -> Span {
+    let subject = members[0];
+    let mut who = subject.title();
+    if members.len() > 1 {
+        who += &format!(" (and {} like it)", members.len() - 1);
+    }
+    let nodes = format!("{} of {}", verdict.fits.len(), text::count(verdict.fits.out_of(), "node"));
+    let (tone, fares) = match &verdict.cause {
+        Some(cause) if verdict.replaces.is_some() => {
+            (Tone::Bad, format!("would be stuck: {}.", cause.summary))
+        }
+        Some(cause) => (Tone::Bad, format!("is stuck: {}.", cause.summary)),
+        None if verdict.reported.is_some() => {
+            (Tone::Warning, format!("passes these checks on {nodes}, but the scheduler has refused it."))
+        }
+        None if !verdict.not_judged.is_empty() => {
+            (Tone::Warning, format!("fits {nodes}, as far as that was judged."))
+        }
+        None => (Tone::Good, format!("fits {nodes}.")),
+    };
+    let line = match (subject.node(), &verdict.replaces, verdict.replicas) {
+        (Some(node), ..) => format!("A replacement for {who} (now on {node}) {fares}"),
+        (_, Some(old), _) => format!("{who} has all its replicas. A replacement for {old} {fares}"),
+        (.., Some(Replicas { wanted, running, reachable })) if verdict.cause.is_some() && wanted > 0 => {
+            format!(
+                "{who} can run {} of {}. The next pod {fares}",
+                reachable.max(running),
+                text::count(wanted, "replica")
+            )
+        }
+        (.., Some(Replicas { wanted, .. })) if wanted > 0 => {
+            format!("{who} can run its {}. Its next pod {fares}", text::count(wanted, "replica"))
+        }
+        _ => format!("{who} {fares}"),
+    };
+    Span::new(tone, line)
+}
