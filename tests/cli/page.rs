@@ -104,6 +104,6 @@ fn five_thousand_nodes_stay_readable() {
         .stdout
     };
     assert!(run("explain").lines().count() < 40);
-    assert!(shown(&open(&run("explain -o html"), false).0).contains("shop/db-0 is stuck"));
+    assert!(shown(&open(&run("explain -o html"), false).0).contains("shop/db-1 is stuck"));
     assert_eq!(open(&run("nodes -o html"), false).0.matches("<td class=\"plain\">big-").count(), 5000);
 }

@@ -24,15 +24,15 @@ impl Format {
     }
 }
 
-pub fn write(folder: &Path, nodes: usize, format: Format) -> Result<PathBuf> {
-    let path = folder.join(format!("cluster-{nodes}.{}", format.extension()));
+pub fn write(folder: &Path, cluster: &Cluster, format: Format) -> Result<PathBuf> {
+    let path = folder.join(format!("cluster-{}.{}", cluster.nodes.len(), format.extension()));
     let (head, between, tail) = match format {
         Format::Json => (r#"{"apiVersion":"v1","items":["#, ",\n", "],\"kind\":\"List\"}\n"),
         Format::Yaml => ("apiVersion: v1\nitems:\n", "", "kind: List\n"),
     };
     let mut file = BufWriter::new(File::create(&path)?);
     let mut prefix = head;
-    Cluster::new(nodes).generate(|object| {
+    cluster.generate(|object| {
         let text = match format {
             Format::Json => serde_json::to_string(&object)?,
             Format::Yaml => serde_saphyr::to_string(&[object].as_slice())?,

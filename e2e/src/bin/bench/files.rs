@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use zonewise_e2e::{Command, Zonewise, run};
 
-use crate::cluster::PODS_PER_NODE;
+use crate::cluster::{Cluster, PODS_PER_NODE};
 use crate::dump::{self, Format};
 use crate::measure::{self, Cost, REPORT_CODES, REPORTS, median};
 use crate::table::{self, Unit};
@@ -35,7 +35,7 @@ impl Files {
     pub async fn measure(&mut self, nodes: usize, runs: usize) -> Result<()> {
         let folder = tempfile::tempdir()?;
         for format in [Format::Json, Format::Yaml] {
-            let file = dump::write(folder.path(), nodes, format)?;
+            let file = dump::write(folder.path(), &Cluster::new(nodes), format)?;
             let (kind, megabytes) = (format.extension().to_uppercase(), file.metadata()?.len() as f64 / 1e6);
             table::heading(&format!(
                 "From {kind}: {nodes} nodes, {} pods, {megabytes:.1} MB",

@@ -1,5 +1,6 @@
 //! Measures the `zonewise` binary against its targets, and prints Markdown tables.
 
+mod backlog;
 mod cluster;
 mod controller;
 mod dump;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use cluster::Cluster;
 use dump::Format;
 
 /// Measures zonewise against its targets. With no command, runs every benchmark.
@@ -42,6 +44,8 @@ enum Benchmark {
     Switch,
     /// Every report, from JSON and YAML dumps
     Files,
+    /// `explain`, with as many different pending pods as there are nodes
+    Backlog,
     /// Every report, from the API server
     Live,
     /// The controller's check before a switch
@@ -55,7 +59,8 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    const ALL: [Self; 5] = [Self::Controller, Self::Switch, Self::Files, Self::Live, Self::Guard];
+    const ALL: [Self; 6] =
+        [Self::Controller, Self::Switch, Self::Files, Self::Backlog, Self::Live, Self::Guard];
 
     fn usual_sizes(&self) -> &'static [usize] {
         match self {
@@ -63,7 +68,7 @@ impl Benchmark {
             Self::Switch => &[1000],
             Self::Files | Self::Dump { .. } => &[files::SMALL, 50, 500, 5000],
             Self::Live => &[50, 500, 1000, 5000],
-            Self::Guard => &[5000],
+            Self::Backlog | Self::Guard => &[5000],
         }
     }
 
@@ -74,6 +79,7 @@ impl Benchmark {
                 Self::Controller => controller::measure(nodes, runs).await?,
                 Self::Switch => switch::measure(nodes, runs).await?,
                 Self::Files => files.measure(nodes, runs).await?,
+                Self::Backlog => backlog::measure(nodes, runs).await?,
                 Self::Live => live::measure(nodes, runs).await?,
                 Self::Guard => {
                     guard::measure(nodes).await?;
@@ -82,7 +88,7 @@ impl Benchmark {
                 Self::Dump { folder, format } => {
                     std::fs::create_dir_all(folder)?;
                     for &format in format {
-                        println!("{}", dump::write(folder, nodes, format)?.display());
+                        println!("{}", dump::write(folder, &Cluster::new(nodes), format)?.display());
                     }
                 }
             }

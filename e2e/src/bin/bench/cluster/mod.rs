@@ -22,7 +22,11 @@ const CREATED: &str = "2026-03-14T09:26:53Z";
 
 pub struct Cluster {
     pub nodes: Vec<Node>,
-    pending: usize,
+    /// How many pending pods there are, each like no other.
+    pub pending: usize,
+    /// How many more there are that are alike.
+    pub twins: usize,
+    pub pods_per_node: usize,
 }
 
 /// Hands objects over one by one: the largest cluster does not fit in memory as JSON values.
@@ -35,7 +39,7 @@ struct Builder<'a> {
 impl Cluster {
     /// There are 100 different pending pods, but no more than two a node.
     pub fn new(nodes: usize) -> Self {
-        Self { nodes: fleet(nodes), pending: (2 * nodes).min(100) }
+        Self { nodes: fleet(nodes), pending: (2 * nodes).min(100), twins: 0, pods_per_node: PODS_PER_NODE }
     }
 
     /// Nothing more reaches the sink once it has failed.
@@ -67,7 +71,7 @@ impl Cluster {
             Workload::daemon(name, &mut out).emit(&mut out);
         }
 
-        let mut left = self.nodes.len() * (PODS_PER_NODE - DAEMONS.len());
+        let mut left = self.nodes.len() * (self.pods_per_node - DAEMONS.len());
         let mut apps = 0;
         while left > 0 {
             let workload = Workload::random(apps, left, &mut out);
@@ -77,6 +81,9 @@ impl Cluster {
         }
         for index in 0..self.pending {
             pending::emit(index, apps, &mut out);
+        }
+        for index in 0..self.twins {
+            pending::emit_twin(index, &mut out);
         }
     }
 }

@@ -10,12 +10,22 @@ use super::{Builder, ZONES, app_name, storage, team_namespace};
 pub const NARROWED: [&str; 4] =
     ["a zonal volume, fits", "a selector, fits", "a zonal volume, stuck", "a selector, stuck"];
 
+/// A stuck pod that differs from the others only in a label that nothing selects.
+pub fn emit_twin(index: usize, out: &mut Builder) {
+    let metadata =
+        json!({"name": format!("twin-{index}"), "labels": {"app": "twin", "shard": index.to_string()}});
+    let container = json!({"name": "main", "resources": {"requests": {"cpu": "15900m"}}});
+    let spec = json!({"containers": [container], "topologySpreadConstraints": [spread("twin", ZONE, 1)]});
+    out.emit("v1", "Pod", json!({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}));
+}
+
 pub fn emit(index: usize, apps: usize, out: &mut Builder) {
     let (app, namespace) = (app_name(index % apps), team_namespace(index % apps));
     let name = format!("pending-{index}");
     let zone = out.pick(&ZONES);
     let mut spec = pod_spec(&app, out);
-    spec["containers"][0]["resources"]["requests"]["cpu"] = format!("{}m", 2000 + 70 * index).into();
+    spec["containers"][0]["resources"]["requests"]["cpu"] =
+        format!("{}m", 2000 + 70 * (index % 200) + index / 200).into();
     if NARROWED.get(index).is_some_and(|note| note.ends_with("stuck")) {
         // An empty node would do, so only the pods on each node show that none has room.
         spec["containers"] = json!([spec["containers"][0]]);
