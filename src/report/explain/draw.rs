@@ -150,9 +150,12 @@ fn headline(members: &[Subject<'_>], verdict: &Verdict) -> Span {
     let line = match (subject.node(), &verdict.replaces, verdict.replicas) {
         (Some(node), ..) => format!("A replacement for {who} (now on {node}) {fares}"),
         (_, Some(old), _) => format!("{who} has all its replicas. A replacement for {old} {fares}"),
-        (.., Some(Replicas { wanted, running, reachable })) if verdict.cause.is_some() && wanted > 0 => {
+        (.., Some(Replicas { wanted, running, reachable, outdated }))
+            if verdict.cause.is_some() && wanted > 0 =>
+        {
             format!(
-                "{who} can run {} of {}. The next pod {fares}",
+                "{who} can {} {} of {}. The next pod {fares}",
+                if outdated > 0 { "update" } else { "run" },
                 reachable.max(running),
                 text::count(wanted, "replica")
             )

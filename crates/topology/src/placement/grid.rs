@@ -15,6 +15,9 @@ pub struct Grid {
     pub constraints: Vec<String>,
     /// What each of them asks for, as a clause.
     pub legend: Vec<String>,
+    /// The columns that decide the verdict. The others reject only what these do too.
+    #[serde(skip)]
+    pub decisive: Vec<usize>,
     /// One row a zone.
     pub rows: Vec<GridRow>,
 }
@@ -95,6 +98,7 @@ impl Grid {
         Self {
             constraints: columns.iter().map(|position| findings.filters[*position].title()).collect(),
             legend: columns.iter().map(|position| findings.filters[*position].demand(state)).collect(),
+            decisive: decisive(findings, &columns, &zones),
             rows: zones.iter().map(row).collect(),
         }
     }
@@ -103,4 +107,22 @@ impl Grid {
     pub(super) fn open_zones(&self) -> Vec<Str> {
         self.rows.iter().filter(|row| row.all.new_node).filter_map(|row| row.zone.clone()).collect()
     }
+}
+
+/// The cause, and each column that rules out a node, or a zone for a new one, that those before it leave.
+fn decisive(findings: &Findings, columns: &[usize], zones: &[Zone]) -> Vec<usize> {
+    let mut nodes = findings.passing_all([]);
+    let mut new_nodes: Vec<&Vec<bool>> = zones.iter().flat_map(|zone| &zone.new_node).collect();
+    let is_stuck = findings.passing_all(columns.iter().copied()).is_clear();
+    let cause = if is_stuck { findings.smallest_cause() } else { Vec::new() };
+    let mut decisive = Vec::new();
+    for (column, position) in columns.iter().enumerate() {
+        let before = nodes.count_ones(..) + new_nodes.len();
+        nodes.intersect_with(&findings.passing[*position]);
+        new_nodes.retain(|results| results[*position]);
+        if nodes.count_ones(..) + new_nodes.len() < before || cause.contains(position) {
+            decisive.push(column);
+        }
+    }
+    decisive
 }

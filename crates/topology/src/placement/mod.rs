@@ -160,6 +160,7 @@ impl<'c> Explainer<'c> {
                 Question::Replicas { wanted, running } => Some(Replicas {
                     wanted,
                     running,
+                    outdated: goal.rollout.as_ref().map_or(0, |rollout| rollout.old.len()),
                     reachable: (running + goal.count() - missing).min(wanted),
                 }),
                 _ => None,

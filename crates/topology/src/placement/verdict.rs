@@ -48,4 +48,6 @@ pub struct Replicas {
     pub running: usize,
     /// How many would, once all that can start have.
     pub reachable: usize,
+    /// How many pods of an earlier template have a node.
+    pub outdated: usize,
 }

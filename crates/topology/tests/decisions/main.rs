@@ -1,6 +1,8 @@
 //! The crate's decisions, through its public interface.
 
 mod build;
+mod causes;
+mod explain;
 mod labelling;
 mod placement;
 mod segments;
@@ -9,3 +11,4 @@ mod stored;
 mod switch;
 mod switch_indirect;
 mod switch_property;
+mod workloads;

@@ -1,33 +1,9 @@
 use serde_json::{Value, json};
 use zonewise_topology::keys::{HOSTNAME, ZONE};
 use zonewise_topology::model::Kind;
-use zonewise_topology::placement::{Detail, Explainer, Subject, Verdict};
 
 use crate::build::*;
-
-/// Explains the pod or workload called `it`, among one node in each zone and `others`.
-fn explain(others: impl IntoIterator<Item = Value>) -> Verdict {
-    let cluster = cluster([node("a", A), node("b", B), node("c", C)].into_iter().chain(others));
-    let template = |kind| Some(Subject::Workload(kind, cluster.workload(kind, "default", "it")?));
-    let subject = Kind::WORKLOADS
-        .into_iter()
-        .find_map(template)
-        .unwrap_or_else(|| Subject::Pod(cluster.pod("default", "it").unwrap()));
-    Explainer::new(&cluster, &known()).explain(subject, Detail::EveryReason)
-}
-
-fn fits(verdict: &Verdict) -> Vec<&str> {
-    verdict.fits.iter().map(|name| name.as_str()).collect()
-}
-
-#[track_caller]
-fn assert_advises(verdict: &Verdict, words: &str) {
-    assert!(
-        verdict.advice.iter().any(|line| line.contains(words)),
-        "{words:?} is not in {:#?}",
-        verdict.advice
-    );
-}
+use crate::explain::*;
 
 fn spread() -> Value {
     json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}}]})

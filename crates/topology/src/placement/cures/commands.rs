@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::Search;
 use super::change::patched;
 use crate::model::{Kind, Pod};
-use crate::placement::goal::Question;
 use crate::placement::state::State;
 use crate::placement::workloads::owners::Owner;
 use crate::{kubectl, text};
@@ -53,7 +52,10 @@ impl Search<'_> {
         for operation in &mut patch {
             operation["path"] = format!("{spec}{}", operation["path"].as_str()?).into();
         }
-        Some(self.then_replace(kubectl::json_patch(owner.kind, &owner.namespace, &owner.name, &json!(patch))))
+        Some(self.then_replace(
+            state,
+            kubectl::json_patch(owner.kind, &owner.namespace, &owner.name, &json!(patch)),
+        ))
     }
 
     /// A changed template is rolled out to the pods that run, too.
@@ -71,15 +73,13 @@ impl Search<'_> {
     }
 
     /// Only Deployments and DaemonSets replace a waiting pod by themselves when its template changes.
-    pub(super) fn then_replace(&self, command: String) -> String {
-        let rolls = self
-            .goal
-            .owner
-            .as_ref()
-            .is_some_and(|owner| matches!(owner.kind, Kind::Deployment | Kind::DaemonSet));
-        match self.goal.question {
-            Question::Waiting if !rolls => format!("{command} && {}", delete(&self.goal.first.pod)),
-            _ => command,
+    pub(super) fn then_replace(&self, state: &State<'_>, command: String) -> String {
+        let rolls = |owner: &Owner| matches!(owner.kind, Kind::Deployment | Kind::DaemonSet);
+        if self.goal.owner.as_ref().is_some_and(rolls) {
+            return command;
         }
+        let pods = self.goal.first.id.iter().chain(&self.goal.leaving).map(|pod| state.pod(*pod));
+        let deletes = pods.filter(|pod| pod.is_unscheduled()).map(delete);
+        [command].into_iter().chain(deletes).collect::<Vec<_>>().join(" && ")
     }
 }

@@ -253,10 +253,13 @@ pub fn request_less(
     ];
     let command = search.editable_owner().filter(|owner| owner.kind != Kind::CronJob).map(|owner| {
         let target = kubectl::target(owner.kind, &owner.namespace, &owner.name);
-        search.then_replace(format!(
-            "kubectl set resources {target} {} --requests={name}={lower}",
-            shell_word(&format!("--containers={}", container.name))
-        ))
+        search.then_replace(
+            state,
+            format!(
+                "kubectl set resources {target} {} --requests={name}={lower}",
+                shell_word(&format!("--containers={}", container.name))
+            ),
+        )
     });
     let whose = if pod.spec().containers.len() > 1 {
         format!("the {name} request of its container {}", container.name)
