@@ -90,6 +90,24 @@ impl Api {
         self.send(request, Some(&json!({"gracePeriodSeconds": 0}))).await.map(drop)
     }
 
+    /// Installs a cluster-scoped custom resource that takes any content.
+    pub async fn serve(&self, group: &str, version: &str, kind: &str) -> Result<()> {
+        let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)).plural;
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        self.create(&json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {
+                "group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+            },
+        }))
+        .await?;
+        let path = format!("/apis/{group}/{version}/{plural}");
+        eventually("the custom resource to be served", async || Ok(self.find(&path).await?.is_some())).await
+    }
+
     pub async fn labels(&self, node: &str) -> Result<Labels> {
         Ok(labels_of(&self.get(&format!("/api/v1/nodes/{node}")).await?))
     }

@@ -33,7 +33,7 @@ impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
         let zone_map = self.report.zone_map()?;
-        let cluster = self.report.source.read_with_custom_resources(access, &kinds).await?;
+        let cluster = self.report.source.read_with_custom_resources(access, &kinds, &[]).await?;
         let (cluster, survey) = source::survey(cluster, zone_map);
         ensure!(
             !cluster.coverage.is_empty() || cluster.nomad.is_empty(),

@@ -4,6 +4,7 @@ use zonewise_topology::model::{Coverage, GroupCoverage, Kind, Snapshot};
 use super::Outcome;
 use super::source::Source;
 use crate::cluster::access::Access;
+use crate::cluster::live::List;
 use crate::report;
 
 /// Print one List with all that the reports read, and nothing else
@@ -23,7 +24,8 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
-        let cluster = self.source.read_with_custom_resources(access, Kind::ALL).await?;
+        let cluster =
+            self.source.read_with_custom_resources(access, Kind::ALL, &[List::autoscaler_status()]).await?;
         ensure!(
             cluster.nomad.is_empty(),
             "a snapshot holds only Kubernetes objects; leave Nomad's files out"

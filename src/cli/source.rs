@@ -85,13 +85,22 @@ impl Source {
         }
     }
 
-    /// Reads the files, or else lists as many of `kinds` and of the custom resources as are allowed.
-    pub async fn read_with_custom_resources(&self, access: &Access, kinds: &[Kind]) -> Result<Cluster> {
+    /// Reads the files, or else lists as many of `kinds`, of `more` and of the custom resources as are allowed.
+    pub async fn read_with_custom_resources(
+        &self,
+        access: &Access,
+        kinds: &[Kind],
+        more: &[List],
+    ) -> Result<Cluster> {
         match self.open(access).await? {
             Input::Saved(cluster) => Ok(*cluster),
             Input::Live(Live { reader, namespace }) => {
-                let mut cluster =
-                    reader.read(Cluster::default(), kinds.iter().copied().map(List::all)).await?;
+                let mut cluster = reader
+                    .read(
+                        Cluster::default(),
+                        kinds.iter().copied().map(List::all).chain(more.iter().cloned()),
+                    )
+                    .await?;
                 self.choose_state(&mut cluster, Some(&namespace));
                 reader.search_custom_resources(cluster).await
             }
@@ -105,12 +114,12 @@ impl Source {
             cluster.controller_namespace = Some(namespace.into());
         } else if let Some(namespace) = context_namespace
             && cluster.state_map().is_none()
-            && cluster.config_maps.iter().any(|map| map.metadata.namespace == namespace)
+            && cluster.state_maps().any(|map| map.metadata.namespace == namespace)
         {
             cluster.controller_namespace = Some(namespace.into());
         }
         let believed = cluster.state_map();
-        for map in cluster.config_maps.iter().filter(|map| Some(*map) != believed) {
+        for map in cluster.state_maps().filter(|map| Some(*map) != believed) {
             report::note(&format!(
                 "passing over the ConfigMap {}; if it is the controller's, pass --controller-namespace {}",
                 map.metadata.path(),

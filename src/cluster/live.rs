@@ -4,7 +4,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use kube::Client;
 use kube::api::ListParams;
-use zonewise_topology::model::{Cluster, Coverage, Kind, Object};
+use zonewise_topology::model::{AUTOSCALER_STATUS, Cluster, Coverage, Kind, Object};
 use zonewise_topology::state;
 
 use super::fetch::{Batch, Covered, Fetcher, Item};
@@ -33,6 +33,10 @@ impl List {
             params
         };
         Self { kind, namespace: None, params, whole: true }
+    }
+
+    pub fn autoscaler_status() -> Self {
+        Self::all(Kind::ConfigMap).with_field("metadata.name", AUTOSCALER_STATUS)
     }
 
     pub fn in_namespace(self, namespace: &str) -> Self {

@@ -16,7 +16,7 @@ fn each_stuck_case_reads_as_reviewed_and_fits_80_columns() {
         insta::assert_snapshot!(path.file_stem().unwrap().to_str().unwrap(), run.stdout);
         cases += 1;
     }
-    assert!(cases >= 13);
+    assert!(cases >= 14);
 }
 
 #[test]
@@ -96,4 +96,27 @@ fn a_snapshot_gives_the_same_verdicts_as_its_source() {
             "{case}"
         );
     }
+}
+
+#[test]
+fn pools_may_launch_what_karpenter_launched_and_nothing_that_it_refused() {
+    let mut pods = 0;
+    for line in fixture("karpenter.jsonl").lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        let report = zonewise("explain -o json -f -", case["cluster"].to_string()).json();
+        for pod in report["pods"].as_array().unwrap() {
+            let Some(launch) = case["launches"].get(pod["pod"].as_str().unwrap()) else { continue };
+            let pools = pod["pools"].as_array().unwrap();
+            let launches = |pool: &Value| {
+                pool["pool"] == launch["pool"] && pool["zones"].as_array().unwrap().contains(&launch["zone"])
+            };
+            let refuses = |pool: &Value| pool["mayLaunch"] == false && pool["rejected"] != json!([]);
+            let agrees =
+                if launch["pool"].is_null() { pools.iter().all(refuses) } else { pools.iter().any(launches) };
+            assert!(agrees, "seed {}: {launch} for {pod:#}", case["seed"]);
+            assert!(!pod["advice"].to_string().contains("add a node"));
+            pods += 1;
+        }
+    }
+    assert_eq!(pods, 199);
 }

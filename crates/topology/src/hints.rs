@@ -59,7 +59,10 @@ impl<'a> Hints<'a> {
     /// Hints for a selector that a person wrote.
     pub fn about(&self, subject: &str, selector: &Selector) -> Vec<String> {
         let hint = |wanted: &Requirement| {
-            self.about_key(subject, &wanted.key).or_else(|| self.about_values(subject, wanted))
+            // That no node has the key is plain from the selector's own reason.
+            let has_more_to_say = wanted.key == keys::ZONE_ID || self.similar_key(&wanted.key).is_some();
+            let about_key = self.about_key(subject, &wanted.key).filter(|_| has_more_to_say);
+            about_key.or_else(|| self.about_values(subject, wanted))
         };
         selector.requirements().filter(needs_label).filter_map(hint).collect()
     }

@@ -73,7 +73,7 @@ impl Allowed {
         self.only.as_ref()
     }
 
-    fn is_possible(&self) -> bool {
+    pub fn is_possible(&self) -> bool {
         self.may_be_absent || self.example().is_some()
     }
 }
@@ -98,6 +98,31 @@ impl Requirements {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Str, &Allowed)> {
         self.0.iter()
+    }
+
+    /// Whether the label can have this value.
+    pub fn accepts(&self, key: &str, value: &str) -> bool {
+        self.0.get(key).is_none_or(|allowed| match &allowed.only {
+            Some(only) => only.contains(value),
+            None => allowed.conditions.iter().all(|condition| condition.accepts(Some(value))),
+        })
+    }
+
+    /// The values that the label can have, unless they are countless.
+    pub fn values(&self, key: &str) -> Option<&BTreeSet<Str>> {
+        self.0.get(key)?.values()
+    }
+
+    /// Adds a requirement, even where that leaves no value.
+    pub fn narrow(&mut self, requirement: &Requirement) {
+        self.0.entry(requirement.key.clone()).or_default().narrow(requirement);
+    }
+
+    /// Takes over what `other` says of the keys that these leave open.
+    pub fn fill_from(&mut self, other: &Self) {
+        for (key, allowed) in other.iter() {
+            self.0.entry(key.clone()).or_insert_with(|| allowed.clone());
+        }
     }
 
     /// `None` where no node could meet both.

@@ -1,6 +1,7 @@
 //! `zonewise run` and `zonewise nodes`, on a real API server and with the chart's own rights.
 
 mod accounts;
+mod autoscalers;
 mod economy;
 mod flags;
 mod labelling;

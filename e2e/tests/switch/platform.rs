@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use zonewise_e2e::{ZONE, eventually, path_of};
+use zonewise_e2e::{ZONE, path_of};
 
 use crate::cluster::{Cluster, Style, TO_IDS, TO_NAMES, three_nodes, wait_until_held, workload};
 
@@ -10,7 +10,7 @@ use crate::cluster::{Cluster, Style, TO_IDS, TO_NAMES, three_nodes, wait_until_h
 async fn a_driver_or_karpenter_blocks_the_way_to_ids_but_never_the_way_back() -> Result<()> {
     let cluster = Cluster::labelled().await?;
     let api = &cluster.rig.api;
-    serve(&cluster, "karpenter.sh", "v1", "NodePool").await?;
+    cluster.rig.api.serve("karpenter.sh", "v1", "NodePool").await?;
     let signs = [
         ("csi-collision", ebs_driver()),
         (
@@ -68,7 +68,7 @@ async fn a_cluster_with_no_zone_labels_yet_is_checked_too() -> Result<()> {
 async fn custom_networking_blocks_until_each_eni_config_has_a_copy_under_its_id() -> Result<()> {
     let cluster = Cluster::labelled().await?;
     let api = &cluster.rig.api;
-    serve(&cluster, "crd.k8s.amazonaws.com", "v1alpha1", "ENIConfig").await?;
+    cluster.rig.api.serve("crd.k8s.amazonaws.com", "v1alpha1", "ENIConfig").await?;
     let eni_configs = |style: Style| {
         cluster.nodes.iter().map(move |node| {
             json!({
@@ -104,21 +104,4 @@ async fn assert_holds(cluster: &Cluster, rule: &str) -> Result<()> {
 
 fn ebs_driver() -> Value {
     json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": "ebs.csi.aws.com"}, "spec": {}})
-}
-
-/// Installs a cluster-scoped custom resource that takes any content.
-async fn serve(cluster: &Cluster, group: &str, version: &str, kind: &str) -> Result<()> {
-    let (api, plural) = (&cluster.rig.api, format!("{}s", kind.to_lowercase()));
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    api.create(&json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {
-            "group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-        },
-    }))
-    .await?;
-    let path = format!("/apis/{group}/{version}/{plural}");
-    eventually("the custom resource to be served", async || Ok(api.find(&path).await?.is_some())).await
 }

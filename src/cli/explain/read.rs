@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use zonewise_topology::Str;
-use zonewise_topology::model::{Cluster, Kind};
+use zonewise_topology::model::{APP_NAME, Cluster, Kind, NodePool};
 use zonewise_topology::placement::Subject;
 
 use super::Query;
@@ -15,13 +15,14 @@ use crate::cluster::one_pod::{self, Narrowed};
 const NEEDED: [Kind; 4] =
     [Kind::Node, Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass];
 /// Where one of these is refused, the verdict says what that leaves open.
-const WANTED: [Kind; 6] = [
+const WANTED: [Kind; 7] = [
     Kind::ConfigMap,
     Kind::Namespace,
     Kind::CSINode,
     Kind::CSIDriver,
     Kind::VolumeAttachment,
     Kind::PriorityClass,
+    Kind::NodePool,
 ];
 const FOR_NEW_PODS: [Kind; 3] = [Kind::ResourceQuota, Kind::LimitRange, Kind::RuntimeClass];
 /// Past this many, one list for all namespaces is quicker than one for each.
@@ -49,8 +50,20 @@ pub async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) -> Resu
     }
     live::require(&read.cluster, &needed.iter().copied().chain(NEEDED).collect::<Vec<_>>())?;
     let owners = owners(&query.subjects(&read.cluster)?, &needed);
-    read.cluster = reader.read(read.cluster, owners).await?;
+    let lists = [owners, autoscalers(&read.cluster)].concat();
+    read.cluster = reader.read(read.cluster, lists).await?;
     Ok(read)
+}
+
+/// What shows whether a node is coming.
+fn autoscalers(cluster: &Cluster) -> Vec<List> {
+    let mut lists = vec![List::autoscaler_status()];
+    if !cluster.node_pools.is_empty() {
+        let classes: BTreeSet<Kind> = cluster.node_pools.iter().map(NodePool::class_kind).collect();
+        lists.extend(classes.into_iter().chain([Kind::NodeClaim]).map(List::all));
+        lists.push(List::all(Kind::Deployment).with_labels(&format!("{APP_NAME}=karpenter")));
+    }
+    lists
 }
 
 /// The workloads behind the pods: a cure edits their templates, and a rollout follows their strategy.

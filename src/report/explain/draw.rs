@@ -1,6 +1,6 @@
 //! `explain` for people: the cause, the cures, and then the evidence.
 
-use zonewise_topology::placement::{Cure, Detail, Replicas, Subject, Verdict};
+use zonewise_topology::placement::{Cure, Detail, PoolVerdict, Replicas, Subject, Verdict};
 use zonewise_topology::{ZoneTable, text};
 
 use super::{Explained, Group};
@@ -12,6 +12,7 @@ const MOST_WITH_CURES: usize = 20;
 const MOST_WITH_CAUSE: usize = 200;
 /// With more verdicts than this, their grids would bury them.
 const MOST_WITH_GRID: usize = 3;
+const MOST_POOLS: usize = 5;
 
 impl Report for Explained<'_> {
     const COMMAND: &'static str = "explain";
@@ -72,13 +73,16 @@ impl<'c> Explained<'c> {
 
     fn in_brief(&self, page: &mut Page, groups: &[&Group<'c>]) {
         let (with_cures, others) = groups.split_at(groups.len().min(MOST_WITH_CURES));
-        for group in with_cures {
-            let verdict = self.verdict(group, Detail::Summary);
-            answer(page, group, &verdict);
+        let mut verdicts: Vec<Verdict> =
+            with_cures.iter().map(|group| self.verdict(group, Detail::Summary)).collect();
+        let shared_gaps = take_shared_gaps(&mut verdicts);
+        for (group, verdict) in with_cures.iter().zip(&verdicts) {
+            answer(page, group, verdict);
             if groups.len() <= MOST_WITH_GRID {
                 grid::draw(page, &verdict.grid);
             }
         }
+        page.bullets("Not judged, for any of the stuck pods", &shared_gaps);
         let (with_cause, unshown) = others.split_at(others.len().min(MOST_WITH_CAUSE - MOST_WITH_CURES));
         if !others.is_empty() {
             page.heading("The others, in short. Name one to see what would help it.");
@@ -87,6 +91,19 @@ impl<'c> Explained<'c> {
             page.overflow(unshown.iter().map(|group| group.members.len()).sum(), 0, "pods");
         }
     }
+}
+
+/// What several stuck verdicts all leave open is said once.
+fn take_shared_gaps(verdicts: &mut [Verdict]) -> Vec<String> {
+    let mut stuck: Vec<&mut Verdict> =
+        verdicts.iter_mut().filter(|verdict| verdict.cause.is_some()).collect();
+    let [first, _, ..] = &stuck[..] else { return Vec::new() };
+    let mut shared = first.not_judged.clone();
+    shared.retain(|gap| stuck.iter().all(|verdict| verdict.not_judged.contains(gap)));
+    for verdict in &mut stuck {
+        verdict.not_judged.retain(|gap| !shared.contains(gap));
+    }
+    shared
 }
 
 fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
@@ -114,8 +131,35 @@ fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
         });
         page.blocks.extend(verdict.cures.iter().enumerate().map(cure));
     }
+    pools(page, verdict);
     page.bullets("Note", &verdict.notes);
     page.bullets("Not judged", &verdict.not_judged);
+}
+
+fn pools(page: &mut Page, verdict: &Verdict) {
+    let mut pools: Vec<&PoolVerdict> = verdict.pools.iter().filter(|_| verdict.cause.is_some()).collect();
+    pools.sort_by_key(|pool| (pool.rejected.len(), pool.warning.is_some()));
+    // The cause has the nearest pool's first reason.
+    let is_told = pools.first().is_some_and(|nearest| nearest.rejected.len() <= 1);
+    pools.drain(..usize::from(is_told));
+    if pools.is_empty() {
+        return;
+    }
+    page.heading(if is_told { "Karpenter's other pools" } else { "Karpenter's pools" });
+    for pool in pools.iter().take(page.most(MOST_POOLS)) {
+        let zones =
+            if pool.zones.is_empty() { String::new() } else { format!(" in {}", text::or(&pool.zones)) };
+        let title = match pool.may_launch {
+            true => Span::new(Tone::Good, format!("may launch a node{zones}")),
+            false => Span::new(Tone::Bad, "will not launch one"),
+        };
+        let reasons =
+            pool.rejected.iter().map(|rejection| (rejection.rule.into(), Span::plain(&rejection.message)));
+        let warning = pool.warning.iter().map(|warning| ("but", Span::new(Tone::Warning, warning)));
+        let details = reasons.chain(warning).collect();
+        page.blocks.push(Block::Entry(Entry { tag: Span::plain(&pool.pool), title, details, command: None }));
+    }
+    page.overflow(pools.len(), page.most(MOST_POOLS), "pools");
 }
 
 fn cure((position, cure): (usize, &Cure)) -> Block {

@@ -40,7 +40,16 @@ impl Cluster {
             ) {
                 metadata.uid = Str::default();
             }
-            if !matches!(kind, Kind::Pod | Kind::PersistentVolume | Kind::Namespace | Kind::EndpointSlice) {
+            let labels_are_read = match kind {
+                Kind::Pod
+                | Kind::PersistentVolume
+                | Kind::Namespace
+                | Kind::EndpointSlice
+                | Kind::NodeClaim => true,
+                Kind::Deployment => metadata.is_karpenters(),
+                _ => false,
+            };
+            if !labels_are_read {
                 metadata.labels = Labels::default();
             }
             if kind != Kind::StorageClass {
@@ -70,6 +79,10 @@ impl Cluster {
             Object::EndpointSlice(slice) => slice.trim(),
             Object::Service(service) => service.trim(),
             Object::NetworkPolicy(policy) => policy.trim(),
+            Object::NodeClaim(claim) if claim.has_reached("Initialized") => return,
+            Object::ConfigMap(map) if map.metadata.name == AUTOSCALER_STATUS => {
+                map.data.retain(|key, _| key == super::autoscaler::KEY);
+            }
             Object::ConfigMap(map) => {
                 map.data.retain(|key, _| state::KEYS.contains(&key.as_str()));
                 // Another program's ConfigMap may have the same name.
@@ -181,6 +194,11 @@ impl Cluster {
 
     pub fn named(&self, kind: Kind, name: &str) -> Option<&Named> {
         find(self.named_of(kind), ("", name), |object| &object.metadata)
+    }
+
+    /// The ConfigMaps that have the name of the controller's.
+    pub fn state_maps(&self) -> impl Iterator<Item = &ConfigMap> {
+        self.config_maps.iter().filter(|map| map.metadata.name == state::NAME)
     }
 
     /// The one ConfigMap that is believed. Anyone with a namespace can make another of the same name.

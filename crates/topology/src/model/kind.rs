@@ -9,7 +9,7 @@ kinds! {
     // The cluster's list and its type = the kind (API version, plural, scope).
     one_kind {
         nodes: Node = Node("v1", "nodes", Cluster);
-        /// Only those with the name of the controller's state.
+        /// Only the controller's state and the Cluster Autoscaler's status.
         config_maps: ConfigMap = ConfigMap("v1", "configmaps", Namespaced);
         pods: Pod = Pod("v1", "pods", Namespaced);
         volumes: Volume = PersistentVolume("v1", "persistentvolumes", Cluster);
@@ -26,6 +26,9 @@ kinds! {
         limit_ranges: LimitRange = LimitRange("v1", "limitranges", Namespaced);
         quotas: ResourceQuota = ResourceQuota("v1", "resourcequotas", Namespaced);
         attachments: VolumeAttachment = VolumeAttachment("storage.k8s.io/v1", "volumeattachments", Cluster);
+        node_pools: NodePool = NodePool("karpenter.sh/v1", "nodepools", Cluster);
+        /// Only those whose node is not ready yet.
+        node_claims: NodeClaim = NodeClaim("karpenter.sh/v1", "nodeclaims", Cluster);
     }
     // Kinds that share a type. The cluster has a list for each.
     by_kind {
@@ -38,9 +41,12 @@ kinds! {
             CronJob("batch/v1", "cronjobs", Namespaced),
             ReplicationController("v1", "replicationcontrollers", Namespaced),
         ];
+        node_classes: NodeClass = [
+            EC2NodeClass("karpenter.k8s.aws/v1", "ec2nodeclasses", Cluster),
+            NodeClass("eks.amazonaws.com/v1", "nodeclasses", Cluster),
+        ];
         named: Named = [
             Namespace("v1", "namespaces", Cluster),
-            NodePool("karpenter.sh/v1", "nodepools", Cluster),
             ENIConfig("crd.k8s.amazonaws.com/v1alpha1", "eniconfigs", Cluster),
         ];
     }

@@ -65,6 +65,19 @@ wire! {
     }
 }
 
+impl Condition {
+    pub fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    /// Its reason and message.
+    pub fn explanation(&self) -> String {
+        let parts = [&self.reason, &self.message].into_iter().filter(|part| !part.is_empty());
+        let explanation = parts.map(Str::as_str).collect::<Vec<_>>().join(": ");
+        if explanation.is_empty() { format!("its status is {}", self.status) } else { explanation }
+    }
+}
+
 impl Meta {
     /// The owner that manages this object.
     pub fn controller(&self) -> Option<&Owner> {

@@ -5,9 +5,11 @@
 #![allow(missing_docs, reason = "the fields are documented by the Kubernetes API reference")]
 
 mod admission;
+mod autoscaler;
 mod cluster;
 mod custom;
 mod decode;
+mod karpenter;
 mod kind;
 mod labels;
 mod meta;
@@ -28,8 +30,10 @@ mod validate;
 mod workload;
 
 pub use admission::*;
+pub use autoscaler::*;
 pub use cluster::Coverage;
 pub use custom::*;
+pub use karpenter::*;
 pub use kind::{Cluster, Kind, Object};
 pub use labels::Labels;
 pub use meta::*;

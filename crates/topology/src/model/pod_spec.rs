@@ -269,7 +269,13 @@ impl Container {
                 .filter(|word| word.starts_with(setting::BALANCE) || *word == setting::IGNORE_ZONE_ID);
             self.args = flags.map(Str::from).collect();
         } else {
-            (self.image, self.args) = Default::default();
+            // Of Karpenter's image the tag is kept, and not the registry.
+            let version = self
+                .image
+                .find(super::karpenter::IMAGE)
+                .and_then(|start| self.image[start..].split('@').next());
+            self.image = version.map(Str::from).unwrap_or_default();
+            self.args = Vec::new();
         }
         self.command = Vec::new();
         self.ports.shrink_to_fit();

@@ -43,6 +43,13 @@ impl Quantity {
         if is_round || self.0 < 16 * MEBIBYTE { self } else { Self(self.0 / MEBIBYTE * MEBIBYTE) }
     }
 
+    /// Up to whole gibibytes for memory and storage, and else to a whole number.
+    #[must_use]
+    pub fn rounded_up(self, resource: &str) -> Self {
+        let unit = if matches!(resource, "memory" | "ephemeral-storage") { 1000 << 30 } else { 1000 };
+        Self((self.0 + unit - 1).div_euclid(unit) * unit)
+    }
+
     /// Rounded down.
     pub fn whole(self) -> i64 {
         (self.0 / 1000) as i64

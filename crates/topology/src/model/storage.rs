@@ -31,6 +31,8 @@ wire! {
         pub claim_ref: Option<ClaimRef>,
         pub csi: Option<CsiSource>,
         pub aws_elastic_block_store: Option<Present>,
+        pub local: Option<Present>,
+        pub host_path: Option<Present>,
     }
 
     pub struct VolumeAffinity {
@@ -135,6 +137,10 @@ impl Volume {
 
     pub fn size(&self) -> Quantity {
         self.spec.capacity.get("storage").copied().unwrap_or_default()
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.spec.local.is_some() || self.spec.host_path.is_some()
     }
 
     pub fn is_in_tree_ebs(&self) -> bool {

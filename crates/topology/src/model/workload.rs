@@ -152,7 +152,6 @@ impl Workload {
     pub(crate) fn trim(&mut self) {
         self.spec.selector.take_if(|selector| !selector.mentions(ZONE));
         Arc::make_mut(&mut self.template_mut().spec).trim();
-        self.metadata.labels = Labels::default();
         self.status.conditions.retain(|condition| ends_job(condition) || is_replica_failure(condition));
         for condition in self.status.conditions.iter_mut().filter(|condition| ends_job(condition)) {
             condition.message = Str::default();

@@ -5,7 +5,7 @@ use super::state::{PodId, State};
 use super::workloads::Rollout;
 use super::workloads::admission::{self, Refusal};
 use super::workloads::owners::Owner;
-use super::{bind, filters};
+use super::{bind, filters, karpenter};
 use crate::model::{Kind, Pod};
 
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub struct Goal {
     pub rollout: Option<Rollout>,
     /// Whether the pods come from a template. A pod that exists has been admitted, and so would its copy be.
     pub needs_admission: bool,
+    /// Whether a pod that fits no node gets one from Karpenter, where a pool may launch it.
+    pub may_launch: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,6 +80,7 @@ impl Goal {
             arrivals: Arrivals::Copies(1),
             rollout: None,
             needs_admission: false,
+            may_launch: false,
         }
     }
 
@@ -150,9 +153,10 @@ impl Goal {
         if candidate.id.is_some() && !candidate.spec().scheduling_gates.is_empty() {
             return Err(Obstacle::Gated);
         }
-        let nodes = filters::feasible(state, candidate);
+        let mut nodes = filters::feasible(state, candidate);
         if nodes.is_clear() {
-            return Err(Obstacle::NoNode);
+            let launched = self.may_launch.then(|| karpenter::launch(state, candidate)).flatten();
+            nodes = state.only(launched.ok_or(Obstacle::NoNode)?);
         }
         if must_bind && let Some(node) = bind::preferred(state, candidate, &nodes) {
             bind::assume(state, candidate, node);

@@ -4,14 +4,17 @@
 //! controllers and admission make pods; a `goal`, which places them; and the `cause` and the `cures` of one
 //! that is stuck.
 
+mod autoscaler;
 mod bind;
 mod candidate;
 mod cause;
 mod cures;
+mod diagnosis;
 mod filters;
 mod findings;
 mod goal;
 mod grid;
+mod karpenter;
 mod new_node;
 mod notes;
 mod preemption;
@@ -26,6 +29,7 @@ mod workloads;
 pub use cause::Cause;
 pub use cures::{Change, Cure, PodName};
 pub use grid::{Grid, GridCell, GridRow};
+pub use karpenter::{PoolRejection, PoolRule, PoolVerdict};
 pub use new_node::NewNode;
 pub use rule::Rule;
 pub use subject::{Likeness, Subject};
@@ -34,11 +38,11 @@ pub use verdict::{Replicas, Verdict};
 use crate::hints::Hints;
 use crate::labelling::Survey;
 use crate::model::{Cluster, Kind, Labels};
-use crate::{NodeSet, Rejection, Str, text};
-use candidate::Candidate;
-use cures::{Proposal, Search};
+use crate::{NodeSet, Rejection, Str};
+use cures::Search;
+use diagnosis::diagnose;
 use findings::Findings;
-use goal::{Goal, Obstacle, Question, Stuck};
+use goal::{Goal, Question};
 use state::State;
 use unjudged::Gaps;
 
@@ -59,15 +63,6 @@ pub struct Explainer<'c> {
     hints: Hints<'c>,
     gaps: Gaps,
     missing_labels: Vec<(Str, Labels)>,
-}
-
-/// What is found with the state as one pod met it.
-struct Diagnosis {
-    cause: Option<Cause>,
-    proposals: Vec<Proposal>,
-    grid: Grid,
-    notes: Vec<String>,
-    not_judged: Vec<String>,
 }
 
 impl<'c> Explainer<'c> {
@@ -170,6 +165,7 @@ impl<'c> Explainer<'c> {
             notes: diagnosis.notes,
             not_judged: diagnosis.not_judged,
             grid: diagnosis.grid,
+            pools: diagnosis.pools,
             reported,
             cures,
             fits,
@@ -222,53 +218,5 @@ impl<'c> Explainer<'c> {
     fn scheduling_failure(&self, goal: &Goal) -> Option<&str> {
         let waiting = goal.first.id.iter().chain(&goal.leaving).map(|pod| self.state.pod(*pod));
         waiting.filter(|pod| pod.is_unscheduled()).find_map(|pod| pod.unschedulable.as_deref())
-    }
-}
-
-/// Tries the goal, and looks at the first pod that is stuck or, with none, at the first of all.
-fn diagnose(state: &mut State<'_>, search: &Search<'_>, gaps: &Gaps, detail: Detail) -> Diagnosis {
-    let goal = search.goal;
-    let examine = |state: &mut State<'_>, pod: &Candidate| {
-        let findings = Findings::new(state, pod);
-        let diagnosis = Diagnosis {
-            cause: None,
-            proposals: Vec::new(),
-            grid: Grid::new(state, pod, &findings),
-            notes: notes::list(state, search.hints, pod, &findings),
-            not_judged: gaps.list(state, goal, pod, &findings),
-        };
-        (diagnosis, findings)
-    };
-    let of_stuck_pod = state.trial(|state| {
-        let outcome = goal.run(state);
-        let stuck = outcome.first_stuck?;
-        let (mut diagnosis, findings) = examine(state, &stuck.candidate);
-        diagnosis.cause = Some(cause_of(state, goal, &stuck, &findings));
-        if detail != Detail::CauseOnly {
-            diagnosis.proposals = search.propose(state, &stuck, &findings, outcome.missing);
-        }
-        Some(diagnosis)
-    });
-    of_stuck_pod.unwrap_or_else(|| {
-        state.trial(|state| {
-            goal.clear_the_way_for_one(state);
-            examine(state, &goal.first).0
-        })
-    })
-}
-
-fn cause_of(state: &mut State<'_>, goal: &Goal, stuck: &Stuck, findings: &Findings) -> Cause {
-    match &stuck.obstacle {
-        Obstacle::Refused(refusal) => Cause::plain(refusal.rule, refusal.message.clone()),
-        Obstacle::Gated => {
-            let gates = text::and(stuck.candidate.spec().scheduling_gates.iter().map(|gate| &gate.name));
-            Cause::plain(
-                Rule::SchedulingGate,
-                format!("the scheduler passes over it until its scheduling gate {gates} is removed"),
-            )
-        }
-        Obstacle::NoNode => {
-            cause::describe(state, goal, &stuck.candidate, findings, &findings.smallest_cause())
-        }
     }
 }

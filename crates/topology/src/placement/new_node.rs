@@ -10,7 +10,7 @@ use super::filters::{Driver, Filter};
 use super::state::{NodeId, State, Zones};
 use crate::keys::{BETA, BETA_REGION, EBS_ZONE, HOSTNAME, REGION, ZONE, ZONE_ID};
 use crate::matcher::{NAME_FIELD, Selector};
-use crate::model::{CsiNode, CsiNodeSpec, Labels, Meta, Node, NodeDriver, Resources};
+use crate::model::{CsiNode, CsiNodeSpec, Labels, Meta, Node, NodeDriver, Resources, Taint};
 use crate::requirements::Requirements;
 use crate::{Str, Style};
 
@@ -45,6 +45,9 @@ pub struct NewNode {
     pub allocatable: Resources,
     /// The CSI drivers that it must run.
     pub drivers: Vec<Str>,
+    /// Only a pool's node has any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
 }
 
 /// The zones that a node could be added to: those of the cluster's region that it has, or that `filters` name.
@@ -84,8 +87,10 @@ pub fn templates(state: &State<'_>, filters: &[Filter]) -> Vec<NodeTemplate> {
             .or_else(|| zones.regions.values().flatten().next())
             .or_else(named_by_pod)
     };
-    let template =
-        |zone, name: &Str| NodeTemplate { zone, labels: zone_labels(zones, name, region_of(name)) };
+    let template = |zone, name: &Str| NodeTemplate {
+        zone,
+        labels: zone_labels(zones, name, &zones.ids(name), region_of(name)),
+    };
     let mut templates: Vec<NodeTemplate> =
         names.into_iter().map(|name| template(TemplateZone::Named(name.clone()), name)).collect();
     if templates.is_empty() {
@@ -107,10 +112,10 @@ fn unnamed() -> Requirements {
     labels
 }
 
-fn zone_labels(zones: &Zones, zone: &Str, region: Option<&Str>) -> Vec<Requirements> {
+fn zone_labels(zones: &Zones, zone: &Str, ids: &[Str], region: Option<&Str>) -> Vec<Requirements> {
     // What is unknown gets a stand-in, which no selector names by luck.
     let unknown = format_smolstr!("{zone}-unknown");
-    let pairs: Vec<(Str, Str)> = match &zones.ids(zone)[..] {
+    let pairs: Vec<(Str, Str)> = match ids {
         [] if Style::by_shape(zone) == Some(Style::Id) => vec![(unknown, zone.clone())],
         [] => vec![(zone.clone(), unknown)],
         ids => ids.iter().map(|id| (zone.clone(), id.clone())).collect(),
@@ -132,6 +137,17 @@ fn zone_labels(zones: &Zones, zone: &Str, region: Option<&Str>) -> Vec<Requireme
 }
 
 impl NodeTemplate {
+    /// A pool's node in one zone, whose other labels are within `requirements`.
+    pub fn of_pool(zones: &Zones, zone: Option<&Str>, id: Option<&Str>, requirements: &Requirements) -> Self {
+        let name = zone.cloned().unwrap_or(ANOTHER_ZONE.into());
+        let region = requirements.values(REGION).and_then(|regions| regions.first());
+        let mut labels = zone_labels(zones, &name, &Vec::from_iter(id.cloned()), region);
+        for alternative in &mut labels {
+            alternative.fill_from(requirements);
+        }
+        Self { zone: TemplateZone::Named(name), labels }
+    }
+
     /// The node that comes nearest to what `filters` ask for, and what its labels can be. A filter that
     /// this zone cannot meet is passed over: running the filters on the node shows that.
     pub fn narrow(&self, state: &State<'_>, filters: &[Filter]) -> (NewNode, Requirements) {
@@ -159,7 +175,10 @@ impl NodeTemplate {
         let requirements = alternatives.swap_remove(0);
         let mut labels = requirements.example();
         labels.retain(|key| key != HOSTNAME && key != NAME_FIELD);
-        (NewNode { labels, allocatable: allocatable.into_iter().collect(), drivers }, requirements)
+        (
+            NewNode { labels, allocatable: allocatable.into_iter().collect(), drivers, taints: Vec::new() },
+            requirements,
+        )
     }
 }
 
@@ -170,6 +189,7 @@ impl NewNode {
         let mut node = Node::default();
         node.metadata.labels = self.labels.with([(HOSTNAME, name.clone())]);
         node.metadata.name = name.clone();
+        node.spec.taints = self.taints.clone();
         node.status.allocatable = self.allocatable.clone();
 
         let csi_nodes = &state.cluster.csi_nodes;

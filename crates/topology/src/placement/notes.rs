@@ -7,7 +7,7 @@ use super::state::{self, State};
 use super::words;
 use crate::hints::Hints;
 
-pub fn list(state: &State<'_>, hints: &Hints<'_>, pod: &Candidate, findings: &Findings) -> Vec<String> {
+fn slips(state: &State<'_>, hints: &Hints<'_>, findings: &Findings) -> Vec<String> {
     let mut notes = Vec::new();
     for (filter, _) in
         findings.filters.iter().zip(&findings.passing).filter(|(_, passing)| !passing.is_full())
@@ -32,6 +32,16 @@ pub fn list(state: &State<'_>, hints: &Hints<'_>, pod: &Candidate, findings: &Fi
             _ => {}
         }
     }
+    notes
+}
+
+pub fn list(
+    state: &State<'_>,
+    hints: Option<&Hints<'_>>,
+    pod: &Candidate,
+    findings: &Findings,
+) -> Vec<String> {
+    let mut notes = hints.map(|hints| slips(state, hints, findings)).unwrap_or_default();
     let claims = Claims::of(state, pod);
     for (claim, class) in &claims.immediate {
         notes.push(format!(

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Cause, Cure, Grid};
+use super::{Cause, Cure, Grid, PoolVerdict};
 use crate::{NodeSet, Rejection, Str};
 
 /// Whether a pod starts, why not, and what would help.
@@ -27,6 +27,8 @@ pub struct Verdict {
     /// Set for a workload that lacks replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<Replicas>,
+    /// What each NodePool would do for the pod, in the order in which Karpenter tries them.
+    pub pools: Vec<PoolVerdict>,
     /// The nodes that the scheduler accepts for one pod.
     pub fits: NodeSet,
     /// Every reason against every other node. Empty unless asked for with [`super::Detail::EveryReason`].

@@ -101,7 +101,7 @@ fn csi_drivers(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
 fn karpenter(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let nodes = || switch.survey.nodes.iter().map(|(node, _)| *node);
     let pools = cluster
-        .named_of(Kind::NodePool)
+        .node_pools
         .iter()
         .map(|pool| &pool.metadata.name)
         .chain(nodes().filter_map(|node| node.label(KARPENTER_POOL)));

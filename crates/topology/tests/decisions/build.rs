@@ -141,3 +141,13 @@ pub fn class(mode: &str, zones: &[&str]) -> Value {
 pub fn csi_node(node: &str, driver: &str, keys: &[&str]) -> Value {
     object(Kind::CSINode, node, json!({"spec": {"drivers": [{"name": driver, "topologyKeys": keys}]}}))
 }
+
+pub fn node_pool(name: &str, spec: Value) -> Value {
+    let spec = with(json!({"nodeClassRef": {"kind": "EC2NodeClass", "name": "main"}}), spec);
+    object(Kind::NodePool, name, json!({"spec": {"template": {"spec": spec}}}))
+}
+
+pub fn node_class(zones: &[&str]) -> Value {
+    let subnets: Value = zones.iter().map(|zone| json!({"zone": zone, "zoneID": id(zone)})).collect();
+    object(Kind::EC2NodeClass, "main", json!({"status": {"subnets": subnets}}))
+}

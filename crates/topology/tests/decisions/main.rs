@@ -3,6 +3,7 @@
 mod build;
 mod causes;
 mod explain;
+mod karpenter;
 mod labelling;
 mod placement;
 mod segments;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use zonewise_e2e::{Node, OTHER, Rig, ZONE, ZONE_ID, ec2, eventually_some};
 
 const SHOP: &str = include_str!("shop.yaml");
+const POOLS: &str = include_str!("pools.yaml");
 const LOCAL_ZONE: &str = "us-east-1-bos-1a";
 const TO_IDS: &str = "--zone-id-in-standard-key";
 const AGENT_PODS: &str = "/api/v1/namespaces/default/pods?labelSelector=app%3Dagent";
@@ -24,6 +25,7 @@ async fn main() -> Result<()> {
     let demo = Demo { rig, role: ec2::role_arn(OTHER) };
     demo.label_nodes().await?;
     demo.explain_a_stuck_pod().await?;
+    demo.explain_karpenter().await?;
     demo.switch_to_ids().await
 }
 
@@ -74,10 +76,22 @@ impl Demo {
         self.show("kubectl uncordon old").await
     }
 
+    async fn explain_karpenter(&self) -> Result<()> {
+        self.rig.api.serve("karpenter.sh", "v1", "NodePool").await?;
+        self.rig.api.serve("karpenter.k8s.aws", "v1", "EC2NodeClass").await?;
+        self.rig.plane.apply(POOLS).await?;
+        say(
+            "3. No NodePool will take this pod. Karpenter itself does not run here: these are only its objects.",
+        );
+        self.show_report(&["explain", "trainer"], 1).await?;
+        // A NodePool would hold the switch that comes later.
+        self.rig.plane.kubectl(&["delete", "nodepool/general", "nodepool/gpu", "pod/trainer"]).await.map(drop)
+    }
+
     async fn switch_to_ids(&self) -> Result<()> {
         let selects_by_name = self.agent_pod(None).await?;
         say(
-            "3. Zone IDs can go in the standard label too. Asked to switch, the controller checks first, and holds.",
+            "4. Zone IDs can go in the standard label too. Asked to switch, the controller checks first, and holds.",
         );
         prompt(&format!("zonewise run --assume-role {} {TO_IDS} &", self.role));
         let flags = ["--assume-role", &self.role, TO_IDS, "--check-interval", "1"];

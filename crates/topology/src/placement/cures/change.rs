@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::Str;
 use crate::keys::ZONE;
 use crate::model::{
-    Claim, CsiNode, Labels, NodeDriver, Pod, PodSpec, Resources, StorageClass, Volume, VolumeAffinity,
+    Claim, CsiNode, Labels, NodeDriver, Pod, Resources, StorageClass, Subnet, Volume, VolumeAffinity,
 };
 use crate::placement::bind;
 use crate::placement::candidate::Candidate;
@@ -86,6 +87,18 @@ pub enum Change {
         quota: Str,
         hard: Resources,
     },
+    /// A JSON patch for a NodePool.
+    PatchPool {
+        pool: Str,
+        patch: Vec<Value>,
+    },
+    /// For the pool's node class.
+    AddSubnet {
+        pool: Str,
+        zone: Str,
+    },
+    /// Karpenter launches what its pools may.
+    Launch,
 }
 
 impl Change {
@@ -103,7 +116,7 @@ impl Change {
             Self::InstallDriver { driver } => install(state, goal, driver),
             Self::PatchPod { patch } => {
                 for candidate in goal.candidates_mut() {
-                    candidate.pod.spec = Arc::new(patched(&candidate.pod.spec, patch)?);
+                    candidate.pod.spec = Arc::new(patched(&*candidate.pod.spec, patch)?);
                 }
             }
             Self::RaisePriority { priority, victims } => {
@@ -143,6 +156,18 @@ impl Change {
                 raised.spec.hard = hard.or(&raised.spec.hard);
                 state.put_quota(raised);
             }
+            Self::PatchPool { pool, patch } => {
+                let pool = patched(state.node_pools().find(|known| known.metadata.name == *pool)?, patch)?;
+                state.put_node_pool(pool);
+            }
+            Self::AddSubnet { pool, zone } => {
+                let pool = state.node_pools().find(|known| known.metadata.name == *pool)?;
+                let kind = pool.class_kind();
+                let mut class = state.node_class(kind, &pool.spec.template.spec.node_class_ref.name)?.clone();
+                class.status.subnets.push(Subnet { zone: zone.clone(), ..Subnet::default() });
+                state.put_node_class(kind, class);
+            }
+            Self::Launch => goal.may_launch = true,
         }
         Some(())
     }
@@ -152,11 +177,11 @@ fn find(state: &State<'_>, pod: &PodName) -> Option<PodId> {
     state.pod_named(&pod.namespace, &pod.name)
 }
 
-pub fn patched(spec: &PodSpec, operations: &[Value]) -> Option<PodSpec> {
+pub fn patched<T: Serialize + DeserializeOwned>(object: &T, operations: &[Value]) -> Option<T> {
     let operations: json_patch::Patch = serde_json::from_value(json!(operations)).ok()?;
-    let mut spec = json!(spec);
-    json_patch::patch(&mut spec, &operations).ok()?;
-    serde_json::from_value(spec).ok()
+    let mut object = json!(object);
+    json_patch::patch(&mut object, &operations).ok()?;
+    serde_json::from_value(object).ok()
 }
 
 /// To the pod it is a new claim: nothing is held against it, and an Immediate class gets its chance.

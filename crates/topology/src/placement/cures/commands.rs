@@ -39,7 +39,7 @@ impl Search<'_> {
                             .then(|| json!({"op": "add", "path": "/tolerations", "value": []})),
                     );
                 }
-                patched(template, &patch)?;
+                patched(&**template, &patch)?;
             }
             None if patch.iter().any(is_toleration) => return None,
             None => {}

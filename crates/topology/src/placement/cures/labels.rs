@@ -3,12 +3,15 @@
 use serde_json::{Value, json};
 
 use super::{Change, Harm, Search, Step};
+use crate::Str;
 use crate::keys::{ZONE, ZONE_ID};
 use crate::kubectl;
-use crate::matcher::{NAME_FIELD, Operator, Requirement};
+use crate::matcher::{NAME_FIELD, Operator, Requirement, Selector};
 use crate::model::Kind;
 use crate::model::Labels;
+use crate::placement::candidate::Candidate;
 use crate::placement::filters::{LabelSource, NodeLabels};
+use crate::placement::karpenter::standard_key;
 use crate::placement::state::{NodeId, State};
 use crate::text::{self, shell_word};
 
@@ -23,7 +26,7 @@ pub fn steps(search: &Search<'_>, state: &State<'_>, filter: &NodeLabels, node: 
         run_zonewise(search, state, node),
         correct(search, state, filter, &unmet),
         label(state, &unmet, node),
-        drop_requirements(search, state, filter, &unmet),
+        drop_requirements(search, state, &filter.source, filter.selector(state), &unmet),
     ];
     steps.into_iter().flatten().collect()
 }
@@ -46,8 +49,13 @@ pub fn run_zonewise(search: &Search<'_>, state: &State<'_>, node: NodeId) -> Opt
     )
 }
 
+/// A key, as a part of a JSON pointer.
+pub fn escaped(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
 fn pointer(key: &str) -> String {
-    format!("/nodeSelector/{}", key.replace('~', "~0").replace('/', "~1"))
+    format!("/nodeSelector/{}", escaped(key))
 }
 
 /// Mends a misspelt key or value, or a zone written in the other style.
@@ -81,7 +89,7 @@ fn correct(
 }
 
 /// Kubernetes, AWS and Karpenter set labels that state facts. Setting one by hand would only lie.
-fn is_free_to_set(key: &str) -> bool {
+pub fn is_free_to_set(key: &str) -> bool {
     let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
     let is_reserved =
         ["kubernetes.io", "k8s.io", "k8s.aws", "aws.com", "amazonaws.com", "karpenter.sh", "nvidia.com"];
@@ -108,10 +116,24 @@ fn label(state: &State<'_>, unmet: &[&Requirement], node: NodeId) -> Option<Step
     )
 }
 
+/// Takes back what the pod asks under a key that Karpenter reads as `key`.
+pub fn drop_key(search: &Search<'_>, state: &State<'_>, pod: &Candidate, key: &Str) -> Option<Step> {
+    let selector = Selector::equal_to(&pod.spec().node_selector);
+    let unmet: Vec<&Requirement> =
+        selector.requirements().filter(|wanted| standard_key(&wanted.key) == *key).collect();
+    match pod.spec().required_node_affinity().filter(|_| unmet.is_empty()) {
+        Some(required) => {
+            drop_requirements(search, state, &LabelSource::NodeAffinity, &required.selector(), &[])
+        }
+        None => drop_requirements(search, state, &LabelSource::NodeSelector, &selector, &unmet),
+    }
+}
+
 fn drop_requirements(
     search: &Search<'_>,
     state: &State<'_>,
-    filter: &NodeLabels,
+    source: &LabelSource,
+    selector: &Selector,
     unmet: &[&Requirement],
 ) -> Option<Step> {
     // An image runs on one kind of machine, and a DaemonSet's pod on one node.
@@ -120,12 +142,12 @@ fn drop_requirements(
             || wanted.key.ends_with("kubernetes.io/os")
             || wanted.key == NAME_FIELD
     };
-    let (message, patch) = match filter.source {
+    let (message, patch) = match source {
         LabelSource::NodeSelector if !unmet.iter().any(|wanted| is_vital(wanted)) => (
             format!("remove {} from its nodeSelector", text::and(unmet)),
             unmet.iter().map(|wanted| json!({"op": "remove", "path": pointer(&wanted.key)})).collect(),
         ),
-        LabelSource::NodeAffinity if !filter.selector(state).requirements().any(is_vital) => {
+        LabelSource::NodeAffinity if !selector.requirements().any(is_vital) => {
             ("remove its required node affinity".to_owned(), vec![json!({"op": "remove", "path": REQUIRED})])
         }
         _ => return None,

@@ -9,6 +9,7 @@ mod commands;
 mod labels;
 mod neighbours;
 mod placement_rules;
+mod pools;
 mod storage;
 
 use serde::Serialize;
@@ -19,6 +20,7 @@ use super::candidate::Candidate;
 use super::filters::{self, Filter};
 use super::findings::Findings;
 use super::goal::{Goal, Obstacle, Stuck};
+use super::karpenter::PoolVerdict;
 use super::state::{NodeId, State};
 use super::workloads::quota::Overrun;
 use crate::hints::Hints;
@@ -144,6 +146,7 @@ impl Search<'_> {
         state: &mut State<'_>,
         stuck: &Stuck,
         findings: &Findings,
+        pools: &[PoolVerdict],
         missing: usize,
     ) -> Vec<Proposal> {
         let pod = &stuck.candidate;
@@ -152,14 +155,17 @@ impl Search<'_> {
             Obstacle::Gated => vec![placement_rules::remove_gates(pod)],
             Obstacle::NoNode => Vec::new(),
         };
-        let mut proposals: Vec<Proposal> =
-            neighbours::let_an_old_pod_go(self, state, pod).into_iter().map(Proposal).collect();
+        let mut proposals = pools::proposals(self, state, pod, pools, missing);
+        proposals.extend(neighbours::let_an_old_pod_go(self, state, pod).into_iter().map(Proposal));
         let mut known = state.all_nodes();
         known.difference_with(&state.partly_read);
         for node in findings.nearest(state, &known).into_iter().take(MOST_NODES) {
             proposals.extend(self.for_node(state, pod, node));
         }
-        proposals.extend(add_node::proposals(self, state, pod, findings, missing));
+        // Where there are pools, nobody adds a node by hand.
+        if pools.is_empty() {
+            proposals.extend(add_node::proposals(self, state, pod, findings, missing));
+        }
         for proposal in &mut proposals {
             proposal.0.splice(..0, first.iter().cloned());
         }

@@ -86,27 +86,51 @@ pub fn tolerate(
     let mut taints = filter.untolerated(state, node);
     // Uncordoning the node lifts this one.
     taints.retain(|taint| taint.key != Cordon::TAINT || !state.node(node).spec.unschedulable);
+    if taints.is_empty() {
+        return Some(Vec::new());
+    }
+    let meant_for = format!("nodes such as {}", state.node(node).name());
+    add_tolerations(search, state, pod, &taints, &meant_for).map(|step| vec![step])
+}
+
+pub fn add_tolerations(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    taints: &[&Taint],
+    meant_for: &str,
+) -> Option<Step> {
     if taints.iter().any(|taint| is_never_tolerated(taint)) {
         return None;
-    } else if taints.is_empty() {
-        return Some(Vec::new());
     }
     let mut patch = Vec::from_iter(
         pod.spec().tolerations.is_empty().then(|| json!({"op": "add", "path": "/tolerations", "value": []})),
     );
-    for Taint { key, value, effect } in &taints {
+    for Taint { key, value, effect } in taints {
         let toleration = match value.as_str() {
             "" => json!({"key": key, "operator": "Exists", "effect": effect}),
             _ => json!({"key": key, "value": value, "effect": effect}),
         };
         patch.push(json!({"op": "add", "path": "/tolerations/-", "value": toleration}));
     }
-    let message = format!(
-        "tolerate {}, if the pod is meant for nodes such as {}",
-        text::and(&taints),
-        state.node(node).name()
+    let message = format!("tolerate {}, if the pod is meant for {meant_for}", text::and(taints));
+    Some(search.patch(state, "tolerate", Harm::Weakens, message, patch))
+}
+
+pub fn spread_anyway(search: &Search<'_>, state: &State<'_>, pod: &Candidate, position: usize) -> Step {
+    let spread = &pod.spec().topology_spread_constraints[position];
+    let path = |field: &str| format!("/topologySpreadConstraints/{position}/{field}");
+    let mut patch = vec![json!({"op": "add", "path": path("whenUnsatisfiable"), "value": "ScheduleAnyway"})];
+    let mut message = format!(
+        "set whenUnsatisfiable: ScheduleAnyway on its spread over {}s",
+        words::domain_noun(&spread.topology_key)
     );
-    Some(vec![search.patch(state, "tolerate", Harm::Weakens, message, patch)])
+    // The API server takes minDomains only with DoNotSchedule.
+    if spread.min_domains.is_some() {
+        patch.push(json!({"op": "remove", "path": path("minDomains")}));
+        message += ", and remove minDomains";
+    }
+    search.patch(state, "whenUnsatisfiable", Harm::Weakens, message, patch)
 }
 
 pub fn relax_spread(
@@ -125,22 +149,7 @@ pub fn relax_spread(
         search.patch(state, field, harm, format!("set {field}: {shown} {on}{why}"), patch)
     };
     let Some(skew) = filter.skew_on(state, node) else {
-        let mut anyway = set("whenUnsatisfiable", Harm::Weakens, json!("ScheduleAnyway"), "");
-        if spread.min_domains.is_some() {
-            // The API server takes minDomains only with DoNotSchedule.
-            let remove = json!({"op": "remove", "path": path("minDomains")});
-            let patch = vec![
-                remove,
-                json!({"op": "add", "path": path("whenUnsatisfiable"), "value": "ScheduleAnyway"}),
-            ];
-            anyway = search.patch(
-                state,
-                anyway.kind,
-                anyway.harm,
-                anyway.cure.message + ", and remove minDomains",
-                patch,
-            );
-        }
+        let anyway = spread_anyway(search, state, pod, filter.position);
         return labels::run_zonewise(search, state, node).into_iter().chain([anyway]).collect();
     };
     let mut steps = Vec::new();

@@ -28,7 +28,7 @@ pub struct TopologySpread {
     /// Matching pods, by the domain's position. `None` where the domain does not count.
     counts: Vec<Option<i64>>,
     /// 1 if the pod matches its own selector.
-    itself: i64,
+    pub itself: i64,
     fewest: i64,
 }
 
@@ -89,10 +89,16 @@ impl TopologySpread {
     }
 
     pub fn counted_pods<'s>(&'s self, state: &'s State<'_>) -> impl Iterator<Item = (PodId, NodeId)> + 's {
-        let counts = |(pod, node): &(PodId, NodeId)| {
-            self.counted_nodes.contains(*node) && !state.pod(*pod).metadata.is_terminating()
-        };
-        state.placed(&self.selected).filter(counts)
+        self.selected_pods(state).filter(|(_, node)| self.counted_nodes.contains(*node))
+    }
+
+    /// The pods that match and are there to stay, on whatever node.
+    pub fn selected_pods<'s>(&'s self, state: &'s State<'_>) -> impl Iterator<Item = (PodId, NodeId)> + 's {
+        state.placed(&self.selected).filter(|(pod, _)| !state.pod(*pod).metadata.is_terminating())
+    }
+
+    pub fn admits_new_node_in(&self, state: &State<'_>, domain: &str) -> bool {
+        self.new_node_labels(state).requirements().all(|wanted| wanted.accepts(Some(domain)))
     }
 
     pub fn domain_count(&self) -> usize {
@@ -150,7 +156,7 @@ impl TopologySpread {
         }
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         format!("its spread of {} over {}s (maxSkew {})", self.selector, self.noun(), self.spread.max_skew)
     }
 }

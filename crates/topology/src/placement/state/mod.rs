@@ -66,6 +66,7 @@ pub struct State<'c> {
     pub names: Arc<[Str]>,
     /// Nodes of which only some pods were read.
     pub partly_read: Nodes,
+    pub karpenter_version: Option<(u32, u32)>,
     /// Waiting pods, each with the node that preemption is clearing for it.
     nominated: Vec<(PodId, NodeId)>,
     nodes: Vec<NodeEntry<'c>>,
@@ -111,6 +112,7 @@ impl<'c> State<'c> {
             cluster,
             zones: Zones::new(survey),
             partly_read: Nodes::new(),
+            karpenter_version: cluster.node_pools.first().and_then(|_| cluster.karpenter_version()),
             names: names.clone(),
             nominated,
             nodes,

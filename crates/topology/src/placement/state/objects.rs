@@ -1,11 +1,11 @@
-//! Claims, volumes, classes and quotas: those that were read, and the changes laid over them.
+//! Storage, quotas and pools: those that were read, and the changes laid over them.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::{SpareVolume, State};
 use crate::Str;
-use crate::model::{Claim, Meta, ResourceQuota, StorageClass, Volume};
+use crate::model::{Claim, Kind, Meta, NodeClass, NodePool, ResourceQuota, StorageClass, Volume};
 
 /// By namespace and name.
 type Changed<T> = BTreeMap<(Str, Str), Rc<T>>;
@@ -16,6 +16,9 @@ pub struct Objects {
     volumes: Changed<Volume>,
     classes: Changed<StorageClass>,
     quotas: Changed<ResourceQuota>,
+    node_pools: Changed<NodePool>,
+    /// By kind, in place of the namespace.
+    node_classes: Changed<NodeClass>,
     pub(super) added_spares: Vec<Rc<SpareVolume>>,
 }
 
@@ -55,6 +58,24 @@ impl State<'_> {
     pub fn quotas(&self, namespace: &Str) -> impl Iterator<Item = &ResourceQuota> {
         let read = self.cluster.quotas.iter().filter(move |quota| quota.metadata.namespace == *namespace);
         read.map(|quota| find(&self.objects.quotas, namespace, &quota.metadata.name).unwrap_or(quota))
+    }
+
+    pub fn node_pools(&self) -> impl Iterator<Item = &NodePool> {
+        let read = self.cluster.node_pools.iter();
+        read.map(|pool| find(&self.objects.node_pools, "", &pool.metadata.name).unwrap_or(pool))
+    }
+
+    pub fn node_class(&self, kind: Kind, name: &str) -> Option<&NodeClass> {
+        find(&self.objects.node_classes, kind.name(), name).or_else(|| self.cluster.node_class(kind, name))
+    }
+
+    pub fn put_node_pool(&mut self, pool: NodePool) {
+        Rc::make_mut(&mut self.objects).node_pools.insert(key(&pool.metadata), Rc::new(pool));
+    }
+
+    pub fn put_node_class(&mut self, kind: Kind, class: NodeClass) {
+        let key = (kind.name().into(), class.metadata.name.clone());
+        Rc::make_mut(&mut self.objects).node_classes.insert(key, Rc::new(class));
     }
 
     pub fn put_claim(&mut self, claim: Claim) {

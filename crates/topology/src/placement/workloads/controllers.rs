@@ -155,6 +155,7 @@ impl Controller<'_, '_> {
             arrivals,
             rollout: None,
             needs_admission: true,
+            may_launch: false,
         }
     }
 

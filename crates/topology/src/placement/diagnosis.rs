@@ -1,0 +1,78 @@
+//! All that is found out about one pod, with the state as that pod met it.
+
+use super::candidate::Candidate;
+use super::cures::{Proposal, Search};
+use super::findings::Findings;
+use super::goal::{Goal, Obstacle, Stuck};
+use super::state::State;
+use super::unjudged::Gaps;
+use super::{Cause, Detail, Grid, PoolVerdict, Rule, autoscaler, cause, karpenter, notes};
+use crate::text;
+
+pub struct Diagnosis {
+    pub cause: Option<Cause>,
+    pub proposals: Vec<Proposal>,
+    pub grid: Grid,
+    pub pools: Vec<PoolVerdict>,
+    pub notes: Vec<String>,
+    pub not_judged: Vec<String>,
+}
+
+/// Tries the goal, and looks at the first pod that is stuck or, with none, at the first of all.
+pub fn diagnose(state: &mut State<'_>, search: &Search<'_>, gaps: &Gaps, detail: Detail) -> Diagnosis {
+    let goal = search.goal;
+    let examine = |state: &mut State<'_>, pod: &Candidate| {
+        let findings = Findings::new(state, pod);
+        let pools = karpenter::judge_and_compare(state, pod);
+        // A label that no node has is no slip where a pool can supply it.
+        let hints = Some(search.hints).filter(|_| pools.iter().all(|pool| !pool.may_launch));
+        let diagnosis = Diagnosis {
+            cause: None,
+            proposals: Vec::new(),
+            grid: Grid::new(state, pod, &findings),
+            notes: notes::list(state, hints, pod, &findings),
+            pools,
+            not_judged: gaps.list(state, goal, pod, &findings),
+        };
+        (diagnosis, findings)
+    };
+    let of_stuck_pod = state.trial(|state| {
+        let outcome = goal.run(state);
+        let stuck = outcome.first_stuck?;
+        let (mut diagnosis, findings) = examine(state, &stuck.candidate);
+        let mut cause = cause_of(state, goal, &stuck, &findings);
+        if matches!(stuck.obstacle, Obstacle::NoNode) {
+            cause.details.extend(karpenter::outlook(&diagnosis.pools));
+            diagnosis.notes.extend(karpenter::node_claim_notes(state, &diagnosis.pools));
+            diagnosis.notes.extend(autoscaler::notes(state.cluster));
+            diagnosis.not_judged.extend(karpenter::gaps(state));
+        }
+        diagnosis.cause = Some(cause);
+        if detail != Detail::CauseOnly {
+            diagnosis.proposals = search.propose(state, &stuck, &findings, &diagnosis.pools, outcome.missing);
+        }
+        Some(diagnosis)
+    });
+    of_stuck_pod.unwrap_or_else(|| {
+        state.trial(|state| {
+            goal.clear_the_way_for_one(state);
+            examine(state, &goal.first).0
+        })
+    })
+}
+
+fn cause_of(state: &mut State<'_>, goal: &Goal, stuck: &Stuck, findings: &Findings) -> Cause {
+    match &stuck.obstacle {
+        Obstacle::Refused(refusal) => Cause::plain(refusal.rule, refusal.message.clone()),
+        Obstacle::Gated => {
+            let gates = text::and(stuck.candidate.spec().scheduling_gates.iter().map(|gate| &gate.name));
+            Cause::plain(
+                Rule::SchedulingGate,
+                format!("the scheduler passes over it until its scheduling gate {gates} is removed"),
+            )
+        }
+        Obstacle::NoNode => {
+            cause::describe(state, goal, &stuck.candidate, findings, &findings.smallest_cause())
+        }
+    }
+}
