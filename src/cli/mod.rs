@@ -7,6 +7,7 @@ mod run;
 mod segments;
 mod snapshot;
 mod source;
+mod what_if;
 
 use std::io::Write;
 
@@ -36,6 +37,7 @@ enum Command {
     Nodes(nodes::Args),
     Plan(plan::Args),
     Explain(explain::Args),
+    WhatIf(what_if::Args),
     Segments(segments::Args),
     Snapshot(snapshot::Args),
     /// Print shell completions
@@ -68,6 +70,7 @@ impl Cli {
                 Command::Nodes(args) => args.execute(&self.access).await,
                 Command::Plan(args) => args.execute(&self.access).await,
                 Command::Explain(args) => args.execute(&self.access).await,
+                Command::WhatIf(args) => args.execute(&self.access).await,
                 Command::Segments(args) => args.execute(&self.access).await,
                 Command::Snapshot(args) => args.execute(&self.access).await,
                 Command::Completions { shell } => {

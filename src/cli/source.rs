@@ -20,8 +20,8 @@ use crate::report::{self, Format};
 pub struct Source {
     /// Read this file, folder or `-` in place of a live cluster (repeatable)
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
-    files: Vec<PathBuf>,
-    /// The namespace of the pods to explain; other reports always cover the whole cluster
+    pub files: Vec<PathBuf>,
+    /// The namespace of the pods to explain, or of what-if's manifests and workloads
     #[arg(short, long, value_name = "NS", value_parser = super::namespace)]
     pub namespace: Option<String>,
     /// Explain pods of every namespace

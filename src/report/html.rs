@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use askama::Template;
 
 use super::page::{Block, Page, Span, Tone};
+use super::picture::MOST_MARKS;
 
 #[derive(Template)]
 #[template(path = "report.html")]

@@ -6,9 +6,11 @@ mod grid;
 mod html;
 mod nodes;
 mod page;
+mod picture;
 mod plan;
 mod segments;
 mod terminal;
+mod what_if;
 mod wrap;
 
 use std::borrow::Cow;
@@ -20,6 +22,7 @@ use zonewise_topology::ZoneTable;
 
 pub use explain::Explained;
 use page::{Page, Room};
+pub use what_if::WhatIf;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {

@@ -1,5 +1,6 @@
 //! What a report says, apart from how it is drawn. All text is made printable on the way in.
 
+use zonewise_topology::placement::Cure;
 use zonewise_topology::{NodeSet, Rejection, ZoneTable, text};
 
 use super::printable;
@@ -59,6 +60,8 @@ pub enum Block {
     /// Only in HTML. Each line links to the [`Block::Anchor`] with its number.
     Contents(Vec<(usize, Span)>),
     Anchor(usize),
+    /// Only in HTML.
+    Picture(super::picture::Picture),
     /// Only in HTML. What follows is folded away under this title, up to [`Block::EndOfFold`].
     Fold(Span),
     EndOfFold,
@@ -109,6 +112,17 @@ impl Page {
         if !lines.is_empty() {
             self.heading(heading);
             self.blocks.push(Block::Bullets(lines.iter().map(Span::plain).collect()));
+        }
+    }
+
+    pub fn cures(&mut self, cures: &[Cure]) {
+        for (position, cure) in cures.iter().enumerate() {
+            self.blocks.push(Block::Entry(Entry {
+                tag: Span::plain(format!("{}.", position + 1)),
+                title: Span::plain(text::sentence(&cure.message)),
+                details: cure.warning.iter().map(|warning| ("", Span::new(Tone::Warning, warning))).collect(),
+                command: cure.command.as_ref().map(Span::plain),
+            }));
         }
     }
 

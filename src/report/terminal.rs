@@ -115,7 +115,8 @@ impl<W: Write> Pen<W> {
                     )?;
                 }
             }
-            Block::Contents(_) | Block::Anchor(_) | Block::Fold(_) | Block::EndOfFold => {}
+            Block::Contents(_) | Block::Anchor(_) | Block::Picture(_) | Block::Fold(_) | Block::EndOfFold => {
+            }
         }
         Ok(())
     }
@@ -128,7 +129,9 @@ pub fn write(page: &Page, colour: bool, width: Option<usize>, out: &mut impl Wri
         let opens_a_part = match block {
             Block::Conclusion(_) | Block::Heading(_) => true,
             Block::Table { .. } => !matches!(previous, Some(&Block::Heading(_))),
-            Block::Contents(_) | Block::Anchor(_) | Block::Fold(_) | Block::EndOfFold => continue,
+            Block::Contents(_) | Block::Anchor(_) | Block::Picture(_) | Block::Fold(_) | Block::EndOfFold => {
+                continue;
+            }
             _ => false,
         };
         if opens_a_part && previous.is_some() {

@@ -1,5 +1,5 @@
 mod name;
-mod read;
+pub mod read;
 
 use anyhow::{Result, bail, ensure};
 use zonewise_topology::matcher::Selector;
@@ -11,7 +11,7 @@ use super::source::{self, Input, ReportArgs};
 use crate::cluster::access::Access;
 use crate::cluster::one_pod::Narrowed;
 use crate::report::{self, Explained};
-use name::Name;
+pub use name::Name;
 
 /// Say why a pod is stuck, and what would help
 #[derive(clap::Args)]

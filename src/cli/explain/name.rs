@@ -68,7 +68,7 @@ pub fn parse_all(words: &[String]) -> Result<Vec<Name>> {
 
 impl Name {
     /// `name`, `kind/name`, or as reports print them: `namespace/name` and `Kind/namespace/name`.
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let invalid = || anyhow::anyhow!("cannot explain {text:?}: {FORMS}");
         let (kind, namespace, name) = match text.split('/').collect::<Vec<_>>()[..] {
             [name] => (Kind::Pod, None, name),

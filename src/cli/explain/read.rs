@@ -1,4 +1,4 @@
-//! Which lists `explain` asks a live cluster for.
+//! Which lists `explain` and `what-if` ask a live cluster for.
 
 use std::collections::BTreeSet;
 
@@ -28,7 +28,7 @@ const FOR_NEW_PODS: [Kind; 3] = [Kind::ResourceQuota, Kind::LimitRange, Kind::Ru
 /// Past this many, one list for all namespaces is quicker than one for each.
 const MOST_NAMESPACES: usize = 8;
 
-pub async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) -> Result<Narrowed> {
+pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) -> Result<Narrowed> {
     let mut read = Narrowed { cluster: Cluster::default(), nodes: None };
     let mut needed: BTreeSet<Kind> = query.names.iter().map(|name| name.kind).chain([Kind::Pod]).collect();
     needed.extend(needed.contains(&Kind::Deployment).then_some(Kind::ReplicaSet));
@@ -53,6 +53,18 @@ pub async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) -> Resu
     let lists = [owners, autoscalers(&read.cluster)].concat();
     read.cluster = reader.read(read.cluster, lists).await?;
     Ok(read)
+}
+
+/// All that `what-if` reads. `scaled` has the kinds that it cannot do without.
+pub async fn for_scenario(reader: &Reader, scaled: &[Kind]) -> Result<Cluster> {
+    let needed = [&NEEDED[..], &[Kind::Pod]].concat();
+    let kinds =
+        [&needed[..], &WANTED, &FOR_NEW_PODS, &Kind::WORKLOADS, &[Kind::PodDisruptionBudget, Kind::Service]]
+            .concat();
+    let cluster = reader.read(Cluster::default(), kinds.into_iter().map(List::all)).await?;
+    live::require(&cluster, &[&needed[..], scaled].concat())?;
+    let lists = autoscalers(&cluster);
+    reader.read(cluster, lists).await
 }
 
 /// What shows whether a node is coming.

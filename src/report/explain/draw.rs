@@ -1,6 +1,6 @@
 //! `explain` for people: the cause, the cures, and then the evidence.
 
-use zonewise_topology::placement::{Cure, Detail, PoolVerdict, Replicas, Subject, Verdict};
+use zonewise_topology::placement::{Detail, PoolVerdict, Replicas, Subject, Verdict};
 use zonewise_topology::{ZoneTable, text};
 
 use super::{Explained, Group};
@@ -129,7 +129,7 @@ fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
         } else {
             "What would help (any one of these)"
         });
-        page.blocks.extend(verdict.cures.iter().enumerate().map(cure));
+        page.cures(&verdict.cures);
     }
     pools(page, verdict);
     page.bullets("Note", &verdict.notes);
@@ -160,15 +160,6 @@ fn pools(page: &mut Page, verdict: &Verdict) {
         page.blocks.push(Block::Entry(Entry { tag: Span::plain(&pool.pool), title, details, command: None }));
     }
     page.overflow(pools.len(), page.most(MOST_POOLS), "pools");
-}
-
-fn cure((position, cure): (usize, &Cure)) -> Block {
-    Block::Entry(Entry {
-        tag: Span::plain(format!("{}.", position + 1)),
-        title: Span::plain(text::sentence(&cure.message)),
-        details: cure.warning.iter().map(|warning| ("", Span::new(Tone::Warning, warning))).collect(),
-        command: cure.command.as_ref().map(Span::plain),
-    })
 }
 
 fn headline(members: &[Subject<'_>], verdict: &Verdict) -> Span {

@@ -32,6 +32,7 @@ impl Cluster {
                 metadata.namespace = Str::default();
             } else if metadata.namespace.is_empty() {
                 metadata.namespace = "default".into();
+                self.without_namespace.insert((kind, metadata.name.clone()));
             }
             // Uids tie claims to pods and volumes, and tell one cluster from another.
             if !matches!(
@@ -77,7 +78,6 @@ impl Cluster {
                 self.shared.spec(&mut workload.template_mut().spec);
             }
             Object::EndpointSlice(slice) => slice.trim(),
-            Object::Service(service) => service.trim(),
             Object::NetworkPolicy(policy) => policy.trim(),
             Object::NodeClaim(claim) if claim.has_reached("Initialized") => return,
             Object::ConfigMap(map) if map.metadata.name == AUTOSCALER_STATUS => {
@@ -107,6 +107,7 @@ impl Cluster {
         }
         self.controller_namespace = other.controller_namespace.or(self.controller_namespace.take());
         self.oldest_format = self.oldest_format.into_iter().chain(other.oldest_format).min();
+        self.without_namespace.extend(other.without_namespace);
         self.custom.merge(other.custom);
         self.nomad.merge(other.nomad);
         self.recognised += other.recognised;

@@ -13,12 +13,14 @@ pub(crate) mod annotation {
         ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
     pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
     pub const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
+    pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
     pub const REVISIONS: [&str; 2] = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"];
     pub const TOPOLOGY_MODES: [&str; 2] =
         ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"];
 
     pub fn is_read(key: &str) -> bool {
-        [BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASS, MIGRATED_PLUGINS, NODE_SELECTOR].contains(&key)
+        [BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASS, MIGRATED_PLUGINS, NODE_SELECTOR, DO_NOT_DISRUPT]
+            .contains(&key)
             || DEFAULT_CLASS.contains(&key)
             || REVISIONS.contains(&key)
             || TOPOLOGY_MODES.contains(&key)
@@ -105,6 +107,12 @@ pub struct Annotations(Labels);
 impl Annotations {
     pub fn get(&self, key: &str) -> Option<&Str> {
         self.0.get(key)
+    }
+
+    pub(super) fn keep_only(&mut self, wanted: &str) {
+        if !self.0.is_empty() {
+            self.0.retain(|key| key == wanted);
+        }
     }
 }
 

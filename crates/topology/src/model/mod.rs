@@ -5,6 +5,7 @@
 #![allow(missing_docs, reason = "the fields are documented by the Kubernetes API reference")]
 
 mod admission;
+mod apply;
 mod autoscaler;
 mod cluster;
 mod custom;
@@ -30,6 +31,7 @@ mod validate;
 mod workload;
 
 pub use admission::*;
+pub use apply::Applied;
 pub use autoscaler::*;
 pub use cluster::Coverage;
 pub use custom::*;

@@ -13,7 +13,6 @@ wire! {
 
     pub struct ServiceSpec {
         pub traffic_distribution: Str,
-        /// Only its zone key.
         pub selector: Labels,
     }
 
@@ -75,12 +74,11 @@ impl NetworkPolicy {
 }
 
 impl Service {
+    /// What its selector says of the zone key.
     pub fn pod_selector(&self) -> LabelSelector {
-        LabelSelector { match_labels: self.spec.selector.clone(), match_expressions: Vec::new() }
-    }
-
-    pub(super) fn trim(&mut self) {
-        self.spec.selector.retain(|key| key == ZONE);
+        let mut match_labels = self.spec.selector.clone();
+        match_labels.retain(|key| key == ZONE);
+        LabelSelector { match_labels, match_expressions: Vec::new() }
     }
 
     /// Whether kube-proxy keeps this Service's traffic within a zone.

@@ -17,6 +17,7 @@ wire! {
         pub uid: Str,
         pub resource_version: Str,
         pub labels: Labels,
+        pub annotations: super::Annotations,
         pub managed_fields: Vec<Manager>,
     }
 

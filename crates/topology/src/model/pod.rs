@@ -2,9 +2,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Annotations, Condition, Demand, Meta, PodSpec, Resources, wire};
+use super::{Condition, Demand, Meta, PodSpec, Resources, annotation, wire};
 use crate::Str;
 
+const READY: &str = "Ready";
 const SCHEDULED: &str = "PodScheduled";
 
 /// A pod. The pods of one workload share their labels and their spec.
@@ -19,6 +20,8 @@ pub struct Pod {
     pub nominated_node: Str,
     /// What the scheduler last said of a pod that it could not place.
     pub unschedulable: Option<Arc<str>>,
+    /// Whether it has a node, and its Ready condition is false.
+    pub is_unready: bool,
     /// Whether it has succeeded or failed, and so holds nothing.
     pub finished: bool,
 }
@@ -93,7 +96,7 @@ impl From<SavedPod> for Pod {
     fn from(SavedPod { mut metadata, mut spec, status }: SavedPod) -> Self {
         spec.trim();
         status.apply_resizes(&mut spec);
-        metadata.annotations = Annotations::default();
+        metadata.annotations.keep_only(annotation::DO_NOT_DISRUPT);
         // Only the ownership of an ephemeral claim goes by uid.
         if spec.volumes.iter().all(|volume| volume.ephemeral.is_none()) {
             metadata.uid = Str::default();
@@ -110,6 +113,8 @@ impl From<SavedPod> for Pod {
         };
         Self {
             metadata,
+            is_unready: !spec.node_name.is_empty()
+                && Condition::find(&status.conditions, READY).is_some_and(|ready| ready.status == "False"),
             unschedulable: status.conditions.iter().find(is_unschedulable).map(message),
             node: std::mem::take(&mut spec.node_name),
             spec: Arc::new(spec),
@@ -122,6 +127,7 @@ impl From<SavedPod> for Pod {
 impl From<Pod> for SavedPod {
     fn from(pod: Pod) -> Self {
         let phase = if pod.finished { "Succeeded" } else { "" };
+        let unready = Condition { r#type: READY.into(), status: "False".into(), ..Condition::default() };
         let condition = |message: Arc<str>| Condition {
             r#type: SCHEDULED.into(),
             status: "False".into(),
@@ -134,7 +140,12 @@ impl From<Pod> for SavedPod {
             status: PodStatus {
                 phase: phase.into(),
                 nominated_node_name: pod.nominated_node,
-                conditions: pod.unschedulable.map(condition).into_iter().collect(),
+                conditions: pod
+                    .unschedulable
+                    .map(condition)
+                    .into_iter()
+                    .chain(pod.is_unready.then_some(unready))
+                    .collect(),
                 ..Default::default()
             },
         }

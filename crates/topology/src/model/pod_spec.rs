@@ -47,6 +47,8 @@ wire! {
         pub operator: Str,
         pub value: Str,
         pub effect: Str,
+        /// `None` is for ever.
+        pub toleration_seconds: Option<i64>,
     }
 
     pub struct Container {
@@ -135,20 +137,31 @@ impl PodSpec {
     }
 
     /// Adds tolerations for the taints by which Kubernetes marks these node `conditions`.
-    pub(crate) fn tolerate_conditions(&mut self, effect: &str, conditions: &[&str]) {
+    pub(crate) fn tolerate_conditions(
+        &mut self,
+        effect: &str,
+        conditions: &[&str],
+        toleration_seconds: Option<i64>,
+    ) {
         for condition in conditions {
             let key = smol_str::format_smolstr!("node.kubernetes.io/{condition}");
             self.tolerations.push(Toleration {
                 key,
                 operator: "Exists".into(),
                 effect: effect.into(),
-                ..Toleration::default()
+                value: Str::default(),
+                toleration_seconds,
             });
         }
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| {
+        self.toleration_of(taint).is_some()
+    }
+
+    /// The first that matches, which is the one that says for how long.
+    pub fn toleration_of(&self, taint: &Taint) -> Option<&Toleration> {
+        self.tolerations.iter().find(|toleration| {
             (toleration.effect.is_empty() || toleration.effect == taint.effect)
                 && (toleration.key.is_empty() || toleration.key == taint.key)
                 && match toleration.operator.as_str() {

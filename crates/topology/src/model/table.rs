@@ -140,6 +140,8 @@ macro_rules! kinds {
             pub oldest_format: Option<u32>,
             /// Set where a [`crate::switch::Sieve`] dropped objects by this table.
             pub(crate) sifted_by: Option<crate::ZoneTable>,
+            /// The objects that named no namespace, and were put in `default`.
+            pub(super) without_namespace: std::collections::BTreeSet<(Kind, crate::Str)>,
             /// How many lists and objects the input had, those of unknown kinds included.
             pub recognised: usize,
             pub(super) shared: super::shared::Shared,

@@ -1,3 +1,4 @@
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use super::{ClaimTemplate, Condition, Kind, LabelSelector, Labels, Meta, Owner, PodSpec, annotation, wire};
@@ -10,6 +11,9 @@ wire! {
         pub metadata: Meta,
         pub spec: WorkloadSpec,
         pub status: WorkloadStatus,
+        /// Tells templates apart by what is dropped from them, such as images. It is never saved.
+        #[serde(skip)]
+        pub fingerprint: Option<u64>,
     }
 
     pub struct WorkloadSpec {
@@ -17,6 +21,9 @@ wire! {
         /// Only where it selects on the zone key.
         pub selector: Option<Box<LabelSelector>>,
         pub strategy: Option<Box<Strategy>>,
+        pub pod_management_policy: Str,
+        pub update_strategy: Option<Box<Strategy>>,
+        pub parallelism: Option<i64>,
         pub ordinals: Ordinals,
         pub template: PodTemplate,
         pub job_template: Option<Box<JobTemplate>>,
@@ -48,6 +55,9 @@ wire! {
 
     pub struct TemplateMeta {
         pub labels: Labels,
+        /// Read for the workload's fingerprint, and never saved.
+        #[serde(skip_serializing)]
+        pub annotations: Labels,
     }
 
     pub struct DisruptionBudget {
@@ -57,6 +67,9 @@ wire! {
 
     pub struct DisruptionBudgetSpec {
         pub selector: Option<LabelSelector>,
+        pub min_available: Option<CountOrShare>,
+        pub max_unavailable: Option<CountOrShare>,
+        pub unhealthy_pod_eviction_policy: Str,
     }
 
     pub struct WorkloadStatus {
@@ -73,7 +86,20 @@ pub enum CountOrShare {
     Share(Str),
 }
 
+impl std::fmt::Display for CountOrShare {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Count(count) => count.fmt(f),
+            Self::Share(share) => share.fmt(f),
+        }
+    }
+}
+
 impl CountOrShare {
+    pub fn rounded_up_of(&self, total: usize) -> usize {
+        self.hundredths_of(total).div_ceil(100)
+    }
+
     /// In hundredths, so that the caller can round.
     fn hundredths_of(&self, total: usize) -> usize {
         match self {
@@ -113,6 +139,13 @@ impl Workload {
         }
     }
 
+    /// How many pods above its replicas a Deployment may have during a rollout.
+    pub fn max_surge(&self) -> usize {
+        let strategy = self.spec.strategy.as_deref().cloned().unwrap_or_default();
+        let surge = strategy.rolling_update.max_surge.unwrap_or(CountOrShare::Share("25%".into()));
+        if strategy.r#type == "Recreate" { 0 } else { surge.rounded_up_of(self.replicas()) }
+    }
+
     /// A ReplicaSet's mark on its pods.
     pub fn template_hash(&self) -> Option<&Str> {
         self.template().metadata.labels.get(TEMPLATE_HASH)
@@ -121,7 +154,7 @@ impl Workload {
     /// Whether this ReplicaSet makes the pods that `deployment` asks for, in all that is kept of them.
     pub fn has_template_of(&self, deployment: &Self) -> bool {
         let essence = |workload: &Self| {
-            let PodTemplate { metadata: TemplateMeta { mut labels }, spec } = workload.template().clone();
+            let PodTemplate { metadata: TemplateMeta { mut labels, .. }, spec } = workload.template().clone();
             labels.retain(|key| key != TEMPLATE_HASH);
             // A manifest lacks the default that the API server fills in.
             let scheduler_name = spec.scheduler_name.trim_end_matches("default-scheduler").into();
@@ -151,6 +184,8 @@ impl Workload {
 
     pub(crate) fn trim(&mut self) {
         self.spec.selector.take_if(|selector| !selector.mentions(ZONE));
+        let annotations = std::mem::take(&mut self.template_mut().metadata.annotations);
+        self.fingerprint = self.fingerprint.or_else(|| fingerprint(&self.template().spec, &annotations));
         Arc::make_mut(&mut self.template_mut().spec).trim();
         self.status.conditions.retain(|condition| ends_job(condition) || is_replica_failure(condition));
         for condition in self.status.conditions.iter_mut().filter(|condition| ends_job(condition)) {
@@ -158,6 +193,16 @@ impl Workload {
         }
         self.status.conditions.shrink_to_fit();
     }
+}
+
+/// `None` where the images have been dropped already.
+fn fingerprint(spec: &PodSpec, annotations: &Labels) -> Option<u64> {
+    let containers = || spec.containers.iter().chain(&spec.init_containers);
+    let dropped: Vec<_> = containers()
+        .map(|container| (&container.image, &container.command, &container.args, &container.env))
+        .collect();
+    let hash = foldhash::fast::FixedState::default().hash_one((dropped, annotations));
+    containers().any(|container| !container.image.is_empty()).then_some(hash)
 }
 
 fn is_replica_failure(condition: &Condition) -> bool {

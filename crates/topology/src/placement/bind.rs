@@ -15,17 +15,27 @@ use crate::model::{
 /// The node that the scheduler's scoring tends to: the one with the fewest such pods, then the most room.
 pub fn preferred(state: &State<'_>, candidate: &Candidate, nodes: &Nodes) -> Option<NodeId> {
     let free = state.free(&"cpu".into());
-    let siblings = state.selected(
-        &crate::matcher::Selector::equal_to(&candidate.pod.metadata.labels),
-        &super::state::Namespaces::only(candidate.namespace()),
-    );
-    let mut taken = state.no_nodes();
-    taken.extend(state.placed(&siblings).map(|(_, node)| node));
-    nodes.ones().min_by_key(|node| (taken.contains(*node), Quantity::ZERO - free[*node]))
+    let has_sibling = |node: NodeId| {
+        let metadata = &candidate.pod.metadata;
+        let mut others = state.pods_on(node).iter().map(|other| &state.pod(*other).metadata);
+        others.any(|other| other.namespace == metadata.namespace && other.labels == metadata.labels)
+    };
+    let mut roomiest: Vec<NodeId> = nodes.ones().collect();
+    roomiest.sort_by_key(|node| Quantity::ZERO - free[*node]);
+    roomiest.iter().find(|node| !has_sibling(**node)).or(roomiest.first()).copied()
 }
 
-/// Binds `candidate` to `node`, and gives each of its claims that has none a volume there.
+/// Binds `candidate` to `node`, with its volumes.
 pub fn assume(state: &mut State<'_>, candidate: &Candidate, node: NodeId) -> PodId {
+    provide_volumes(state, candidate, node);
+    if let Some(waiting) = candidate.id {
+        state.evict(waiting);
+    }
+    state.add_pod(candidate.pod.clone(), node)
+}
+
+/// Gives each of the candidate's claims that has none a volume that `node` can reach.
+pub fn provide_volumes(state: &mut State<'_>, candidate: &Candidate, node: NodeId) {
     let unbound: Vec<Claim> = (candidate.pod.claim_names())
         .filter_map(|name| candidate.claim(state, &name).filter(|claim| !claim.is_bound()).cloned())
         .collect();
@@ -47,10 +57,6 @@ pub fn assume(state: &mut State<'_>, candidate: &Candidate, node: NodeId) -> Pod
             bind(state, claim, volume);
         }
     }
-    if let Some(waiting) = candidate.id {
-        state.evict(waiting);
-    }
-    state.add_pod(candidate.pod.clone(), node)
 }
 
 fn bind(state: &mut State<'_>, mut claim: Claim, mut volume: Volume) {

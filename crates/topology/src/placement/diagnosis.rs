@@ -25,7 +25,7 @@ pub fn diagnose(state: &mut State<'_>, search: &Search<'_>, gaps: &Gaps, detail:
         let findings = Findings::new(state, pod);
         let pools = karpenter::judge_and_compare(state, pod);
         // A label that no node has is no slip where a pool can supply it.
-        let hints = Some(search.hints).filter(|_| pools.iter().all(|pool| !pool.may_launch));
+        let hints = Some(&search.advisor.hints).filter(|_| pools.iter().all(|pool| !pool.may_launch));
         let diagnosis = Diagnosis {
             cause: None,
             proposals: Vec::new(),
@@ -61,7 +61,7 @@ pub fn diagnose(state: &mut State<'_>, search: &Search<'_>, gaps: &Gaps, detail:
     })
 }
 
-fn cause_of(state: &mut State<'_>, goal: &Goal, stuck: &Stuck, findings: &Findings) -> Cause {
+pub fn cause_of(state: &mut State<'_>, goal: &Goal, stuck: &Stuck, findings: &Findings) -> Cause {
     match &stuck.obstacle {
         Obstacle::Refused(refusal) => Cause::plain(refusal.rule, refusal.message.clone()),
         Obstacle::Gated => {

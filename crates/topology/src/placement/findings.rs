@@ -44,6 +44,10 @@ impl Findings {
         self.passing_all(self.schedulers_filters())
     }
 
+    pub fn rejects_any(&self, position: usize) -> bool {
+        self.passing[position] != self.all
+    }
+
     pub fn rejected_by(&self, position: usize) -> Nodes {
         let mut rejected = self.all.clone();
         rejected.difference_with(&self.passing[position]);
@@ -57,7 +61,7 @@ impl Findings {
     /// The fewest filters that together leave no node. Of equally few, those that come first.
     pub fn smallest_cause(&self) -> Vec<usize> {
         let rejecting: Vec<usize> =
-            (0..self.filters.len()).filter(|position| self.passing[*position] != self.all).collect();
+            (0..self.filters.len()).filter(|position| self.rejects_any(*position)).collect();
         let mut needed = rejecting.clone();
         for position in rejecting.iter().rev() {
             if self.passing_all(needed.iter().copied().filter(|other| other != position)).is_clear() {

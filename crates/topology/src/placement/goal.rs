@@ -130,7 +130,7 @@ impl Goal {
                 Arrivals::Each(pods) => pods[number].clone(),
             };
             let is_needed_later = number + 1 < self.count() || outcome.first_stuck.is_some();
-            let Err(obstacle) = self.start(state, &candidate, is_needed_later) else {
+            let Err(obstacle) = self.start(state, &candidate, number, is_needed_later) else {
                 may_go += 1;
                 continue;
             };
@@ -144,7 +144,13 @@ impl Goal {
         outcome
     }
 
-    fn start(&self, state: &mut State<'_>, candidate: &Candidate, must_bind: bool) -> Result<(), Obstacle> {
+    fn start(
+        &self,
+        state: &mut State<'_>,
+        candidate: &Candidate,
+        number: usize,
+        must_bind: bool,
+    ) -> Result<(), Obstacle> {
         if self.needs_admission
             && let Some(refusal) = admission::refusal(state, candidate)
         {
@@ -153,9 +159,9 @@ impl Goal {
         if candidate.id.is_some() && !candidate.spec().scheduling_gates.is_empty() {
             return Err(Obstacle::Gated);
         }
-        let mut nodes = filters::feasible(state, candidate);
+        let mut nodes = filters::some_feasible(state, candidate, number);
         if nodes.is_clear() {
-            let launched = self.may_launch.then(|| karpenter::launch(state, candidate)).flatten();
+            let launched = self.may_launch.then(|| karpenter::launch(state, candidate, 1)).flatten();
             nodes = state.only(launched.ok_or(Obstacle::NoNode)?);
         }
         if must_bind && let Some(node) = bind::preferred(state, candidate, &nodes) {

@@ -75,7 +75,7 @@ impl Grid {
         zones.extend((!elsewhere.nodes.is_clear()).then_some(elsewhere));
 
         let rejects_anything = |position: &usize| {
-            !findings.passing[*position].is_full()
+            findings.rejects_any(*position)
                 || zones.iter().flat_map(|zone| &zone.new_node).any(|results| !results[*position])
         };
         let columns: Vec<usize> = (0..findings.filters.len()).filter(rejects_anything).collect();

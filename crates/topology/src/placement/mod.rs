@@ -23,6 +23,7 @@ mod state;
 mod subject;
 mod unjudged;
 mod verdict;
+pub mod what_if;
 mod words;
 mod workloads;
 
@@ -37,9 +38,9 @@ pub use verdict::{Replicas, Verdict};
 
 use crate::hints::Hints;
 use crate::labelling::Survey;
-use crate::model::{Cluster, Kind, Labels};
+use crate::model::{Cluster, Kind};
 use crate::{NodeSet, Rejection, Str};
-use cures::Search;
+use cures::{Advisor, Search};
 use diagnosis::diagnose;
 use findings::Findings;
 use goal::{Goal, Question};
@@ -60,9 +61,8 @@ pub enum Detail {
 /// Explains any number of pods and workloads against one cluster.
 pub struct Explainer<'c> {
     state: State<'c>,
-    hints: Hints<'c>,
+    advisor: Advisor<'c>,
     gaps: Gaps,
-    missing_labels: Vec<(Str, Labels)>,
 }
 
 impl<'c> Explainer<'c> {
@@ -71,9 +71,11 @@ impl<'c> Explainer<'c> {
         let survey = Survey::new(&cluster.nodes, known);
         let state = State::new(cluster, &survey);
         Self {
-            hints: Hints::new(&cluster.nodes, survey.table.clone()),
+            advisor: Advisor {
+                hints: Hints::new(&cluster.nodes, survey.table.clone()),
+                missing_labels: survey.missing_zone_labels(),
+            },
             gaps: Gaps::new(&state),
-            missing_labels: survey.missing_zone_labels(),
             state,
         }
     }
@@ -117,7 +119,7 @@ impl<'c> Explainer<'c> {
             goal.rollout = workloads::Rollout::around(&self.state, &goal.first.pod);
         }
         let (fits, rejected) = self.one_pod(&goal, detail);
-        let search = Search { goal: &goal, hints: &self.hints, missing_labels: &self.missing_labels };
+        let search = Search { goal: &goal, advisor: &self.advisor };
         let mut diagnosis = diagnose(&mut self.state, &search, &self.gaps, detail);
         let cures = search.prove(&mut self.state, diagnosis.proposals, missing);
 

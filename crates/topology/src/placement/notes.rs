@@ -9,8 +9,8 @@ use crate::hints::Hints;
 
 fn slips(state: &State<'_>, hints: &Hints<'_>, findings: &Findings) -> Vec<String> {
     let mut notes = Vec::new();
-    for (filter, _) in
-        findings.filters.iter().zip(&findings.passing).filter(|(_, passing)| !passing.is_full())
+    for (_, filter) in
+        findings.filters.iter().enumerate().filter(|(position, _)| findings.rejects_any(*position))
     {
         match filter {
             Filter::NodeLabels(labels) if labels.is_the_pods_own() => {

@@ -3,7 +3,7 @@
 use super::candidate::Candidate;
 use super::filters::{self, ClaimFault, Filter};
 use super::findings::Findings;
-use super::state::{NodeId, PodId, State};
+use super::state::{self, NodeId, Nodes, PodId, State};
 use super::words;
 
 /// The most nodes on which preemption is tried for one pod.
@@ -22,19 +22,19 @@ pub fn can_resolve(filter: &Filter) -> bool {
     }
 }
 
-/// Pods that `may_evict` accepts, and without which `node` passes each filter that `matters`.
+/// Pods that `pick` chooses among each filter's holders, and without which `node` passes each filter that `matters`.
 pub fn victims(
     state: &mut State<'_>,
     pod: &Candidate,
     node: NodeId,
     matters: impl Fn(&Filter) -> bool,
-    mut may_evict: impl FnMut(&mut State<'_>, PodId) -> bool,
+    mut pick: impl FnMut(&mut State<'_>, Vec<PodId>) -> Option<PodId>,
 ) -> Option<Vec<PodId>> {
     state.trial(|state| {
         let mut victims = Vec::new();
         while let Some(filter) = filters::failing(state, pod, node).into_iter().find(&matters) {
             let holders = filter.holders(state, node);
-            let victim = holders.into_iter().find(|holder| may_evict(state, *holder))?;
+            let victim = pick(state, holders)?;
             state.evict(victim);
             victims.push(victim);
         }
@@ -50,8 +50,22 @@ pub fn by_priority(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Opti
         pod,
         node,
         |_| true,
-        |state, other| state.node_of(other) == Some(node) && state.pod(other).spec.priority < priority,
+        |state, holders| {
+            holders.into_iter().find(|other| {
+                state.node_of(*other) == Some(node) && state.pod(*other).spec.priority < priority
+            })
+        },
     )
+}
+
+/// The nodes where only other pods are in the way, some of which have a lower priority.
+pub fn hopeful_nodes(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Nodes {
+    let fixed = (0..findings.filters.len()).filter(|position| !can_resolve(&findings.filters[*position]));
+    let mut nodes = findings.passing_all(fixed);
+    state::retain(&mut nodes, |node| {
+        state.pods_on(node).iter().any(|other| state.pod(*other).spec.priority < pod.spec().priority)
+    });
+    nodes
 }
 
 /// What preemption could do for a pod that fits no node, as a sentence.
@@ -66,11 +80,7 @@ pub fn outlook(state: &mut State<'_>, pod: &Candidate, findings: &Findings) -> O
     if priority <= state.lowest_priority() {
         return None;
     }
-    let fixed = (0..findings.filters.len()).filter(|position| !can_resolve(&findings.filters[*position]));
-    let has_lower =
-        |node: &NodeId| state.pods_on(*node).iter().any(|other| state.pod(*other).spec.priority < priority);
-    let nodes: Vec<NodeId> =
-        findings.passing_all(fixed).ones().filter(has_lower).take(MOST_NODES + 1).collect();
+    let nodes: Vec<NodeId> = hopeful_nodes(state, pod, findings).ones().collect();
     for node in nodes.iter().take(MOST_NODES) {
         if let Some(victims) = by_priority(state, pod, *node) {
             return Some(format!(

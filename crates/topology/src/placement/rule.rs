@@ -37,4 +37,9 @@ pub enum Rule {
     PriorityClass,
     ReplicaFailure,
     NoNodes,
+    // These come up only in a scenario.
+    StatefulSet,
+    ToleratesUnreachable,
+    NoController,
+    DisruptionBudget,
 }

@@ -28,8 +28,9 @@ impl Gaps {
     }
 
     pub fn list(&self, state: &State<'_>, goal: &Goal, pod: &Candidate, findings: &Findings) -> Vec<String> {
-        let mut gaps = not_modelled(state, pod, findings);
-        gaps.extend(in_storage(state, pod, findings));
+        let mut gaps = not_modelled(state, pod);
+        gaps.extend(in_claims(state, pod));
+        gaps.extend(in_attachments(state, findings));
         gaps.extend(self.in_other_pods(state, pod, findings));
         if goal.needs_admission {
             gaps.extend(in_admission(state.cluster, pod));
@@ -39,6 +40,26 @@ impl Gaps {
         }
         gaps.sort();
         gaps.dedup();
+        gaps
+    }
+
+    /// What the input leaves open for every pod of a scenario.
+    pub fn of_input(&self) -> Vec<String> {
+        let unknown = (self.pods_on_unknown_nodes > 0).then(|| {
+            format!("{} on nodes that the input lacks", text::count(self.pods_on_unknown_nodes, "pod"))
+        });
+        self.only_namespace.iter().map(only_one_namespace).chain(unknown).collect()
+    }
+
+    /// What is left open about whether this pod starts.
+    pub fn of_placement(state: &State<'_>, pod: &Candidate) -> Vec<String> {
+        let mut gaps = not_modelled(state, pod);
+        gaps.extend(in_claims(state, pod));
+        let immediate = Claims::of(state, pod).immediate.into_iter();
+        gaps.extend(
+            immediate
+                .map(|(_, class)| format!("the zone that the Immediate class {} picks", class.metadata.name)),
+        );
         gaps
     }
 
@@ -72,9 +93,7 @@ impl Gaps {
         if let Some(namespace) =
             self.only_namespace.as_ref().filter(|_| asks_for_room && state.partly_read.is_clear())
         {
-            gaps.push(format!(
-                "how full the nodes are: the input has only the pods of the namespace {namespace}"
-            ));
+            gaps.push(only_one_namespace(namespace));
         }
         if self.pods_on_unknown_nodes > 0 && counts_other_pods {
             let pods = text::count(self.pods_on_unknown_nodes, "pod");
@@ -88,7 +107,11 @@ impl Gaps {
     }
 }
 
-fn not_modelled(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<String> {
+fn only_one_namespace(namespace: &Str) -> String {
+    format!("how full the nodes are: the input has only the pods of the namespace {namespace}")
+}
+
+fn not_modelled(state: &State<'_>, pod: &Candidate) -> Vec<String> {
     let spec = pod.spec();
     let mut gaps = Vec::new();
     if !matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
@@ -108,21 +131,15 @@ fn not_modelled(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<
     for volume in spec.volumes.iter().filter(|volume| volume.is_inline_disk()) {
         gaps.push(format!("conflicts and attach limits of the inline disk {}", volume.name));
     }
-    for filter in &findings.filters {
-        if let Filter::Resource(resource) = filter
-            && resource.name.contains('/')
-            && state.cluster.nodes.iter().all(|node| node.status.allocatable.get(&resource.name).is_none())
-        {
-            gaps.push(format!(
-                "whether dynamic resource allocation serves {}, which no node lists",
-                resource.name
-            ));
+    for resource in spec.resource_names().filter(|name| name.contains('/')) {
+        if state.cluster.nodes.iter().all(|node| node.status.allocatable.get(resource).is_none()) {
+            gaps.push(format!("whether dynamic resource allocation serves {resource}, which no node lists"));
         }
     }
     gaps
 }
 
-fn in_storage(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<String> {
+fn in_claims(state: &State<'_>, pod: &Candidate) -> Vec<String> {
     let cluster = state.cluster;
     let claims = Claims::of(state, pod);
     let mut gaps = Vec::new();
@@ -139,6 +156,12 @@ fn in_storage(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<St
             gaps.push(format!("the storage capacity that {driver} reports"));
         }
     }
+    gaps
+}
+
+fn in_attachments(state: &State<'_>, findings: &Findings) -> Vec<String> {
+    let cluster = state.cluster;
+    let mut gaps = Vec::new();
     let fits = findings.fits();
     for filter in findings.filters.iter().filter(|_| !fits.is_clear()) {
         let Filter::AttachLimit(limit) = filter else { continue };

@@ -17,6 +17,13 @@ pub fn amount(resource: &str, quantity: Quantity) -> String {
     }
 }
 
+impl Quantity {
+    /// In words, with its unit: `3.7 CPUs`.
+    pub fn spell(self, resource: &str) -> String {
+        amount(resource, self.readable())
+    }
+}
+
 /// The same without its unit, where that is clear.
 pub fn number(resource: &str, quantity: Quantity) -> String {
     if resource == "cpu" && quantity >= Quantity::ONE { quantity.decimal() } else { quantity.to_string() }

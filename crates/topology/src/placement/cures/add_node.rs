@@ -50,7 +50,9 @@ pub fn proposals(
 /// Zones that have nodes come first: the cluster is known to have subnets there.
 fn offers(state: &mut State<'_>, pod: &Candidate, filters: &[Filter]) -> Vec<Offer> {
     let mut offers = Vec::new();
-    for template in new_node::templates(state, filters) {
+    let mut templates = new_node::templates(state, filters);
+    templates.retain(|template| !matches!(&template.zone, TemplateZone::Named(zone) if state.zones.unavailable.as_ref() == Some(zone)));
+    for template in templates {
         let (node, labels) = template.narrow(state, filters);
         let is_enough = node.results(state, pod).into_iter().all(|passes| passes);
         offers.push(Offer { zone: template.zone, needs: needs(&node, &labels), node, is_enough });

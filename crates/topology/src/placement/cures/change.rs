@@ -97,6 +97,14 @@ pub enum Change {
         pool: Str,
         zone: Str,
     },
+    /// It gets `maxUnavailable: 1`.
+    RelaxBudget {
+        namespace: Str,
+        name: Str,
+    },
+    DeleteNodes {
+        nodes: Vec<Str>,
+    },
     /// Karpenter launches what its pools may.
     Launch,
 }
@@ -167,6 +175,8 @@ impl Change {
                 class.status.subnets.push(Subnet { zone: zone.clone(), ..Subnet::default() });
                 state.put_node_class(kind, class);
             }
+            // Only a scenario has a drain or dead nodes, and it makes these changes itself.
+            Self::RelaxBudget { .. } | Self::DeleteNodes { .. } => return None,
             Self::Launch => goal.may_launch = true,
         }
         Some(())

@@ -32,7 +32,7 @@ pub fn steps(search: &Search<'_>, state: &State<'_>, filter: &NodeLabels, node: 
 }
 
 pub fn run_zonewise(search: &Search<'_>, state: &State<'_>, node: NodeId) -> Option<Step> {
-    let missing = search.missing_labels;
+    let missing = &search.advisor.missing_labels;
     missing.iter().find(|(name, _)| name == state.node(node).name())?;
     let keys =
         [ZONE, ZONE_ID].into_iter().filter(|key| missing.iter().any(|(_, labels)| labels.get(key).is_some()));
@@ -68,7 +68,7 @@ fn correct(
     let mut patch: Vec<Value> = Vec::new();
     let mut corrections = Vec::new();
     for wrong in unmet {
-        let right = search.hints.correction(wrong)?;
+        let right = search.advisor.hints.correction(wrong)?;
         if matches!(filter.source, LabelSource::NodeSelector) {
             patch.extend(
                 (right.key != wrong.key).then(|| json!({"op": "remove", "path": pointer(&wrong.key)})),

@@ -5,7 +5,9 @@
 
 mod add_node;
 mod change;
+mod choose;
 mod commands;
+mod disruptions;
 mod labels;
 mod neighbours;
 mod placement_rules;
@@ -14,7 +16,9 @@ mod storage;
 
 use serde::Serialize;
 
-pub use change::{Change, PodName};
+pub use change::{Change, PodName, patched};
+pub use choose::choose;
+pub use disruptions::{delete_nodes, relax_budget};
 
 use super::candidate::Candidate;
 use super::filters::{self, Filter};
@@ -31,7 +35,6 @@ use crate::{Str, text};
 
 const MOST_NODES: usize = 8;
 const MOST_COMBINATIONS: usize = 16;
-const MOST_CURES: usize = 4;
 
 /// A change that was shown to let the pod start.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -104,9 +107,19 @@ impl Step {
 }
 
 /// Steps that are taken together.
+#[derive(Clone)]
 pub struct Proposal(Vec<Step>);
 
 impl Proposal {
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.0.iter().flat_map(|step| &step.cure.changes)
+    }
+
+    pub fn then(mut self, next: Self) -> Self {
+        self.0.extend(next.0);
+        self
+    }
+
     fn rank(&self) -> (Option<Harm>, usize) {
         (self.0.iter().map(|step| step.harm).max(), self.0.len())
     }
@@ -126,17 +139,22 @@ impl Proposal {
             message: cures().map(|cure| cure.message.as_str()).collect::<Vec<_>>().join("; and "),
             warning: join(warnings, " "),
             command: commands.and_then(|commands| join(commands, " && ")),
-            changes: cures().flat_map(|cure| cure.changes.iter().cloned()).collect(),
+            changes: self.changes().cloned().collect(),
         }
     }
 }
 
-/// What the search knows besides the state.
+/// What is known of the cluster besides its state.
+pub struct Advisor<'c> {
+    pub hints: Hints<'c>,
+    /// The labels that `zonewise run` would add, by node.
+    pub missing_labels: Vec<(Str, Labels)>,
+}
+
+/// The search for one goal's cures.
 pub struct Search<'a> {
     pub goal: &'a Goal,
-    pub hints: &'a Hints<'a>,
-    /// The labels that `zonewise run` would add, by node.
-    pub missing_labels: &'a [(Str, Labels)],
+    pub advisor: &'a Advisor<'a>,
 }
 
 impl Search<'_> {
@@ -223,55 +241,9 @@ impl Search<'_> {
         }
     }
 
-    /// The proposals that work, the best first. `state` is as it was before the goal was tried, `missing` pods short.
-    pub fn prove(&self, state: &mut State<'_>, mut proposals: Vec<Proposal>, missing: usize) -> Vec<Cure> {
-        proposals.sort_by_key(Proposal::rank);
-        let mut proven: Vec<(Proposal, usize)> = Vec::new();
-        for proposal in proposals {
-            let kinds = proposal.kinds();
-            // Advice that holds all of a cure, and more, is no better. Each volume is a choice of its own.
-            let repeats = |(earlier, left): &(Proposal, usize)| {
-                *left == 0
-                    && earlier.kinds().iter().all(|kind| kinds.contains(kind))
-                    && (kinds != [storage::COPY] || earlier.0[0].cure.message == proposal.0[0].cure.message)
-            };
-            if proposal.0.is_empty() || proven.iter().any(repeats) {
-                continue;
-            }
-            if let Some(left) =
-                self.missing_after(state, &proposal.cure().changes).filter(|left| *left < missing)
-            {
-                proven.push((proposal, left));
-            }
-        }
-        // Several steps at once are worth reading only where no single one does as well.
-        let best_single = proven
-            .iter()
-            .filter(|(proposal, left)| *left == 0 && proposal.0.len() == 1)
-            .map(|(proposal, _)| proposal.rank().0)
-            .min();
-        proven.retain(|(proposal, _)| {
-            proposal.0.len() == 1
-                || proposal.kinds().iter().any(|kind| neighbours::IN_PARTS.contains(kind))
-                || best_single.is_none_or(|harm| proposal.rank().0 < harm)
-        });
-        proven.sort_by_key(|(_, left)| *left);
-        let mut kinds = Vec::new();
-        proven.retain(|(proposal, left)| {
-            *left == 0
-                || (!kinds.contains(&proposal.kinds()) && {
-                    kinds.push(proposal.kinds());
-                    true
-                })
-        });
-        let cure = |(proposal, left): &(Proposal, usize)| {
-            let mut cure = proposal.cure();
-            if *left > 0 {
-                cure.message += &format!(" ({} would still wait)", text::count(*left, "replica"));
-            }
-            cure
-        };
-        proven.iter().take(MOST_CURES).map(cure).collect()
+    /// `state` is as it was before the goal was tried, `missing` pods short.
+    pub fn prove(&self, state: &mut State<'_>, proposals: Vec<Proposal>, missing: usize) -> Vec<Cure> {
+        choose(proposals, missing, |changes| self.missing_after(state, changes))
     }
 
     fn missing_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<usize> {

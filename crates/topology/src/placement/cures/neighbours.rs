@@ -75,9 +75,12 @@ fn few_victims(
     state: &mut State<'_>,
     pod: &Candidate,
     node: NodeId,
-    may_evict: impl FnMut(&mut State<'_>, PodId) -> bool,
+    mut may_evict: impl FnMut(&mut State<'_>, PodId) -> bool,
 ) -> Option<Vec<PodId>> {
-    preemption::victims(state, pod, node, is_held_by_pods, may_evict)
+    let first = |state: &mut State<'_>, holders: Vec<PodId>| {
+        holders.into_iter().find(|holder| may_evict(state, *holder))
+    };
+    preemption::victims(state, pod, node, is_held_by_pods, first)
         .filter(|victims| victims.len() <= MOST_VICTIMS)
 }
 

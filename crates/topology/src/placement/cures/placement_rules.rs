@@ -184,6 +184,23 @@ pub fn relax_spread(
         steps.push(set("minDomains", Harm::Weakens, json!(filter.domain_count()), ""));
     }
     steps.push(set("maxSkew", Harm::Weakens, json!(skew), ""));
+    // A skew that lets one more replica in may not do for all.
+    if search.goal.count() > 1 {
+        if spread.min_domains.is_some() {
+            let patch = vec![
+                json!({"op": "remove", "path": path("minDomains")}),
+                json!({"op": "add", "path": path("nodeTaintsPolicy"), "value": "Honor"}),
+            ];
+            steps.push(search.patch(
+                state,
+                "no-minDomains",
+                Harm::Weakens,
+                format!("remove minDomains, and set nodeTaintsPolicy: Honor {on}"),
+                patch,
+            ));
+        }
+        steps.push(spread_anyway(search, state, pod, filter.position));
+    }
     steps
 }
 

@@ -255,9 +255,11 @@ fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Op
         .requirements()
         .flat_map(|wanted| &wanted.values)
         .any(|zone| state.zones.is_in_another_region(zone));
+    let snapshot =
+        if state.zones.unavailable.is_some() { "find its latest snapshot" } else { "take a snapshot" };
     let copy = if is_abroad { " copy it to this region," } else { "" };
     let message = format!(
-        "move the volume of the claim {claim} to {}: take a snapshot,{copy} and restore it there",
+        "move the volume of the claim {claim} to {}: {snapshot},{copy} and restore it there",
         state.zones.spell(zone)
     );
     let warning =

@@ -139,8 +139,30 @@ pub fn of(state: &State<'_>, candidate: &Candidate) -> Vec<Filter> {
 
 /// The nodes on which `candidate` would start.
 pub fn feasible(state: &State<'_>, candidate: &Candidate) -> Nodes {
-    let mut nodes = state.all_nodes();
-    for filter in of(state, candidate) {
+    passing(state, &of(state, candidate), state.all_nodes())
+}
+
+/// Some of them, and none only if there is none. As the scheduler does, this looks at a part of a large
+/// cluster first: another part for each `turn`.
+pub fn some_feasible(state: &State<'_>, candidate: &Candidate, turn: usize) -> Nodes {
+    const PART: usize = 128;
+    let filters = of(state, candidate);
+    let parts = state.node_count() / PART;
+    if parts > 1 {
+        let start = turn % parts * state.node_count() / parts;
+        let mut part = state.no_nodes();
+        part.insert_range(start..start + state.node_count() / parts);
+        part.intersect_with(&state.all_nodes());
+        let found = passing(state, &filters, part);
+        if !found.is_clear() {
+            return found;
+        }
+    }
+    passing(state, &filters, state.all_nodes())
+}
+
+fn passing(state: &State<'_>, filters: &[Filter], mut nodes: Nodes) -> Nodes {
+    for filter in filters {
         if !nodes.is_clear() {
             filter.retain(state, &mut nodes);
         }

@@ -63,10 +63,9 @@ impl TopologySpread {
             false => state.selected(&selector, &Namespaces::only(candidate.namespace())),
         };
         let domains = state.domains(&spread.topology_key);
-        let mut counts = vec![None; domains.len()];
-        for node in counted_nodes.ones() {
-            counts[domains.position_of(node)] = Some(0);
-        }
+        let counts_at_all = |members: &[NodeId]| members.iter().any(|node| counted_nodes.contains(*node));
+        let mut counts: Vec<Option<i64>> =
+            domains.iter().map(|(_, members)| counts_at_all(members).then_some(0)).collect();
         let itself = selector.matches_labels(labels).into();
         let mut filter = Self {
             position,

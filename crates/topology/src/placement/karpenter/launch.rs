@@ -28,12 +28,26 @@ fn node_for(state: &State<'_>, pod: &Candidate, pool: &NodePool, offer: &Offer) 
 }
 
 /// Launches a node that the scheduler accepts for `pod`, if a pool may, and counts it against the pool's limits.
-pub fn launch(state: &mut State<'_>, pod: &Candidate) -> Option<NodeId> {
+/// Where those are far off, it has room for `copies` of the pod.
+pub fn launch(state: &mut State<'_>, pod: &Candidate, copies: usize) -> Option<NodeId> {
     for verdict in judge(state, pod) {
         let mut pool = pool_of(state, &verdict).clone();
         for offer in &verdict.offers {
-            let node = node_for(state, pod, &pool, offer);
+            let mut node = node_for(state, pod, &pool, offer);
             if node.results(state, pod).into_iter().all(|passes| passes) {
+                let times = |count: usize| -> Resources {
+                    node.allocatable.iter().map(|(name, amount)| (name.clone(), *amount * count)).collect()
+                };
+                // Each copy may turn out to need a node of its own.
+                let at_worst = with_more(&pool.status.resources, &times(copies * copies));
+                if pool
+                    .spec
+                    .limits
+                    .iter()
+                    .all(|(name, limit)| at_worst.get(name).is_none_or(|used| used <= limit))
+                {
+                    node.allocatable = times(copies);
+                }
                 pool.status.resources = with_more(&pool.status.resources, &node.allocatable);
                 state.put_node_pool(pool);
                 return Some(node.add_to(state));

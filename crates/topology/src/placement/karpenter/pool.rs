@@ -212,7 +212,10 @@ impl<'s> Pool<'s> {
     /// Where it can launch a node with these labels.
     pub fn offerings(&self, labels: &Requirements) -> Vec<Offering> {
         let mut offerings = self.subnets(labels);
-        offerings.retain(|offering| offering.meets(labels));
+        let unavailable = &self.state.zones.unavailable;
+        offerings.retain(|offering| {
+            offering.meets(labels) && (unavailable.is_none() || offering.zone != *unavailable)
+        });
         if offerings.is_empty() && !self.knows_subnets() && labels.values(ZONE).is_none() {
             let id = labels.values(ZONE_ID).and_then(|ids| ids.first().cloned());
             offerings.push(Offering { zone: None, id });
@@ -224,6 +227,11 @@ impl<'s> Pool<'s> {
         let table = &self.state.zones;
         let spell = |zones: &BTreeSet<Str>| text::or(zones.iter().map(|zone| table.spell(zone)));
         let subnets: Vec<Str> = self.subnets(labels).into_iter().filter_map(|subnet| subnet.zone).collect();
+        let mut offered = self.subnets(labels).into_iter().filter(|subnet| subnet.meets(labels));
+        if let Some(zone) = offered.find_map(|subnet| subnet.zone) {
+            let message = format!("the node has to be in {}, which is out of use", table.spell(&zone));
+            return PoolRejection::new(PoolRule::NoSubnet, message, Fault::Other);
+        }
         let (need, zones) = match (labels.values(ZONE), labels.values(ZONE_ID)) {
             (Some(names), Some(ids)) if names.iter().any(|name| subnets.contains(name)) => {
                 let message = format!("the node has to be in {}, and also in {}", spell(names), spell(ids));

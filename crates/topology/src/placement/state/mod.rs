@@ -13,6 +13,7 @@ mod zones;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::ops::{Add, Sub};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use foldhash::HashMap;
 
 use crate::Str;
 use crate::labelling::Survey;
-use crate::model::{Cluster, CsiNode, Node, Pod};
+use crate::model::{Cluster, CsiNode, Node, Pod, Quantity};
 pub use attachments::Attachment;
 use node_index::NodeIndex;
 use objects::Objects;
@@ -36,6 +37,12 @@ pub type Nodes = fixedbitset::FixedBitSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PodId(u32);
+
+impl PodId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -56,6 +63,7 @@ struct NodeEntry<'c> {
 enum Undo<'c> {
     Move(PodId, Place),
     AddNode,
+    DeleteNode(NodeId),
     EditNode(NodeId, Box<(Cow<'c, Node>, Option<Cow<'c, CsiNode>>)>),
 }
 
@@ -70,6 +78,7 @@ pub struct State<'c> {
     /// Waiting pods, each with the node that preemption is clearing for it.
     nominated: Vec<(PodId, NodeId)>,
     nodes: Vec<NodeEntry<'c>>,
+    deleted: Nodes,
     /// Pods are never taken out again, so that indexes over them only ever grow.
     added_pods: Vec<Pod>,
     places: Vec<Place>,
@@ -116,6 +125,7 @@ impl<'c> State<'c> {
             names: names.clone(),
             nominated,
             nodes,
+            deleted: Nodes::with_capacity(names.len()),
             added_pods: Vec::new(),
             places,
             objects: Rc::default(),
@@ -136,6 +146,10 @@ impl<'c> State<'c> {
         for undo in self.journal.split_off(mark).into_iter().rev() {
             match undo {
                 Undo::Move(pod, place) => self.set_place(pod, place),
+                Undo::DeleteNode(node) => {
+                    self.deleted.remove(node);
+                    self.forget_matches();
+                }
                 Undo::AddNode => {
                     self.nodes.pop();
                     self.unindex_last_node();
@@ -156,6 +170,7 @@ impl<'c> State<'c> {
     pub fn all_nodes(&self) -> Nodes {
         let mut all = self.no_nodes();
         all.insert_range(..);
+        all.difference_with(&self.deleted);
         all
     }
 
@@ -196,6 +211,13 @@ impl<'c> State<'c> {
         let id = self.nodes.len() - 1;
         self.index_new_node(id);
         id
+    }
+
+    /// For a node that was read. Its pods are the caller's to evict.
+    pub fn delete_node(&mut self, id: NodeId) {
+        self.deleted.insert(id);
+        self.journal.push(Undo::DeleteNode(id));
+        self.forget_matches();
     }
 
     pub fn edit_node(&mut self, id: NodeId, edit: impl FnOnce(&mut Node, &mut Option<CsiNode>)) {
@@ -254,18 +276,28 @@ impl<'c> State<'c> {
     }
 
     pub fn add_pod(&mut self, pod: Pod, node: NodeId) -> PodId {
-        let id = PodId(self.places.len() as u32);
-        self.added_pods.push(pod);
-        self.places.push(Place::Gone);
+        let id = self.introduce(pod);
         self.move_pod(id, Place::On(node));
         id
+    }
+
+    /// Gives an ID to a pod that is nowhere yet. No trial takes that back.
+    pub fn introduce(&mut self, pod: Pod) -> PodId {
+        self.added_pods.push(pod);
+        self.places.push(Place::Gone);
+        PodId(self.places.len() as u32 - 1)
+    }
+
+    /// The pods that were read.
+    pub fn real_pods(&self) -> impl Iterator<Item = PodId> + use<> {
+        (0..self.cluster.pods.len() as u32).map(PodId)
     }
 
     pub fn evict(&mut self, pod: PodId) {
         self.move_pod(pod, Place::Gone);
     }
 
-    fn move_pod(&mut self, pod: PodId, to: Place) {
+    pub fn move_pod(&mut self, pod: PodId, to: Place) {
         self.journal.push(Undo::Move(pod, self.place(pod)));
         self.set_place(pod, to);
     }
@@ -274,12 +306,12 @@ impl<'c> State<'c> {
         let from = std::mem::replace(&mut self.places[pod.0 as usize], to);
         if let Place::On(node) = from {
             self.nodes[node].pods.retain(|other| *other != pod);
-            self.recount(node);
+            self.count_pod(pod, node, Quantity::add);
         }
         if let Place::On(node) = to {
             let pods = &mut self.nodes[node].pods;
             pods.insert(pods.partition_point(|other| *other < pod), pod);
-            self.recount(node);
+            self.count_pod(pod, node, Quantity::sub);
         }
     }
 }

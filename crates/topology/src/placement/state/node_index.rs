@@ -6,10 +6,10 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::groups::Groups;
-use super::{NodeId, Nodes, State};
+use super::{NodeId, Nodes, PodId, State};
 use crate::Str;
 use crate::matcher::{Operator, Requirement, Selector};
-use crate::model::{CsiNode, Node, PodSpec, Quantity, Taint, ZoneLabels};
+use crate::model::{CsiNode, Node, PodSpec, Quantity, Taint, Toleration, ZoneLabels};
 
 /// Nodes by their value under one key.
 pub type Domains = Groups<Option<Str>>;
@@ -17,6 +17,9 @@ pub type Domains = Groups<Option<Str>>;
 #[derive(Default)]
 pub struct NodeIndex {
     domains: RefCell<HashMap<Str, Rc<Domains>>>,
+    matches: RefCell<HashMap<Selector, Nodes>>,
+    repelling: RefCell<HashMap<Vec<Toleration>, Nodes>>,
+    cordoned: OnceCell<Nodes>,
     taints: OnceCell<Groups<Taints>>,
     volume_views: OnceCell<Groups<VolumeView>>,
     free: RefCell<HashMap<Str, Rc<Vec<Quantity>>>>,
@@ -36,6 +39,25 @@ struct VolumeView {
     has_zone_keys: [bool; 4],
 }
 
+/// The pods of one workload ask the same questions. Starting afresh when it is full bounds the memory.
+fn remembered<K: Clone + Eq + std::hash::Hash>(
+    memory: &RefCell<HashMap<K, Nodes>>,
+    key: &K,
+    work_out: impl FnOnce() -> Nodes,
+) -> Nodes {
+    const MOST_ENTRIES: usize = 4096;
+    if let Some(nodes) = memory.borrow().get(key) {
+        return nodes.clone();
+    }
+    let nodes = work_out();
+    let mut memory = memory.borrow_mut();
+    if memory.len() == MOST_ENTRIES {
+        memory.clear();
+    }
+    memory.insert(key.clone(), nodes.clone());
+    nodes
+}
+
 fn value_of(node: &Node, key: &str) -> Option<Str> {
     node.target().get(key).map(Str::from)
 }
@@ -48,6 +70,10 @@ impl State<'_> {
 
     /// The nodes that `selector` matches.
     pub fn matching(&self, selector: &Selector) -> Nodes {
+        remembered(&self.node_index.matches, selector, || self.match_afresh(selector))
+    }
+
+    fn match_afresh(&self, selector: &Selector) -> Nodes {
         let mut matching = self.no_nodes();
         for term in &selector.terms {
             let mut nodes = self.all_nodes();
@@ -93,12 +119,13 @@ impl State<'_> {
     }
 
     pub fn cordoned(&self) -> Nodes {
-        self.with_taints(|taints| taints.is_cordoned)
+        self.node_index.cordoned.get_or_init(|| self.with_taints(|taints| taints.is_cordoned)).clone()
     }
 
     /// The nodes with a taint that keeps such a pod away.
     pub fn repelling(&self, spec: &PodSpec) -> Nodes {
-        self.with_taints(|taints| spec.repelled_by(&taints.taints).next().is_some())
+        let repelling = || self.with_taints(|taints| spec.repelled_by(&taints.taints).next().is_some());
+        remembered(&self.node_index.repelling, &spec.tolerations, repelling)
     }
 
     fn with_taints(&self, is_wanted: impl Fn(&Taints) -> bool) -> Nodes {
@@ -149,13 +176,28 @@ impl State<'_> {
         }
     }
 
-    /// Brings the counts of one node up to date.
-    pub(super) fn recount(&self, node: NodeId) {
+    /// Brings the counts of `node` up to date, now that `pod` has come or gone.
+    pub(super) fn count_pod(&self, pod: PodId, node: NodeId, change: fn(Quantity, Quantity) -> Quantity) {
+        let spec = &self.pod(pod).spec;
+        for (resource, free) in self.node_index.free.borrow_mut().iter_mut() {
+            let free = Rc::make_mut(free);
+            free[node] = change(free[node], spec.request(resource));
+        }
+        if !spec.volumes.is_empty() {
+            self.recount_attachments(node);
+        }
+    }
+
+    fn recount(&self, node: NodeId) {
         for (resource, free) in self.node_index.free.borrow_mut().iter_mut() {
             let free = Rc::make_mut(free);
             free.resize(self.node_count(), Quantity::ZERO);
             free[node] = self.count_free(node, resource);
         }
+        self.recount_attachments(node);
+    }
+
+    fn recount_attachments(&self, node: NodeId) {
         for (driver, free) in self.node_index.free_attachments.borrow_mut().iter_mut() {
             let free = Rc::make_mut(free);
             free.resize(self.node_count(), 0);
@@ -176,10 +218,18 @@ impl State<'_> {
             groups.push(view);
         }
         self.recount(node);
+        self.forget_matches();
+    }
+
+    pub(super) fn forget_matches(&mut self) {
+        self.node_index.matches.get_mut().clear();
+        self.node_index.repelling.get_mut().clear();
+        self.node_index.cordoned.take();
     }
 
     /// Its counts can stay: nothing reads past the last node, and a new one overwrites them.
     pub(super) fn unindex_last_node(&mut self) {
+        self.forget_matches();
         for domains in self.node_index.domains.get_mut().values_mut() {
             Rc::make_mut(domains).pop();
         }

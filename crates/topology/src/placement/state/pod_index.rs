@@ -137,15 +137,18 @@ impl State<'_> {
             self.covers(namespaces, &metadata.namespace) && selector.matches_labels(&metadata.labels)
         };
         let mut selections = self.pod_index.selections.borrow_mut();
+        let key = (selector.clone(), namespaces.clone());
+        // Looking the pods up again is quicker than going through many new ones.
+        if selections.get(&key).is_some_and(|known| self.places.len() - known.seen > known.pods.len() + 256) {
+            selections.remove(&key);
+        }
         let selection =
-            selections.entry((selector.clone(), namespaces.clone())).or_insert_with(|| {
-                match self.possible_matches(selector, namespaces) {
-                    Some(pods) => Selection {
-                        seen: self.places.len(),
-                        pods: Rc::new(pods.into_iter().filter(is_selected).collect()),
-                    },
-                    None => Selection { seen: 0, pods: Rc::default() },
-                }
+            selections.entry(key).or_insert_with(|| match self.possible_matches(selector, namespaces) {
+                Some(pods) => Selection {
+                    seen: self.places.len(),
+                    pods: Rc::new(pods.into_iter().filter(is_selected).collect()),
+                },
+                None => Selection { seen: 0, pods: Rc::default() },
             });
         for id in self.ids_from(&mut selection.seen).filter(is_selected) {
             Rc::make_mut(&mut selection.pods).push(id);

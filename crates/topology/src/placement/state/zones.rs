@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::keys::ZONAL;
+use crate::keys::{ZONAL, ZONE_ID};
 use crate::labelling::Survey;
 use crate::{Str, Style, ZoneTable};
 
@@ -14,9 +14,12 @@ pub struct Zones {
     pub style: Style,
     /// Each node's zone, by name where that is known.
     pub of_node: Vec<Option<Str>>,
+    pub id_of_node: Vec<Option<Str>>,
     /// Every zone of the table and of the nodes, with its region where that is known.
     pub regions: BTreeMap<Str, Option<Str>>,
     pub occupied: BTreeSet<Str>,
+    /// A zone where no node can be added, as it has failed.
+    pub unavailable: Option<Str>,
     /// Other keys that repeat the zone's name on every node, as CSI drivers' own keys do.
     pub aliases: Vec<Str>,
 }
@@ -50,6 +53,12 @@ impl Zones {
                 .into_iter()
                 .filter(|(_, always)| *always)
                 .map(|(key, _)| key.clone())
+                .collect(),
+            unavailable: None,
+            id_of_node: survey
+                .nodes
+                .iter()
+                .map(|(node, location)| location.id.as_ref().or(node.label(ZONE_ID)).cloned())
                 .collect(),
             of_node,
             regions,

@@ -22,13 +22,15 @@ impl Refusal {
     }
 }
 
+pub const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+
 /// Every cluster has these two, whatever a dump shows.
 pub const SYSTEM_PRIORITIES: [(&str, i64); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 pub fn complete(state: &State<'_>, namespace: &Str, spec: &mut PodSpec) {
     let cluster = state.cluster;
-    spec.tolerate_conditions("NoExecute", &["not-ready", "unreachable"]);
+    spec.tolerate_conditions("NoExecute", &["not-ready", "unreachable"], Some(DEFAULT_TOLERATION_SECONDS));
     limit_range::apply_defaults(cluster, namespace, spec);
     if let Some(class) = priority_class(cluster, spec) {
         spec.priority = class.value;

@@ -2,11 +2,13 @@
 //! completes or refuses them.
 
 pub mod admission;
-mod controllers;
+mod controller;
+mod goals;
 pub mod limit_range;
 pub mod owners;
 pub mod quota;
 mod rollout;
 
-pub use controllers::goal_of;
+pub use controller::{Controller, Revision};
+pub use goals::goal_of;
 pub use rollout::Rollout;

@@ -6,7 +6,7 @@ use crate::model::{Cluster, Kind, Meta, Pod, Workload};
 use crate::placement::state::{Place, PodId, State};
 
 /// The workload that a person would edit. It need not have been read.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Owner {
     pub kind: Kind,
     pub namespace: Str,

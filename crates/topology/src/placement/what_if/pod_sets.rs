@@ -1,0 +1,364 @@
+//! The cluster's pods by the workload that looks after them, with those that the change would add.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::scenario::{MOST_PODS, Scenario, ScenarioError};
+use crate::Str;
+use crate::model::{Claim, Kind, Pod, Workload};
+use crate::placement::candidate::Candidate;
+use crate::placement::state::{Place, PodId, State};
+use crate::placement::workloads::owners::Owner;
+use crate::placement::workloads::{Controller, Revision, admission};
+
+pub type SetId = usize;
+pub type MemberId = usize;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manager {
+    /// It replaces a pod as soon as that is deleted. The limits are for a rollout.
+    Replicas {
+        max_surge: usize,
+        max_unavailable: usize,
+    },
+    StatefulSet {
+        is_ordered: bool,
+    },
+    DaemonSet,
+    /// The pod is on its own.
+    None,
+    /// A controller that is not modelled.
+    Unknown,
+}
+
+pub struct PodSet {
+    pub title: String,
+    pub namespace: Str,
+    pub owner: Option<Owner>,
+    pub manager: Manager,
+    /// A StatefulSet's are in the order of their ordinals.
+    pub members: Range<MemberId>,
+    pub wanted: usize,
+    pub before: usize,
+    /// Whether the scenario applies or scales it.
+    pub is_changed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Current,
+    /// A rollout replaces it.
+    Outdated,
+    /// It takes the place of the member before it, once that has gone.
+    Successor,
+    /// The change leaves no place for it.
+    Surplus,
+}
+
+pub struct Member {
+    pub pod: PodId,
+    pub set: SetId,
+    pub role: Role,
+    /// Whether it exists at the start.
+    pub exists: bool,
+}
+
+#[derive(Default)]
+pub struct PodSets {
+    pub sets: Vec<PodSet>,
+    pub members: Vec<Member>,
+    /// By namespace and name: claims that come into being with the change.
+    pub new_claims: HashMap<(Str, Str), Claim>,
+    member_of_pod: Vec<Option<u32>>,
+}
+
+/// What the scenario does to one workload.
+#[derive(Clone, Copy, Default)]
+struct Edit {
+    replicas: Option<usize>,
+    has_new_template: bool,
+}
+
+/// A pod that exists, or one to be made.
+enum Draft {
+    Existing(PodId, Role),
+    New(Box<Candidate>, Role),
+}
+
+impl PodSets {
+    pub fn new(state: &mut State<'_>, scenario: &Scenario) -> Result<Self, ScenarioError> {
+        let edits = edits(state, scenario)?;
+        let mut sets = Self::default();
+        for (namespace, name) in &scenario.applied.claims {
+            sets.new_claims.extend(
+                state.claim(namespace, name).map(|claim| ((namespace.clone(), name.clone()), claim.clone())),
+            );
+        }
+        let mut groups = Groups::of(state);
+        for owner in edits.keys() {
+            groups.owned.entry(owner.clone()).or_default();
+        }
+        let mut owned: Vec<(Owner, Vec<PodId>)> = groups.owned.into_iter().collect();
+        owned.sort_by(|a, b| a.0.cmp(&b.0));
+        for (owner, pods) in owned {
+            let edit = edits.get(&owner).copied();
+            sets.add_workload(state, owner, &pods, edit);
+        }
+        for (title, pods) in groups.foreign {
+            let drafts = pods.iter().map(|pod| Draft::Existing(*pod, Role::Current)).collect();
+            sets.add(state, PodSet::new(title, state.pod(pods[0]), Manager::Unknown, pods.len()), drafts);
+        }
+        for id in groups.bare {
+            sets.add_bare_pod(state, scenario, id);
+        }
+        Ok(sets)
+    }
+
+    pub fn member_of(&self, pod: PodId) -> Option<MemberId> {
+        self.member_of_pod.get(pod.index()).copied().flatten().map(|member| member as usize)
+    }
+
+    pub fn set_of(&self, member: MemberId) -> &PodSet {
+        &self.sets[self.members[member].set]
+    }
+
+    fn add_bare_pod(&mut self, state: &mut State<'_>, scenario: &Scenario, id: PodId) {
+        let pod = state.pod(id);
+        let mut set = PodSet::new(format!("Pod/{}", pod.metadata.path()), pod, Manager::None, 1);
+        set.is_changed = scenario.applied.pods.contains(&(set.namespace.clone(), pod.metadata.name.clone()));
+        let mut draft = Draft::Existing(id, Role::Current);
+        if set.is_changed {
+            let mut spec = (*pod.spec).clone();
+            admission::complete(state, &set.namespace, &mut spec);
+            draft =
+                Draft::New(Box::new(Candidate::new(state, pod.metadata.clone(), spec.into())), Role::Current);
+            state.evict(id);
+        }
+        self.add(state, set, vec![draft]);
+    }
+
+    fn add_workload(&mut self, state: &mut State<'_>, owner: Owner, pods: &[PodId], edit: Option<Edit>) {
+        let mut workload = owner.workload(state.cluster).cloned();
+        if let Some((workload, replicas)) = workload.as_mut().zip(edit.and_then(|edit| edit.replicas)) {
+            workload.spec.replicas = Some(replicas as i64);
+        }
+        let existing = |role| {
+            pods.iter()
+                .filter(|pod| !state.pod(**pod).metadata.is_terminating())
+                .map(move |pod| Draft::Existing(*pod, role))
+        };
+        let has_new_template = edit.is_some_and(|edit| edit.has_new_template);
+        let revision = if has_new_template { Revision::New } else { Revision::Current };
+        let controller = |workload| Controller::new(state, owner.kind, workload, revision);
+        let (wanted, drafts) = match (&workload, owner.kind) {
+            (Some(workload), Kind::StatefulSet) => (
+                workload.replicas(),
+                ordinals(state, &controller(workload), workload, pods, has_new_template),
+            ),
+            (Some(workload), Kind::DaemonSet) if edit.is_some() => {
+                daemons(state, &controller(workload), pods, has_new_template)
+            }
+            (Some(workload), kind) if edit.is_some() => {
+                let runs_at_once = workload.spec.parallelism.map_or(1, |count| count.max(0) as usize);
+                let wanted = if matches!(kind, Kind::Job | Kind::CronJob) {
+                    runs_at_once
+                } else {
+                    workload.replicas()
+                };
+                let rolls = has_new_template && kind == Kind::Deployment;
+                let mut drafts: Vec<Draft> =
+                    existing(if rolls { Role::Outdated } else { Role::Current }).collect();
+                let next = controller(workload).next_pod();
+                let missing = if rolls { wanted } else { wanted.saturating_sub(drafts.len()) };
+                drafts.extend(
+                    (1..=missing)
+                        .map(|number| Draft::New(Box::new(next.numbered(state, number)), Role::Current)),
+                );
+                (wanted, drafts)
+            }
+            (Some(workload), Kind::Deployment | Kind::ReplicaSet) => {
+                (workload.replicas(), existing(Role::Current).collect())
+            }
+            _ => (existing(Role::Current).count(), existing(Role::Current).collect()),
+        };
+        let manager = match (owner.kind, &workload) {
+            (Kind::StatefulSet, _) => Manager::StatefulSet {
+                is_ordered: workload.is_none_or(|set| set.spec.pod_management_policy != "Parallel"),
+            },
+            (Kind::DaemonSet, _) => Manager::DaemonSet,
+            (_, Some(workload)) => Manager::Replicas {
+                max_surge: workload.max_surge(),
+                max_unavailable: workload.max_unavailable(),
+            },
+            (_, None) => Manager::Replicas { max_surge: 0, max_unavailable: 0 },
+        };
+        let set = PodSet {
+            title: owner.to_string(),
+            namespace: owner.namespace.clone(),
+            owner: Some(owner),
+            is_changed: edit.is_some(),
+            members: 0..0,
+            before: 0,
+            manager,
+            wanted,
+        };
+        self.add(state, set, drafts);
+    }
+
+    fn add(&mut self, state: &mut State<'_>, mut set: PodSet, drafts: Vec<Draft>) {
+        set.members = self.members.len()..self.members.len() + drafts.len();
+        for draft in drafts {
+            let (pod, role, exists) = match draft {
+                Draft::Existing(pod, role) => (pod, role, true),
+                Draft::New(candidate, role) => {
+                    let is_ephemeral =
+                        |claim: &Claim| claim.metadata.name.starts_with(candidate.name().as_str());
+                    for claim in candidate.new_claims.iter().filter(|claim| !is_ephemeral(claim)) {
+                        self.new_claims
+                            .insert((set.namespace.clone(), claim.metadata.name.clone()), claim.clone());
+                    }
+                    (state.introduce(candidate.pod), role, false)
+                }
+            };
+            set.before += usize::from(exists && state.pod(pod).is_running());
+            if self.member_of_pod.len() <= pod.index() {
+                self.member_of_pod.resize(pod.index() + 1, None);
+            }
+            self.member_of_pod[pod.index()] = Some(self.members.len() as u32);
+            self.members.push(Member { pod, set: self.sets.len(), role, exists });
+        }
+        self.sets.push(set);
+    }
+}
+
+impl PodSet {
+    fn new(title: String, pod: &Pod, manager: Manager, wanted: usize) -> Self {
+        Self {
+            title,
+            namespace: pod.metadata.namespace.clone(),
+            owner: None,
+            manager,
+            members: 0..0,
+            wanted,
+            before: 0,
+            is_changed: false,
+        }
+    }
+
+    /// With fewer running pods than this, it has ended short.
+    pub fn needed(&self) -> usize {
+        if self.is_changed { self.wanted } else { self.before }
+    }
+}
+
+fn edits(state: &State<'_>, scenario: &Scenario) -> Result<HashMap<Owner, Edit>, ScenarioError> {
+    let mut edits = HashMap::<Owner, Edit>::default();
+    for applied in &scenario.applied.workloads {
+        let owner =
+            Owner { kind: applied.kind, namespace: applied.namespace.clone(), name: applied.name.clone() };
+        edits.entry(owner).or_default().has_new_template = applied.has_new_template;
+    }
+    for scale in &scenario.scales {
+        let owner = Owner { kind: scale.kind, namespace: scale.namespace.clone(), name: scale.name.clone() };
+        owner.workload(state.cluster).ok_or_else(|| ScenarioError::UnknownWorkload(owner.to_string()))?;
+        edits.entry(owner).or_default().replicas = Some(scale.replicas);
+    }
+    let asked = |(owner, edit): (&Owner, &Edit)| {
+        let at_most = |workload: &Workload| {
+            workload.replicas().max(workload.spec.parallelism.unwrap_or(0).max(0) as usize)
+        };
+        edit.replicas.or_else(|| owner.workload(state.cluster).map(at_most)).unwrap_or(0)
+    };
+    if edits.iter().map(asked).fold(0, usize::saturating_add) > MOST_PODS {
+        return Err(ScenarioError::TooManyPods);
+    }
+    Ok(edits)
+}
+
+#[derive(Default)]
+struct Groups {
+    owned: HashMap<Owner, Vec<PodId>>,
+    foreign: std::collections::BTreeMap<String, Vec<PodId>>,
+    bare: Vec<PodId>,
+}
+
+impl Groups {
+    fn of(state: &State<'_>) -> Self {
+        let mut groups = Self::default();
+        for id in state.real_pods().filter(|pod| state.place(*pod) != Place::Gone) {
+            let pod = state.pod(id);
+            match (Owner::of(state.cluster, pod), pod.metadata.controller()) {
+                (Some(owner), _) => groups.owned.entry(owner).or_default().push(id),
+                _ if pod.metadata.is_terminating() => {}
+                // A static pod is part of its node.
+                (None, Some(controller)) if controller.kind == "Node" => {}
+                (None, Some(controller)) => {
+                    let title = format!("{}/{}/{}", controller.kind, pod.metadata.namespace, controller.name);
+                    groups.foreign.entry(title).or_default().push(id);
+                }
+                (None, None) => groups.bare.push(id),
+            }
+        }
+        groups
+    }
+}
+
+fn with_successor(old: Option<PodId>, is_outdated: bool, new: impl FnOnce() -> Candidate) -> Vec<Draft> {
+    match old {
+        Some(old) if is_outdated => {
+            vec![Draft::Existing(old, Role::Outdated), Draft::New(Box::new(new()), Role::Successor)]
+        }
+        Some(old) => vec![Draft::Existing(old, Role::Current)],
+        None => vec![Draft::New(Box::new(new()), Role::Current)],
+    }
+}
+
+fn ordinals(
+    state: &State<'_>,
+    controller: &Controller<'_, '_>,
+    workload: &Workload,
+    pods: &[PodId],
+    has_new_template: bool,
+) -> Vec<Draft> {
+    let rolls = has_new_template
+        && workload.spec.update_strategy.as_ref().is_none_or(|strategy| strategy.r#type != "OnDelete");
+    let ordinal_of =
+        |pod: &PodId| Some((state.pod(*pod).metadata.name.rsplit_once('-')?.1.parse().ok()?, *pod));
+    let by_ordinal: HashMap<usize, PodId> = pods.iter().filter_map(ordinal_of).collect();
+    let first = workload.spec.ordinals.start as usize;
+    let wanted = first..first + workload.replicas().min(MOST_PODS);
+    let of_ordinal =
+        |ordinal| with_successor(by_ordinal.get(&ordinal).copied(), rolls, || controller.pod_of(ordinal));
+    let surplus =
+        pods.iter().filter(|pod| ordinal_of(pod).is_none_or(|(ordinal, _)| !wanted.contains(&ordinal)));
+    wanted
+        .clone()
+        .flat_map(of_ordinal)
+        .chain(surplus.map(|pod| Draft::Existing(*pod, Role::Surplus)))
+        .collect()
+}
+
+fn daemons(
+    state: &State<'_>,
+    controller: &Controller<'_, '_>,
+    pods: &[PodId],
+    has_new_template: bool,
+) -> (usize, Vec<Draft>) {
+    let nodes = controller.daemon_nodes();
+    let by_node: HashMap<usize, PodId> = state.placed(pods).map(|(pod, node)| (node, pod)).collect();
+    let of_node = |node| {
+        with_successor(by_node.get(&node).copied(), has_new_template, || {
+            controller.daemon_on(state.node(node).name())
+        })
+    };
+    let surplus = pods.iter().filter(|pod| state.node_of(**pod).is_none_or(|node| !nodes.contains(node)));
+    (
+        nodes.count_ones(..),
+        nodes
+            .ones()
+            .flat_map(of_node)
+            .chain(surplus.map(|pod| Draft::Existing(*pod, Role::Surplus)))
+            .collect(),
+    )
+}

@@ -1,0 +1,90 @@
+//! A scenario as a picture: a row for each workload, a column for each zone, and a mark for each pod.
+
+use zonewise_topology::placement::what_if::{Outcome, Severity, WorkloadOutcome, ZoneCount};
+
+use super::page::{Block, Page, Span, Tone};
+
+/// More pods than this are given as a number.
+pub const MOST_MARKS: usize = 12;
+
+pub struct Picture {
+    /// The zone that is hit is marked by its tone.
+    pub zones: Vec<Span>,
+    pub rows: Vec<PictureRow>,
+}
+
+pub struct PictureRow {
+    pub workload: Span,
+    pub verdict: Span,
+    /// One for each zone, and a last one for the pods that are in none.
+    pub cells: Vec<Vec<Marks>>,
+}
+
+/// Some pods that fare alike.
+pub struct Marks {
+    pub fate: &'static str,
+    pub count: usize,
+}
+
+pub fn tone(workload: &WorkloadOutcome) -> Tone {
+    match workload.severity {
+        Severity::Down => Tone::Bad,
+        Severity::Degraded | Severity::AtRisk => Tone::Warning,
+        Severity::Fine if workload.cause.is_some() => Tone::Warning,
+        Severity::Fine => Tone::Good,
+        Severity::Daemon => Tone::Quiet,
+    }
+}
+
+pub fn draw(page: &mut Page, outcome: &Outcome) {
+    let is_hit = |zone| outcome.zone.as_ref() == Some(zone);
+    let zones = outcome
+        .zones
+        .iter()
+        .map(|zone| Span::new(if is_hit(zone) { Tone::Bad } else { Tone::Plain }, zone.to_string()));
+    let rows: Vec<PictureRow> = outcome.workloads.iter().take(page.most(25)).map(row).collect();
+    let shown = rows.len();
+    if shown > 0 {
+        page.blocks.push(Block::Picture(Picture { zones: zones.collect(), rows }));
+    }
+    page.overflow(outcome.workloads.len(), shown, "workloads");
+}
+
+fn row(workload: &WorkloadOutcome) -> PictureRow {
+    let marks = |fates: &[(&'static str, usize)]| {
+        fates.iter().filter(|(_, count)| *count > 0).map(|&(fate, count)| Marks { fate, count }).collect()
+    };
+    let in_zone = |&ZoneCount { before, after }: &ZoneCount| {
+        marks(&[
+            ("stays", before.min(after)),
+            ("lost", before.saturating_sub(after)),
+            ("new", after.saturating_sub(before)),
+        ])
+    };
+    let missing = if workload.severity < Severity::AtRisk {
+        (workload.wanted + workload.outdated).saturating_sub(workload.after)
+    } else {
+        0
+    };
+    let word = match workload.severity {
+        Severity::Down => "Down",
+        Severity::Degraded => "Degraded",
+        Severity::AtRisk => "At risk",
+        Severity::Fine => "Whole",
+        Severity::Daemon => "One a node",
+    };
+    let mut verdict = format!(
+        "{word}: {}{} of {}",
+        if workload.certain { "" } else { "about " },
+        workload.after - workload.outdated,
+        workload.wanted
+    );
+    if workload.after_new_nodes > workload.after {
+        verdict += &format!(" ({} with new nodes)", workload.after_new_nodes);
+    }
+    PictureRow {
+        workload: Span::plain(&workload.workload),
+        verdict: Span::new(tone(workload), verdict),
+        cells: workload.zones.iter().map(in_zone).chain([marks(&[("missing", missing)])]).collect(),
+    }
+}

@@ -1,0 +1,223 @@
+//! `what-if` for people: what goes down, what is degraded, and the room that is lacking.
+
+use serde::Serialize;
+use zonewise_topology::placement::what_if::{Contents, Outcome, Severity, WorkloadOutcome};
+use zonewise_topology::{ZoneTable, text};
+
+use super::page::{Block, Page, Room, Span, Tone};
+use super::{Report, picture};
+
+const MOST_ROWS: usize = 25;
+const MOST_EXPLAINED: usize = 8;
+
+/// The report of `zonewise what-if`.
+#[derive(Serialize)]
+pub struct WhatIf {
+    pub scenarios: Vec<Outcome>,
+}
+
+impl Report for WhatIf {
+    const COMMAND: &str = "what-if";
+    const WRAPS: bool = true;
+
+    fn draw(&self, page: &mut Page, zones: &ZoneTable) {
+        let is_one_of_several = self.scenarios.len() > 1;
+        if is_one_of_several {
+            let fine = self.scenarios.iter().filter(|outcome| outcome.is_fine()).count();
+            let tone = if fine == self.scenarios.len() { Tone::Good } else { Tone::Bad };
+            page.conclusion(
+                tone,
+                format!("Everything comes back from the loss of {fine} of {} zones.", self.scenarios.len()),
+            );
+            let headlines = self.scenarios.iter().map(headline);
+            page.blocks.push(match page.room {
+                Room::Tight => Block::Bullets(headlines.collect()),
+                Room::Ample => Block::Contents(headlines.enumerate().collect()),
+            });
+        }
+        for (anchor, outcome) in self.scenarios.iter().enumerate() {
+            page.blocks.push(Block::Anchor(anchor));
+            scenario(page, outcome, is_one_of_several);
+        }
+        let mut gaps: Vec<String> = Vec::new();
+        for gap in self.scenarios.iter().flat_map(|outcome| &outcome.not_judged) {
+            if !gaps.contains(gap) {
+                gaps.push(gap.clone());
+            }
+        }
+        let count = gaps.len();
+        gaps.truncate(page.most(10));
+        page.bullets("Not judged", &gaps);
+        page.overflow(count, gaps.len(), "that were not judged");
+        page.zones_for_reference(zones);
+    }
+}
+
+fn count(outcome: &Outcome, severity: Severity) -> usize {
+    outcome.workloads.iter().filter(|workload| workload.severity == severity).count()
+}
+
+fn headline(outcome: &Outcome) -> Span {
+    let mut harms = Vec::new();
+    match outcome.drained {
+        Some(false) => harms.push("the drain does not finish".to_owned()),
+        Some(true) if !outcome.always_drains => harms.push("the drain may not finish".into()),
+        _ => {}
+    }
+    for (severity, one, several) in [
+        (Severity::Down, "is down", "are down"),
+        (Severity::Degraded, "is degraded", "are degraded"),
+        (Severity::AtRisk, "may end short", "may end short"),
+    ] {
+        match count(outcome, severity) {
+            0 => {}
+            1 => harms.push(format!("1 workload {one}")),
+            count => harms.push(format!("{count} workloads {several}")),
+        }
+    }
+    let capped = outcome
+        .workloads
+        .iter()
+        .filter(|workload| workload.can_add.is_some() && workload.cause.is_some())
+        .count();
+    let (tone, ending) = match (harms.is_empty(), outcome.drained) {
+        (false, _) => (Tone::Bad, text::and(harms)),
+        _ if capped > 0 => (
+            Tone::Warning,
+            format!(
+                "no pod stops, but {} cannot scale up to make up for it",
+                text::count(capped, "workload")
+            ),
+        ),
+        (_, Some(_)) => (Tone::Good, "the drain finishes, and every workload is whole".into()),
+        _ => (Tone::Good, "every workload ends up whole".into()),
+    };
+    Span::new(tone, format!("If {}, {ending}.", outcome.title))
+}
+
+fn scenario(page: &mut Page, outcome: &Outcome, is_one_of_several: bool) {
+    page.blocks.push(Block::Conclusion(headline(outcome)));
+    if let Some(Contents { nodes, pods, volumes }) = outcome.contents {
+        let what = [text::count(nodes, "node"), text::count(pods, "pod"), text::count(volumes, "volume")];
+        page.aside(format!("That hits {}.", text::and(what)));
+    }
+    match page.room {
+        Room::Tight => table(page, outcome),
+        Room::Ample => picture::draw(page, outcome),
+    }
+    let troubled: Vec<&WorkloadOutcome> =
+        outcome.workloads.iter().filter(|workload| workload.cause.is_some()).collect();
+    let shown = page.most(if is_one_of_several { MOST_EXPLAINED / 2 } else { MOST_EXPLAINED });
+    for workload in troubled.iter().take(shown) {
+        explain(page, workload, if is_one_of_several { 1 } else { 2 });
+    }
+    page.overflow(troubled.len(), shown, "workloads with a cause");
+    page.bullets("Also", &remarks(page, outcome));
+}
+
+fn table(page: &mut Page, outcome: &Outcome) {
+    let workloads: Vec<&WorkloadOutcome> = outcome
+        .workloads
+        .iter()
+        .filter(|workload| workload.severity != Severity::Daemon || workload.cause.is_some())
+        .collect();
+    let differs = |count: fn(&WorkloadOutcome) -> Option<usize>| {
+        workloads.iter().any(|workload| count(workload).is_some_and(|count| count != workload.after))
+    };
+    let optional: [(&str, fn(&WorkloadOutcome) -> Option<usize>); 3] = [
+        ("WANTED", |workload| Some(workload.wanted)),
+        ("NEW NODES", |workload| Some(workload.after_new_nodes)),
+        ("CAN ADD", |workload| workload.can_add),
+    ];
+    let shows = [
+        workloads.iter().any(|workload| workload.wanted != workload.before),
+        differs(optional[1].1),
+        workloads.iter().any(|workload| workload.can_add.is_some()),
+    ];
+    let columns: Vec<_> =
+        optional.iter().zip(shows).filter(|(_, shows)| *shows).map(|(column, _)| column).collect();
+    let row = |workload: &&WorkloadOutcome| {
+        let number = |count: Option<usize>| Span::plain(count.map_or("-".into(), |count| count.to_string()));
+        let after = format!("{}{}", workload.after, if workload.certain { "" } else { "?" });
+        let counts = [
+            number(Some(workload.before)),
+            number(Some(workload.survivors)),
+            Span::new(picture::tone(workload), after),
+        ];
+        [Span::plain(&workload.workload)]
+            .into_iter()
+            .chain(counts)
+            .chain(columns.iter().map(|(_, count)| number(count(workload))))
+            .collect()
+    };
+    let shown = &workloads[..workloads.len().min(MOST_ROWS)];
+    let header =
+        ["WORKLOAD", "BEFORE", "SURVIVE", "AFTER"].into_iter().chain(columns.iter().map(|(title, _)| *title));
+    page.table(header, shown.iter().map(row).collect());
+    page.overflow(workloads.len(), shown.len(), "workloads");
+    if shown.iter().any(|workload| !workload.certain) {
+        page.aside("? Order or chance could change this count.");
+    }
+}
+
+fn explain(page: &mut Page, workload: &WorkloadOutcome, most_cures: usize) {
+    let Some(cause) = &workload.cause else { return };
+    let WorkloadOutcome { workload: name, after, wanted, outdated, .. } = workload;
+    let state = match (workload.severity, workload.can_add) {
+        (Severity::Down, _) => "is down".to_owned(),
+        (Severity::Degraded, _) if *outdated > 0 => {
+            format!("rolls out only {} of {wanted}", after - outdated)
+        }
+        (Severity::Degraded | Severity::Daemon, _) => format!("stays at {after} of {wanted}"),
+        (_, Some(added)) => format!("can add only {added}"),
+        _ => "stops the drain".into(),
+    };
+    page.blocks.push(Block::Heading(Span::new(
+        picture::tone(workload),
+        format!("{name} {state}: {}.", cause.summary),
+    )));
+    page.blocks.extend(cause.details.iter().map(|detail| Block::Text(Span::plain(detail))));
+    page.cures(&workload.cures[..workload.cures.len().min(page.most(most_cures))]);
+}
+
+fn remarks(page: &Page, outcome: &Outcome) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if let Some(pods) = outcome.lacks.get("pods") {
+        let amounts = outcome
+            .lacks
+            .iter()
+            .filter(|(resource, _)| *resource != "pods")
+            .map(|(resource, amount)| amount.spell(resource));
+        let amounts = text::and(amounts);
+        let total = if amounts.is_empty() { amounts } else { format!(": {amounts} in all") };
+        remarks.push(format!(
+            "The nodes that are left lack room for {}{total}.",
+            text::count(pods.whole() as usize, "pod")
+        ));
+    }
+    for (recovers, fate) in [
+        (false, "Services left with no endpoint"),
+        (true, "Services with no endpoint until a replacement is ready"),
+    ] {
+        let services = outcome.services.iter().filter(|service| service.recovers == recovers);
+        let services = text::list(services.map(|service| &service.service), page.most(6));
+        remarks.extend((!services.is_empty()).then(|| format!("{fate}: {services}.")));
+    }
+    if outcome
+        .workloads
+        .iter()
+        .any(|workload| workload.after_nodes_deleted.is_some() && workload.severity < Severity::AtRisk)
+    {
+        let change = |workload: &WorkloadOutcome| {
+            let count = workload.after_nodes_deleted.filter(|count| *count != workload.after)?;
+            Some(format!("{} to {count}", workload.workload))
+        };
+        let changes = text::list(outcome.workloads.iter().filter_map(change), page.most(4));
+        remarks.push(format!(
+            "Deleting the dead Nodes would {}.",
+            if changes.is_empty() { "change nothing".into() } else { format!("bring {changes}") }
+        ));
+    }
+    remarks.extend(outcome.notes.iter().cloned());
+    remarks
+}
