@@ -80,11 +80,13 @@ impl Args {
         let mut cluster = match source.open(access).await? {
             Input::Saved(cluster) => *cluster,
             Input::Live(live) => {
-                let mut cluster = read::for_scenario(
-                    &live.reader,
-                    &scales.iter().map(|(name, _)| name.kind).collect::<Vec<_>>(),
-                )
-                .await?;
+                let drains = !self.drain.is_empty() || !self.drain_selector.is_empty();
+                let needed: Vec<Kind> = scales
+                    .iter()
+                    .map(|(name, _)| name.kind)
+                    .chain(drains.then_some(Kind::PodDisruptionBudget))
+                    .collect();
+                let mut cluster = read::for_scenario(&live.reader, &needed).await?;
                 source.choose_state(&mut cluster, Some(&live.namespace));
                 namespace.get_or_insert(live.namespace);
                 cluster

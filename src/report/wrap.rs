@@ -31,7 +31,8 @@ pub fn command(command: &str, width: usize) -> Vec<String> {
         let is_full = line.len() + piece.trim_end().len() + " \\".len() > width;
         if command.len() > width && !line.is_empty() && (is_full || starts_command) {
             line.extend(line.ends_with(' ').then_some('\\'));
-            lines.push(if starts_command { String::new() } else { "  ".into() } + piece);
+            let indent = if starts_command || piece.len() + 2 > width { "" } else { "  " };
+            lines.push(format!("{indent}{piece}"));
         } else {
             line.push_str(piece);
         }

@@ -7,6 +7,7 @@ mod objects;
 mod page;
 mod reports;
 mod two_clusters;
+mod what_if;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -70,7 +70,7 @@ fn the_readme_shows_real_output() {
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    for command in REPORTS.into_iter().chain(["run", "snapshot", "completions"]) {
+    for command in REPORTS.into_iter().chain(["run", "what-if", "snapshot", "completions"]) {
         let run = zonewise(&format!("{command} --help"), "");
         assert!(run.code == 0 && run.stdout.contains("Example"), "{command}: {}", run.stderr);
     }

@@ -3,7 +3,7 @@
 //! | Module | Question |
 //! |---|---|
 //! | [`labelling`] | Which zone labels should this node have? |
-//! | [`placement`] | Where can this pod run, and why not elsewhere? |
+//! | [`placement`] | Why is this pod stuck, what would help, and what if a zone fails? |
 //! | [`segments`] | Which nodes can reach this CSI volume? |
 //! | [`switch`] | What would break if the standard zone key held IDs, or names again? |
 //!

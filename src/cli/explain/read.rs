@@ -55,14 +55,14 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
     Ok(read)
 }
 
-/// All that `what-if` reads. `scaled` has the kinds that it cannot do without.
-pub async fn for_scenario(reader: &Reader, scaled: &[Kind]) -> Result<Cluster> {
+/// All that `what-if` reads. `also_needed` has the further kinds that it cannot do without.
+pub async fn for_scenario(reader: &Reader, also_needed: &[Kind]) -> Result<Cluster> {
     let needed = [&NEEDED[..], &[Kind::Pod]].concat();
     let kinds =
         [&needed[..], &WANTED, &FOR_NEW_PODS, &Kind::WORKLOADS, &[Kind::PodDisruptionBudget, Kind::Service]]
             .concat();
     let cluster = reader.read(Cluster::default(), kinds.into_iter().map(List::all)).await?;
-    live::require(&cluster, &[&needed[..], scaled].concat())?;
+    live::require(&cluster, &[&needed[..], also_needed].concat())?;
     let lists = autoscalers(&cluster);
     reader.read(cluster, lists).await
 }

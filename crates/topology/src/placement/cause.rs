@@ -54,7 +54,9 @@ pub fn describe(
     positions: &[usize],
 ) -> Cause {
     let Some((last, leading)) = positions.split_last() else {
-        let summary = if state.cluster.has_read(Kind::Node) {
+        let summary = if !state.out_of_use.is_clear() {
+            "no node remains"
+        } else if state.cluster.has_read(Kind::Node) {
             "the cluster has no nodes"
         } else {
             "the input has no Nodes"
@@ -104,6 +106,7 @@ pub fn describe(
 
 fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes) -> String {
     let (last, leading) = causes.split_last().expect("a cause has a filter");
+    let node = node_noun(state);
     let mut clauses: Vec<String> = leading.iter().map(|filter| demand(state, pod, filter)).collect();
     let verdict = match (last, left.count_ones(..)) {
         (Filter::BlockedClaim(_), _) => last.demand(state),
@@ -114,15 +117,15 @@ fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes)
             clauses.push(demand(state, pod, last));
             match (last, leading.len()) {
                 (Filter::NodeLabels(labels), 0) => nobody_matches(state, labels),
-                (_, 0) => "no node meets that".into(),
-                (_, 1) => "no node meets both".into(),
-                _ => "no node meets all of these".into(),
+                (_, 0) => format!("no {node} meets that"),
+                (_, 1) => format!("no {node} meets both"),
+                _ => format!("no {node} meets all of these"),
             }
         }
         (_, 1) if leading.is_empty() => {
             format!("the only node, {}, {}", words::node_names(state, left, 1), last.fault(state, left))
         }
-        _ if leading.is_empty() => format!("every node {}", last.fault(state, left)),
+        _ if leading.is_empty() => format!("every {node} {}", last.fault(state, left)),
         (_, 1) if pins_to_one_node(leading) => format!("that node {}", last.fault(state, left)),
         (_, 1) => {
             format!("the only node left, {}, {}", words::node_names(state, left, 1), last.fault(state, left))
@@ -130,6 +133,10 @@ fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes)
         (_, count) => format!("each of the {count} nodes left {}", last.fault(state, left)),
     };
     if clauses.is_empty() { verdict } else { format!("{}, and {verdict}", clauses.join(", ")) }
+}
+
+fn node_noun(state: &State<'_>) -> &'static str {
+    if state.out_of_use.is_clear() { "node" } else { "remaining node" }
 }
 
 fn pins_to_one_node(filters: &[&Filter]) -> bool {
@@ -152,6 +159,7 @@ fn demand(state: &State<'_>, pod: &Candidate, filter: &Filter) -> String {
 }
 
 fn nobody_matches(state: &State<'_>, labels: &NodeLabels) -> String {
+    let node = node_noun(state);
     let is_elsewhere =
         |zones: Vec<&crate::Str>| zones.iter().all(|zone| state.zones.is_in_another_region(zone));
     if labels.is_tied_to_a_missing_node(state) {
@@ -169,9 +177,9 @@ fn nobody_matches(state: &State<'_>, labels: &NodeLabels) -> String {
                 || state.zones.table.counterparts(zone).any(|name| occupied.contains(name))
         };
         let is_empty_zone = labels.zones(state).is_some_and(|zones| !zones.iter().any(has_node));
-        if is_empty_zone { "no node is there" } else { "no node can reach it" }.into()
+        if is_empty_zone { "no node is there".into() } else { format!("no {node} can reach it") }
     } else {
-        "no node has that".into()
+        format!("no {node} has that")
     }
 }
 
@@ -238,6 +246,11 @@ fn behind_spread(state: &State<'_>, findings: &Findings, spread: &TopologySpread
     let (domain, nodes) = emptiest.first()?;
     let mut members = state.no_nodes();
     members.extend(nodes.iter().copied());
+    if members.is_subset(&state.out_of_use) {
+        return Some(format!(
+            "The {noun} {domain} is out of use, but still counts as a spread domain and holds the minimum down."
+        ));
+    }
     let shuts_out = |position: &usize| {
         matches!(findings.filters[*position], Filter::Cordon(_) | Filter::Taints(_))
             && findings.passing[*position].is_disjoint(&members)
@@ -271,6 +284,10 @@ fn nearest_node(state: &State<'_>, findings: &Findings, left: &Nodes, last: usiz
     let node = *findings.nearest(state, left).first()?;
     let mut failing: Vec<usize> = findings.failing_on(node).collect();
     failing.sort_by_key(|position| *position != last);
+    // An anti-affinity among siblings works both ways, and need not be said twice.
+    if findings.filters[last].rule() == Rule::PodAntiAffinity {
+        failing.retain(|position| findings.filters[*position].rule() != Rule::ExistingAntiAffinity);
+    }
     let mut faults: Vec<String> =
         failing.iter().map(|position| findings.filters[*position].fault_in_detail(state, node)).collect();
     faults.dedup();

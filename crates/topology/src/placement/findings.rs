@@ -22,7 +22,7 @@ impl Findings {
         Self {
             passing: filters.iter().map(|filter| filter.passing(state)).collect(),
             filters,
-            all: state.all_nodes(),
+            all: state.nodes_in_use(),
         }
     }
 
@@ -45,7 +45,7 @@ impl Findings {
     }
 
     pub fn rejects_any(&self, position: usize) -> bool {
-        self.passing[position] != self.all
+        !self.all.is_subset(&self.passing[position])
     }
 
     pub fn rejected_by(&self, position: usize) -> Nodes {

@@ -12,4 +12,5 @@ mod stored;
 mod switch;
 mod switch_indirect;
 mod switch_property;
+mod what_if;
 mod workloads;

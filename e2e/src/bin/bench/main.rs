@@ -13,6 +13,7 @@ mod patching;
 mod pod_pages;
 mod switch;
 mod table;
+mod what_if;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -46,6 +47,8 @@ enum Benchmark {
     Files,
     /// `explain`, with as many different pending pods as there are nodes
     Backlog,
+    /// A zone that fails, and a large scale-up
+    WhatIf,
     /// Every report, from the API server
     Live,
     /// The controller's check before a switch
@@ -59,8 +62,8 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    const ALL: [Self; 6] =
-        [Self::Controller, Self::Switch, Self::Files, Self::Backlog, Self::Live, Self::Guard];
+    const ALL: [Self; 7] =
+        [Self::Controller, Self::Switch, Self::Files, Self::Backlog, Self::WhatIf, Self::Live, Self::Guard];
 
     fn usual_sizes(&self) -> &'static [usize] {
         match self {
@@ -68,7 +71,7 @@ impl Benchmark {
             Self::Switch => &[1000],
             Self::Files | Self::Dump { .. } => &[files::SMALL, 50, 500, 5000],
             Self::Live => &[50, 500, 1000, 5000],
-            Self::Backlog | Self::Guard => &[5000],
+            Self::Backlog | Self::WhatIf | Self::Guard => &[5000],
         }
     }
 
@@ -80,6 +83,7 @@ impl Benchmark {
                 Self::Switch => switch::measure(nodes, runs).await?,
                 Self::Files => files.measure(nodes, runs).await?,
                 Self::Backlog => backlog::measure(nodes, runs).await?,
+                Self::WhatIf => what_if::measure(nodes, runs).await?,
                 Self::Live => live::measure(nodes, runs).await?,
                 Self::Guard => {
                     guard::measure(nodes).await?;

@@ -110,6 +110,10 @@ pub enum Change {
 }
 
 impl Change {
+    pub(in crate::placement) fn edits_the_workload(&self) -> bool {
+        matches!(self, Self::PatchPod { .. } | Self::RaisePriority { .. } | Self::SetMaxUnavailable { .. })
+    }
+
     /// `None` where the change cannot be made.
     pub(in crate::placement) fn apply(&self, state: &mut State<'_>, goal: &mut Goal) -> Option<()> {
         match self {

@@ -66,7 +66,10 @@ impl Search<'_> {
         let running = owner
             .pods(state)
             .into_iter()
-            .filter(|pod| state.is_real(*pod) && state.pod(*pod).is_running())
+            .filter(|pod| {
+                state.is_real(*pod)
+                    && state.node_of(*pod).is_some_and(|node| !state.out_of_use.contains(node))
+            })
             .count();
         (running > 0)
             .then(|| format!("The {} then restarts its {}.", owner.kind, text::count(running, "running pod")))

@@ -175,7 +175,7 @@ impl Search<'_> {
         };
         let mut proposals = pools::proposals(self, state, pod, pools, missing);
         proposals.extend(neighbours::let_an_old_pod_go(self, state, pod).into_iter().map(Proposal));
-        let mut known = state.all_nodes();
+        let mut known = state.nodes_in_use();
         known.difference_with(&state.partly_read);
         for node in findings.nearest(state, &known).into_iter().take(MOST_NODES) {
             proposals.extend(self.for_node(state, pod, node));

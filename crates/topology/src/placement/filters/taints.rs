@@ -37,7 +37,7 @@ impl Constraint for Cordon {
     }
 
     fn demand(&self, state: &State<'_>) -> String {
-        let cordoned = state.cordoned();
+        let cordoned = &state.cordoned() & &state.nodes_in_use();
         let names = crate::placement::words::node_names(state, &cordoned, 2);
         match cordoned.count_ones(..) {
             1 => format!("the node {names} is cordoned"),
@@ -94,7 +94,7 @@ impl Constraint for Taints {
     }
 
     fn demand(&self, state: &State<'_>) -> String {
-        let (count, names) = self.name_all(state, &state.repelling(&self.spec));
+        let (count, names) = self.name_all(state, &(&state.repelling(&self.spec) & &state.nodes_in_use()));
         format!("it does not tolerate the {} {names}", if count == 1 { "taint" } else { "taints" })
     }
 

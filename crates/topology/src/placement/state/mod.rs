@@ -74,6 +74,8 @@ pub struct State<'c> {
     pub names: Arc<[Str]>,
     /// Nodes of which only some pods were read.
     pub partly_read: Nodes,
+    /// Nodes that a scenario fails or cordons. Causes and cures leave them aside.
+    pub out_of_use: Nodes,
     pub karpenter_version: Option<(u32, u32)>,
     /// Waiting pods, each with the node that preemption is clearing for it.
     nominated: Vec<(PodId, NodeId)>,
@@ -121,6 +123,7 @@ impl<'c> State<'c> {
             cluster,
             zones: Zones::new(survey),
             partly_read: Nodes::new(),
+            out_of_use: Nodes::new(),
             karpenter_version: cluster.node_pools.first().and_then(|_| cluster.karpenter_version()),
             names: names.clone(),
             nominated,
@@ -172,6 +175,12 @@ impl<'c> State<'c> {
         all.insert_range(..);
         all.difference_with(&self.deleted);
         all
+    }
+
+    pub fn nodes_in_use(&self) -> Nodes {
+        let mut nodes = self.all_nodes();
+        nodes.difference_with(&self.out_of_use);
+        nodes
     }
 
     pub fn no_nodes(&self) -> Nodes {

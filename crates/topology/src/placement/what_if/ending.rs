@@ -9,6 +9,7 @@ use super::remedies::Remedies;
 use super::report::{Outcome, Severity, WorkloadOutcome, ZoneCount};
 use super::run::Run;
 use super::scenario::{Places, Scenario};
+use crate::model::{Coverage, Kind};
 use crate::placement::cures::{self, Change, Proposal};
 use crate::placement::state::State;
 use crate::placement::unjudged::Gaps;
@@ -52,7 +53,7 @@ impl Ending<'_> {
                 title: disruption.title(state, self.scenario),
                 zone: disruption.failed_zone.clone().or(disruption.shifted_zone.clone()),
                 drained: (!disruption.drained.is_clear()).then(|| run.left_to_drain(state).is_empty()),
-                always_drains: odds.always_drains(),
+                always_drains: odds.always_drains() && !self.lacks_budgets(state),
                 blockers: blockers.iter().map(|(.., clause)| clause.clone()).collect(),
                 zones: self.places.all.clone(),
                 workloads: Vec::new(),
@@ -78,6 +79,15 @@ impl Ending<'_> {
         outcome
     }
 
+    /// A dump with no budget may be of a cluster with none. A snapshot says whether it has read them.
+    fn lacks_budgets(&self, state: &State<'_>) -> bool {
+        let is_snapshot = state.cluster.oldest_format.is_some();
+        !self.start.disruption.drained.is_clear()
+            && is_snapshot
+            && !state.cluster.has_read(Kind::PodDisruptionBudget)
+            && state.cluster.coverage.get(&Kind::Pod) == Some(&Coverage::All)
+    }
+
     fn nodes_by_set(&self, state: &State<'_>, run: &Run<'_>) -> Vec<Vec<usize>> {
         (0..run.sets.sets.len())
             .map(|set| run.running(set).filter_map(|member| state.node_of(run.pod(member))).collect())
@@ -91,7 +101,8 @@ impl Ending<'_> {
         for (id, set) in run.sets.sets.iter().enumerate() {
             let after = run.running(id).count();
             let is_hit = run.at_disruption[id].iter().any(|node| run.disruption.hits(*node));
-            let certain = odds.is_certain(id) && set.manager != Manager::Unknown;
+            let certain =
+                odds.is_certain(id) && !self.lacks_budgets(state) && set.manager != Manager::Unknown;
             if !(set.is_changed
                 || is_hit
                 || after != set.before
@@ -293,7 +304,11 @@ impl Ending<'_> {
                     (!run.is_worse_than(shortfalls)).then(|| run.missing(state, remedies.set))
                 })
             };
-            let cures = cures::choose(proposals, remedies.missing, missing_after);
+            let mut cures = cures::choose(proposals, remedies.missing, missing_after);
+            // The next apply would undo a patch, so such a change belongs in the manifest.
+            for cure in cures.iter_mut().filter(|_| from.sets.sets[remedies.set].is_applied) {
+                cure.command.take_if(|_| cure.changes.iter().any(Change::edits_the_workload));
+            }
             if let Some((_, row)) = rows.iter_mut().find(|(set, _)| *set == remedies.set) {
                 row.advice = cures.iter().map(ToString::to_string).collect();
                 row.cures = cures;

@@ -47,10 +47,12 @@ impl Explainer<'_> {
             let sets = PodSets::new(state, scenario)?;
             let mut odds = Odds::new(state, &sets, &disruption);
             let seed = odds.typical_seed();
+            state.out_of_use = &(&disruption.dead | &disruption.shifted) | &disruption.drained;
             let start = Run::new(state, &sets, &disruption, seed);
             Ok(Ending { scenario, places: &places, advisor, gaps, start, seed }.outcome(state, &mut odds))
         });
         state.zones.unavailable = None;
+        state.out_of_use.clear();
         outcome
     }
 }

@@ -149,7 +149,10 @@ impl Run<'_> {
         if cluster.oldest_format == Some(1) {
             gaps.push("what this old snapshot lacks: tolerationSeconds, podManagementPolicy, strategies and Services' selectors".into());
         }
-        if sets().any(|set| set.manager != Manager::DaemonSet && set.needed() > 0) {
+        if touched
+            .iter()
+            .any(|set| self.sets.sets[*set].manager != Manager::DaemonSet && self.shortfall(*set) > 0)
+        {
             gaps.extend(crate::placement::karpenter::gaps(state));
         }
         gaps

@@ -43,6 +43,7 @@ pub struct PodSet {
     pub before: usize,
     /// Whether the scenario applies or scales it.
     pub is_changed: bool,
+    pub is_applied: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,6 +78,7 @@ pub struct PodSets {
 #[derive(Clone, Copy, Default)]
 struct Edit {
     replicas: Option<usize>,
+    is_applied: bool,
     has_new_template: bool,
 }
 
@@ -198,6 +200,7 @@ impl PodSets {
             namespace: owner.namespace.clone(),
             owner: Some(owner),
             is_changed: edit.is_some(),
+            is_applied: edit.is_some_and(|edit| edit.is_applied),
             members: 0..0,
             before: 0,
             manager,
@@ -243,6 +246,7 @@ impl PodSet {
             wanted,
             before: 0,
             is_changed: false,
+            is_applied: false,
         }
     }
 
@@ -257,7 +261,10 @@ fn edits(state: &State<'_>, scenario: &Scenario) -> Result<HashMap<Owner, Edit>,
     for applied in &scenario.applied.workloads {
         let owner =
             Owner { kind: applied.kind, namespace: applied.namespace.clone(), name: applied.name.clone() };
-        edits.entry(owner).or_default().has_new_template = applied.has_new_template;
+        edits.insert(
+            owner,
+            Edit { replicas: None, is_applied: true, has_new_template: applied.has_new_template },
+        );
     }
     for scale in &scenario.scales {
         let owner = Owner { kind: scale.kind, namespace: scale.namespace.clone(), name: scale.name.clone() };

@@ -36,10 +36,8 @@ impl Run<'_> {
         let Some((goal, stuck)) = self.stuck(state, set) else { return (Vec::new(), None) };
         let search = Search { goal: &goal, advisor };
         let pools = karpenter::judge_and_compare(state, &stuck.candidate);
-        let mut proposals =
+        let proposals =
             search.propose(state, &stuck, &Findings::new(state, &stuck.candidate), &pools, goal.count());
-        let undoes_the_scenario = |change: &Change| matches!(change, Change::Uncordon { node } if state.node_named(node).is_some_and(|node| self.disruption.hits(node)));
-        proposals.retain(|proposal| !proposal.changes().any(undoes_the_scenario));
         (proposals, Some(goal))
     }
 

@@ -1,0 +1,68 @@
+//! `what-if`, beside `plan` on the same file.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+use zonewise_e2e::{ZONE, Zonewise};
+
+use crate::cluster::{Cluster, PODS_PER_NODE};
+use crate::dump::{self, Format};
+use crate::measure::{self, Cost, REPORT_CODES};
+use crate::table::{self, Unit};
+
+const ZONE_FAILS: &str = "what-if --zone-fails=us-east-1a";
+const NODES_FOR_PLACING: usize = 1000;
+const PODS_TO_PLACE: usize = 20_000;
+
+pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let dump = |nodes| dump::write(folder.path(), &Cluster::new(nodes), Format::Json);
+    table::heading(&format!("A third fails: {nodes} nodes, {} pods", nodes * PODS_PER_NODE));
+    let tenth = report(ZONE_FAILS, &dump(nodes.div_ceil(10))?, runs).await?;
+    let file = dump(nodes)?;
+    let plan = report("plan", &file, runs).await?;
+    let whole = report(ZONE_FAILS, &file, runs).await?;
+    table::cost("A tenth of the cluster", tenth);
+    table::cost("`plan`", plan);
+    table::cost(&format!("`{ZONE_FAILS}`"), whole);
+    table::figure("↳ time", whole.wall / plan.wall, Unit::Times("plan"), Some(4.0));
+    table::figure("↳ peak memory", whole.peak_memory, Unit::Mebibytes, Some(300.0));
+    table::figure(
+        "↳ growth of time",
+        whole.wall / tenth.wall,
+        Unit::Times("a tenth of the size"),
+        Some(20.0),
+    );
+
+    table::heading(&format!(
+        "{PODS_TO_PLACE} new replicas, spread over the zones of {NODES_FOR_PLACING} nodes"
+    ));
+    let manifest = folder.path().join("manifest.json");
+    std::fs::write(&manifest, deployment().to_string())?;
+    let apply =
+        report(&format!("what-if --apply={}", manifest.display()), &dump(NODES_FOR_PLACING)?, runs).await?;
+    table::cost("The whole command", apply);
+    table::figure(
+        "↳ time for 10,000 pods",
+        apply.wall * 10_000.0 / PODS_TO_PLACE as f64,
+        Unit::Seconds,
+        Some(1.0),
+    );
+    Ok(())
+}
+
+fn deployment() -> serde_json::Value {
+    let labels = json!({"app": "fleet"});
+    let spec = json!({
+        "containers": [{"name": "main", "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}}}],
+        "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": labels}}],
+    });
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "fleet"},
+           "spec": {"replicas": PODS_TO_PLACE, "template": {"metadata": {"labels": labels}, "spec": spec}}})
+}
+
+async fn report(arguments: &str, file: &Path, runs: usize) -> Result<Cost> {
+    let mut command = measure::report(&Zonewise::offline(), arguments)?;
+    measure::command(command.arg("-f").arg(file), REPORT_CODES, runs).await
+}
