@@ -34,11 +34,8 @@ pub fn filters(state: &State<'_>, candidate: &Candidate) -> Vec<AttachLimit> {
 
 impl AttachLimit {
     /// How many attachments the pod adds on `node`.
-    pub fn needed_on(&self, state: &State<'_>, node: NodeId) -> i64 {
-        let is_new = |(attachment, attached): &&(Attachment, Vec<NodeId>)| {
-            state.counts_on(attachment, node) && !attached.contains(&node)
-        };
-        self.volumes.iter().filter(is_new).count() as i64
+    pub fn needed_on(&self, node: NodeId) -> i64 {
+        self.volumes.iter().filter(|(_, attached)| !attached.contains(&node)).count() as i64
     }
 
     pub fn volume_count(&self) -> usize {
@@ -61,7 +58,7 @@ impl Constraint for AttachLimit {
         let free = state.free_attachments(&self.driver);
         state::retain(nodes, |node| {
             free[node] >= self.volumes.len() as i64
-                || self.needed_on(state, node) <= free[node].max(0)
+                || self.needed_on(node) <= free[node].max(0)
                 || state.partly_read.contains(node)
         });
     }

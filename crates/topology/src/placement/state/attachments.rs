@@ -2,7 +2,7 @@
 
 use super::{NodeId, PodId, State};
 use crate::Str;
-use crate::model::{Claim, CsiNode};
+use crate::model::Claim;
 
 /// One volume, as the scheduler counts it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,31 +10,18 @@ pub struct Attachment {
     pub driver: Str,
     /// The volume's name or, until it has one, its claim's path.
     pub volume: Str,
-    /// Such a volume counts only on nodes where the CSI driver has taken over.
-    pub is_in_tree: bool,
 }
 
 impl State<'_> {
+    /// An in-tree EBS volume counts for the CSI driver, whatever a node says that it has migrated.
     pub fn attachment_for(&self, claim: &Claim) -> Option<Attachment> {
         if let Some(volume) = self.volume(&claim.spec.volume_name) {
             let driver = volume.driver()?.into();
-            return Some(Attachment {
-                driver,
-                volume: volume.metadata.name.clone(),
-                is_in_tree: volume.is_in_tree_ebs(),
-            });
+            return Some(Attachment { driver, volume: volume.metadata.name.clone() });
         }
         let class = self.class(claim.class()?)?;
         let driver = class.driver()?;
-        Some(Attachment {
-            driver: driver.into(),
-            volume: claim.metadata.path().into(),
-            is_in_tree: class.provisioner != driver,
-        })
-    }
-
-    pub fn counts_on(&self, attachment: &Attachment, node: NodeId) -> bool {
-        !attachment.is_in_tree || self.csi_node(node).is_some_and(CsiNode::migrates_ebs)
+        Some(Attachment { driver: driver.into(), volume: claim.metadata.path().into() })
     }
 
     pub fn attachments_of(&self, pod: PodId) -> impl Iterator<Item = Attachment> {
@@ -49,7 +36,7 @@ impl State<'_> {
     pub(super) fn count_free_attachments(&self, node: NodeId, driver: &str) -> i64 {
         let Some(limit) = self.attach_limit(node, driver) else { return i64::MAX };
         let used = self.pods_on(node).iter().flat_map(|pod| self.attachments_of(*pod));
-        let used = used.filter(|attachment| attachment.driver == driver && self.counts_on(attachment, node));
+        let used = used.filter(|attachment| attachment.driver == driver);
         let mut volumes: Vec<Str> = used.map(|attachment| attachment.volume).collect();
         volumes.extend(self.left_attached(node, driver));
         volumes.sort_unstable();
