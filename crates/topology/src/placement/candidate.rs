@@ -26,12 +26,19 @@ impl Candidate {
     pub fn new(state: &State<'_>, metadata: Meta, spec: Arc<PodSpec>) -> Self {
         let mut candidate =
             Self { pod: Pod { metadata, spec, ..Pod::default() }, id: None, new_claims: Vec::new() };
-        for volume in &candidate.pod.spec.clone().volumes {
-            if let Some((source, name)) = volume.ephemeral.as_ref().zip(volume.claim_name(candidate.name())) {
-                candidate.add_claim(state, name, &source.volume_claim_template);
+        candidate.renew_ephemeral_claims(state);
+        candidate
+    }
+
+    /// A pod that is created again gets new claims from its templates, wherever the old ones were bound.
+    pub fn renew_ephemeral_claims(&mut self, state: &State<'_>) {
+        for volume in &self.pod.spec.clone().volumes {
+            if let Some((source, name)) = volume.ephemeral.as_ref().zip(volume.claim_name(self.name()))
+                && self.new_claim(&name).is_none()
+            {
+                self.add_claim(state, name, &source.volume_claim_template);
             }
         }
-        candidate
     }
 
     /// What a controller makes once `old` has gone. An ephemeral volume dies with its pod, and so pins nothing.

@@ -123,7 +123,12 @@ impl Change {
             }),
             Self::InstallDriver { driver } => install(state, goal, driver),
             Self::PatchPod { patch } => {
+                // Gates are all that can be taken off a pod that exists.
+                let is_new_pod = patch.iter().any(|operation| operation["path"] != "/schedulingGates");
                 for candidate in goal.candidates_mut() {
+                    if is_new_pod {
+                        candidate.renew_ephemeral_claims(state);
+                    }
                     candidate.pod.spec = Arc::new(patched(&*candidate.pod.spec, patch)?);
                 }
             }
@@ -133,6 +138,7 @@ impl Change {
                 }
                 for candidate in goal.candidates_mut() {
                     Arc::make_mut(&mut candidate.pod.spec).priority = *priority;
+                    candidate.renew_ephemeral_claims(state);
                 }
             }
             Self::DeletePod { pod } => state.evict(find(state, pod)?),

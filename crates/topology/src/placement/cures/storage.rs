@@ -65,6 +65,9 @@ pub fn unblock(
 ) -> Vec<Step> {
     let name = &blocked.name;
     let classes = usable_classes(state);
+    if matches!(blocked.fault, ClaimFault::Missing { is_ephemeral: true }) {
+        return Vec::from_iter(await_ephemeral_claim(state, pod, name));
+    }
     let Some(claim) = pod.claim(state, name) else { return create_claim(pod, blocked, &classes) };
     let with_class = |class: &&StorageClass| {
         let class = &class.metadata.name;
@@ -114,6 +117,14 @@ pub fn unblock(
     }
 }
 
+/// The claim will be what the pod's template says, so no other class is on offer.
+fn await_ephemeral_claim(state: &State<'_>, pod: &Candidate, name: &Str) -> Option<Step> {
+    let mut pod = pod.clone();
+    pod.renew_ephemeral_claims(state);
+    let message = format!("see that kube-controller-manager creates the claim {name}");
+    Some(Step::new("create-claim", Harm::None, message, vec![put(pod.new_claim(name)?.clone())]))
+}
+
 fn create_claim(pod: &Candidate, blocked: &BlockedClaim, classes: &[&StorageClass]) -> Vec<Step> {
     let create = |class: &&StorageClass| {
         let spec = ClaimSpec {
@@ -127,15 +138,8 @@ fn create_claim(pod: &Candidate, blocked: &BlockedClaim, classes: &[&StorageClas
         };
         let metadata =
             Meta { name: blocked.name.clone(), namespace: pod.namespace().clone(), ..Meta::default() };
-        let message = match blocked.fault {
-            ClaimFault::Missing { is_ephemeral: true } => {
-                format!("see that kube-controller-manager creates the claim {}", blocked.name)
-            }
-            _ => format!(
-                "create the claim {}, for example with the class {}",
-                blocked.name, class.metadata.name
-            ),
-        };
+        let message =
+            format!("create the claim {}, for example with the class {}", blocked.name, class.metadata.name);
         Step::new(
             "create-claim",
             Harm::None,
