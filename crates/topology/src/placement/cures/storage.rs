@@ -337,11 +337,8 @@ fn create_volume(state: &State<'_>, claim: &Claim, class: &StorageClass, node: N
         },
         ..Volume::default()
     };
-    let message = format!(
-        "create a volume of class {} with {} on {}",
-        class.metadata.name,
-        claim.size(),
-        state.node(node).name()
-    );
+    let place = if node < state.names.len() { state.node(node).name() } else { "the new node" };
+    let message =
+        format!("create a volume of class {} with {} on {place}", class.metadata.name, claim.size());
     Step::new("create-volume", Harm::None, message, vec![Change::CreateVolume { volume: Box::new(volume) }])
 }
