@@ -9,14 +9,11 @@ use super::words;
 /// The most nodes on which preemption is tried for one pod.
 const MOST_NODES: usize = 25;
 
-/// Whether the filter can pass once other pods have left.
+/// Whether preemption can make the filter pass. An attach limit also counts VolumeAttachments, which stay
+/// while the scheduler tries a node without its victims.
 pub fn can_resolve(filter: &Filter) -> bool {
     match filter {
-        Filter::Repulsion(_)
-        | Filter::TopologySpread(_)
-        | Filter::HostPort(_)
-        | Filter::AttachLimit(_)
-        | Filter::Resource(_) => true,
+        Filter::Repulsion(_) | Filter::TopologySpread(_) | Filter::HostPort(_) | Filter::Resource(_) => true,
         Filter::BlockedClaim(claim) => matches!(claim.fault, ClaimFault::InUse { .. }),
         _ => false,
     }

@@ -171,6 +171,10 @@ fn stop_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
 }
 
 fn raise_priority(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+    let resists = |filter: &Filter| is_held_by_pods(filter) && !preemption::can_resolve(filter);
+    if filters::failing(state, pod, node).iter().any(resists) {
+        return None;
+    }
     let victims = few_victims(state, pod, node, |state, other| {
         search.may_displace(state, pod, other) && state.place(other) == Place::On(node)
     })?;
