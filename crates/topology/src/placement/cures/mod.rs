@@ -8,6 +8,7 @@ mod change;
 mod choose;
 mod commands;
 mod disruptions;
+mod drivers;
 mod labels;
 mod neighbours;
 mod placement_rules;
@@ -243,7 +244,8 @@ impl Search<'_> {
 
     /// `state` is as it was before the goal was tried, `missing` pods short.
     pub fn prove(&self, state: &mut State<'_>, proposals: Vec<Proposal>, missing: usize) -> Vec<Cure> {
-        choose(proposals, missing, |changes| self.missing_after(state, changes))
+        let cures = choose(proposals, missing, |changes| self.missing_after(state, changes));
+        cures.into_iter().map(|cure| self.with_drivers(state, cure)).collect()
     }
 
     fn missing_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<usize> {

@@ -107,7 +107,9 @@ impl Run<'_> {
             [] => return None,
             [only] => only,
             ref several => {
-                return Some(Blocker::SeveralBudgets(several.iter().map(|(position, _)| *position).collect()));
+                return Some(Blocker::SeveralBudgets(
+                    several.iter().map(|(position, _)| *position).collect(),
+                ));
             }
         };
         let (healthy, expected) = self.health(state, budget);
