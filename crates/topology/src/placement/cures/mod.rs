@@ -21,13 +21,14 @@ pub use change::{Change, PodName, patched};
 pub use choose::choose;
 pub use disruptions::{delete_nodes, relax_budget};
 
+use super::Rule;
 use super::candidate::Candidate;
 use super::filters::{self, Filter};
 use super::findings::Findings;
 use super::goal::{Goal, Obstacle, Stuck};
 use super::karpenter::PoolVerdict;
 use super::state::{NodeId, State};
-use super::workloads::quota::Overrun;
+use super::workloads::quota::{self, Overrun};
 use crate::hints::Hints;
 use crate::kubectl;
 use crate::model::Kind;
@@ -170,7 +171,11 @@ impl Search<'_> {
     ) -> Vec<Proposal> {
         let pod = &stuck.candidate;
         let first = match &stuck.obstacle {
-            Obstacle::Refused(refusal) => return raise_quotas(pod, &refusal.overruns, missing),
+            Obstacle::Refused(refusal) => {
+                let is_quota = refusal.rule == Rule::Quota;
+                let overruns = if is_quota { quota::overruns(state, pod, missing) } else { Vec::new() };
+                return raise_quotas(pod, &overruns, missing);
+            }
             Obstacle::Gated => vec![placement_rules::remove_gates(pod)],
             Obstacle::NoNode => Vec::new(),
         };

@@ -13,12 +13,11 @@ pub struct Refusal {
     pub rule: Rule,
     /// A clause.
     pub message: String,
-    pub overruns: Vec<quota::Overrun>,
 }
 
 impl Refusal {
     pub fn new(rule: Rule, message: String) -> Self {
-        Self { rule, message, overruns: Vec::new() }
+        Self { rule, message }
     }
 }
 

@@ -19,18 +19,29 @@ pub struct Overrun {
 }
 
 pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
-    let mut overruns = Vec::new();
-    for quota in state.quotas(candidate.namespace()) {
+    for quota in state.quotas(candidate.namespace()).filter(|quota| covers(quota, candidate.spec())) {
         let name = &quota.metadata.name;
-        for (resource, hard) in quota.spec.hard.iter() {
-            if covers(quota, candidate.spec())
-                && let Some(container) = leaves_unset(resource, candidate.spec())
-            {
+        for (resource, _) in quota.spec.hard.iter() {
+            if let Some(container) = leaves_unset(resource, candidate.spec()) {
                 let message = format!(
                     "the quota {name} counts {resource}, which its container {container} does not set"
                 );
                 return Some(Refusal::new(Rule::Quota, message));
             }
+        }
+    }
+    let describe = |Overrun { quota, resource, hard, used, wanted }: &Overrun| {
+        format!("the quota {quota} allows {hard} of {resource}, {used} is in use, and the pod needs {wanted}")
+    };
+    let overruns = overruns(state, candidate, 1);
+    (!overruns.is_empty()).then(|| Refusal::new(Rule::Quota, text::list(overruns.iter().map(describe), 1)))
+}
+
+/// What `count` pods like `candidate` would overrun, quota by quota.
+pub fn overruns(state: &State<'_>, candidate: &Candidate, count: usize) -> Vec<Overrun> {
+    let mut overruns = Vec::new();
+    for quota in state.quotas(candidate.namespace()) {
+        for (resource, hard) in quota.spec.hard.iter() {
             let claims = candidate
                 .new_claims
                 .iter()
@@ -42,9 +53,9 @@ pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
                 continue;
             }
             let used = used(state, quota, resource);
-            if used + wanted > *hard {
+            if used + wanted * count > *hard {
                 overruns.push(Overrun {
-                    quota: name.clone(),
+                    quota: quota.metadata.name.clone(),
                     resource: resource.clone(),
                     hard: *hard,
                     used,
@@ -53,11 +64,7 @@ pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
             }
         }
     }
-    let describe = |Overrun { quota, resource, hard, used, wanted }: &Overrun| {
-        format!("the quota {quota} allows {hard} of {resource}, {used} is in use, and the pod needs {wanted}")
-    };
-    let message = text::list(overruns.iter().map(describe), 1);
-    (!overruns.is_empty()).then_some(Refusal { rule: Rule::Quota, message, overruns })
+    overruns
 }
 
 /// What the quota's status says, brought up to date with the pods and claims that have come and gone here.
