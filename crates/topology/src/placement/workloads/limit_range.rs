@@ -29,7 +29,8 @@ pub fn apply_defaults(cluster: &Cluster, namespace: &Str, spec: &mut PodSpec) {
 }
 
 pub fn refusal(cluster: &Cluster, candidate: &Candidate) -> Option<Refusal> {
-    let spec = candidate.spec();
+    // Unlike a quota, a LimitRange does not count the overhead of a RuntimeClass.
+    let spec = PodSpec { overhead: Resources::default(), ..candidate.spec().clone() };
     let by_name = |resource: &dyn Fn(&Str) -> Quantity| -> Resources {
         spec.resource_names()
             .map(|name| (name.clone(), resource(name)))
@@ -85,7 +86,7 @@ fn violation(item: &LimitRangeItem, demand: &Demand) -> Option<String> {
         }
     }
     for (name, ratio) in item.max_limit_request_ratio.iter() {
-        if !request(name).zip(limit(name)).is_some_and(|(request, limit)| limit <= request.times(*ratio)) {
+        if request(name).zip(limit(name)).is_none_or(|(request, limit)| limit > request.times(*ratio)) {
             return Some(format!(
                 "its {name} limit must be set, and at most {} times its request",
                 ratio.decimal()
