@@ -2,6 +2,7 @@
 
 mod build;
 mod causes;
+mod control_plane;
 mod explain;
 mod karpenter;
 mod labelling;
