@@ -19,8 +19,9 @@ bench: release ## Every benchmark; choose with ARGS='files --nodes 500'
 soak: release ## 20,000 node joins and leaves, and recovery times after outages
 	$(TARGET)/release/soak $(ARGS)
 
-oracle: build ## Compare `explain` with the real scheduler on 2,000 generated pods
-	ZONEWISE_ORACLE_PODS=2000 cargo test --locked --workspace --test scheduler a_pending_pod -- --nocapture
+oracle: build ## Compare `explain` with the real scheduler and controllers: 2,000 pods, 228 workloads and 300 cures
+	ZONEWISE_ORACLE_PODS=2000 ZONEWISE_ORACLE_ROUNDS=6 ZONEWISE_ORACLE_STUCK=300 \
+	  cargo test --locked --workspace --test scheduler -- --nocapture a_pending_pod workloads:: cures::
 
 manifests: ## Render manifests/install.yaml from the chart
 	helm template zonewise manifests/chart --namespace zonewise --set createNamespace=true > manifests/install.yaml

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use zonewise_e2e::{Api, path_of};
+use zonewise_e2e::{Api, Node, path_of};
 
 use crate::coverage::Coverage;
 use crate::generate::PendingPod;
+use crate::objects::items;
 use crate::oracle::{Verdict, verdicts};
 use crate::stage::Stage;
 
@@ -41,7 +42,7 @@ async fn a_template_fits_where_a_pod_made_from_it_does() -> Result<()> {
     let mut tally = Tally::default();
     while let Some(scenario) = stage.next().await? {
         let verdicts = verdicts(&stage.plane).await?;
-        for pod in scenario.pending.iter().filter(|pod| pod.has_a_template()) {
+        for pod in scenario.pending.iter().filter(|pod| pod.is_replaceable()) {
             let metadata = &pod.object["metadata"];
             let deployment = json!({
                 "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata,
@@ -79,10 +80,33 @@ async fn a_bound_pods_replacement_fits_where_the_pod_did_while_pending() -> Resu
     Ok(())
 }
 
+/// The model holds no disk's address, so this is the one filter of the scheduler's that it cannot run.
+#[tokio::test]
+async fn a_conflict_over_an_inline_disk_is_listed_as_not_judged() -> Result<()> {
+    let stage = Stage::start().await?;
+    let disk = json!({"targetPortal": "10.0.0.9:3260", "iqn": "iqn.2020-01.com.example:data", "lun": 0});
+    let pod = |name: &str, node: &str| {
+        json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "shop"},
+            "spec": {
+                "nodeName": node, "containers": [{"name": "main", "image": "app"}],
+                "volumes": [{"name": "data", "iscsi": disk}],
+            },
+        })
+    };
+    stage.plane.api.create_all([Node::bare("only").json(), pod("first", "only"), pod("second", "")]).await?;
+
+    let verdict = &verdicts(&stage.plane).await?["shop/second"];
+    let report = stage.report(&["explain", "-n", "shop", "second"]).await?;
+
+    assert!(verdict.message.contains("no available disk"), "{verdict:?}");
+    assert!(report["pods"][0]["notJudged"].to_string().contains("inline disk data"), "{report:#}");
+    Ok(())
+}
+
 #[derive(Default)]
 struct Tally {
     exact: usize,
-    unjudged: usize,
     disagreements: Vec<String>,
 }
 
@@ -96,11 +120,8 @@ impl Tally {
         entry: &Value,
     ) -> Result<()> {
         let fits: Vec<String> = serde_json::from_value(entry["fits"].clone())?;
-        let owned_up = pod.may_go_unjudged() && entry["notJudged"] != json!([]);
         if fits == verdict.fits {
             self.exact += 1;
-        } else if owned_up && verdict.fits.iter().all(|node| fits.contains(node)) {
-            self.unjudged += 1;
         } else {
             let dump = stage.save(label).await?;
             self.disagreements.push(format!(
@@ -116,11 +137,8 @@ impl Tally {
     }
 
     fn assert_agreement(&self) {
-        let Self { exact, unjudged, disagreements } = self;
-        println!(
-            "{exact} agree, {unjudged} differ by a rule listed in notJudged, {} disagree",
-            disagreements.len()
-        );
+        let Self { exact, disagreements } = self;
+        println!("{exact} agree, {} disagree", disagreements.len());
         assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
         assert!(*exact > 0, "nothing was compared");
     }
@@ -129,10 +147,6 @@ impl Tally {
 fn accounted_for(entry: &Value) -> BTreeSet<String> {
     let rejected = items(&entry["rejected"]).flat_map(|reason| items(&reason["nodes"]));
     items(&entry["fits"]).chain(rejected).filter_map(Value::as_str).map(str::to_owned).collect()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// Binds the pod, and provisions its ephemeral volumes on that node alone.

@@ -19,6 +19,8 @@ const REFUSALS: &[&str] = &[
     "didn't match PersistentVolume's node affinity",
     "no available volume zone",
     "didn't find available persistent volumes to bind",
+    "exceed max volume count",
+    "ReadWriteOncePod access mode",
     "unbound immediate PersistentVolumeClaims",
     "waiting for ephemeral volume controller",
     "didn't match pod topology spread constraints",

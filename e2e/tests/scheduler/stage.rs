@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use zonewise_e2e::{Api, ControlPlane, Ec2, Zonewise, path_of};
+use zonewise_e2e::{ControlPlane, Ec2, Zonewise, path_of};
 
 use crate::generate::{Generator, PENDING_PER_CLUSTER, PendingPod, Scenario, fixtures};
+use crate::objects::{is_being_deleted, place};
 
 /// Enough for each feature to lead a pod.
 const DEFAULT_PODS: u64 = 200;
 const NAMESPACES: [&str; 2] = ["shop", "lake"];
-const KINDS: &str = "namespaces,nodes,pods,pv,pvc,storageclasses,csinodes,deployments";
+const KINDS: &str =
+    "namespaces,nodes,pods,pv,pvc,storageclasses,csinodes,volumeattachments,runtimeclasses,deployments";
 
 pub struct Stage {
     pub plane: ControlPlane,
@@ -30,8 +32,13 @@ impl Stage {
         Self::with_default_pods(DEFAULT_PODS).await
     }
 
+    /// For a test that decides by itself when it has seen enough.
+    pub async fn endless() -> Result<Self> {
+        Ok(Self { clusters: usize::MAX, ..Self::start().await? })
+    }
+
     pub async fn with_default_pods(default: u64) -> Result<Self> {
-        let seed = setting("ZONEWISE_ORACLE_SEED", 1)?;
+        let seed = seed()?;
         let pods = setting("ZONEWISE_ORACLE_PODS", default)?;
         // No controller manager runs here to lift the protection from deleted volumes.
         let flags = ["--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection"];
@@ -104,39 +111,18 @@ impl Stage {
         for path in ["nodes", "persistentvolumes"] {
             api.delete(&format!("/api/v1/{path}")).await?;
         }
-        for path in ["storageclasses", "csinodes"] {
+        for path in ["storageclasses", "csinodes", "volumeattachments"] {
             api.delete(&format!("/apis/storage.k8s.io/v1/{path}")).await?;
         }
         Ok(())
     }
 }
 
-/// Creates an object, with what a create alone cannot set: its owner's uid, its status and its deletion.
-async fn place(api: &Api, mut object: Value) -> Result<()> {
-    let path = path_of(&object);
-    let namespace = object["metadata"]["namespace"].clone();
-    if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0") {
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": namespace, "name": owner["name"]}});
-        owner["uid"] = api.get(&path_of(&pod)).await?["metadata"]["uid"].take();
-    }
-    if is_being_deleted(&object) {
-        object["metadata"]["finalizers"] = json!(["example.com/linger"]);
-    }
-    api.create(&object).await.with_context(|| format!("creating {object}"))?;
-    if object["kind"] != "Node" && object["status"].is_object() {
-        api.patch(&format!("{path}/status"), &json!({"status": object["status"]})).await?;
-    }
-    if is_being_deleted(&object) {
-        api.delete(&path).await?;
-    }
-    Ok(())
+pub fn seed() -> Result<u64> {
+    setting("ZONEWISE_ORACLE_SEED", 1)
 }
 
-fn is_being_deleted(object: &Value) -> bool {
-    object["metadata"]["deletionTimestamp"].is_string()
-}
-
-fn setting(name: &str, default: u64) -> Result<u64> {
+pub fn setting(name: &str, default: u64) -> Result<u64> {
     std::env::var(name)
         .map_or(Ok(default), |text| text.parse().with_context(|| format!("{name} must be a number")))
 }

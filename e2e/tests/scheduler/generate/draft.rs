@@ -7,7 +7,7 @@ pub use zonewise_e2e::{BETA, EBS_KEY, REGION, ZONE, ZONE_ID};
 pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const EBS: &str = "ebs.csi.aws.com";
-/// A driver that attaches one volume to a node.
+/// A driver that attaches only a few volumes to a node.
 pub const SCARCE_DRIVER: &str = "scarce.csi.example.com";
 
 pub const ZONES: [(&str, &str); 3] =
@@ -61,6 +61,10 @@ impl Draft {
 
     pub fn name(&self) -> String {
         self.object["metadata"]["name"].as_str().expect("a name").to_owned()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.object["metadata"]["namespace"].as_str().expect("a namespace")
     }
 
     pub fn spec(&mut self, addition: impl FnOnce(&mut Self) -> Value) {

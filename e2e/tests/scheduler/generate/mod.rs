@@ -3,14 +3,17 @@
 //! A rule or a corner case is one [`Feature`]: a name and an edit. Features are dealt like cards, so a
 //! short run already holds each of them, and a long one holds them in many combinations.
 
+mod attachments;
 mod draft;
 mod neighbours;
 mod nodes;
 mod placement;
+pub mod policies;
 mod residents;
 mod resources;
 mod storage;
 mod volumes;
+mod workloads;
 
 use std::collections::BTreeSet;
 
@@ -18,6 +21,9 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use draft::{Draft, Feature, World};
+pub use draft::{EBS, HOSTNAME};
+pub use storage::with;
+pub use workloads::{Case, Workloads};
 
 pub const PENDING_PER_CLUSTER: usize = 40;
 const RESIDENTS_PER_NODE: usize = 3;
@@ -32,13 +38,14 @@ const FAMILIES: &[&[Feature]] = &[
     volumes::BOUND,
     volumes::UNBOUND,
     volumes::EPHEMERAL,
+    attachments::WANTED,
     neighbours::SPREAD,
     neighbours::AFFINITY,
     neighbours::ANTI_AFFINITY,
 ];
 
 /// These lead a pod but never join another feature, whose effect they would hide.
-const LONERS: &[&[Feature]] = &[volumes::BROKEN, volumes::OPTIONAL];
+const LONERS: &[&[Feature]] = &[volumes::BROKEN];
 
 pub struct Scenario {
     /// Everything in the cluster, pending pods included.
@@ -73,19 +80,9 @@ impl PendingPod {
             .unwrap_or_else(|| panic!("no entry for {}", self.id()))
     }
 
-    /// Whether `explain` may answer for this pod with `notJudged`.
-    pub fn may_go_unjudged(&self) -> bool {
-        volumes::OPTIONAL.iter().any(|(name, _)| self.features.contains(name))
-    }
-
     /// Whether a successor would be judged like this pod, which is not so once it has claims of its own.
     pub fn is_replaceable(&self) -> bool {
         self.features.iter().all(|name| !name.starts_with("ephemeral") || *name == volumes::EPHEMERAL_UNBOUND)
-    }
-
-    /// Overhead comes from the RuntimeClass at admission, so no template shows it.
-    pub fn has_a_template(&self) -> bool {
-        self.is_replaceable() && self.object["spec"]["runtimeClassName"].is_null()
     }
 }
 

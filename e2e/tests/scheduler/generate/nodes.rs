@@ -35,6 +35,7 @@ pub fn plain(index: usize, world: World, rng: Rng) -> Draft {
     if d.rng.bool() {
         labels(&mut d)["disk"] = d.pick(&["ssd", "hdd", ""]).into();
     }
+    let limit = d.pick(&[1, 1, 2, 3]);
     d.companions.push(json!({
         "apiVersion": "storage.k8s.io/v1", "kind": "CSINode",
         "metadata": {"name": name, "annotations": {
@@ -42,7 +43,7 @@ pub fn plain(index: usize, world: World, rng: Rng) -> Draft {
         }},
         "spec": {"drivers": [
             {"name": EBS, "nodeID": name, "topologyKeys": [EBS_KEY]},
-            {"name": SCARCE_DRIVER, "nodeID": name, "allocatable": {"count": 1}},
+            {"name": SCARCE_DRIVER, "nodeID": name, "allocatable": {"count": limit}},
         ]},
     }));
     d
@@ -62,7 +63,7 @@ pub const FEATURES: &[Feature] = &[
         d.spec(|_| json!({"taints": [{"key": "spot", "effect": "NoSchedule"}]}));
     }),
     ("node: not ready, yet untainted", |d| d.object["status"]["conditions"][0]["status"] = "False".into()),
-    ("node: few pod slots", |d| d.object["status"]["allocatable"]["pods"] = d.pick(&["2", "3", "4"]).into()),
+    ("node: few pod slots", |d| d.object["status"]["allocatable"]["pods"] = d.pick(&["1", "2", "3"]).into()),
     ("node: less allocatable than capacity", |d| d.object["status"]["allocatable"]["cpu"] = "500m".into()),
     ("node: no topology labels", |d| unlabel(d, &[ZONE, ZONE_ID, BETA, REGION, BETA_REGION, EBS_KEY])),
     ("node: a region but no zone", |d| unlabel(d, &[ZONE, BETA])),
@@ -83,7 +84,16 @@ pub const FEATURES: &[Feature] = &[
         unlabel(d, &[EBS_KEY]);
     }),
     ("node: in-tree EBS not migrated", |d| d.companions[0]["metadata"]["annotations"] = json!({})),
+    ("node: few EBS attachments", limit_ebs),
+    ("node: few EBS attachments, in-tree EBS not migrated", |d| {
+        limit_ebs(d);
+        d.companions[0]["metadata"]["annotations"] = json!({});
+    }),
 ];
+
+fn limit_ebs(d: &mut Draft) {
+    d.companions[0]["spec"]["drivers"][0]["allocatable"] = json!({"count": d.pick(&[0, 1, 2])});
+}
 
 fn labels(d: &mut Draft) -> &mut Value {
     &mut d.object["metadata"]["labels"]

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::draft::*;
-use super::{neighbours, resources};
+use super::{attachments, neighbours, resources, storage};
 
 pub fn plain(name: &str, world: World, rng: Rng) -> Draft {
     let mut d = Draft::pod(name, world, rng);
@@ -55,6 +55,22 @@ pub const FEATURES: &[Feature] = &[
         terminate(d);
     }),
     ("resident: affinity, which binds nobody else", |d| neighbours::attract(d, |_| json!({}))),
+    ("resident: a scarce volume", attachments::bound_volume),
+    ("resident: a scarce volume, with its VolumeAttachment", attachments::attached_volume),
+    ("resident: a scarce volume yet to be made", attachments::waiting_claim),
+    ("resident: an in-tree EBS volume", |d| storage::in_tree(d, |_| json!({}))),
+    ("resident: terminating, with a scarce volume", |d| {
+        attachments::bound_volume(d);
+        terminate(d);
+    }),
+    ("resident: finished, its volume still attached", |d| {
+        attachments::attached_volume(d);
+        finish(d, "Succeeded");
+    }),
+    ("resident: beside a VolumeAttachment with no pod", |d| {
+        attachments::attached_volume(d);
+        d.object["spec"]["volumes"] = json!([]);
+    }),
 ];
 
 fn terminate(d: &mut Draft) {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::draft::*;
+use super::residents;
 
 pub fn with(mut object: Value, addition: Value) -> Value {
     merge(&mut object, addition);
@@ -134,6 +135,15 @@ pub fn ephemeral(d: &mut Draft) -> Value {
     let claim = with(claim(d, &format!("{}-{volume}", d.name())), of_class(&class));
     d.spec(|_| json!({"volumes": [{"name": volume, "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}}]}));
     with(claim, json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+/// Adds a running pod that mounts all the claims that this one names. It becomes the last companion.
+pub fn share_volumes(d: &mut Draft) {
+    let mut other = residents::plain(&fresh_name(d), d.world, d.rng.fork()).object;
+    let volumes = d.object["spec"]["volumes"].as_array().into_iter().flatten();
+    other["metadata"]["namespace"] = d.object["metadata"]["namespace"].clone();
+    other["spec"]["volumes"] = volumes.filter(|volume| volume["ephemeral"].is_null()).cloned().collect();
+    d.companions.push(other);
 }
 
 fn fresh_name(d: &mut Draft) -> String {

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::draft::*;
-use super::residents;
 use super::storage::*;
 
 pub const BOUND: &[Feature] = &[
@@ -162,6 +161,11 @@ pub const BROKEN: &[Feature] = &[
         last_companion(d)["metadata"]["annotations"] = json!({});
         last_companion(d)["status"]["phase"] = "Pending".into();
     }),
+    ("claim: ReadWriteOncePod, in use", |d| {
+        zonal(d);
+        last_companion(d)["spec"]["accessModes"] = json!(["ReadWriteOncePod"]);
+        share_volumes(d);
+    }),
     ("ephemeral volume: claim not made yet", |d| drop(ephemeral(d))),
     ("ephemeral volume: claim of another owner", |d| {
         let mut claim = ephemeral(d);
@@ -170,33 +174,6 @@ pub const BROKEN: &[Feature] = &[
     }),
 ];
 
-/// Rules that `explain` must either get right or own up to.
-pub const OPTIONAL: &[Feature] = &[
-    ("volume: attach limit", |d| {
-        for _ in 0..d.pick(&[1, 2]) {
-            bound(d, |_| json!({"spec": {"csi": {"driver": SCARCE_DRIVER}}}));
-        }
-    }),
-    ("volume: ReadWriteOncePod, in use", |d| {
-        zonal(d);
-        last_companion(d)["spec"]["accessModes"] = json!(["ReadWriteOncePod"]);
-        share_volumes(d);
-    }),
-    ("volume: inline disk, in use", |d| {
-        let disk = json!({"targetPortal": "10.0.0.9:3260", "iqn": format!("iqn.2020-01.com.example:{}", d.name()), "lun": 0});
-        d.spec(|_| json!({"volumes": [{"name": "inline", "iscsi": disk}]}));
-        share_volumes(d);
-    }),
-];
-
 pub fn zonal(d: &mut Draft) {
     bound(d, |d| pinned_to_zone(d, ZONE));
-}
-
-/// Adds a running pod that mounts all that this one does.
-fn share_volumes(d: &mut Draft) {
-    let mut other = residents::plain(&format!("{}-rival", d.name()), d.world, d.rng.fork()).object;
-    other["metadata"]["namespace"] = d.object["metadata"]["namespace"].clone();
-    other["spec"]["volumes"] = d.object["spec"]["volumes"].clone();
-    d.companions.push(other);
 }

@@ -1,0 +1,167 @@
+//! The command that a cure prints, pasted into a shell, gets a real workload running.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use zonewise_e2e::{Node, ZONE};
+
+use crate::generate::{HOSTNAME, with};
+use crate::live::{Live, is_running};
+use crate::objects::{items, name, text, why_unschedulable};
+use crate::stage::Stage;
+
+const NAMESPACE: &str = "shop";
+
+#[tokio::test]
+async fn a_rollout_that_its_own_old_pods_block_goes_on() -> Result<()> {
+    let shop = Shop::open([Node::numbered(0), Node::numbered(1)]).await?;
+    let term = json!({"topologyKey": HOSTNAME, "labelSelector": selector("web")});
+    let apart =
+        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    shop.create(replicated("Deployment", "web", 2, "1", apart)).await?;
+    shop.wait_for_running("web", 2).await?;
+    shop.stage.plane.kubectl(&["-n", NAMESPACE, "set", "image", "deployment/web", "main=web-2"]).await?;
+
+    shop.run_cure(&shop.stuck_pod().await?, "maxUnavailable").await?;
+
+    shop.wait_for_running("web-2", 2).await
+}
+
+#[tokio::test]
+async fn a_daemon_set_gets_onto_its_full_node() -> Result<()> {
+    let shop = Shop::open([Node::numbered(0)]).await?;
+    shop.create(replicated("Deployment", "web", 2, "2", json!({}))).await?;
+    shop.wait_for_running("web", 2).await?;
+    shop.create(workload("DaemonSet", "agent", "500m", json!({}))).await?;
+
+    shop.run_cure(&shop.stuck_pod().await?, "priorityClassName").await?;
+
+    shop.wait_for_running("agent", 1).await
+}
+
+#[tokio::test]
+async fn a_moved_pod_makes_room_for_one_that_is_pinned() -> Result<()> {
+    let shop = Shop::open([Node::numbered(0)]).await?;
+    shop.create(replicated("Deployment", "web", 1, "3", json!({}))).await?;
+    shop.wait_for_running("web", 1).await?;
+    shop.create(Node::numbered(1).labelled().json()).await?;
+    let pinned = json!({"nodeSelector": {HOSTNAME: Node::numbered(0).name()}});
+    shop.create(replicated("StatefulSet", "db", 1, "3", pinned)).await?;
+
+    shop.run_cure(&shop.stuck_pod().await?, "cordon").await?;
+
+    shop.wait_for_running("db", 1).await?;
+    shop.wait_for_running("web", 1).await
+}
+
+#[tokio::test]
+async fn a_spread_stops_counting_a_tainted_zone() -> Result<()> {
+    let tainted = Node::numbered(2).taint("node.kubernetes.io/unreachable", "NoSchedule");
+    let shop = Shop::open([Node::numbered(0), Node::numbered(1), tainted]).await?;
+    let spread = json!({
+        "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector("web"),
+    });
+    shop.create(replicated("Deployment", "web", 3, "100m", json!({"topologySpreadConstraints": [spread]})))
+        .await?;
+    shop.wait_for_running("web", 2).await?;
+
+    shop.run_cure(&shop.stuck_pod().await?, "nodeTaintsPolicy").await?;
+
+    shop.wait_for_running("web", 3).await
+}
+
+#[tokio::test]
+async fn a_stateful_set_that_asks_for_too_much_starts_with_less() -> Result<()> {
+    let shop = Shop::open([Node::numbered(0)]).await?;
+    shop.create(replicated("StatefulSet", "db", 1, "64", json!({}))).await?;
+
+    shop.run_cure(&shop.stuck_pod().await?, "set resources").await?;
+
+    shop.wait_for_running("db", 1).await
+}
+
+#[tokio::test]
+async fn a_raised_quota_admits_every_replica() -> Result<()> {
+    let shop = Shop::open([Node::numbered(0)]).await?;
+    let metadata = json!({"name": "team", "namespace": NAMESPACE});
+    let spec = json!({"hard": {"requests.cpu": "1", "pods": "2"}});
+    shop.create(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}))
+        .await?;
+    shop.live.until_quotas_are_counted().await?;
+    shop.create(replicated("Deployment", "web", 3, "1", json!({}))).await?;
+    shop.wait_for_running("web", 1).await?;
+
+    shop.run_cure("deployment/web", "resourcequota").await?;
+
+    // A refused ReplicaSet backs off, and a raised quota does not wake it.
+    shop.with_new_controllers().await?.wait_for_running("web", 3).await
+}
+
+struct Shop {
+    live: Live,
+    stage: Stage,
+}
+
+impl Shop {
+    async fn open(nodes: impl IntoIterator<Item = Node>) -> Result<Self> {
+        let stage = Stage::start().await?;
+        stage.plane.api.create_all(nodes.into_iter().map(|node| node.labelled().json())).await?;
+        Ok(Self { live: Live::start(&stage.plane).await?, stage })
+    }
+
+    async fn with_new_controllers(self) -> Result<Self> {
+        drop(self.live);
+        Ok(Self { live: Live::start(&self.stage.plane).await?, stage: self.stage })
+    }
+
+    async fn create(&self, object: Value) -> Result<()> {
+        self.stage.plane.api.create(&object).await.map(drop)
+    }
+
+    async fn wait_for_running(&self, image: &str, count: usize) -> Result<()> {
+        let runs_it = |pod: &&Value| is_running(pod) && pod["spec"]["containers"][0]["image"] == image;
+        let what = format!("{count} pods of {image} to run");
+        self.live.until(&what, async |pods| Ok(pods.iter().filter(runs_it).count() >= count)).await
+    }
+
+    async fn stuck_pod(&self) -> Result<String> {
+        let mut stuck = None;
+        let found = self.live.until("a pod to be refused", async |pods| {
+            stuck = pods.iter().find(|pod| why_unschedulable(pod).is_some()).map(|pod| name(pod).to_owned());
+            Ok(stuck.is_some())
+        });
+        found.await?;
+        stuck.context("a stuck pod")
+    }
+
+    /// Runs the command of the first cure, which must hold `words`.
+    async fn run_cure(&self, target: &str, words: &str) -> Result<()> {
+        let report = self.stage.report(&["explain", "-n", NAMESPACE, target]).await?;
+        let cures = &report["pods"][0]["cures"];
+        let command = items(cures).next().map_or("", |cure| text(&cure["command"]));
+        ensure!(command.contains(words), "the first cure's command lacks {words:?}: {cures:#}");
+        // `kubectl delete` waits for the kubelet.
+        let kubelets = self.live.until("the command to end", async |_| Ok(false));
+        tokio::select! {
+            output = self.stage.plane.shell(command) => output.map(drop),
+            timeout = kubelets => timeout,
+        }
+    }
+}
+
+fn selector(name: &str) -> Value {
+    json!({"matchLabels": {"app": name}})
+}
+
+/// Its image has its name.
+fn workload(kind: &str, name: &str, cpu: &str, pod_spec: Value) -> Value {
+    let container = json!({"name": "main", "image": name, "resources": {"requests": {"cpu": cpu}}});
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": with(pod_spec, json!({"containers": [container]}))});
+    json!({
+        "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": NAMESPACE},
+        "spec": {"selector": selector(name), "template": template},
+    })
+}
+
+fn replicated(kind: &str, name: &str, replicas: u8, cpu: &str, pod_spec: Value) -> Value {
+    with(workload(kind, name, cpu, pod_spec), json!({"spec": {"replicas": replicas}}))
+}
