@@ -117,3 +117,14 @@ fn a_raised_quota_covers_the_limits_that_later_replicas_would_reach() {
     let verdict = explain([replicas(Kind::Deployment, 3, asking("1")), quota]);
     assert_eq!(verdict.cures[0].message, "raise the quota team to pods=3 and requests.cpu=3");
 }
+
+#[test]
+fn a_daemon_set_picks_its_nodes_before_a_runtime_class_has_a_say() {
+    let scheduling = json!({"nodeSelector": {HOSTNAME: "a"}, "tolerations": [{"operator": "Exists"}]});
+    let verdict = explain([
+        workload(Kind::DaemonSet, "it", json!({"runtimeClassName": "sandboxed"})),
+        object(Kind::RuntimeClass, "sandboxed", json!({"scheduling": scheduling})),
+        tainted(node("c", C), "dedicated"),
+    ]);
+    assert_eq!(verdict.replicas.map(|replicas| (replicas.wanted, replicas.reachable)), Some((2, 1)));
+}

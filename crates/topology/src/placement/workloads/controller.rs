@@ -53,10 +53,12 @@ impl<'s, 'c> Controller<'s, 'c> {
         let owner = Owner::new(kind, &workload.metadata);
         let pods = if kind == Kind::CronJob { Vec::new() } else { owner.pods(state) };
         let mut spec = PodSpec::clone(&workload.template().spec);
+        admission::complete(state, &owner.namespace, &mut spec);
         if kind == Kind::DaemonSet {
+            // Its controller picks the nodes before admission, so a toleration from there opens none.
+            spec.tolerations.clone_from(&workload.template().spec.tolerations);
             tolerate_as_a_daemon(&mut spec);
         }
-        admission::complete(state, &owner.namespace, &mut spec);
         let labels = workload.template().metadata.labels.clone();
         let mut controller = Self { state, owner, workload, pods, labels, spec: Arc::new(spec) };
         controller.labels = controller.labels.with(controller.own_labels(revision));
@@ -169,7 +171,8 @@ impl<'s, 'c> Controller<'s, 'c> {
 
     /// The nodes that a DaemonSet's selector and tolerations allow.
     pub fn daemon_nodes(&self) -> Nodes {
-        let mut nodes = self.state.matching(&self.spec.required_nodes());
+        // The controller does not see the selector that a RuntimeClass adds.
+        let mut nodes = self.state.matching(&self.workload.template().spec.required_nodes());
         nodes.difference_with(&self.state.repelling(&self.spec));
         nodes
     }
