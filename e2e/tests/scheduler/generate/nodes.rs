@@ -63,7 +63,8 @@ pub const FEATURES: &[Feature] = &[
         d.spec(|_| json!({"taints": [{"key": "spot", "effect": "NoSchedule"}]}));
     }),
     ("node: not ready, yet untainted", |d| d.object["status"]["conditions"][0]["status"] = "False".into()),
-    ("node: few pod slots", |d| d.object["status"]["allocatable"]["pods"] = d.pick(&["1", "2", "3"]).into()),
+    ("node: few pod slots", |d| d.object["status"]["allocatable"]["pods"] = d.pick(&["2", "3", "4"]).into()),
+    ("node: no pod slot", |d| d.object["status"]["allocatable"]["pods"] = "0".into()),
     ("node: less allocatable than capacity", |d| d.object["status"]["allocatable"]["cpu"] = "500m".into()),
     ("node: no topology labels", |d| unlabel(d, &[ZONE, ZONE_ID, BETA, REGION, BETA_REGION, EBS_KEY])),
     ("node: a region but no zone", |d| unlabel(d, &[ZONE, BETA])),
