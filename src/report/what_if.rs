@@ -115,27 +115,25 @@ fn scenario(page: &mut Page, outcome: &Outcome, is_one_of_several: bool) {
     page.bullets("Also", &remarks(page, outcome));
 }
 
+/// A heading, and how to get a row's count under it.
+type Column = (&'static str, fn(&WorkloadOutcome) -> Option<usize>);
+
 fn table(page: &mut Page, outcome: &Outcome) {
     let workloads: Vec<&WorkloadOutcome> = outcome
         .workloads
         .iter()
         .filter(|workload| workload.severity != Severity::Daemon || workload.cause.is_some())
         .collect();
-    let differs = |count: fn(&WorkloadOutcome) -> Option<usize>| {
-        workloads.iter().any(|workload| count(workload).is_some_and(|count| count != workload.after))
-    };
-    let optional: [(&str, fn(&WorkloadOutcome) -> Option<usize>); 3] = [
-        ("WANTED", |workload| Some(workload.wanted)),
-        ("NEW NODES", |workload| Some(workload.after_new_nodes)),
-        ("CAN ADD", |workload| workload.can_add),
-    ];
-    let shows = [
-        workloads.iter().any(|workload| workload.wanted != workload.before),
-        differs(optional[1].1),
-        workloads.iter().any(|workload| workload.can_add.is_some()),
-    ];
-    let columns: Vec<_> =
-        optional.iter().zip(shows).filter(|(_, shows)| *shows).map(|(column, _)| column).collect();
+    let mut columns: Vec<Column> = Vec::new();
+    if workloads.iter().any(|workload| workload.wanted != workload.before) {
+        columns.push(("WANTED", |workload| Some(workload.wanted)));
+    }
+    if workloads.iter().any(|workload| workload.after_new_nodes != workload.after) {
+        columns.push(("NEW NODES", |workload| Some(workload.after_new_nodes)));
+    }
+    if workloads.iter().any(|workload| workload.can_add.is_some()) {
+        columns.push(("CAN ADD", |workload| workload.can_add));
+    }
     let row = |workload: &&WorkloadOutcome| {
         let number = |count: Option<usize>| Span::plain(count.map_or("-".into(), |count| count.to_string()));
         let after = format!("{}{}", workload.after, if workload.certain { "" } else { "?" });
@@ -156,7 +154,7 @@ fn table(page: &mut Page, outcome: &Outcome) {
     page.table(header, shown.iter().map(row).collect());
     page.overflow(workloads.len(), shown.len(), "workloads");
     if shown.iter().any(|workload| !workload.certain) {
-        page.aside("? Order or chance could change this count.");
+        page.aside("? Order, chance or what was not judged could change this count.");
     }
 }
 

@@ -67,7 +67,8 @@ impl Cluster {
             Object::Workload(kind, workload) => {
                 let (namespace, name) = key(&workload.metadata);
                 let old = self.workload(*kind, &namespace, &name);
-                let has_new_template = old.is_none_or(|old| !workload.is_known_to_make_the_pods_of(old));
+                let has_new_template = old
+                    .is_none_or(|old| !workload.spec.paused && !workload.is_known_to_make_the_pods_of(old));
                 if let Some(old) = old {
                     // A chart leaves `replicas` out where an autoscaler sets them.
                     workload.spec.replicas = workload.spec.replicas.or(old.spec.replicas);
@@ -111,6 +112,6 @@ impl Cluster {
 impl Workload {
     /// A snapshot has no images, so against one every template counts as changed.
     fn is_known_to_make_the_pods_of(&self, old: &Self) -> bool {
-        self.has_template_of(old) && self.fingerprint.is_some() && self.fingerprint == old.fingerprint
+        self.has_template_of(old) && self.fingerprint.is_some() == old.fingerprint.is_some()
     }
 }

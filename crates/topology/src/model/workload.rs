@@ -21,6 +21,7 @@ wire! {
         /// Only where it selects on the zone key.
         pub selector: Option<Box<LabelSelector>>,
         pub strategy: Option<Box<Strategy>>,
+        pub paused: bool,
         pub pod_management_policy: Str,
         pub update_strategy: Option<Box<Strategy>>,
         pub parallelism: Option<i64>,
@@ -151,7 +152,7 @@ impl Workload {
         self.template().metadata.labels.get(TEMPLATE_HASH)
     }
 
-    /// Whether this ReplicaSet makes the pods that `deployment` asks for, in all that is kept of them.
+    /// Whether this ReplicaSet makes the pods that `deployment` asks for, as far as can be told.
     pub fn has_template_of(&self, deployment: &Self) -> bool {
         let essence = |workload: &Self| {
             let PodTemplate { metadata: TemplateMeta { mut labels, .. }, spec } = workload.template().clone();
@@ -160,7 +161,8 @@ impl Workload {
             let scheduler_name = spec.scheduler_name.trim_end_matches("default-scheduler").into();
             (labels, PodSpec { scheduler_name, ..PodSpec::clone(&spec) })
         };
-        essence(self) == essence(deployment)
+        let fingerprints = self.fingerprint.zip(deployment.fingerprint);
+        essence(self) == essence(deployment) && fingerprints.is_none_or(|(ours, theirs)| ours == theirs)
     }
 
     /// Why its controller could not create a pod.
@@ -184,7 +186,9 @@ impl Workload {
 
     pub(crate) fn trim(&mut self) {
         self.spec.selector.take_if(|selector| !selector.mentions(ZONE));
-        let annotations = std::mem::take(&mut self.template_mut().metadata.annotations);
+        let mut annotations = std::mem::take(&mut self.template_mut().metadata.annotations);
+        // A manifest lacks this one, and applying it leaves the annotation in place.
+        annotations.retain(|key| key != "kubectl.kubernetes.io/restartedAt");
         self.fingerprint = self.fingerprint.or_else(|| fingerprint(&self.template().spec, &annotations));
         Arc::make_mut(&mut self.template_mut().spec).trim();
         self.status.conditions.retain(|condition| ends_job(condition) || is_replica_failure(condition));

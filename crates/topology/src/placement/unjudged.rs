@@ -163,6 +163,17 @@ fn in_attachments(state: &State<'_>, findings: &Findings) -> Vec<String> {
     let cluster = state.cluster;
     let mut gaps = Vec::new();
     let fits = findings.fits();
+    for (filter, passing) in findings.filters.iter().zip(&findings.passing) {
+        if let Filter::Driver(driver) = filter
+            && !fits.is_subset(passing)
+            && !fits.is_disjoint(passing)
+        {
+            gaps.push(format!(
+                "whether the scheduler picks a node that lacks the driver {}, where it would hang",
+                driver.driver
+            ));
+        }
+    }
     for filter in findings.filters.iter().filter(|_| !fits.is_clear()) {
         let Filter::AttachLimit(limit) = filter else { continue };
         let free = state.free_attachments(&limit.driver);

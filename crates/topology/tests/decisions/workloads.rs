@@ -159,3 +159,23 @@ fn a_refusal_that_kubernetes_has_recorded_is_quoted() {
     let waiting = explain([with(pod("it", json!({})), json!({"status": {"conditions": [unscheduled]}}))]);
     assert_eq!(waiting.reported.as_deref(), Some("PodScheduled is False: 0/3 nodes are available"));
 }
+
+#[test]
+fn a_new_image_is_a_rollout_before_its_replica_set_exists() {
+    let spec = |image: &str| with(one_a_node(), json!({"containers": [{"image": image}]}));
+    let hash = json!({"pod-template-hash": "1"});
+    let set = with(
+        replicas(Kind::ReplicaSet, 3, spec("v1")),
+        json!({"metadata": {"name": "it-1"}, "spec": {"template": {"metadata": {"labels": hash}}}}),
+    );
+    let member = |node: &str| {
+        labelled(
+            owned(pod(node, with(spec("v1"), json!({"nodeName": node}))), Kind::ReplicaSet, "it-1"),
+            hash.clone(),
+        )
+    };
+    let old = ["a", "b", "c"].map(member).into_iter().chain([owned(set, Kind::Deployment, "it")]);
+    let with_image = |image| explain(old.clone().chain([replicas(Kind::Deployment, 3, spec(image))]));
+    assert_eq!(rules(&with_image("v1")), []);
+    assert_cause(&with_image("v2"), "the rollout is deadlocked");
+}

@@ -17,6 +17,7 @@ pub struct Stored {
 
 /// What a watch shows.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly every change is of the large kind")]
 pub enum Change {
     Applied(Node),
     Deleted(Str),

@@ -301,6 +301,10 @@ fn raise_quotas(pod: &Candidate, overruns: &[Overrun], missing: usize) -> Vec<Pr
             vec![Change::RaiseQuota { quota, hard }],
         )
         .command(command)
+        .warning(
+            "A controller that has been refused retries with backoff, so it can take minutes to try again."
+                .to_owned(),
+        )
     };
     vec![Proposal(overruns.chunk_by(|a, b| a.quota == b.quota).map(raise).collect())]
 }

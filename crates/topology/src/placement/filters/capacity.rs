@@ -79,10 +79,10 @@ impl Constraint for Resource {
 
     fn fault(&self, state: &State<'_>, nodes: &Nodes) -> String {
         let request = words::amount(&self.name, self.request);
-        if nodes.ones().all(|node| state.allocatable(node, &self.name) == Quantity::ZERO) {
-            format!("has no {} at all", self.noun())
-        } else if self.name == "pods" {
+        if self.name == "pods" {
             "runs as many pods as it may".into()
+        } else if nodes.ones().all(|node| state.allocatable(node, &self.name) == Quantity::ZERO) {
+            format!("has no {} at all", self.noun())
         } else if nodes.ones().all(|node| self.is_too_small(state, node)) {
             let largest =
                 nodes.ones().map(|node| state.allocatable(node, &self.name)).max().unwrap_or_default();

@@ -77,9 +77,16 @@ impl TopologySpread {
             itself,
             fewest: 0,
         };
-        for (_, node) in filter.counted_pods(state) {
-            *counts[domains.position_of(node)].get_or_insert(0) += 1;
-        }
+        state.count_by_node(
+            &filter.selector,
+            &Namespaces::only(candidate.namespace()),
+            &filter.selected,
+            |node, count| {
+                if filter.counted_nodes.contains(node) {
+                    *counts[domains.position_of(node)].get_or_insert(0) += count;
+                }
+            },
+        );
         filter.counts = counts;
         if !filter.has_too_few_domains() {
             filter.fewest = filter.counts.iter().flatten().copied().min().unwrap_or(0);

@@ -4,6 +4,7 @@
 //! proportion to their number, so trying a cure never copies the cluster.
 
 mod attachments;
+mod census;
 mod groups;
 mod node_index;
 mod objects;
@@ -88,6 +89,7 @@ pub struct State<'c> {
     journal: Vec<Undo<'c>>,
     node_index: NodeIndex,
     pod_index: PodIndex,
+    censuses: census::Censuses,
     spare_volumes: spare_volumes::ByClass,
     /// For each node, the driver and name of the volumes that are attached with no pod.
     lingering: OnceCell<Vec<Vec<(Str, Str)>>>,
@@ -135,6 +137,7 @@ impl<'c> State<'c> {
             journal: Vec::new(),
             node_index: NodeIndex::default(),
             pod_index: PodIndex::default(),
+            censuses: census::Censuses::default(),
             spare_volumes: OnceCell::new(),
             lingering: OnceCell::new(),
         }
@@ -312,6 +315,7 @@ impl<'c> State<'c> {
     }
 
     fn set_place(&mut self, pod: PodId, to: Place) {
+        self.censuses.note_move(pod);
         let from = std::mem::replace(&mut self.places[pod.0 as usize], to);
         if let Place::On(node) = from {
             self.nodes[node].pods.retain(|other| *other != pod);
@@ -327,9 +331,13 @@ impl<'c> State<'c> {
 
 /// Keeps the nodes that `keep` accepts.
 pub fn retain(nodes: &mut Nodes, keep: impl Fn(NodeId) -> bool) {
-    for node in nodes.clone().ones() {
-        if !keep(node) {
-            nodes.remove(node);
+    const BITS: usize = fixedbitset::Block::BITS as usize;
+    for (position, block) in nodes.as_mut_slice().iter_mut().enumerate() {
+        let mut left = *block;
+        while left != 0 {
+            let bit = left.trailing_zeros() as usize;
+            left &= left - 1;
+            *block &= !(usize::from(!keep(position * BITS + bit)) << bit);
         }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::pod_sets::{PodSets, SetId};
 use super::run::{Choice, Pace, Run};
 use super::scenario::Disruption;
-use crate::placement::filters::Filter;
-use crate::placement::findings::Findings;
+use crate::placement::candidate::Candidate;
+use crate::placement::filters::{self, Filter};
 use crate::placement::state::{Nodes, State};
 
 /// Runs go on until they have made about this many attempts at placing a pod.
@@ -60,7 +60,7 @@ impl Odds {
         odds
     }
 
-    pub fn record(&mut self, state: &State<'_>, run: &Run<'_>, seed: u64) {
+    pub fn record(&mut self, state: &mut State<'_>, run: &Run<'_>, seed: u64) {
         let sets = 0..run.sets.sets.len();
         for set in sets.clone() {
             self.worst_shortfall[set] = self.worst_shortfall[set].max(run.shortfall(set));
@@ -76,27 +76,49 @@ impl Odds {
         });
     }
 
-    fn note_competition(&mut self, state: &State<'_>, run: &Run<'_>) {
-        let moved = || {
-            (0..run.has_moved.len())
-                .filter(|member| run.has_moved[*member])
-                .filter_map(|member| Some((member, state.node_of(run.pod(member))?)))
-        };
-        let mut filled = state.no_nodes();
-        filled.extend(moved().map(|(_, node)| node));
+    /// A node is contested where a pod that waits would have had room, but for those that came in this run.
+    fn note_competition(&mut self, state: &mut State<'_>, run: &Run<'_>) {
+        let has_moved = |member: &usize| run.has_moved[*member];
+        let moved: Vec<(usize, usize)> = (0..run.has_moved.len())
+            .filter(has_moved)
+            .filter_map(|member| Some((member, state.node_of(run.pod(member))?)))
+            .collect();
+        let waiting = (0..run.sets.sets.len()).filter_map(|set| {
+            let candidate = run.candidate(state, run.pending(set).next()?);
+            let wanted = nodes_but_for_room(state, &candidate);
+            (!wanted.is_clear()).then_some((set, candidate, wanted))
+        });
+        let waiting: Vec<_> = waiting.collect();
         let mut contested = state.no_nodes();
-        for set in 0..run.sets.sets.len() {
-            if let Some(member) = run.pending(set).next() {
-                let wanted = nodes_but_for_room(&Findings::new(state, &run.candidate(state, member)));
-                self.competes[set] |= !wanted.is_disjoint(&filled);
+        let mut rivals = 0;
+        state.trial(|state| {
+            for (member, _) in moved.iter().filter(|_| !waiting.is_empty()) {
+                state.evict(run.pod(*member));
+            }
+            for (set, candidate, mut wanted) in waiting {
+                for filter in filters::of(state, &candidate).iter().filter(|filter| is_about_room(filter)) {
+                    filter.retain(state, &mut wanted);
+                }
+                if !wanted.is_clear() {
+                    self.competes[set] = true;
+                    rivals += run.pending(set).count();
+                }
                 contested.union_with(&wanted);
             }
+        });
+        let mut winners: Vec<usize> =
+            moved.iter().filter(|(_, node)| contested.contains(*node)).map(|(member, _)| *member).collect();
+        winners.dedup_by_key(|member| run.sets.members[*member].set);
+        for member in winners {
+            // A pod is safe that would still have a node if each rival took one of its others.
+            let choices = state.trial(|state| {
+                state.evict(run.pod(member));
+                filters::feasible(state, &run.candidate(state, member)).count_ones(..)
+            });
+            self.competes[run.sets.members[member].set] |= choices <= rivals;
         }
-        let winners = moved()
-            .filter(|(_, node)| contested.contains(*node))
-            .map(|(member, _)| run.sets.members[member].set);
-        for set in winners.chain(run.preempted_by.keys().copied()) {
-            self.competes[set] = true;
+        for set in run.preempted_by.keys() {
+            self.competes[*set] = true;
         }
     }
 
@@ -132,13 +154,15 @@ impl Odds {
     }
 }
 
-/// The nodes that the pod would fit if they were empty.
-pub fn nodes_but_for_room(findings: &Findings) -> Nodes {
-    let is_about_room = |position: &usize| {
-        matches!(
-            findings.filters[*position],
-            Filter::Resource(_) | Filter::HostPort(_) | Filter::AttachLimit(_)
-        )
-    };
-    findings.passing_all((0..findings.filters.len()).filter(|position| !is_about_room(position)))
+fn is_about_room(filter: &Filter) -> bool {
+    matches!(filter, Filter::Resource(_) | Filter::HostPort(_) | Filter::AttachLimit(_))
+}
+
+/// The nodes that the pod would fit if they had room.
+pub fn nodes_but_for_room(state: &State<'_>, pod: &Candidate) -> Nodes {
+    let mut nodes = state.nodes_in_use();
+    for filter in filters::of(state, pod).iter().filter(|filter| !is_about_room(filter)) {
+        filter.retain(state, &mut nodes);
+    }
+    nodes
 }

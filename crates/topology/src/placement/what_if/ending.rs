@@ -10,7 +10,7 @@ use super::report::{Outcome, Severity, WorkloadOutcome, ZoneCount};
 use super::run::Run;
 use super::scenario::{Places, Scenario};
 use crate::model::{Coverage, Kind};
-use crate::placement::cures::{self, Change, Proposal};
+use crate::placement::cures::{self, Cure};
 use crate::placement::state::State;
 use crate::placement::unjudged::Gaps;
 use crate::placement::{Advisor, Cause, Rule, karpenter};
@@ -71,10 +71,10 @@ impl Ending<'_> {
                 return (outcome, rows, remedies, shortfalls);
             }
             // The scenario is too large to play again for each cure, so it goes on from its end.
-            self.prove(state, &run, false, remedies, &shortfalls, &mut rows);
+            add_cures(&mut rows, run.prove_from_the_end(state, &remedies, &shortfalls));
             (outcome, rows, Vec::new(), shortfalls)
         });
-        self.prove(state, &self.start, true, unproven, &shortfalls, &mut rows);
+        add_cures(&mut rows, self.start.prove_from_the_start(state, &unproven, &shortfalls));
         outcome.workloads = rows.into_iter().map(|(_, row)| row).collect();
         outcome
     }
@@ -280,39 +280,13 @@ impl Ending<'_> {
             }
         });
     }
+}
 
-    /// `from` is at the start of the scenario if it `replays`, and else at its end.
-    fn prove(
-        &self,
-        state: &mut State<'_>,
-        from: &Run<'_>,
-        replays: bool,
-        all: Vec<Remedies>,
-        shortfalls: &[usize],
-        rows: &mut [Row],
-    ) {
-        for mut remedies in all {
-            let proposals: Vec<Proposal> = std::mem::take(&mut remedies.proposals);
-            let missing_after = |changes: &[Change]| {
-                state.trial(|state| {
-                    let mut run = from.clone();
-                    run.edit_workload(state, remedies.set, changes)?;
-                    if replays {
-                        run.play(state);
-                    }
-                    run.react(state, &remedies, changes)?;
-                    (!run.is_worse_than(shortfalls)).then(|| run.missing(state, remedies.set))
-                })
-            };
-            let mut cures = cures::choose(proposals, remedies.missing, missing_after);
-            // The next apply would undo a patch, so such a change belongs in the manifest.
-            for cure in cures.iter_mut().filter(|_| from.sets.sets[remedies.set].is_applied) {
-                cure.command.take_if(|_| cure.changes.iter().any(Change::edits_the_workload));
-            }
-            if let Some((_, row)) = rows.iter_mut().find(|(set, _)| *set == remedies.set) {
-                row.advice = cures.iter().map(ToString::to_string).collect();
-                row.cures = cures;
-            }
+fn add_cures(rows: &mut [Row], proven: Vec<(SetId, Vec<Cure>)>) {
+    for (set, cures) in proven {
+        if let Some((_, row)) = rows.iter_mut().find(|(own, _)| *own == set) {
+            row.advice = cures.iter().map(ToString::to_string).collect();
+            row.cures = cures;
         }
     }
 }

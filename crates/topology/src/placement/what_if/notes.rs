@@ -9,7 +9,6 @@ use super::run::{Phase, Run};
 use super::scenario::Disruption;
 use crate::matcher::Selector;
 use crate::model::{Kind, Quantity, Resources};
-use crate::placement::findings::Findings;
 use crate::placement::state::{Namespaces, PodId, State};
 use crate::text;
 
@@ -82,7 +81,7 @@ impl Run<'_> {
         {
             let Some(member) = self.pending(set).next() else { continue };
             let candidate = self.candidate(state, member);
-            if nodes_but_for_room(&Findings::new(state, &candidate)).is_clear() {
+            if nodes_but_for_room(state, &candidate).is_clear() {
                 continue;
             }
             let names: BTreeSet<crate::Str> =

@@ -2,7 +2,7 @@
 
 use super::pod_sets::SetId;
 use super::run::Run;
-use crate::placement::cures::{self, Change, Proposal, Search};
+use crate::placement::cures::{self, Change, Cure, Proposal, Search};
 use crate::placement::findings::Findings;
 use crate::placement::goal::Goal;
 use crate::placement::state::{Place, State};
@@ -42,7 +42,7 @@ impl Run<'_> {
     }
 
     /// Makes the changes that edit the workload or its budget. A person makes those ahead of the scenario.
-    pub fn edit_workload(&mut self, state: &mut State<'_>, set: SetId, changes: &[Change]) -> Option<()> {
+    fn edit_workload(&mut self, state: &mut State<'_>, set: SetId, changes: &[Change]) -> Option<()> {
         for change in changes {
             match change {
                 Change::PatchPod { patch } => self.patch(state, set, |spec| cures::patched(spec, patch))?,
@@ -63,7 +63,7 @@ impl Run<'_> {
     }
 
     /// Makes the other changes, and lets all settle again.
-    pub fn react(&mut self, state: &mut State<'_>, remedies: &Remedies, changes: &[Change]) -> Option<()> {
+    fn react(&mut self, state: &mut State<'_>, remedies: &Remedies, changes: &[Change]) -> Option<()> {
         for change in changes {
             match change {
                 Change::PatchPod { .. }
@@ -91,8 +91,87 @@ impl Run<'_> {
         Some(())
     }
 
-    /// Whether a workload lacks more than it does in `other`.
-    pub fn is_worse_than(&self, other: &[usize]) -> bool {
-        other.iter().enumerate().any(|(set, shortfall)| self.shortfall(set) > *shortfall)
+    /// How many pods the set lacks with `changes`. `None` where another then lacks more than in `shortfalls`.
+    fn try_changes(
+        &self,
+        state: &mut State<'_>,
+        remedies: &Remedies,
+        changes: &[Change],
+        shortfalls: &[usize],
+    ) -> Option<usize> {
+        state.trial(|state| {
+            let mut run = self.clone();
+            run.edit_workload(state, remedies.set, changes)?;
+            if run.at_disruption.is_empty() {
+                run.play(state);
+            }
+            run.react(state, remedies, changes)?;
+            let harms_another =
+                shortfalls.iter().enumerate().any(|(set, shortfall)| run.shortfall(set) > *shortfall);
+            (!harms_another).then(|| run.missing(state, remedies.set))
+        })
+    }
+
+    fn best_cures(
+        &self,
+        remedies: &Remedies,
+        missing_after: impl FnMut(&[Change]) -> Option<usize>,
+    ) -> (SetId, Vec<Cure>) {
+        let mut cures = cures::choose(remedies.proposals.clone(), remedies.missing, missing_after);
+        // The next apply would undo a patch, so such a change belongs in the manifest.
+        for cure in cures.iter_mut().filter(|_| self.sets.sets[remedies.set].is_applied) {
+            cure.command.take_if(|_| cure.changes.iter().any(Change::edits_the_workload));
+        }
+        (remedies.set, cures)
+    }
+
+    /// For a run that has not been played: it is, once for each cure.
+    pub fn prove_from_the_start(
+        &self,
+        state: &mut State<'_>,
+        all: &[Remedies],
+        shortfalls: &[usize],
+    ) -> Vec<(SetId, Vec<Cure>)> {
+        all.iter()
+            .map(|remedies| {
+                self.best_cures(remedies, |changes| self.try_changes(state, remedies, changes, shortfalls))
+            })
+            .collect()
+    }
+
+    /// For a run that has been played. Deleting the dead Nodes moves every workload, so it is done once for all cures.
+    pub fn prove_from_the_end(
+        &self,
+        state: &mut State<'_>,
+        all: &[Remedies],
+        shortfalls: &[usize],
+    ) -> Vec<(SetId, Vec<Cure>)> {
+        let mut once_deleted: Vec<(SetId, Vec<Change>, Option<usize>)> = Vec::new();
+        state.trial(|state| {
+            let mut later = self.clone();
+            later.delete_dead_nodes(state);
+            for remedies in all {
+                for proposal in &remedies.proposals {
+                    if let [Change::DeleteNodes { .. }, others @ ..] =
+                        &proposal.changes().cloned().collect::<Vec<_>>()[..]
+                    {
+                        once_deleted.push((
+                            remedies.set,
+                            others.to_vec(),
+                            later.try_changes(state, remedies, others, shortfalls),
+                        ));
+                    }
+                }
+            }
+        });
+        let prove = |remedies: &Remedies| {
+            self.best_cures(remedies, |changes| match changes {
+                [Change::DeleteNodes { .. }, others @ ..] => {
+                    once_deleted.iter().find(|(set, tried, _)| *set == remedies.set && tried == others)?.2
+                }
+                _ => self.try_changes(state, remedies, changes, shortfalls),
+            })
+        };
+        all.iter().map(prove).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! One way in which a scenario can go. Its seed settles all that is left to order and chance.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -57,7 +58,7 @@ pub struct Run<'a> {
     /// Members that have been placed here.
     pub has_moved: Vec<bool>,
     /// For each set, where its pods were as the disruption came.
-    pub at_disruption: Vec<Vec<NodeId>>,
+    pub at_disruption: Rc<[Vec<NodeId>]>,
     /// The pod that each member is now, where a cure has patched it.
     patched: HashMap<MemberId, PodId>,
     member_of_patched: HashMap<PodId, MemberId>,
@@ -93,7 +94,7 @@ impl<'a> Run<'a> {
         Self {
             phases: sets.members.iter().map(phase).collect(),
             has_moved: vec![false; sets.members.len()],
-            at_disruption: Vec::new(),
+            at_disruption: Rc::default(),
             patched: HashMap::default(),
             member_of_patched: HashMap::default(),
             preempted_by: HashMap::default(),

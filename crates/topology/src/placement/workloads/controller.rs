@@ -96,7 +96,7 @@ impl<'s, 'c> Controller<'s, 'c> {
         let sets: Vec<&Workload> = self.owner.replica_sets(self.state.cluster).collect();
         let hash = match sets
             .iter()
-            .filter(|set| set.has_template_of(self.workload))
+            .filter(|set| self.workload.spec.paused || set.has_template_of(self.workload))
             .max_by_key(|set| set.revision())
         {
             Some(current) => current.template_hash(),
