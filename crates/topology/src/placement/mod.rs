@@ -5,6 +5,7 @@
 //! that is stuck.
 
 mod autoscaler;
+mod background;
 mod bind;
 mod candidate;
 mod cause;

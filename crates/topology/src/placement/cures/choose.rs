@@ -1,6 +1,6 @@
 //! Keeps the proposals that work, and of those the few that are worth reading.
 
-use super::{Change, Cure, Proposal, neighbours, storage};
+use super::{Change, Cure, Proposal, neighbours, volumes};
 use crate::text;
 
 const MOST_CURES: usize = 4;
@@ -60,7 +60,7 @@ impl Proven {
         let kinds = other.kinds();
         self.left == 0
             && self.proposal.kinds().iter().all(|kind| kinds.contains(kind))
-            && (kinds != [storage::COPY] || self.proposal.0[0].cure.message == other.0[0].cure.message)
+            && (kinds != [volumes::COPY] || self.proposal.0[0].cure.message == other.0[0].cure.message)
     }
 
     fn cure(&self) -> Cure {

@@ -14,6 +14,7 @@ mod neighbours;
 mod placement_rules;
 mod pools;
 mod storage;
+mod volumes;
 
 use serde::Serialize;
 
@@ -221,11 +222,11 @@ impl Search<'_> {
             Filter::NodeLabels(labels) => single(
                 [
                     Vec::from_iter(labels::run_zonewise(self, state, node)),
-                    storage::reach(self, state, pod, labels, node),
+                    volumes::reach(self, state, pod, labels, node),
                 ]
                 .concat(),
             ),
-            Filter::Binding(binding) => single(storage::provide(state, binding, node)),
+            Filter::Binding(binding) => single(volumes::provide(state, binding, node)),
             Filter::Driver(driver) => single(Vec::from_iter(storage::install(state, &driver.driver))),
             Filter::Cordon(_) => single(vec![placement_rules::uncordon(state, node)]),
             Filter::Taints(taints) => {

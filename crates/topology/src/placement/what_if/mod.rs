@@ -7,6 +7,7 @@ mod causes;
 mod chance;
 mod consolidation;
 mod controllers;
+mod drafts;
 mod drain;
 mod ending;
 mod notes;
