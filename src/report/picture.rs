@@ -36,18 +36,28 @@ pub fn tone(workload: &WorkloadOutcome) -> Tone {
     }
 }
 
+/// That a DaemonSet loses the pods of lost nodes is no news.
+pub fn worth_showing(outcome: &Outcome) -> Vec<&WorkloadOutcome> {
+    outcome
+        .workloads
+        .iter()
+        .filter(|workload| workload.severity != Severity::Daemon || workload.cause.is_some())
+        .collect()
+}
+
 pub fn draw(page: &mut Page, outcome: &Outcome) {
+    let workloads = worth_showing(outcome);
     let is_hit = |zone| outcome.zone.as_ref() == Some(zone);
     let zones = outcome
         .zones
         .iter()
         .map(|zone| Span::new(if is_hit(zone) { Tone::Bad } else { Tone::Plain }, zone.to_string()));
-    let rows: Vec<PictureRow> = outcome.workloads.iter().take(page.most(25)).map(row).collect();
+    let rows: Vec<PictureRow> = workloads.iter().copied().take(page.most(25)).map(row).collect();
     let shown = rows.len();
     if shown > 0 {
         page.blocks.push(Block::Picture(Picture { zones: zones.collect(), rows }));
     }
-    page.overflow(outcome.workloads.len(), shown, "workloads");
+    page.overflow(workloads.len(), shown, "workloads");
 }
 
 fn row(workload: &WorkloadOutcome) -> PictureRow {

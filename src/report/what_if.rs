@@ -119,11 +119,7 @@ fn scenario(page: &mut Page, outcome: &Outcome, is_one_of_several: bool) {
 type Column = (&'static str, fn(&WorkloadOutcome) -> Option<usize>);
 
 fn table(page: &mut Page, outcome: &Outcome) {
-    let workloads: Vec<&WorkloadOutcome> = outcome
-        .workloads
-        .iter()
-        .filter(|workload| workload.severity != Severity::Daemon || workload.cause.is_some())
-        .collect();
+    let workloads = picture::worth_showing(outcome);
     let mut columns: Vec<Column> = Vec::new();
     if workloads.iter().any(|workload| workload.wanted != workload.before) {
         columns.push(("WANTED", |workload| Some(workload.wanted)));

@@ -4,6 +4,8 @@ use super::{Change, Cure, Proposal, neighbours, volumes};
 use crate::text;
 
 const MOST_CURES: usize = 4;
+/// A cure with more is shown only where it is the best there is.
+const MOST_STEPS: usize = 4;
 
 struct Proven {
     proposal: Proposal,
@@ -47,7 +49,8 @@ pub fn choose(
     for cure in &proven {
         let is_repeat =
             cure.left > 0 && shown.iter().any(|earlier| earlier.proposal.kinds() == cure.proposal.kinds());
-        if !is_repeat {
+        let is_too_long = cure.proposal.0.len() > MOST_STEPS && !shown.is_empty();
+        if !is_repeat && !is_too_long {
             shown.push(cure);
         }
     }

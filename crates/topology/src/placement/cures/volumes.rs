@@ -2,7 +2,7 @@
 
 use super::storage::{afresh, put, start_afresh};
 use super::{Change, Harm, Search, Step};
-use crate::keys::HOSTNAME;
+use crate::keys::{HOSTNAME, ZONE};
 use crate::kubectl;
 use crate::matcher::Requirement;
 use crate::model::{
@@ -53,12 +53,8 @@ pub fn reach(
 
 fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Option<Step> {
     let driver = state.volume(volume)?.driver();
-    let zone = state
-        .zones
-        .of_node
-        .get(node)?
-        .as_ref()
-        .filter(|_| driver.is_none_or(|driver| Driver::runs_on(state, driver, node)))?;
+    let zone = state.zones.of_node.get(node).map_or_else(|| state.label(node, ZONE), Option::as_ref);
+    let zone = zone.filter(|_| driver.is_none_or(|driver| Driver::runs_on(state, driver, node)))?;
     let node_affinity = bind::affinity_near(state, driver, node);
     node_affinity.required.as_ref()?;
     let is_abroad = state
