@@ -61,7 +61,7 @@ fn headline(outcome: &Outcome) -> Span {
     let mut harms = Vec::new();
     match outcome.drained {
         Some(false) => harms.push("the drain does not finish".to_owned()),
-        Some(true) if !outcome.always_drains => harms.push("the drain may not finish".into()),
+        Some(true) if outcome.always_drained == Some(false) => harms.push("the drain may not finish".into()),
         _ => {}
     }
     for (severity, one, several) in [

@@ -29,6 +29,8 @@ pub struct Odds {
     pub worst_shortfall: Vec<usize>,
     /// By set: whether it competed with others for room.
     competes: Vec<bool>,
+    /// By set: whether it took room that preemption had left over. No run has the races that go with that.
+    races: Vec<bool>,
     /// How many attempts one run takes.
     pub effort: usize,
 }
@@ -41,6 +43,7 @@ impl Odds {
             endings: Vec::new(),
             worst_shortfall: vec![0; count],
             competes: vec![false; count],
+            races: vec![false; count],
             effort: 0,
         };
         let mut spent = 0;
@@ -64,6 +67,13 @@ impl Odds {
         let sets = 0..run.sets.sets.len();
         for set in sets.clone() {
             self.worst_shortfall[set] = self.worst_shortfall[set].max(run.shortfall(set));
+        }
+        for (node, priority) in &run.cleared {
+            let lower = state.pods_on(*node).iter().filter(|pod| state.pod(**pod).spec.priority < *priority);
+            for member in lower.filter_map(|pod| run.member_of(*pod)).filter(|member| run.has_moved[*member])
+            {
+                self.races[run.sets.members[member].set] = true;
+            }
         }
         if self.endings.len() < FEWEST_RUNS as usize || seed == 0 {
             self.note_competition(state, run);
@@ -141,6 +151,7 @@ impl Odds {
 
     pub fn is_certain(&self, set: SetId) -> bool {
         self.endings.iter().all(|ending| ending.running[set] == self.fewest(set))
+            && !self.races[set]
             && (self.endings.len() >= ENOUGH_RUNS || !self.competes[set])
     }
 

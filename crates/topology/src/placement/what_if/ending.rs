@@ -53,7 +53,8 @@ impl Ending<'_> {
                 title: disruption.title(state, self.scenario),
                 zone: disruption.failed_zone.clone().or(disruption.shifted_zone.clone()),
                 drained: (!disruption.drained.is_clear()).then(|| run.left_to_drain(state).is_empty()),
-                always_drains: odds.always_drains() && !self.lacks_budgets(state),
+                always_drained: (!disruption.drained.is_clear())
+                    .then(|| odds.always_drains() && !self.lacks_budgets(state)),
                 blockers: blockers.iter().map(|(.., clause)| clause.clone()).collect(),
                 zones: self.places.all.clone(),
                 workloads: Vec::new(),

@@ -19,8 +19,7 @@ pub struct Outcome {
     /// Whether a drain finishes.
     pub drained: Option<bool>,
     /// Whether it does so in every order that was tried.
-    #[serde(skip)]
-    pub always_drains: bool,
+    pub always_drained: Option<bool>,
     /// What stops the drain, as clauses.
     pub blockers: Vec<String>,
     /// The columns of each workload's `zones`.
@@ -123,6 +122,7 @@ pub struct ServiceOutcome {
 impl Outcome {
     /// Whether, in every order that was tried, each workload is whole and a drain finishes.
     pub fn is_fine(&self) -> bool {
-        self.always_drains && self.workloads.iter().all(|workload| workload.severity >= Severity::Fine)
+        self.always_drained != Some(false)
+            && self.workloads.iter().all(|workload| workload.severity >= Severity::Fine)
     }
 }

@@ -64,6 +64,8 @@ pub struct Run<'a> {
     member_of_patched: HashMap<PodId, MemberId>,
     /// For each set that has lost a pod to preemption, the set that took its place.
     pub preempted_by: HashMap<SetId, SetId>,
+    /// The nodes where it has, each with the highest priority that preempted there.
+    pub cleared: HashMap<NodeId, i64>,
     /// Sets that may have something to do.
     pub unsettled: BTreeSet<SetId>,
     /// Budgets, by position, that a cure has relaxed.
@@ -98,6 +100,7 @@ impl<'a> Run<'a> {
             patched: HashMap::default(),
             member_of_patched: HashMap::default(),
             preempted_by: HashMap::default(),
+            cleared: HashMap::default(),
             unsettled: BTreeSet::new(),
             relaxed_budgets: Vec::new(),
             may_launch: false,

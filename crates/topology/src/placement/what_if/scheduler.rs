@@ -171,6 +171,8 @@ impl Run<'_> {
             Choice::Any => options.into_iter().next(),
             _ => options.into_iter().min_by_key(|(_, victims)| harm(victims)),
         }?;
+        let highest = self.cleared.entry(node).or_insert(priority);
+        *highest = priority.max(*highest);
         for victim in victims {
             match self.member_of(victim) {
                 Some(other) => {
