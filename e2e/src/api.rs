@@ -23,11 +23,21 @@ pub struct Api(kube::Client);
 
 impl Api {
     pub async fn connect(kubeconfig: &Path) -> Result<Self> {
+        Self::connect_with(kubeconfig, true).await
+    }
+
+    /// A client that hands a 429 to its caller, where [`Api::connect`]'s would wait and try again.
+    pub(crate) async fn connect_without_retries(kubeconfig: &Path) -> Result<Self> {
+        Self::connect_with(kubeconfig, false).await
+    }
+
+    async fn connect_with(kubeconfig: &Path, retries: bool) -> Result<Self> {
         let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
         let mut config =
             kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         // Loopback is never behind the user's HTTPS_PROXY.
         config.proxy_url = None;
+        config.default_retry = retries;
         Ok(Self(config.try_into()?))
     }
 
@@ -158,7 +168,7 @@ fn collection_of(object: &Value) -> String {
     }
 }
 
-fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 

@@ -11,6 +11,7 @@ pub mod drill;
 pub mod ec2;
 mod net;
 mod node;
+pub mod outage;
 mod plane;
 mod process;
 mod proxy;

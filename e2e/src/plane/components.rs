@@ -28,6 +28,15 @@ impl ControlPlane {
 
     /// Starts kube-controller-manager with only these controllers, such as `daemonset-controller`.
     pub async fn start_controller_manager(&self, controllers: &[&str]) -> Result<Process> {
+        self.start_controller_manager_with(controllers, &[]).await
+    }
+
+    /// Like [`ControlPlane::start_controller_manager`], with more flags.
+    pub async fn start_controller_manager_with(
+        &self,
+        controllers: &[&str],
+        flags: &[&str],
+    ) -> Result<Process> {
         let mut command = Tool::KubeControllerManager.command().await?;
         command.args(["--leader-elect=false", "--secure-port=0"]).args([
             format!("--controllers={}", controllers.join(",")),
@@ -39,6 +48,6 @@ impl ControlPlane {
             // The default is a folder of the host's, which it would create.
             flag("flex-volume-plugin-dir", &self.dir().join("flex-volumes")),
         ]);
-        Process::spawn(&mut command)
+        Process::spawn(command.args(flags))
     }
 }

@@ -1,0 +1,41 @@
+//! Questions about a pod's JSON.
+
+use serde_json::Value;
+
+use super::{items, name_of};
+use crate::api::text;
+
+pub(super) const ALL: &str = "/api/v1/pods";
+
+/// The items of a list have no kind, which [`crate::path_of`] needs.
+pub(super) fn path(pod: &Value) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}", text(&pod["metadata"]["namespace"]), name_of(pod))
+}
+
+pub(super) fn node(pod: &Value) -> Option<&str> {
+    pod["spec"]["nodeName"].as_str()
+}
+
+pub(super) fn is_terminating(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_string()
+}
+
+pub(super) fn is_ready(pod: &Value) -> bool {
+    has_condition(pod, "Ready", "True")
+}
+
+/// Whether the scheduler has tried the pod and found no node.
+pub(super) fn is_refused(pod: &Value) -> bool {
+    has_condition(pod, "PodScheduled", "False")
+}
+
+/// Whether a workload's selector, which may only have `matchLabels`, takes the pod.
+pub(super) fn belongs_to(pod: &Value, workload: &Value) -> bool {
+    let mut wanted = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    pod["metadata"]["namespace"] == workload["metadata"]["namespace"]
+        && wanted.all(|(key, value)| pod["metadata"]["labels"][key] == *value)
+}
+
+fn has_condition(pod: &Value, kind: &str, status: &str) -> bool {
+    items(&pod["status"]["conditions"]).any(|found| found["type"] == kind && found["status"] == status)
+}
