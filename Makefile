@@ -1,6 +1,6 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: demo test lint bench soak oracle manifests test-in-cluster test-install build release chromium
+.PHONY: demo test lint bench soak oracle oracle-what-if manifests test-in-cluster test-install build release chromium
 
 demo: build ## Label nodes, explain a stuck pod and switch to IDs, on a local control plane
 	$(TARGET)/debug/demo
@@ -22,6 +22,9 @@ soak: release ## 20,000 node joins and leaves, and recovery times after outages
 oracle: build ## Compare `explain` with the real scheduler and controllers: 2,000 pods, 228 workloads and 300 cures
 	ZONEWISE_ORACLE_PODS=2000 ZONEWISE_ORACLE_ROUNDS=6 ZONEWISE_ORACLE_STUCK=300 \
 	  cargo test --locked --workspace --test scheduler -- --nocapture a_pending_pod workloads:: cures::
+
+oracle-what-if: build ## Compare `what-if` with real controllers on 200 generated scenarios
+	ZONEWISE_WHAT_IF_SCENARIOS=200 cargo test --locked --workspace --test what_if -- --nocapture
 
 manifests: ## Render manifests/install.yaml from the chart
 	helm template zonewise manifests/chart --namespace zonewise --set createNamespace=true > manifests/install.yaml

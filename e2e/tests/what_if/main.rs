@@ -1,0 +1,56 @@
+//! `what-if` against the real scheduler and controller manager, on generated scenarios.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `ZONEWISE_WHAT_IF_SCENARIOS` | How many scenarios to play |
+//! | `ZONEWISE_WHAT_IF_SEED` | The first one's seed. The others count up from it |
+//! | `ZONEWISE_WHAT_IF_RECORD` | A file to which each played case is appended, as a line of JSON |
+//! | `ZONEWISE_WHAT_IF_REPLAY` | Such a file, to compare with in place of playing |
+
+mod case;
+mod compare;
+mod generate;
+mod play;
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::compare::Tally;
+
+const DEFAULT_SCENARIOS: u64 = 4;
+/// Shares of fewer scenarios than this are mostly chance.
+const LARGE_RUN: usize = 100;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_if_predicts_what_a_real_cluster_does() -> Result<()> {
+    let cases = match env::var_os("ZONEWISE_WHAT_IF_REPLAY") {
+        Some(file) => case::read_all(&PathBuf::from(file))?,
+        None => {
+            let first = setting("ZONEWISE_WHAT_IF_SEED", 1)?;
+            let count = setting("ZONEWISE_WHAT_IF_SCENARIOS", DEFAULT_SCENARIOS)?;
+            let record = env::var_os("ZONEWISE_WHAT_IF_RECORD").map(PathBuf::from);
+            play::play_all(first..first + count, record.as_deref()).await?
+        }
+    };
+
+    let mut tally = Tally::default();
+    for case in &cases {
+        tally.compare(case).await?;
+    }
+    println!("{} scenarios, {tally}", cases.len());
+
+    assert!(tally.touched > 0, "nothing was compared");
+    assert!(tally.wrong.is_empty(), "certain answers were wrong:\n{}", tally.wrong.join("\n"));
+    if cases.len() >= LARGE_RUN {
+        assert!(tally.percent(tally.exact) >= 90.0, "too few answers are exact");
+        assert!(tally.percent(tally.certain) >= 70.0, "too few answers are certain");
+    }
+    Ok(())
+}
+
+fn setting(name: &str, default: u64) -> Result<u64> {
+    env::var(name)
+        .map_or(Ok(default), |text| text.parse().with_context(|| format!("{name} must be a number")))
+}
