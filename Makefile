@@ -2,7 +2,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: demo test lint bench soak oracle oracle-what-if manifests test-in-cluster test-install build release chromium
 
-demo: build ## Label nodes, explain a stuck pod and switch to IDs, on a local control plane
+demo: build ## Label nodes, explain a stuck pod, switch to IDs and fail a zone, on a local control plane
 	$(TARGET)/debug/demo
 
 test: build chromium ## Unit, property, command-line, browser and end-to-end tests

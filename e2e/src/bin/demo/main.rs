@@ -1,10 +1,12 @@
 //! A tour of zonewise on a real Kubernetes control plane, with a stand-in for EC2.
 
+mod zone_failure;
+
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use zonewise_e2e::{Node, OTHER, Rig, ZONE, ZONE_ID, ec2, eventually_some};
+use zonewise_e2e::{ControlPlane, Node, OTHER, Rig, ZONE, ZONE_ID, Zonewise, ec2, eventually_some};
 
 const SHOP: &str = include_str!("shop.yaml");
 const POOLS: &str = include_str!("pools.yaml");
@@ -26,7 +28,8 @@ async fn main() -> Result<()> {
     demo.label_nodes().await?;
     demo.explain_a_stuck_pod().await?;
     demo.explain_karpenter().await?;
-    demo.switch_to_ids().await
+    demo.switch_to_ids().await?;
+    zone_failure::show_the_spread_trap().await
 }
 
 struct Demo {
@@ -137,22 +140,30 @@ impl Demo {
         Ok(())
     }
 
-    /// Runs a line of shell, which may use kubectl.
     async fn show(&self, line: &str) -> Result<()> {
-        prompt(line);
-        print!("{}", self.rig.plane.shell(line).await?);
-        Ok(())
+        show(&self.rig.plane, line).await
     }
 
-    /// The report writes to the terminal itself, so that it finds its width and colours.
     async fn show_report(&self, args: &[&str], exit_code: i32) -> Result<()> {
-        prompt(&format!("zonewise {}", args.join(" ")));
-        let mut command = self.rig.admin().command(args)?;
-        command.envs(std::env::vars_os().filter(|(name, _)| name == "TERM" || name == "NO_COLOR"));
-        let status = command.status().await?;
-        ensure!(status.code() == Some(exit_code), "zonewise {args:?} ended with {status}");
-        Ok(())
+        show_report(&self.rig.admin(), args, exit_code).await
     }
+}
+
+/// Runs a line of shell, which may use kubectl.
+async fn show(plane: &ControlPlane, line: &str) -> Result<()> {
+    prompt(line);
+    print!("{}", plane.shell(line).await?);
+    Ok(())
+}
+
+/// The report writes to the terminal itself, so that it finds its width and colours.
+async fn show_report(zonewise: &Zonewise, args: &[&str], exit_code: i32) -> Result<()> {
+    prompt(&format!("zonewise {}", args.join(" ")));
+    let mut command = zonewise.command(args)?;
+    command.envs(std::env::vars_os().filter(|(name, _)| name == "TERM" || name == "NO_COLOR"));
+    let status = command.status().await?;
+    ensure!(status.code() == Some(exit_code), "zonewise {args:?} ended with {status}");
+    Ok(())
 }
 
 fn say(text: &str) {
