@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::NamedTempFile;
-use zonewise_e2e::{Zonewise, run_with_input};
+use zonewise_e2e::{Output, Zonewise, run_with_input};
 
 use crate::case::{Case, Outcome};
 
@@ -50,7 +50,7 @@ impl Tally {
             let prediction = predict(dump.path(), outcome).await.with_context(|| label.clone())?;
             self.outcomes += 1;
             self.compare_workloads(&label, case, outcome, &prediction);
-            self.compare_drain(&label, outcome, &prediction);
+            self.compare_drain(&label, dump.path(), outcome, &prediction).await?;
         }
         if self.wrong.len() > wrong_so_far {
             // Playing the seed again would place its pods otherwise.
@@ -91,21 +91,26 @@ impl Tally {
         }
     }
 
-    /// `drained` has no flag of its own for chance, so it is certain where every workload is.
-    fn compare_drain(&mut self, label: &str, outcome: &Outcome, prediction: &Prediction) {
-        self.drains += usize::from(outcome.drained.is_some());
-        if prediction.drained == outcome.drained {
-            self.exact_drains += usize::from(outcome.drained.is_some());
-        } else {
-            let certain = prediction.workloads.iter().all(|answer| answer.certain);
-            self.differ(
-                certain,
-                format!(
-                    "{label}: drained is really {:?}, predicted {:?}",
-                    outcome.drained, prediction.drained
-                ),
-            );
+    async fn compare_drain(
+        &mut self,
+        label: &str,
+        dump: &Path,
+        outcome: &Outcome,
+        prediction: &Prediction,
+    ) -> Result<()> {
+        let Some(real) = outcome.drained else { return Ok(()) };
+        let predicted = prediction.drained.with_context(|| format!("{label}: `drained` is null"))?;
+        self.drains += 1;
+        if predicted == real {
+            self.exact_drains += 1;
+            return Ok(());
         }
+        // `drained` has no field for chance. An uncertain workload owns up to it, and so does the headline.
+        let text = what_if(dump, outcome, &[]).await?.stdout;
+        let certain = prediction.workloads.iter().all(|answer| answer.certain)
+            && !text.contains("the drain may not finish");
+        self.differ(certain, format!("{label}: drained is really {real}, predicted {predicted}"));
+        Ok(())
     }
 
     fn differ(&mut self, certain: bool, difference: String) {
@@ -129,14 +134,19 @@ impl fmt::Display for Tally {
 }
 
 async fn predict(dump: &Path, outcome: &Outcome) -> Result<Prediction> {
-    let mut command = Zonewise::offline().command(&["what-if", "-o", "json", "-f"])?;
-    command.arg(dump).args(&outcome.flags);
+    let mut report = what_if(dump, outcome, &["-o", "json"]).await?.json()?;
+    let [prediction]: [Prediction; 1] =
+        serde_json::from_value(report["scenarios"].take()).context("expected one scenario")?;
+    Ok(prediction)
+}
+
+async fn what_if(dump: &Path, outcome: &Outcome, format: &[&str]) -> Result<Output> {
+    let mut command = Zonewise::offline().command(&["what-if", "-f"])?;
+    command.arg(dump).args(&outcome.flags).args(format);
     let manifests = outcome.manifests.as_ref().map(Value::to_string).unwrap_or_default();
     let output = run_with_input(&mut command, &manifests).await?;
     ensure!(matches!(output.code, Some(0 | 1)), "what-if failed: {}", output.stderr);
-    let [prediction]: [Prediction; 1] =
-        serde_json::from_value(output.json()?["scenarios"].take()).context("expected one scenario")?;
-    Ok(prediction)
+    Ok(output)
 }
 
 fn keep(case: &Case) -> Result<PathBuf> {
