@@ -19,6 +19,12 @@ accept: []
 # It holds until it can read them all. `zonewise plan` prints this value.
 customResourceGroups: []
 
+# Give each pod its node's zone ID, as the annotation topology.k8s.aws/zone-id, before it starts.
+# It needs MutatingAdmissionPolicy: see docs/zone-ids.md.
+podZoneId: false
+# The namespaces whose pods get it, as a label selector. Empty means all.
+podZoneIdNamespaceSelector: {}
+
 # A label selector: manage only these nodes. Not with zoneIdInStandardKey.
 selector: ""
 

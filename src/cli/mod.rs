@@ -8,6 +8,7 @@ mod segments;
 mod snapshot;
 mod source;
 mod what_if;
+mod zones;
 
 use std::io::Write;
 
@@ -38,6 +39,7 @@ enum Command {
     Plan(plan::Args),
     Explain(explain::Args),
     WhatIf(what_if::Args),
+    Zones(zones::Args),
     Segments(segments::Args),
     Snapshot(snapshot::Args),
     /// Print shell completions
@@ -71,6 +73,7 @@ impl Cli {
                 Command::Plan(args) => args.execute(&self.access).await,
                 Command::Explain(args) => args.execute(&self.access).await,
                 Command::WhatIf(args) => args.execute(&self.access).await,
+                Command::Zones(args) => args.execute(&self.access).await,
                 Command::Segments(args) => args.execute(&self.access).await,
                 Command::Snapshot(args) => args.execute(&self.access).await,
                 Command::Completions { shell } => {

@@ -34,6 +34,9 @@ pub struct Args {
     /// Manage only nodes with these labels
     #[arg(long, short = 'l', env = "ZONEWISE_SELECTOR", value_name = "LABELS")]
     selector: Option<Selector>,
+    /// Keep each node's zone ID in the ConfigMap zonewise-zone-ids, from which the chart's podZoneId copies it to pods
+    #[arg(long, env = "ZONEWISE_PUBLISH_ZONE_IDS", value_parser = BoolishValueParser::new())]
+    publish_zone_ids: bool,
 
     /// Put zone IDs in topology.kubernetes.io/zone, once `zonewise plan` finds that safe; `=false` goes back to names.
     /// Without this flag, the style in force stays
@@ -117,6 +120,7 @@ impl Args {
             switch: switch.map(|style| Request { accepted: self.accept, ..Request::to(style) }),
             check_interval: Duration::from_secs(self.check_interval),
             once: self.once,
+            publish_zone_ids: self.publish_zone_ids,
             dry_run: self.dry_run,
             // Taking the Lease is a write, and would stop the real controller.
             leader_elect: self.leader_elect && !self.dry_run,

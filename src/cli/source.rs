@@ -15,7 +15,7 @@ use crate::cluster::live::{self, List, Reader};
 use crate::cluster::{files, zone_map};
 use crate::report::{self, Format};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct Source {
     /// Read this file, folder or `-` in place of a live cluster (repeatable)
@@ -57,6 +57,11 @@ pub enum Input {
 }
 
 impl Source {
+    /// The same flags, with only these files.
+    pub fn with_files(&self, files: &[PathBuf]) -> Self {
+        Self { files: files.to_vec(), ..self.clone() }
+    }
+
     pub async fn open(&self, access: &Access) -> Result<Input> {
         if !self.files.is_empty() {
             let mut cluster = files::read(&self.files)?;

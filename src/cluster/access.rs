@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use http::HeaderValue;
 use http::header::USER_AGENT;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
 #[derive(Clone, clap::Args)]
@@ -15,22 +15,36 @@ pub struct Access {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, else the pod's service account]
     #[arg(long, global = true, env = "ZONEWISE_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
+    /// The kubeconfig context. `zones` takes several
     #[arg(long, global = true, env = "ZONEWISE_CONTEXT", value_name = "NAME")]
-    context: Option<String>,
+    context: Vec<String>,
 }
 
 impl Access {
-    pub async fn config(&self) -> Result<Config> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        let kubeconfig = match &self.kubeconfig {
+    /// Each context that was named, with the access to it.
+    pub fn each_context(&self) -> impl Iterator<Item = (&str, Self)> {
+        self.context.iter().map(|name| (name.as_str(), Self { context: vec![name.clone()], ..self.clone() }))
+    }
+
+    /// The name of the kubeconfig's own choice.
+    pub fn current_context(&self) -> Option<String> {
+        self.kubeconfig().ok()?.current_context
+    }
+
+    fn kubeconfig(&self) -> Result<Kubeconfig, KubeconfigError> {
+        match &self.kubeconfig {
             Some(path) => Kubeconfig::read_from(path),
             None => Kubeconfig::read(),
-        };
+        }
+    }
+
+    pub async fn config(&self) -> Result<Config> {
+        ensure!(self.context.len() < 2, "only `zonewise zones` takes more than one --context");
+        let options = KubeConfigOptions { context: self.context.first().cloned(), ..Default::default() };
         let asked_for_one = self.kubeconfig.is_some()
-            || self.context.is_some()
+            || !self.context.is_empty()
             || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        match kubeconfig {
+        match self.kubeconfig() {
             Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await.context(
                 "cannot use the kubeconfig (`kubectl config get-contexts` shows what --context can be)",
             ),

@@ -2,9 +2,10 @@
 //!
 //! The [`index`] holds what is known and decides what to do, with no I/O and no clock. [`nodes`] and
 //! [`ec2`] feed it and carry out its effects, on a standby too. The [`leader`] also keeps the [`state`]
-//! ConfigMap and guards the [`switch`].
+//! ConfigMap, publishes the [`pod_zones`] and guards the [`switch`].
 
 mod backoff;
+mod config_map;
 mod connection;
 mod ec2;
 mod handle;
@@ -12,11 +13,13 @@ mod index;
 mod leader;
 mod nodes;
 mod once;
+mod pod_zones;
 mod retry;
 mod state;
 mod switch;
 mod telemetry;
 
+use std::future::pending;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -29,6 +32,7 @@ use zonewise_topology::matcher::Selector;
 use zonewise_topology::state::NAME;
 use zonewise_topology::switch::Request;
 
+use config_map::OwnConfigMap;
 use connection::{Connection, LONGEST_SILENCE};
 pub use ec2::AwsSettings;
 use ec2::{Accounts, NoRegion};
@@ -36,6 +40,7 @@ use handle::IndexHandle;
 use index::{Effect, Input, Role, ZoneSource};
 use leader::{Elector, Gate};
 use nodes::{NodeWatch, Patcher};
+use pod_zones::Publisher;
 use retry::Setbacks;
 use state::StateStore;
 use switch::Guard;
@@ -45,6 +50,7 @@ use telemetry::{Events, Metrics, Reason, Server, WatchHealth};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
 /// The same without a Lease, where nobody waits to take over.
 const SHORT_DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+const PUBLISH: &str = "publish the zone IDs for pods";
 
 pub struct Settings {
     pub once: bool,
@@ -54,6 +60,7 @@ pub struct Settings {
     pub check_interval: Duration,
     pub zone_map: Option<ZoneTable>,
     pub aws: AwsSettings,
+    pub publish_zone_ids: bool,
     pub leader_elect: bool,
     pub namespace_was_given: bool,
     pub listen: Option<SocketAddr>,
@@ -76,7 +83,7 @@ pub async fn run(settings: Settings, config: Config) -> Result<bool> {
     let work = async {
         tokio::select! {
             () = stop => Ok(true),
-            never = controller.while_leading(async || controller.keep_state_and_guard().await) => never,
+            never = controller.while_leading(async || controller.lead().await) => never,
         }
     };
     controller.run_until(work, NoRegion::WaitForNodes).await
@@ -111,8 +118,8 @@ impl Controller {
                 vpcs: settings.aws.vpcs.clone(),
             },
         });
-        let state =
-            StateStore::new(client.clone(), gate.clone(), index.clone(), events.clone(), settings.dry_run);
+        let map = OwnConfigMap { name: NAME, client: client.clone(), gate: gate.clone() };
+        let state = StateStore::new(map, index.clone(), events.clone(), settings.dry_run);
         let metrics = Metrics::new();
         let health = WatchHealth::new(metrics.watch_errors.clone());
         if let Some(address) = settings.listen {
@@ -211,13 +218,36 @@ impl Controller {
         }
     }
 
-    async fn keep_state_and_guard(&self) -> ! {
+    async fn lead(&self) -> ! {
         let maintain = self.state.maintain(self.setbacks.retry("keep the controller's ConfigMap up to date"));
-        let Some(guard) = self.guard() else { maintain.await };
+        let guard = async {
+            match self.guard() {
+                Some(guard) => guard.run().await,
+                None => pending().await,
+            }
+        };
+        let publish = async {
+            match self.publisher() {
+                Some(publisher) => publisher.run(self.setbacks.retry(PUBLISH)).await,
+                None => pending().await,
+            }
+        };
         tokio::select! {
             never = maintain => never,
-            never = guard.run() => never,
+            never = guard => never,
+            never = publish => never,
         }
+    }
+
+    fn publisher(&self) -> Option<Publisher> {
+        (self.settings.publish_zone_ids && !self.settings.dry_run).then(|| Publisher {
+            map: OwnConfigMap {
+                name: zonewise_topology::pod_zones::NAME,
+                client: self.client.clone(),
+                gate: self.gate.clone(),
+            },
+            index: self.index.clone(),
+        })
     }
 
     /// `None` without the flag: the style then never changes.

@@ -14,10 +14,10 @@ use super::backoff::PATIENCE;
 use super::connection::{Connection, LONGEST_SILENCE};
 use super::ec2::NoRegion;
 use super::retry::Setbacks;
-use super::{Controller, Settings};
+use super::{Controller, PUBLISH, Settings};
 use crate::cluster::access;
 
-/// Says whether every EC2 node is labelled, and no switch is held.
+/// Says whether every EC2 node is labelled, no switch is held, and what was to be published is.
 pub async fn run(settings: Settings, mut config: Config, stop: impl Future<Output = ()>) -> Result<bool> {
     let setbacks = Setbacks::default();
     let mut stop = std::pin::pin!(stop);
@@ -68,11 +68,18 @@ async fn label_all(controller: &Controller) -> bool {
     if let Err(error) = controller.state.store_table().await {
         warn!("cannot store the zone table in the ConfigMap {NAME}: {error}");
     }
+    let mut is_published = true;
+    if let Some(publisher) = controller.publisher()
+        && let Err(error) = publisher.publish().await
+    {
+        warn!("cannot {PUBLISH}: {error}");
+        is_published = false;
+    }
     let _ = tokio::time::timeout(PATIENCE, controller.events.flush()).await;
 
     let unlabelled: Vec<Str> = controller.index.read(|index| index.unlabelled().cloned().collect());
     if !unlabelled.is_empty() {
         warn!("{} stayed unlabelled: {}", text::count(unlabelled.len(), "node"), text::list(&unlabelled, 10));
     }
-    unlabelled.is_empty() && !is_held
+    unlabelled.is_empty() && !is_held && is_published
 }

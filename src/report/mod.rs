@@ -12,6 +12,7 @@ mod segments;
 mod terminal;
 mod what_if;
 mod wrap;
+mod zones;
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};

@@ -8,6 +8,7 @@ mod page;
 mod reports;
 mod two_clusters;
 mod what_if;
+mod zones;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -4,6 +4,8 @@
 //! |---|---|
 //! | [`labelling`] | Which zone labels should this node have? |
 //! | [`placement`] | Why is this pod stuck, what would help, and what if a zone fails? |
+//! | [`pod_zones`] | Which zone ID should the pods on this node get? |
+//! | [`inventory`] | What do these clusters have in each zone ID? |
 //! | [`segments`] | Which nodes can reach this CSI volume? |
 //! | [`switch`] | What would break if the standard zone key held IDs, or names again? |
 //!
@@ -34,6 +36,7 @@
 #![warn(missing_docs)]
 
 mod hints;
+pub mod inventory;
 pub mod keys;
 mod kubectl;
 mod label_query;
@@ -41,6 +44,7 @@ pub mod labelling;
 pub mod matcher;
 pub mod model;
 pub mod placement;
+pub mod pod_zones;
 mod rejection;
 mod requirements;
 pub mod segments;

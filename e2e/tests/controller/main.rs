@@ -10,6 +10,7 @@ mod once;
 mod provider_ids;
 mod report;
 mod zone_key;
+mod zones;
 
 use anyhow::Result;
 use serde_json::Value;

@@ -56,6 +56,9 @@ subjects:
 - {{ printf "--accept=%s" . | quote }}
 {{- end }}
 {{- end }}
+{{- if .Values.podZoneId }}
+- --publish-zone-ids
+{{- end }}
 {{- with .Values.selector }}
 - {{ printf "--selector=%s" . | quote }}
 {{- end }}

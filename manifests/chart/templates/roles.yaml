@@ -14,7 +14,7 @@ rules:
   # `create` can go by name because the controller creates both by server-side apply.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [zonewise]
+    resourceNames: [zonewise{{ if $.Values.podZoneId }}, zonewise-zone-ids{{ end }}]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -41,6 +41,8 @@ pub struct Index {
     recorded_style: Option<Style>,
     started: Instant,
     is_listed: bool,
+    /// Goes up whenever a node, or what is known of it, may have changed.
+    revision: u64,
     /// Nodes to reconcile at the next poll.
     dirty: BTreeSet<Str>,
     /// The terms under which the others were reconciled.
@@ -67,6 +69,7 @@ impl Index {
             recorded_style: None,
             started: now,
             is_listed: false,
+            revision: 0,
             dirty: BTreeSet::new(),
             terms: None,
             awaiting_ec2: BTreeSet::new(),
@@ -105,6 +108,7 @@ impl Index {
             batches.map(|(call, batch)| Effect::DescribeInstances(call, batch)).collect();
         if self.is_listed {
             let terms = self.mark_dirty(now);
+            self.revision += u64::from(!self.dirty.is_empty());
             while let Some(name) = self.dirty.pop_first() {
                 self.reconcile(&name, terms, now, &mut effects);
             }
@@ -146,6 +150,7 @@ impl Index {
     }
 
     fn stop_managing(&mut self, name: &Str) {
+        self.revision += 1;
         self.resolver.forget(name);
         self.queue.remove(name);
         self.dirty.remove(name);

@@ -23,8 +23,12 @@ impl Nodes {
         &self.census
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Record> {
+        self.records.values().map(Box::as_ref)
+    }
+
     pub fn managed(&self) -> impl Iterator<Item = &Record> {
-        self.records.values().map(Box::as_ref).filter(|record| record.seen.is_managed)
+        self.all().filter(|record| record.seen.is_managed)
     }
 
     pub fn get(&self, name: &str) -> Option<&Record> {

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
-use zonewise_topology::labelling::{Location, NodeState, Policy, Provider};
+use zonewise_topology::labelling::{Evidence, Location, NodeState, Policy, Provider};
 use zonewise_topology::model::Node;
+use zonewise_topology::pod_zones::{NodeZoneIds, Standing};
 use zonewise_topology::{Str, Style, ZoneTable, keys};
 
 use super::record::Record;
@@ -48,6 +49,25 @@ impl Index {
             let location = self.resolver.locate(&node, record.claims_zone_since, now);
             (node, location)
         })
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The zone IDs that pods should get, where `published` are those that they get now.
+    pub fn zone_ids(&self, published: &NodeZoneIds, now: Instant) -> NodeZoneIds {
+        let entry = |record: &Record| {
+            let node = record.node();
+            let location = self.resolver.locate(&node, record.claims_zone_since, now);
+            let standing = match self.resolver.evidence(&node, now) {
+                _ if !record.seen.is_managed => Standing::Unmanaged,
+                Evidence::Pending => Standing::AwaitingEc2,
+                _ => Standing::Located(&location),
+            };
+            Some((node.name().clone(), published.next_for(&node, standing)?))
+        };
+        self.nodes.all().filter_map(entry).collect()
     }
 
     pub fn count(&self, state: NodeState) -> usize {

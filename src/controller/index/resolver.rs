@@ -139,7 +139,7 @@ impl Resolver {
         location
     }
 
-    fn evidence(&self, node: &Node, now: Instant) -> Evidence {
+    pub fn evidence(&self, node: &Node, now: Instant) -> Evidence {
         let awaited = |is_failing| if is_failing { Evidence::Unavailable } else { Evidence::Pending };
         match self.lookups.get(node.name()).map(Lookup::answer) {
             Some(Answer::Pending) => Evidence::Pending,

@@ -7,28 +7,21 @@ mod memory;
 use std::time::Instant;
 
 use anyhow::Result;
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Client;
-use kube::api::Api;
-use kube::runtime::{WatchStreamExt, watcher};
-use serde_json::json;
 use tokio::sync::Mutex;
-use zonewise_topology::state::{NAME, State, StateError};
-use zonewise_topology::{Str, Style};
+use zonewise_topology::Style;
+use zonewise_topology::state::{State, StateError};
 
-use super::connection::WATCH_SECONDS;
+use super::config_map::OwnConfigMap;
 use super::handle::IndexHandle;
 use super::index::Input;
-use super::leader::{Gate, Write, WriteError, Written};
+use super::leader::{WriteError, Written};
 use super::retry::Retry;
 use super::telemetry::{Events, Reason};
 use crate::cluster::access;
 use memory::{Memory, Wish};
 
 pub struct StateStore {
-    client: Client,
-    gate: Gate,
+    map: OwnConfigMap,
     index: IndexHandle,
     events: Events,
     dry_run: bool,
@@ -43,8 +36,8 @@ struct Known {
 }
 
 impl StateStore {
-    pub fn new(client: Client, gate: Gate, index: IndexHandle, events: Events, dry_run: bool) -> Self {
-        Self { client, gate, index, events, dry_run, known: Mutex::default() }
+    pub fn new(map: OwnConfigMap, index: IndexHandle, events: Events, dry_run: bool) -> Self {
+        Self { map, index, events, dry_run, known: Mutex::default() }
     }
 
     /// Gives the index the recorded style.
@@ -59,9 +52,7 @@ impl StateStore {
 
     /// Stores the zone table, and does so again whenever it or the ConfigMap changes.
     pub async fn maintain(&self, mut retry: Retry) -> ! {
-        let config =
-            watcher::Config::default().fields(&format!("metadata.name={NAME}")).timeout(WATCH_SECONDS);
-        let mut events = watcher(self.api(), config).default_backoff().boxed();
+        let mut changes = self.map.changes();
         loop {
             let table = self.index.read(|index| index.complete_table().cloned());
             let started = Instant::now();
@@ -70,12 +61,8 @@ impl StateStore {
                 continue;
             }
             retry.reset();
-            let changed = async {
-                use watcher::Event::{Apply, Delete, InitDone};
-                while !matches!(events.next().await, Some(Ok(Apply(_) | Delete(_) | InitDone))) {}
-            };
             tokio::select! {
-                () = changed => {}
+                () = changes.next() => {}
                 () = self.index.wait_until(|index| index.complete_table() != table.as_ref()) => {}
             }
         }
@@ -105,22 +92,15 @@ impl StateStore {
 
     fn event(&self, known: &Known, reason: Reason, note: &str) {
         let uid = known.metadata.as_ref().map(|metadata| &metadata.uid);
-        self.events.about_state(self.client.default_namespace(), uid, reason, note);
-    }
-
-    fn api(&self) -> Api<ConfigMap> {
-        Api::default_namespaced(self.client.clone())
+        self.events.about_state(self.map.namespace(), uid, reason, note);
     }
 
     async fn read(&self, known: &mut Known) -> kube::Result<()> {
-        let map = self.api().get_opt(NAME).await?;
-        known.metadata = map.as_ref().map(|map| Written {
-            uid: map.metadata.uid.as_deref().map(Str::from).unwrap_or_default(),
-            resource_version: map.metadata.resource_version.as_deref().map(Str::from).unwrap_or_default(),
-        });
+        let stored = self.map.read().await?;
+        let state = stored.as_ref().map(|stored| State::decode(&stored.data));
+        known.metadata = stored.map(|stored| stored.metadata);
         let style_before = known.memory.style();
-        if let Some(fault) = known.memory.observe(map.map(|map| State::decode(&map.data.unwrap_or_default())))
-        {
+        if let Some(fault) = known.memory.observe(state) {
             let outcome = match fault {
                 StateError::Newer(_) => "It is left alone",
                 StateError::Damaged { .. } => "It is written again from what the controller knows",
@@ -146,21 +126,8 @@ impl StateStore {
         }
         wish.zones = self.index.read(|index| index.complete_table().cloned());
         let Some(state) = known.memory.next_write(wish, Instant::now())? else { return Ok(()) };
-        let collection = format!("/api/v1/namespaces/{}/configmaps", self.client.default_namespace());
-        let mut data = json!(state.encode());
-        let write = match &known.metadata {
-            Some(metadata) => {
-                // A null removes a damaged style.
-                data["style"] = json!(state.style);
-                let patch = json!({"metadata": {"resourceVersion": metadata.resource_version}, "data": data});
-                Write::merge_patch(&collection, NAME, &patch)
-            }
-            None => {
-                let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data});
-                Write::apply(&collection, NAME, &map)
-            }
-        };
-        known.metadata = Some(self.gate.write(write).await?);
+        // A damaged style is removed.
+        known.metadata = Some(self.map.write(known.metadata.as_ref(), state.encode(), ["style"]).await?);
         self.index.apply(Input::StyleRecorded(state.style));
         known.memory.record_write(state, Instant::now());
         Ok(())

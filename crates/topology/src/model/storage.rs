@@ -184,6 +184,11 @@ impl Volume {
         }
     }
 
+    /// What its affinity and its zone labels together ask of a node that has the standard keys.
+    pub fn reach(&self) -> Selector {
+        self.affinity().and(self.zone_labels().on_standard_keys())
+    }
+
     pub fn zone_labels(&self) -> ZoneLabels {
         ZoneLabels::of(&self.metadata.labels)
     }

@@ -7,6 +7,7 @@ mod explain;
 mod karpenter;
 mod labelling;
 mod placement;
+mod pod_zones;
 mod segments;
 mod sieve;
 mod stored;

@@ -3,6 +3,7 @@
 use serde_json::json;
 use zonewise_topology::Style;
 use zonewise_topology::model::{Cluster, Coverage, Kind, Quantity, Snapshot};
+use zonewise_topology::pod_zones::{NewerFormat, NodeZoneIds};
 use zonewise_topology::state::{State, StateError};
 
 fn decode(data: serde_json::Value) -> Result<State, StateError> {
@@ -73,4 +74,13 @@ fn a_snapshot_of_format_2_opens_whole() {
                           "terms": [[{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east-1a"]}]]}]}]}}}"#;
     let cluster: Cluster = serde_json::from_str(text).unwrap();
     assert_eq!(json!(Snapshot(&cluster)), serde_json::from_str::<serde_json::Value>(text).unwrap());
+}
+
+#[test]
+fn published_zone_ids_of_format_1_open_whole_and_newer_ones_are_refused() {
+    let data = json!({"version": "1", "use1-az1": "\nb\n", "use1-az6": "\na\nc\n"});
+    let ids = NodeZoneIds::decode(&serde_json::from_value(data.clone()).unwrap()).unwrap();
+    assert_eq!(ids.get("c").unwrap(), "use1-az6");
+    assert_eq!(json!(ids.encode()), data);
+    assert_eq!(NodeZoneIds::decode(&[("version".into(), "2".into())].into()), Err(NewerFormat(2)));
 }

@@ -23,7 +23,7 @@ pub fn contents(state: &State<'_>, disruption: &Disruption) -> Option<Contents> 
     let mut elsewhere = state.all_nodes();
     elsewhere.difference_with(&nodes);
     let is_only_there = |volume: &&crate::model::Volume| {
-        let reaching = state.matching(&volume.affinity().and(volume.zone_labels().on_standard_keys()));
+        let reaching = state.matching(&volume.reach());
         !reaching.is_clear() && reaching.is_disjoint(&elsewhere)
     };
     (!disruption.is_none()).then(|| Contents {
