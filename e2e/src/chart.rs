@@ -8,7 +8,7 @@ use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
 use crate::api::MERGE_PATCH;
-use crate::{Api, ControlPlane, Node, Tool, eventually, path_of, project_root, run};
+use crate::{Api, ControlPlane, Node, Tool, eventually, path_of, project_root, run, run_with_input};
 
 /// The name of the release, its namespace and its service account.
 pub(crate) const RELEASE: &str = "zonewise";
@@ -24,6 +24,15 @@ pub async fn render_chart(args: &[&str]) -> Result<Vec<Value>> {
 }
 
 impl ControlPlane {
+    /// Runs Helm on the release's namespace as the administrator. `--values=-` reads `values`.
+    pub async fn helm(&self, args: &[&str], values: &Value) -> Result<()> {
+        let mut helm = Tool::Helm.command().await?;
+        helm.args(args).args(["--namespace", RELEASE]).current_dir(project_root());
+        helm.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir());
+        let output = run_with_input(&mut helm, &values.to_string()).await?;
+        output.success().map(drop).with_context(|| format!("helm {}", args.join(" ")))
+    }
+
     /// Applies all of the chart but its Deployment, and returns a kubeconfig for its service account.
     pub async fn install_chart(&self, zone_id_in_standard_key: Option<bool>) -> Result<PathBuf> {
         let setting = zone_id_in_standard_key.map(|value| format!("--set=zoneIdInStandardKey={value}"));

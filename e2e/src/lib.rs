@@ -13,6 +13,7 @@ mod net;
 mod node;
 pub mod outage;
 mod plane;
+pub mod pod_zones;
 mod process;
 mod proxy;
 mod recorder;

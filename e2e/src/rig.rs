@@ -29,6 +29,10 @@ impl Rig {
 
     pub async fn on(plane: ControlPlane, switch: Option<bool>) -> Result<Self> {
         let kubeconfig = plane.install_chart(switch).await?;
+        Self::with_account(plane, kubeconfig).await
+    }
+
+    pub(crate) async fn with_account(plane: ControlPlane, kubeconfig: PathBuf) -> Result<Self> {
         let ec2 = Ec2::start().await?;
         let zonewise = Zonewise::new(&kubeconfig, ec2.url());
         Ok(Self { api: plane.api.clone(), plane, ec2, kubeconfig, zonewise })

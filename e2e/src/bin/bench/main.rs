@@ -11,6 +11,7 @@ mod live;
 mod measure;
 mod patching;
 mod pod_pages;
+mod pod_zones;
 mod switch;
 mod table;
 mod what_if;
@@ -43,6 +44,8 @@ enum Benchmark {
     Controller,
     /// How long zone styles are mixed during a switch
     Switch,
+    /// What zone IDs on pods cost
+    PodZones,
     /// Every report, from JSON and YAML dumps
     Files,
     /// `explain`, with as many different pending pods as there are nodes
@@ -62,8 +65,16 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    const ALL: [Self; 7] =
-        [Self::Controller, Self::Switch, Self::Files, Self::Backlog, Self::WhatIf, Self::Live, Self::Guard];
+    const ALL: [Self; 8] = [
+        Self::Controller,
+        Self::Switch,
+        Self::PodZones,
+        Self::Files,
+        Self::Backlog,
+        Self::WhatIf,
+        Self::Live,
+        Self::Guard,
+    ];
 
     fn usual_sizes(&self) -> &'static [usize] {
         match self {
@@ -71,7 +82,7 @@ impl Benchmark {
             Self::Switch => &[1000],
             Self::Files | Self::Dump { .. } => &[files::SMALL, 50, 500, 5000],
             Self::Live => &[50, 500, 1000, 5000],
-            Self::Backlog | Self::WhatIf | Self::Guard => &[5000],
+            Self::PodZones | Self::Backlog | Self::WhatIf | Self::Guard => &[5000],
         }
     }
 
@@ -81,6 +92,7 @@ impl Benchmark {
             match self {
                 Self::Controller => controller::measure(nodes, runs).await?,
                 Self::Switch => switch::measure(nodes, runs).await?,
+                Self::PodZones => pod_zones::measure(nodes).await?,
                 Self::Files => files.measure(nodes, runs).await?,
                 Self::Backlog => backlog::measure(nodes, runs).await?,
                 Self::WhatIf => what_if::measure(nodes, runs).await?,

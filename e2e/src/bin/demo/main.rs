@@ -6,7 +6,10 @@ use std::io::IsTerminal;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use zonewise_e2e::{ControlPlane, Node, OTHER, Rig, ZONE, ZONE_ID, Zonewise, ec2, eventually_some};
+use zonewise_e2e::{
+    ControlPlane, Node, OTHER, Rig, ZONE, ZONE_ID, Zonewise, ec2, eventually, eventually_some, path_of,
+    pod_zones,
+};
 
 const SHOP: &str = include_str!("shop.yaml");
 const POOLS: &str = include_str!("pools.yaml");
@@ -19,7 +22,8 @@ async fn main() -> Result<()> {
     println!(
         "Starting etcd, kube-apiserver, the scheduler and the controller manager. The first run installs them."
     );
-    let rig = Rig::start_with_switch(Some(true)).await?;
+    let plane = ControlPlane::start_with(&pod_zones::GATES).await?;
+    let rig = pod_zones::install(plane, &json!({"zoneIdInStandardKey": true})).await?;
     let _scheduler = rig.plane.start_scheduler(json!({})).await?;
     let controllers = ["daemonset-controller", "persistentvolume-binder-controller"];
     let _manager = rig.plane.start_controller_manager(&controllers).await?;
@@ -55,12 +59,34 @@ impl Demo {
         say("1. Nodes come with their zone labels missing or wrong.");
         self.show_nodes().await?;
         say("The controller sets them right.");
-        prompt(&format!("zonewise run --assume-role {} &", self.role));
-        let mut controller = self.rig.zonewise.start(&["--assume-role", &self.role]).await?;
+        prompt(&format!("zonewise run --assume-role {} {} &", self.role, pod_zones::PUBLISH));
+        let mut controller =
+            self.rig.zonewise.start(&["--assume-role", &self.role, pod_zones::PUBLISH]).await?;
         self.rig.wait_until_labelled(&nodes).await?;
         self.show_nodes().await?;
         say("Note that us-east-1a is a different place in the other account. Only the ID shows it.");
+        self.show_report(&["zones"], 0).await?;
+        self.show_ids_on_pods(&[&nodes[0], &nodes[4]]).await?;
         controller.terminate().await.map(drop)
+    }
+
+    async fn show_ids_on_pods(&self, nodes: &[&Node]) -> Result<()> {
+        let api = &self.rig.api;
+        for (index, node) in nodes.iter().enumerate() {
+            pod_zones::wait_for_id(api, node.name(), Some(node.zone_id())).await?;
+            let mut pod = pod_zones::pod(&format!("consumer-{index}"), None);
+            pod["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": node.name()});
+            let path = path_of(&api.create(&pod).await?);
+            eventually("the pod to be bound", async || {
+                Ok(api.get(&path).await?["spec"]["nodeName"].is_string())
+            })
+            .await?;
+        }
+        say("With the chart's podZoneId, a pod has that ID from the moment that it is scheduled.");
+        let id = r"ZONE-ID:metadata.annotations.topology\.k8s\.aws/zone-id";
+        self.show(&format!("kubectl get pods -o 'custom-columns=POD:metadata.name,NODE:spec.nodeName,{id}'"))
+            .await?;
+        self.rig.plane.kubectl(&["delete", "pods", "--all", "--force"]).await.map(drop)
     }
 
     async fn explain_a_stuck_pod(&self) -> Result<()> {

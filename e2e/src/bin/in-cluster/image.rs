@@ -15,6 +15,8 @@ use crate::sandbox::SCRATCH;
 pub const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
 pub const ZONEWISE: &str = "localhost/zonewise";
 pub const PAUSE: &str = "localhost/pause";
+/// The image [`PAUSE`] has it too, for pods that show their arguments.
+pub const ECHO: &str = "/usr/bin/echo";
 const BUILD_BASE: &str = "localhost/build-base";
 const RUNTIME_BASE: &str = "localhost/runtime-base";
 
@@ -30,8 +32,12 @@ pub async fn build() -> Result<[String; 2]> {
     make_build_base(&toolchain, &cargo_home).await?;
     let libraries = libraries_of(&format!("{target}/release/zonewise")).await?;
     commit(RUNTIME_BASE, &root_with("runtime", &libraries)?, &[]).await?;
-    let sleep = [libraries_of("/usr/bin/sleep").await?, vec!["/usr/bin/sleep".to_owned()]].concat();
-    commit(PAUSE, &root_with("pause", &sleep)?, &[r#"--entrypoint=["/usr/bin/sleep","infinity"]"#]).await?;
+    let mut tools = Vec::new();
+    for program in ["/usr/bin/sleep", ECHO] {
+        tools.extend(libraries_of(program).await?);
+        tools.push(program.to_owned());
+    }
+    commit(PAUSE, &root_with("pause", &tools)?, &[r#"--entrypoint=["/usr/bin/sleep","infinity"]"#]).await?;
 
     let mut build = buildah(&["build", "--isolation=chroot", "--pull-never", "--tag", ZONEWISE]);
     build.args([

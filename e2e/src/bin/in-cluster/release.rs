@@ -3,10 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use zonewise_e2e::ec2::REGION_NAME;
-use zonewise_e2e::{ControlPlane, Ec2, Tool, eventually, eventually_some, project_root, run_with_input};
+use zonewise_e2e::{ControlPlane, Ec2, eventually, eventually_some};
 
 use crate::image;
-use crate::sandbox::SCRATCH;
 
 const PODS: &str = "/api/v1/namespaces/zonewise/pods";
 
@@ -58,10 +57,6 @@ impl<'a> Release<'a> {
     }
 
     async fn helm(&self, args: &[&str]) -> Result<()> {
-        let mut helm = Tool::Helm.command().await?;
-        helm.args(args).arg("--namespace=zonewise").current_dir(project_root());
-        helm.env("KUBECONFIG", self.plane.kubeconfig()).env("HOME", SCRATCH);
-        let output = run_with_input(&mut helm, &self.values.to_string()).await?;
-        output.success().map(drop).with_context(|| format!("helm {}", args.join(" ")))
+        self.plane.helm(args, &self.values).await
     }
 }

@@ -5,7 +5,9 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use zonewise_e2e::{ControlPlane, Ec2, LabelRecorder, Node, ZONE, ZONE_ID, eventually};
+use zonewise_e2e::{
+    ControlPlane, Ec2, LabelRecorder, Node, ZONE, ZONE_ID, eventually, eventually_some, pod_zones,
+};
 
 use crate::csi::{DRIVER, Plugin};
 use crate::kubelet::Kubelet;
@@ -14,7 +16,8 @@ use crate::{exec, image};
 
 const NODE: &str = "worker";
 const ZONE_NAME: &str = "us-east-1a";
-const CONTROLLERS: [&str; 5] = [
+const CONTROLLERS: [&str; 6] = [
+    "serviceaccount-controller",
     "deployment-controller",
     "replicaset-controller",
     "garbage-collector-controller",
@@ -27,7 +30,8 @@ pub async fn tell() -> Result<()> {
     println!("ok   the Dockerfile builds an image of {:.1} MB", fs::metadata(&images[0])?.len() as f64 / 1e6);
 
     // Naming the plugins to disable leaves on the one that mounts a pod's token.
-    let plane = ControlPlane::start_with(&["--disable-admission-plugins=TaintNodesByCondition"]).await?;
+    let flags = [&["--disable-admission-plugins=TaintNodesByCondition"][..], &pod_zones::GATES].concat();
+    let plane = ControlPlane::start_with(&flags).await?;
     let _scheduler = plane.start_scheduler(json!({})).await?;
     let _manager = plane.start_controller_manager(&CONTROLLERS).await?;
     let ec2 = Ec2::start().await?;
@@ -66,6 +70,7 @@ impl Story<'_> {
         self.a_forced_switch_breaks_the_plugin(plugin).await?;
         self.the_way_back_mends_it().await?;
         self.a_zone_map_replaces_aws().await?;
+        self.a_container_sees_its_zone_id().await?;
 
         let labels = api.labels(NODE).await?;
         self.release.uninstall().await?;
@@ -148,6 +153,29 @@ impl Story<'_> {
         self.plane.api.wait_for_label(NODE, ZONE_ID, self.zone_id).await?;
         ensure!(self.ec2.total_calls() == calls, "EC2 was called");
         println!("ok   with a mounted zone map, a deleted label is restored without AWS");
+        Ok(())
+    }
+
+    /// The manual's recipe, with `echo` in place of Kafka's client.
+    async fn a_container_sees_its_zone_id(&self) -> Result<()> {
+        let api = &self.plane.api;
+        self.release.deploy(&["--set=podZoneId=true"]).await?;
+        pod_zones::wait_for_id(api, NODE, Some(self.zone_id)).await?;
+        let mut pod: Value = serde_saphyr::from_str(include_str!("../../../../config/client-rack.yaml"))?;
+        pod["spec"]["hostNetwork"] = json!(true);
+        pod["spec"]["restartPolicy"] = json!("Never");
+        let container = &mut pod["spec"]["containers"][0];
+        container["image"] = json!(image::PAUSE);
+        container["imagePullPolicy"] = json!("Never");
+        container["command"] = json!([image::ECHO]);
+        api.post(pod_zones::PODS, &pod).await?;
+        let printed = eventually_some("the container to print its arguments", async || {
+            let files = exec("sh", &["-c", "cat /var/log/pods/default_consumer_*/consumer/*.log"]).await?;
+            Ok(files.split_whitespace().last().map(str::to_owned))
+        });
+        let printed = printed.await?;
+        ensure!(printed == format!("client.rack={}", self.zone_id), "the container printed {printed}");
+        println!("ok   with podZoneId, a container prints {printed} from its environment");
         Ok(())
     }
 
