@@ -39,8 +39,27 @@ pub fn victims(
     })
 }
 
+/// The scheduler first tries a node without any of its pods of lower priority. If those include every
+/// peer of the pod's affinity, it gives that node up, even where evicting fewer would do.
+pub fn would_lose_its_peers(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> bool {
+    if pod.spec().affinity.as_ref().is_none_or(|affinity| affinity.pod_affinity.required.is_empty()) {
+        return false;
+    }
+    state.trial(|state| {
+        for other in state.pods_on(node).to_vec() {
+            if state.pod(other).spec.priority < pod.spec().priority {
+                state.evict(other);
+            }
+        }
+        filters::failing(state, pod, node).iter().any(|filter| matches!(filter, Filter::Attraction(_)))
+    })
+}
+
 /// The scheduler evicts only pods of lower priority, and only from the node that it is clearing.
 pub fn by_priority(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Vec<PodId>> {
+    if would_lose_its_peers(state, pod, node) {
+        return None;
+    }
     let priority = pod.spec().priority;
     victims(
         state,

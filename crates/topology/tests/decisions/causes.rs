@@ -81,6 +81,16 @@ fn preemption_is_foreseen_only_for_a_pod_of_higher_priority() {
 }
 
 #[test]
+fn preemption_gives_up_a_node_whose_peers_all_have_a_lower_priority() {
+    let term =
+        json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "cache"}}});
+    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let spec = with(asking("2"), json!({"priority": 100, "affinity": affinity}));
+    let peer = labelled(running("peer", "a"), json!({"app": "cache"}));
+    assert_cause(&explain([pod("it", spec), peer, hog("hog", "a", "3")]), "Preemption cannot help");
+}
+
+#[test]
 fn a_pod_that_missed_fargate_is_not_told_to_tolerate_it() {
     let taint =
         json!({"spec": {"taints": [{"key": COMPUTE_TYPE, "value": "fargate", "effect": "NoSchedule"}]}});

@@ -151,6 +151,9 @@ impl Run<'_> {
         let nodes = preemption::hopeful_nodes(state, candidate, &Findings::new(state, candidate));
         let mut options: Vec<(NodeId, Vec<PodId>)> = Vec::new();
         for node in self.sample(&nodes) {
+            if preemption::would_lose_its_peers(state, candidate, node) {
+                continue;
+            }
             let lowest_first = |state: &mut State<'_>, mut holders: Vec<PodId>| {
                 self.rng.shuffle(&mut holders);
                 holders.retain(|pod| {
