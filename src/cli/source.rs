@@ -44,6 +44,14 @@ pub struct ReportArgs {
     zone_map: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct NomadFlag {
+    /// Read a live Nomad cluster, found by NOMAD_ADDR, NOMAD_TOKEN and Nomad's other variables
+    #[arg(long = "nomad", id = "nomad")]
+    pub is_live: bool,
+}
+
 /// A live cluster, ready to be read.
 pub struct Live {
     pub reader: Reader,

@@ -1,15 +1,17 @@
 //! Reads what `-f` names.
 
+use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use walkdir::WalkDir;
 use zonewise_topology::model::{Cluster, Document, Origin, Origins};
+use zonewise_topology::text::shell_word;
 
 use super::text;
 
 const NOTHING_USABLE: &str = "no Kubernetes or Nomad object that zonewise reads; give it the output of `zonewise snapshot`, \
-                              `kubectl get -o json` or `nomad volume status -json`";
+                              `kubectl get -o json` or `nomad job inspect`";
 
 fn title(path: &Path) -> String {
     if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
@@ -68,6 +70,20 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths.into_iter().filter(|file| file.is_file() && is_data(file)).collect())
 }
 
+pub fn hcl_advice(file: &str) -> String {
+    format!(
+        "zonewise reads Nomad jobs as JSON, and this is HCL. Run: nomad job run -output {} | zonewise explain --nomad -f -",
+        shell_word(file),
+    )
+}
+
+fn is_hcl(path: &Path, start: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(start);
+    let is_named_so = path.extension().is_some_and(|extension| extension == "hcl" || extension == "nomad");
+    (is_named_so && !start.trim_start().starts_with('{'))
+        || start.lines().any(|line| line.starts_with("job \""))
+}
+
 fn read_file(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
     let mut text = text::open(path)?;
     let mut documents = Origins::default();
@@ -80,6 +96,10 @@ fn read_file(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
         true => anyhow!("the file is cut short: {error}"),
         false => text::without_values(&error),
     };
+    ensure!(
+        !is_hcl(path, text.reader.fill_buf()?),
+        hcl_advice(if path == Path::new("-") { "FILE".into() } else { title(path) }.as_str())
+    );
     if text::is_json(&mut text)? {
         for document in serde_json::Deserializer::from_reader(text.reader).into_iter() {
             add(document.map_err(explain))?;

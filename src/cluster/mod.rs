@@ -7,6 +7,7 @@ pub mod files;
 pub mod for_switch;
 mod items;
 pub mod live;
+pub mod nomad;
 pub mod one_pod;
 mod text;
 pub mod zone_map;

@@ -19,14 +19,15 @@ pub fn draw(page: &mut Page, grid: &Grid) {
         return;
     }
     let letters: Vec<String> = (0..columns.len()).map(letter).collect();
+    let rows_are = grid.rows_are.to_uppercase();
     let header =
-        ["ZONE", "NODES"].into_iter().chain(letters.iter().map(String::as_str)).chain(["ALL", "NEW NODE"]);
+        [&rows_are, "NODES"].into_iter().chain(letters.iter().map(String::as_str)).chain(["ALL", "NEW NODE"]);
     let rows: Vec<Vec<Span>> =
         grid.rows.iter().take(page.most(MOST_ROWS)).map(|row| cells(row, &columns)).collect();
     let shown = rows.len();
     page.heading("Nodes that pass each constraint");
     page.table(header, rows);
-    page.overflow(grid.rows.len(), shown, "zones");
+    page.overflow(grid.rows.len(), shown, &format!("{}s", grid.rows_are));
     let key = |(letter, column): (&String, &usize)| (Span::plain(letter), Span::plain(&grid.legend[*column]));
     page.blocks.push(Block::Legend(letters.iter().zip(&columns).map(key).collect()));
     if columns.len() < grid.constraints.len() {

@@ -1,5 +1,5 @@
 use zonewise_topology::ZoneTable;
-use zonewise_topology::segments::SegmentsReport;
+use zonewise_topology::segments::{SegmentsReport, VolumeFit};
 
 use super::Report;
 use super::page::{Page, Tone, group_by_verdict};
@@ -15,8 +15,13 @@ impl Report for SegmentsReport {
             (all, 0) => page.conclusion(Tone::Good, format!("Each of {all} volumes fits a node")),
             (all, _) => page.conclusion(Tone::Bad, format!("Volumes that fit no node: {stranded} of {all}")),
         }
-        let mut groups =
-            group_by_verdict(self.volumes.iter().map(|volume| (volume.volume.as_str(), &*volume.fit)));
+        let title = |volume: &VolumeFit| match &volume.claim {
+            Some(claim) => format!("{} (claim {claim})", volume.volume),
+            None => volume.volume.clone(),
+        };
+        let titles: Vec<String> = self.volumes.iter().map(title).collect();
+        let fits = self.volumes.iter().map(|volume| &*volume.fit);
+        let mut groups = group_by_verdict(titles.iter().map(String::as_str).zip(fits));
         groups.sort_by_key(|(_, fit)| (!fit.fits.is_empty(), fit.advice.is_empty()));
         let most = page.most(25).max(groups.iter().filter(|(_, fit)| fit.fits.is_empty()).count());
         for (volumes, fit) in groups.iter().take(most) {

@@ -27,7 +27,8 @@ impl Report for Inventory {
                 }
             }
         }
-        let names: Vec<String> = self.ambiguous_names().iter().map(describe_name).collect();
+        let names: Vec<String> =
+            self.ambiguous_names().iter().map(|name| describe_name(self, name)).collect();
         page.bullets("Names that mean different places", &names);
         let left_out = self.clusters.iter().flat_map(|cluster| left_out(cluster, &self.unplaced[cluster]));
         page.bullets("Not counted", &left_out.collect::<Vec<_>>());
@@ -43,9 +44,12 @@ fn conclusion(inventory: &Inventory) -> (Tone, String) {
     match inventory.clusters.len() {
         1 if unknown > 0 => (
             Tone::Warning,
-            format!("{clusters} has nodes in {zones}, and {} with no ID", text::count(unknown, "node")),
+            format!(
+                "The cluster {clusters} has nodes in {zones}, and {} with no ID",
+                text::count(unknown, "node")
+            ),
         ),
-        1 => (Tone::Good, format!("{clusters} has nodes in {zones}")),
+        1 => (Tone::Good, format!("The cluster {clusters} has nodes in {zones}")),
         _ if unknown > 0 => (
             Tone::Warning,
             format!(
@@ -91,7 +95,13 @@ fn row_of_several(inventory: &Inventory, row: &ZoneRow) -> Vec<Span> {
     [Span::plain(&row.id)].into_iter().chain(inventory.clusters.iter().map(cell)).collect()
 }
 
-fn describe_name(AmbiguousName { name, meanings }: &AmbiguousName<'_>) -> String {
+fn describe_name(inventory: &Inventory, AmbiguousName { name, meanings }: &AmbiguousName<'_>) -> String {
+    if inventory.clusters.len() == 1 {
+        return format!(
+            "{name} is both {}, as the nodes are in several accounts",
+            text::and(meanings.keys())
+        );
+    }
     let meanings = meanings.iter().map(|(id, clusters)| format!("{id} in {}", text::and(clusters)));
     format!("{name} is {}", meanings.collect::<Vec<_>>().join(", but "))
 }

@@ -3,6 +3,7 @@
 mod explain;
 mod input;
 mod nodes;
+mod nomad;
 mod objects;
 mod page;
 mod reports;

@@ -23,15 +23,14 @@ fn segments_gives_nomads_verdicts_and_notes_what_older_servers_refuse() {
     let (volumes, yes) = (&run.json()["volumes"], ["worker-1"]);
     let expected = json!({"same-keys": yes, "no-topology": yes, "fewer-keys": yes, "second-matches": yes, "other-zone": [], "extra-key": [], "zone-id-value": []});
     assert_eq!((run.code, by(volumes, "volume", "fits")), (1, expected));
-    let noted =
-        volumes.as_array().unwrap().iter().filter(|volume| volume["advice"].to_string().contains("1.9.4"));
-    assert_eq!(noted.map(|volume| &volume["volume"]).collect::<Vec<_>>(), ["fewer-keys", "second-matches"]);
+    assert!(!run.stdout.contains("1.9.4"), "the node shows a later version");
 
     let by_id = zonewise("segments -o json -f nomad/plugin.json -f nomad/volume-second-matches.json", "");
     assert_eq!(
         (by_id.code, &by_id.json()["volumes"][0]["fits"]),
         (0, &json!(["e8e08822-4d43-682f-7963-93ae15ef0584"]))
     );
+    assert!(by_id.stdout.contains("servers before 1.9.4 would refuse"));
     zonewise("segments -f nomad/node-list.json -f nomad/volume-list.json", "")
         .assert_refused(&["nomad plugin status -json aws-ebs0"]);
 }

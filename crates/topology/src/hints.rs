@@ -21,7 +21,11 @@ enum ValueSlip<'a> {
     Misspelling(&'a str),
 }
 
-fn closest<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>, most_edits: usize) -> Option<&'a str> {
+pub(crate) fn closest<'a>(
+    wanted: &str,
+    known: impl IntoIterator<Item = &'a str>,
+    most_edits: usize,
+) -> Option<&'a str> {
     let wanted = wanted.to_lowercase();
     let near = known.into_iter().filter(|known| known.len().abs_diff(wanted.len()) <= most_edits);
     let (edits, best) =
@@ -34,7 +38,7 @@ fn needs_label(wanted: &&Requirement) -> bool {
 }
 
 /// `m5.large` and `m6.large`, or `pool-a` and `pool-b`, are two things and no slip.
-fn differ_as_siblings_do(a: &str, b: &str) -> bool {
+pub(crate) fn differ_as_siblings_do(a: &str, b: &str) -> bool {
     let words = |text: &str| -> Vec<String> {
         text.split(|c: char| !c.is_alphabetic())
             .filter(|word| word.len() > 2)

@@ -35,8 +35,11 @@ fn join<T: Display>(items: impl IntoIterator<Item = T>, conjunction: &str) -> St
     }
 }
 
-/// A clause that starts with a word of ours, as a sentence.
+/// A clause that starts with a word of ours, as a sentence. A name such as `distinct_hosts` keeps its case.
 pub fn sentence(clause: &str) -> String {
+    if clause.split(' ').next().is_some_and(|word| word.contains('_')) {
+        return format!("{clause}.");
+    }
     let mut letters = clause.chars();
     format!(
         "{}{}.",

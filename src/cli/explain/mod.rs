@@ -1,19 +1,20 @@
+mod jobs;
 mod name;
 pub mod read;
 
 use anyhow::{Result, bail, ensure};
 use zonewise_topology::matcher::Selector;
 use zonewise_topology::model::{Cluster, Coverage, Kind, Pod};
-use zonewise_topology::placement::{Explainer, Subject};
+use zonewise_topology::placement::{Explainer, Subject, nomad};
 
 use super::Outcome;
-use super::source::{self, Input, ReportArgs};
+use super::source::{self, Input, NomadFlag, ReportArgs};
 use crate::cluster::access::Access;
 use crate::cluster::one_pod::Narrowed;
 use crate::report::{self, Explained};
 pub use name::Name;
 
-/// Say why a pod is stuck, and what would help
+/// Say why a pod or a Nomad job is stuck, and what would help
 #[derive(clap::Args)]
 #[command(
     after_help = "Exits 1 when a pod will not start, or a workload cannot reach its replicas. For a running pod, \
@@ -23,11 +24,13 @@ Examples:
   zonewise explain -A
   zonewise explain -n shop pod db-0
   zonewise explain -n shop -l app=web
-  zonewise explain -n shop statefulset/db -o html > db.html"
+  zonewise explain -n shop statefulset/db -o html > db.html
+  zonewise explain --nomad web
+  nomad job run -output web.nomad.hcl | zonewise explain --nomad -f -"
 )]
 pub struct Args {
-    /// Pods or workloads [default: every unscheduled pod]
-    #[arg(value_name = "POD | KIND/NAME")]
+    /// Pods, workloads or Nomad jobs [default: every unscheduled pod, and every job]
+    #[arg(value_name = "POD | KIND/NAME | JOB")]
     names: Vec<String>,
     /// Explain the unscheduled pods with these labels
     #[arg(short = 'l', long, value_name = "LABELS")]
@@ -37,6 +40,8 @@ pub struct Args {
     all_reasons: bool,
     #[command(flatten)]
     report: ReportArgs,
+    #[command(flatten)]
+    nomad: NomadFlag,
 }
 
 /// What to explain.
@@ -50,36 +55,58 @@ struct Query {
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let source = &self.report.source;
+        ensure!(self.names.is_empty() || self.selector.is_none(), "give names or -l, and not both");
+        let zone_map = self.report.zone_map()?;
         let mut query = Query {
-            names: name::parse_all(&self.names)?,
-            selector: self.selector,
+            names: Vec::new(),
+            selector: self.selector.clone(),
             namespace: source.namespace.clone().filter(|_| !source.all_namespaces),
         };
-        ensure!(query.names.is_empty() || query.selector.is_none(), "give names or -l, and not both");
-        let zone_map = self.report.zone_map()?;
-        let read = match source.open(access).await? {
-            Input::Saved(cluster) => Narrowed { cluster: *cluster, nodes: None },
-            Input::Live(live) => {
-                if !source.all_namespaces {
-                    query.namespace.get_or_insert_with(|| live.namespace.clone());
+        let read = if self.nomad.is_live {
+            ensure!(self.selector.is_none(), "-l selects pods, and cannot be used with --nomad");
+            Narrowed { cluster: jobs::read_live(source, &self.names).await?, nodes: None }
+        } else {
+            match source.open(access).await? {
+                Input::Saved(cluster) => Narrowed { cluster: *cluster, nodes: None },
+                Input::Live(live) => {
+                    query.names = name::parse_all(&self.names)?;
+                    if !source.all_namespaces {
+                        query.namespace.get_or_insert_with(|| live.namespace.clone());
+                    }
+                    let mut read = read::live(&live.reader, &query, self.all_reasons).await?;
+                    source.choose_state(&mut read.cluster, Some(&live.namespace));
+                    read
                 }
-                let mut read = read::live(&live.reader, &query, self.all_reasons).await?;
-                source.choose_state(&mut read.cluster, Some(&live.namespace));
-                read
             }
         };
         // The program ends with its report, and freeing 150,000 pods takes a while.
         let cluster: &Cluster = Box::leak(Box::new(read.cluster));
-        let subjects = query.subjects(cluster)?;
-        let mut explainer = Explainer::new(cluster, &source::known_zones(cluster, &zone_map));
-        if let Some(nodes) = read.nodes {
-            explainer = explainer.with_pods_only_of(&nodes);
-        }
-        let zones = explainer.zones().clone();
-        let mut explained = Explained::new(explainer, subjects);
-        explained.namespace = query.namespace;
-        explained.is_filtered = query.selector.is_some();
+        let mut explained = Explained::default();
         explained.all_reasons = self.all_reasons;
+        let mut zones = zone_map.clone();
+
+        let is_only_nomad = self.nomad.is_live || (cluster.coverage.is_empty() && !cluster.nomad.is_empty());
+        let (groups, other_names) =
+            jobs::choose(&cluster.nomad, &self.names, query.namespace.as_deref(), is_only_nomad)?;
+        if is_only_nomad {
+            explained.if_none = "No Nomad job is pending or running (-A looks in all namespaces)".into();
+        } else if self.names.is_empty() || !other_names.is_empty() {
+            query.names = name::parse_all(&other_names)?;
+            let subjects = query.subjects(cluster)?;
+            let mut explainer = Explainer::new(cluster, &source::known_zones(cluster, &zone_map));
+            if let Some(nodes) = read.nodes {
+                explainer = explainer.with_pods_only_of(&nodes);
+            }
+            zones = explainer.zones().clone();
+            explained.add_pods(explainer, subjects);
+            explained.if_none = query.nothing_found();
+        }
+        if !groups.is_empty() {
+            explained.add_task_groups(
+                Box::leak(Box::new(nomad::Explainer::new(&cluster.nomad, zone_map))),
+                groups,
+            );
+        }
         report::print(self.report.output, &explained, &zones)?;
         Ok(Outcome::faults_if(explained.stuck() > 0))
     }
@@ -101,6 +128,16 @@ impl Query {
         subjects.sort_by_cached_key(Subject::title);
         subjects.dedup_by_key(|subject| subject.title());
         Ok(subjects)
+    }
+
+    fn nothing_found(&self) -> String {
+        let labelled = if self.selector.is_some() { " with those labels" } else { "" };
+        match &self.namespace {
+            Some(namespace) => {
+                format!("No unscheduled pod{labelled} in the namespace {namespace} (-A looks in all)")
+            }
+            None => format!("No unscheduled pod{labelled}"),
+        }
     }
 
     fn selects(&self, pod: &Pod) -> bool {

@@ -1,9 +1,9 @@
 //! `explain` for people: the cause, the cures, and then the evidence.
 
-use zonewise_topology::placement::{Detail, PoolVerdict, Replicas, Subject, Verdict};
+use zonewise_topology::placement::{Detail, PoolVerdict, Replicas, Verdict};
 use zonewise_topology::{ZoneTable, text};
 
-use super::{Explained, Group};
+use super::{Explained, Group, Member, Terms};
 use crate::report::page::{Block, Entry, Page, Room, Span, Tone};
 use crate::report::{Report, grid};
 
@@ -35,15 +35,8 @@ impl Report for Explained<'_> {
 
 impl<'c> Explained<'c> {
     fn total(&self, page: &mut Page) {
-        let labelled = if self.is_filtered { " with those labels" } else { "" };
-        match (self.groups.len(), &self.namespace, self.stuck()) {
-            (0, Some(namespace), _) => {
-                page.conclusion(
-                    Tone::Good,
-                    format!("No unscheduled pod{labelled} in the namespace {namespace} (-A looks in all)"),
-                );
-            }
-            (0, None, _) => page.conclusion(Tone::Good, format!("No unscheduled pod{labelled}")),
+        match (self.groups.len(), self.stuck()) {
+            (0, _) => page.conclusion(Tone::Good, &self.if_none),
             (1, ..) => {}
             (.., stuck) => {
                 let tone = if stuck > 0 { Tone::Bad } else { Tone::Good };
@@ -56,8 +49,8 @@ impl<'c> Explained<'c> {
         let top = page.blocks.len();
         let mut contents = Vec::new();
         for (anchor, group) in groups.iter().enumerate() {
-            let verdict = self.verdict(group, Detail::EveryReason);
-            let link = |member: &Subject<'_>| (anchor, headline(&[*member], &verdict));
+            let verdict = group.verdict(Detail::EveryReason);
+            let link = |member| (anchor, headline(std::slice::from_ref(member), group.terms, &verdict));
             contents.extend(group.members.iter().map(link));
             page.blocks.push(Block::Anchor(anchor));
             answer(page, group, &verdict);
@@ -74,7 +67,7 @@ impl<'c> Explained<'c> {
     fn in_brief(&self, page: &mut Page, groups: &[&Group<'c>]) {
         let (with_cures, others) = groups.split_at(groups.len().min(MOST_WITH_CURES));
         let mut verdicts: Vec<Verdict> =
-            with_cures.iter().map(|group| self.verdict(group, Detail::Summary)).collect();
+            with_cures.iter().map(|group| group.verdict(Detail::Summary)).collect();
         let shared_gaps = take_shared_gaps(&mut verdicts);
         for (group, verdict) in with_cures.iter().zip(&verdicts) {
             answer(page, group, verdict);
@@ -82,13 +75,14 @@ impl<'c> Explained<'c> {
                 grid::draw(page, &verdict.grid);
             }
         }
-        page.bullets("Not judged, for any of the stuck pods", &shared_gaps);
+        page.bullets("Not judged, for any that is stuck", &shared_gaps);
         let (with_cause, unshown) = others.split_at(others.len().min(MOST_WITH_CAUSE - MOST_WITH_CURES));
         if !others.is_empty() {
             page.heading("The others, in short. Name one to see what would help it.");
-            let line = |group: &&Group<'c>| headline(&group.members, &self.verdict(group, Detail::CauseOnly));
+            let line =
+                |group: &&Group<'c>| headline(&group.members, group.terms, &group.verdict(Detail::CauseOnly));
             page.blocks.push(Block::Bullets(with_cause.iter().map(line).collect()));
-            page.overflow(unshown.iter().map(|group| group.members.len()).sum(), 0, "pods");
+            page.overflow(unshown.iter().map(|group| group.members.len()).sum(), 0, "to explain");
         }
     }
 }
@@ -107,7 +101,7 @@ fn take_shared_gaps(verdicts: &mut [Verdict]) -> Vec<String> {
 }
 
 fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
-    page.blocks.push(Block::Conclusion(headline(&group.members, verdict)));
+    page.blocks.push(Block::Conclusion(headline(&group.members, group.terms, verdict)));
     if let Some(reported) = &verdict.reported {
         page.blocks.push(Block::Text(Span::new(Tone::Warning, format!("Kubernetes says: \"{reported}\""))));
     }
@@ -120,7 +114,7 @@ fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
     if group.members.len() > 1 {
         page.aside(format!(
             "Like it: {}",
-            text::list(group.members[1..].iter().map(Subject::title), page.most(3))
+            text::list(group.members[1..].iter().map(|member| &member.title), page.most(3))
         ));
     }
     if !verdict.cures.is_empty() {
@@ -162,9 +156,8 @@ fn pools(page: &mut Page, verdict: &Verdict) {
     page.overflow(pools.len(), page.most(MOST_POOLS), "pools");
 }
 
-fn headline(members: &[Subject<'_>], verdict: &Verdict) -> Span {
-    let subject = members[0];
-    let mut who = subject.title();
+fn headline(members: &[Member<'_>], Terms { pod, replica }: Terms, verdict: &Verdict) -> Span {
+    let mut who = members[0].title.clone();
     if members.len() > 1 {
         who += &format!(" (and {} like it)", members.len() - 1);
     }
@@ -182,21 +175,21 @@ fn headline(members: &[Subject<'_>], verdict: &Verdict) -> Span {
         }
         None => (Tone::Good, format!("fits {nodes}.")),
     };
-    let line = match (subject.node(), &verdict.replaces, verdict.replicas) {
+    let line = match (members[0].node, &verdict.replaces, verdict.replicas) {
         (Some(node), ..) => format!("A replacement for {who} (now on {node}) {fares}"),
-        (_, Some(old), _) => format!("{who} has all its replicas. A replacement for {old} {fares}"),
+        (_, Some(old), _) => format!("{who} has all its {replica}s. A replacement for {old} {fares}"),
         (.., Some(Replicas { wanted, running, reachable, outdated }))
             if verdict.cause.is_some() && wanted > 0 =>
         {
             format!(
-                "{who} can {} {} of {}. The next pod {fares}",
+                "{who} can {} {} of {}. The next {pod} {fares}",
                 if outdated > 0 { "update" } else { "run" },
                 reachable.max(running),
-                text::count(wanted, "replica")
+                text::count(wanted, replica)
             )
         }
         (.., Some(Replicas { wanted, .. })) if wanted > 0 => {
-            format!("{who} can run its {}. Its next pod {fares}", text::count(wanted, "replica"))
+            format!("{who} can run its {}. Its next {pod} {fares}", text::count(wanted, replica))
         }
         _ => format!("{who} {fares}"),
     };

@@ -8,84 +8,114 @@ use std::rc::Rc;
 
 use serde::{Serialize, Serializer};
 use zonewise_topology::Str;
+use zonewise_topology::placement::nomad::{self, TaskGroup};
 use zonewise_topology::placement::{Detail, Explainer, Subject, Verdict};
 
 /// How many verdicts are kept for pods that are yet to be printed.
 const MOST_KEPT: usize = 64;
 
+#[derive(Default)]
 pub struct Explained<'c> {
-    explainer: RefCell<Explainer<'c>>,
-    /// Each with the position of its group.
-    subjects: Vec<(Subject<'c>, usize)>,
+    /// Each subject, by the position of its group and its own position there.
+    subjects: Vec<(usize, usize)>,
     groups: Vec<Group<'c>>,
-    /// Where pods were looked for, unless everywhere.
-    pub namespace: Option<String>,
-    /// Whether `-l` chose the pods.
-    pub is_filtered: bool,
+    /// What to say where there is nothing to explain.
+    pub if_none: String,
     pub all_reasons: bool,
 }
 
 /// Subjects that get one verdict.
 struct Group<'c> {
-    members: Vec<Subject<'c>>,
+    members: Vec<Member<'c>>,
     is_stuck: bool,
+    terms: Terms,
+    judge: Box<dyn Fn(Detail) -> Verdict + 'c>,
 }
 
+/// A pod, a workload or a task group.
+struct Member<'c> {
+    title: String,
+    /// Only for a bound pod.
+    node: Option<&'c Str>,
+}
+
+/// An orchestrator's own words.
+#[derive(Clone, Copy)]
+struct Terms {
+    pod: &'static str,
+    replica: &'static str,
+}
+
+const KUBERNETES: Terms = Terms { pod: "pod", replica: "replica" };
+const NOMAD: Terms = Terms { pod: "allocation", replica: "allocation" };
+
 impl<'c> Explained<'c> {
-    pub fn new(mut explainer: Explainer<'c>, subjects: Vec<Subject<'c>>) -> Self {
-        let mut groups: Vec<Group<'c>> = Vec::new();
+    pub fn add_pods(&mut self, explainer: Explainer<'c>, subjects: Vec<Subject<'c>>) {
+        let explainer = Rc::new(RefCell::new(explainer));
         let mut positions = HashMap::new();
-        let file = |subject| {
-            let position = match explainer.likeness(subject) {
-                Some(likeness) => *positions.entry(likeness).or_insert(groups.len()),
-                None => groups.len(),
+        for subject in subjects {
+            let position = match explainer.borrow().likeness(subject) {
+                Some(likeness) => *positions.entry(likeness).or_insert(self.groups.len()),
+                None => self.groups.len(),
             };
-            if position == groups.len() {
-                groups.push(Group { members: Vec::new(), is_stuck: explainer.is_stuck(subject) });
+            if position == self.groups.len() {
+                let is_stuck = explainer.borrow_mut().is_stuck(subject);
+                let explainer = explainer.clone();
+                let judge = Box::new(move |detail| explainer.borrow_mut().explain(subject, detail));
+                self.groups.push(Group { members: Vec::new(), is_stuck, terms: KUBERNETES, judge });
             }
-            groups[position].members.push(subject);
-            (subject, position)
-        };
-        let subjects = subjects.into_iter().map(file).collect();
-        Self {
-            explainer: explainer.into(),
-            subjects,
-            groups,
-            namespace: None,
-            is_filtered: false,
-            all_reasons: false,
+            self.add_member(position, Member { title: subject.title(), node: subject.node() });
         }
+    }
+
+    pub fn add_task_groups(&mut self, explainer: &'c nomad::Explainer<'c>, groups: Vec<TaskGroup<'c>>) {
+        for group in groups {
+            let judge = Box::new(move |detail| explainer.explain(group, detail));
+            self.groups.push(Group {
+                members: Vec::new(),
+                is_stuck: explainer.is_stuck(group),
+                terms: NOMAD,
+                judge,
+            });
+            self.add_member(self.groups.len() - 1, Member { title: group.title(), node: None });
+        }
+    }
+
+    fn add_member(&mut self, group: usize, member: Member<'c>) {
+        self.subjects.push((group, self.groups[group].members.len()));
+        self.groups[group].members.push(member);
     }
 
     pub fn stuck(&self) -> usize {
         self.groups.iter().filter(|group| group.is_stuck).map(|group| group.members.len()).sum()
     }
 
-    fn verdict(&self, group: &Group<'c>, detail: Detail) -> Verdict {
-        self.explainer.borrow_mut().explain(group.members[0], detail)
-    }
-
-    fn entries(&self) -> impl Iterator<Item = Entry<'c>> {
-        let mut left: Vec<usize> = self.groups.iter().map(|group| group.members.len()).collect();
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let mut kept = HashMap::new();
-        self.subjects.iter().map(move |(subject, group)| {
-            let verdict = kept.remove(group);
+        self.subjects.iter().map(move |&(position, member)| {
+            let group = &self.groups[position];
             let verdict =
-                verdict.unwrap_or_else(|| Rc::new(self.verdict(&self.groups[*group], Detail::EveryReason)));
-            left[*group] -= 1;
-            if left[*group] > 0 && kept.len() < MOST_KEPT {
-                kept.insert(*group, verdict.clone());
+                kept.remove(&position).unwrap_or_else(|| Rc::new(group.verdict(Detail::EveryReason)));
+            if member + 1 < group.members.len() && kept.len() < MOST_KEPT {
+                kept.insert(position, verdict.clone());
             }
-            Entry { pod: subject.title(), node: subject.node(), verdict }
+            let Member { title, node } = &group.members[member];
+            Entry { pod: title, node: *node, verdict }
         })
     }
 }
 
+impl Group<'_> {
+    fn verdict(&self, detail: Detail) -> Verdict {
+        (self.judge)(detail)
+    }
+}
+
 #[derive(Serialize)]
-struct Entry<'c> {
-    pod: String,
+struct Entry<'a> {
+    pod: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    node: Option<&'c Str>,
+    node: Option<&'a Str>,
     #[serde(flatten)]
     verdict: Rc<Verdict>,
 }

@@ -109,7 +109,7 @@ impl<'a> Decoder<'a> {
                 Err("this object has no `kind`: the file is probably cut short".into())
             }
             (None, None) => {
-                self.cluster.recognised += usize::from(self.cluster.nomad.add(body)?);
+                self.cluster.recognised += usize::from(self.cluster.nomad.add(&body)?);
                 Ok(())
             }
         }

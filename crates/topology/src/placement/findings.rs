@@ -9,21 +9,17 @@ use super::state::{NodeId, Nodes, State};
 /// Past this many constraints, a set is only made such that none can be dropped from it.
 const MOST_FOR_EXACT_SEARCH: usize = 14;
 
-pub struct Findings {
-    pub filters: Vec<Filter>,
+pub struct Findings<F = Filter> {
+    pub filters: Vec<F>,
     /// For each filter, the nodes that pass it.
     pub passing: Vec<Nodes>,
     all: Nodes,
 }
 
-impl Findings {
-    pub fn new(state: &State<'_>, candidate: &Candidate) -> Self {
-        let filters = filters::of(state, candidate);
-        Self {
-            passing: filters.iter().map(|filter| filter.passing(state)).collect(),
-            filters,
-            all: state.nodes_in_use(),
-        }
+impl<F> Findings<F> {
+    /// `all` are the nodes in question.
+    pub fn of(passing: Vec<Nodes>, filters: Vec<F>, all: Nodes) -> Self {
+        Self { filters, passing, all }
     }
 
     /// The nodes that pass the filters at `positions`.
@@ -33,15 +29,6 @@ impl Findings {
             nodes.intersect_with(&self.passing[position]);
         }
         nodes
-    }
-
-    pub fn schedulers_filters(&self) -> impl Iterator<Item = usize> {
-        (0..self.filters.len()).filter(|position| self.filters[*position].is_the_schedulers())
-    }
-
-    /// The nodes that the scheduler accepts.
-    pub fn fits(&self) -> Nodes {
-        self.passing_all(self.schedulers_filters())
     }
 
     pub fn rejects_any(&self, position: usize) -> bool {
@@ -85,11 +72,12 @@ impl Findings {
     }
 
     /// For each set of filters that some of `nodes` fail, the node that is least short of room. The nearest come first.
-    pub fn nearest(&self, state: &State<'_>, nodes: &Nodes) -> Vec<NodeId> {
+    pub fn nearest_by(&self, nodes: &Nodes, shortfall: impl Fn(&F, NodeId) -> i64) -> Vec<NodeId> {
         let mut by_failures = BTreeMap::<Vec<usize>, (i64, NodeId)>::new();
         for node in nodes.ones() {
             let failing: Vec<usize> = self.failing_on(node).collect();
-            let ranked = (failing.iter().map(|position| self.shortfall(state, *position, node)).sum(), node);
+            let ranked =
+                (failing.iter().map(|position| shortfall(&self.filters[*position], node)).sum(), node);
             let best = by_failures.entry(failing).or_insert(ranked);
             *best = ranked.min(*best);
         }
@@ -98,10 +86,34 @@ impl Findings {
         nearest.sort_unstable();
         nearest.into_iter().map(|(.., node)| node).collect()
     }
+}
+
+impl Findings {
+    pub fn new(state: &State<'_>, candidate: &Candidate) -> Self {
+        let filters = filters::of(state, candidate);
+        Self {
+            passing: filters.iter().map(|filter| filter.passing(state)).collect(),
+            filters,
+            all: state.nodes_in_use(),
+        }
+    }
+
+    pub fn schedulers_filters(&self) -> impl Iterator<Item = usize> {
+        (0..self.filters.len()).filter(|position| self.filters[*position].is_the_schedulers())
+    }
+
+    /// The nodes that the scheduler accepts.
+    pub fn fits(&self) -> Nodes {
+        self.passing_all(self.schedulers_filters())
+    }
+
+    pub fn nearest(&self, state: &State<'_>, nodes: &Nodes) -> Vec<NodeId> {
+        self.nearest_by(nodes, |filter, node| Self::shortfall(state, filter, node))
+    }
 
     /// In thousandths of what the pod needs. A node that could never hold it counts double.
-    fn shortfall(&self, state: &State<'_>, position: usize, node: NodeId) -> i64 {
-        match &self.filters[position] {
+    fn shortfall(state: &State<'_>, filter: &Filter, node: NodeId) -> i64 {
+        match filter {
             Filter::Resource(resource) => {
                 let is_too_small = resource.is_too_small(state, node);
                 (resource.request - resource.free_on(state, node)).per_mille_of(resource.request)

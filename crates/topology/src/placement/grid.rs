@@ -18,6 +18,9 @@ pub struct Grid {
     /// The columns that decide the verdict. The others reject only what these do too.
     #[serde(skip)]
     pub decisive: Vec<usize>,
+    /// `zone`, or on Nomad `datacenter` where no node shows a zone.
+    #[serde(skip)]
+    pub rows_are: &'static str,
     /// One row a zone.
     pub rows: Vec<GridRow>,
 }
@@ -47,11 +50,12 @@ pub struct GridCell {
     pub new_node: bool,
 }
 
-struct Zone {
-    name: Option<Str>,
-    nodes: Nodes,
+pub(super) struct Zone {
+    pub name: Option<Str>,
+    pub ids: Vec<Str>,
+    pub nodes: Nodes,
     /// For each filter, whether a new node passes it. `None` where none can be added.
-    new_node: Option<Vec<bool>>,
+    pub new_node: Option<Vec<bool>>,
 }
 
 impl Grid {
@@ -62,18 +66,27 @@ impl Grid {
                 let new_node = template.narrow(state, &findings.filters).0.results(state, pod);
                 zones.push(Zone {
                     name: Some(name.clone()),
+                    ids: state.zones.ids(name),
                     nodes: state.no_nodes(),
                     new_node: Some(new_node),
                 });
             }
         }
-        let mut elsewhere = Zone { name: None, nodes: state.no_nodes(), new_node: None };
+        let mut elsewhere = Zone { name: None, ids: Vec::new(), nodes: state.no_nodes(), new_node: None };
         for (node, zone) in state.zones.of_node.iter().enumerate() {
             let row = zones.binary_search_by(|row| row.name.cmp(zone)).ok();
             row.map_or(&mut elsewhere, |row| &mut zones[row]).nodes.insert(node);
         }
         zones.extend((!elsewhere.nodes.is_clear()).then_some(elsewhere));
+        Self::of(findings, &zones, |filter| (filter.title(), filter.demand(state)))
+    }
 
+    /// `words` gives a filter's title, and what it asks for.
+    pub(super) fn of<F>(
+        findings: &Findings<F>,
+        zones: &[Zone],
+        words: impl Fn(&F) -> (String, String),
+    ) -> Self {
         let rejects_anything = |position: &usize| {
             findings.rejects_any(*position)
                 || zones.iter().flat_map(|zone| &zone.new_node).any(|results| !results[*position])
@@ -89,16 +102,19 @@ impl Grid {
             };
             GridRow {
                 zone: zone.name.clone(),
-                ids: zone.name.as_ref().map(|name| state.zones.ids(name)).unwrap_or_default(),
+                ids: zone.ids.clone(),
                 nodes: zone.nodes.count_ones(..),
                 cells: columns.iter().map(|position| cell(&[*position])).collect(),
                 all: cell(&columns),
             }
         };
+        let (constraints, legend) =
+            columns.iter().map(|position| words(&findings.filters[*position])).unzip();
         Self {
-            constraints: columns.iter().map(|position| findings.filters[*position].title()).collect(),
-            legend: columns.iter().map(|position| findings.filters[*position].demand(state)).collect(),
-            decisive: decisive(findings, &columns, &zones),
+            constraints,
+            legend,
+            decisive: decisive(findings, &columns, zones),
+            rows_are: "zone",
             rows: zones.iter().map(row).collect(),
         }
     }
@@ -110,7 +126,7 @@ impl Grid {
 }
 
 /// The cause, and each column that rules out a node, or a zone for a new one, that those before it leave.
-fn decisive(findings: &Findings, columns: &[usize], zones: &[Zone]) -> Vec<usize> {
+fn decisive<F>(findings: &Findings<F>, columns: &[usize], zones: &[Zone]) -> Vec<usize> {
     let mut nodes = findings.passing_all([]);
     let mut new_nodes: Vec<&Vec<bool>> = zones.iter().flat_map(|zone| &zone.new_node).collect();
     let is_stuck = findings.passing_all(columns.iter().copied()).is_clear();

@@ -17,6 +17,7 @@ mod goal;
 mod grid;
 mod karpenter;
 mod new_node;
+pub mod nomad;
 mod notes;
 mod preemption;
 mod rule;

@@ -57,7 +57,11 @@ pub(super) fn volumes(cluster: &Cluster, survey: &Survey<'_>) -> Vec<VolumeFit> 
     cluster
         .volumes
         .iter()
-        .map(|volume| VolumeFit { volume: volume.metadata.name.to_string(), fit: fit(volume) })
+        .map(|volume| VolumeFit {
+            volume: volume.metadata.name.to_string(),
+            claim: volume.spec.claim_ref.as_ref().map(|claim| format!("{}/{}", claim.namespace, claim.name)),
+            fit: fit(volume),
+        })
         .collect()
 }
 

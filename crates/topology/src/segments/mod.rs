@@ -52,6 +52,9 @@ pub struct SegmentsReport {
 pub struct VolumeFit {
     /// The volume's name.
     pub volume: String,
+    /// On Kubernetes, the claim that it is bound to, as `namespace/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
     /// Volumes with the same driver and topology share this.
     #[serde(flatten)]
     pub fit: Arc<Fit>,

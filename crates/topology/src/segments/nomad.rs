@@ -1,12 +1,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::{Fit, PLUGIN_ABSENT, Violation, VolumeFit, reach, segment_reason, validate};
-use crate::matcher::Target;
+use crate::matcher::{Selector, Target};
 use crate::model::Labels;
-use crate::model::nomad::{Node, Nomad, Volume};
+use crate::model::nomad::{Attachment, Node, Nomad, Unavailable, Volume, Writer};
+use crate::placement::nomad::version;
 use crate::rejection::{self, LabelMiss, Reason};
-use crate::{NodeSet, Str, Style, text};
+use crate::{NodeSet, Rejection, Str, Style, text};
+
+const STALE_CLAIM: &str = "stale-claim";
+const UNSCHEDULABLE: &str = "volume-unschedulable";
+const NODE_STATUS: &str = "node-status";
+const MAX_VOLUMES: &str = "max-volumes";
+const PLUGIN_UNHEALTHY: &str = "plugin-unhealthy";
+const NO_TOPOLOGY: &str = "no-topology";
 
 /// Why Nomad's output is not enough for a verdict.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,69 +35,177 @@ pub(super) fn volumes(nomad: &Nomad) -> Result<Vec<VolumeFit>, NomadError> {
     if nomad.is_empty() {
         return Ok(Vec::new());
     }
-    if nomad.plugins.is_empty() && nomad.nodes.values().all(|node| !node.described) {
+    if !nomad.is_live && nomad.plugins.is_empty() && nomad.nodes.values().all(|node| !node.has_all_plugins) {
         let plugin = nomad.volumes.values().next().map_or("PLUGIN_ID".into(), |volume| volume.plugin.clone());
         return Err(NomadError::NoSegments(plugin));
     }
-    if nomad.volumes.is_empty() {
+    if !nomad.is_live && nomad.volumes.is_empty() {
         return Err(NomadError::NoVolumes);
     }
-    let mut nodes: Vec<(&Str, &Node)> =
-        nomad.nodes.iter().map(|(id, node)| (node.name.as_ref().unwrap_or(id), node)).collect();
-    nodes.sort_by_key(|(name, _)| *name);
-    let names = nodes.iter().map(|(name, _)| (*name).clone()).collect();
-    let nodes: Vec<&Node> = nodes.into_iter().map(|(_, node)| node).collect();
-    let judge = |(name, volume): (&String, &Volume)| VolumeFit {
-        volume: name.clone(),
-        fit: Arc::new(fit(nomad, volume, &nodes, &names)),
+    let (names, nodes): (Vec<Str>, Vec<&Node>) = nomad.named_nodes().into_iter().unzip();
+    let judge = Judge {
+        nomad,
+        names: names.into(),
+        attachments: nomad.attachments(),
+        takes_subsets: version::takes_subsets(nomad),
+        nodes,
     };
-    Ok(nomad.volumes.iter().map(judge).collect())
+    let fit =
+        |volume: &Volume| VolumeFit { volume: volume.title(), claim: None, fit: Arc::new(judge.fit(volume)) };
+    Ok(nomad.volumes.values().map(fit).collect())
+}
+
+struct Judge<'a> {
+    nomad: &'a Nomad,
+    names: Arc<[Str]>,
+    nodes: Vec<&'a Node>,
+    attachments: HashMap<&'a str, Vec<Attachment<'a>>>,
+    takes_subsets: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
 enum Miss<'a> {
+    /// A rule, and words that follow "the volume".
+    Volume(&'static str, &'a str),
+    Unavailable(Unavailable),
     Unknown,
     Absent,
     Unhealthy,
+    Full(usize),
     NoTopology,
     Segments(LabelMiss<'a>),
 }
 
-fn fit(nomad: &Nomad, volume: &Volume, nodes: &[&Node], names: &Arc<[Str]>) -> Fit {
-    let plugin_id = &volume.plugin;
-    let topologies: Vec<Option<&Labels>> =
-        volume.topologies.iter().map(|topology| Some(&topology.as_ref()?.segments)).collect();
-    let selector = reach(topologies.iter().copied());
-    let segments_of = |index: usize| nodes[index].plugins.get(plugin_id)?.segments();
+impl Judge<'_> {
+    fn fit(&self, volume: &Volume) -> Fit {
+        let selector = reach(volume.topologies());
+        let stale = self.nomad.writers(volume).find(Writer::is_stale).map(|writer| writer.describe_stale());
+        let unschedulable = volume.unschedulable();
+        let mut misses = Vec::new();
+        for index in 0..self.nodes.len() {
+            misses.extend(stale.as_deref().map(|words| (index, Miss::Volume(STALE_CLAIM, words))));
+            misses.extend(unschedulable.as_deref().map(|words| (index, Miss::Volume(UNSCHEDULABLE, words))));
+            misses.extend(self.misses(volume, &selector, index).into_iter().map(|miss| (index, miss)));
+        }
+        let rejected = rejection::group(&self.names, misses, |miss| reason(miss, volume, &selector));
+        let fits = NodeSet::spared_by(&self.names, &rejected);
 
-    let mut misses = Vec::new();
-    for (index, node) in nodes.iter().enumerate() {
-        let Some(plugin) = node.plugins.get(plugin_id) else {
-            misses.push((
-                index,
-                if node.described || nomad.plugins.contains(plugin_id) {
-                    Miss::Absent
-                } else {
-                    Miss::Unknown
-                },
-            ));
-            continue;
-        };
-        misses.extend((!plugin.is_healthy()).then_some((index, Miss::Unhealthy)));
-        let miss = match plugin.segments() {
-            Some(segments) => LabelMiss::of(&selector, Target::new(&names[index], segments), nodes.len())
-                .map(Miss::Segments),
-            None => (!topologies.is_empty()).then_some(Miss::NoTopology),
-        };
-        misses.extend(miss.map(|miss| (index, miss)));
+        let mut advice =
+            if fits.is_empty() { self.cures(volume, &selector, &rejected) } else { self.gaps(volume, &fits) };
+        let violations = volume.topologies().into_iter().flatten().flat_map(validate);
+        let breaking = violations.filter(|violation| !matches!(violation, Violation::MixedPrefixes(..)));
+        advice.extend(
+            breaking.map(|violation| format!("the volume breaks the CSI specification: {violation}")),
+        );
+        Fit { fits, rejected, advice }
     }
-    let needs_plugin = || format!("the volume needs the plugin {plugin_id}");
-    let rejected = rejection::group(names, misses, |miss| match miss {
+
+    fn misses<'a>(&'a self, volume: &Volume, selector: &'a Selector, index: usize) -> Vec<Miss<'a>> {
+        let node = self.nodes[index];
+        let mut misses = Vec::from_iter(node.unavailable().map(Miss::Unavailable));
+        let Some(plugin) = node.plugins.get(&volume.plugin) else {
+            let is_known = node.has_all_plugins || self.nomad.plugins.contains(&volume.plugin);
+            misses.push(if is_known { Miss::Absent } else { Miss::Unknown });
+            return misses;
+        };
+        misses.extend((!plugin.is_healthy()).then_some(Miss::Unhealthy));
+        let attachments = self.attachments.get(node.id.as_str()).into_iter().flatten();
+        let of_plugin =
+            attachments.map(|attached| attached.volume).filter(|other| other.plugin == volume.plugin);
+        let attached: BTreeSet<_> = of_plugin.map(|other| (other.namespace(), &other.id)).collect();
+        // One that is attached there already takes no further place.
+        if plugin.is_full_with(attached.len()) && !attached.contains(&(volume.namespace(), &volume.id)) {
+            misses.push(Miss::Full(attached.len()));
+        }
+        misses.extend(match plugin.segments() {
+            Some(segments) => {
+                LabelMiss::of(selector, Target::new(&self.names[index], segments), self.nodes.len())
+                    .map(Miss::Segments)
+            }
+            None => (!volume.topologies().is_empty()).then_some(Miss::NoTopology),
+        });
+        misses
+    }
+
+    fn segments_of(&self, volume: &Volume, index: usize) -> Option<&Labels> {
+        self.nodes[index].plugins.get(&volume.plugin)?.segments()
+    }
+
+    /// What may still keep the volume from the nodes that it fits.
+    fn gaps(&self, volume: &Volume, fits: &NodeSet) -> Vec<String> {
+        let topologies = volume.topologies();
+        let only_a_subset =
+            |index: &usize| !topologies.is_empty() && !topologies.contains(&self.segments_of(volume, *index));
+        let refused: Vec<&Str> =
+            fits.indices().filter(only_a_subset).map(|index| &self.names[index]).collect();
+        let mut gaps = Vec::new();
+        if !refused.is_empty() && !self.takes_subsets {
+            gaps.push(format!(
+                "Nomad servers before 1.9.4 would refuse {}: they demand that the node's segments equal the volume's",
+                text::list(refused, 5),
+            ));
+        }
+        if fits.indices().any(|index| self.nodes[index].status.is_empty()) {
+            gaps.push(
+                "whether the nodes are ready was not checked: add the output of `nomad node status -json`"
+                    .into(),
+            );
+        }
+        if !volume.has_claims() {
+            let id = text::shell_word(&volume.id);
+            gaps.push(format!(
+                "its claims were not checked: add the output of `nomad volume status -json {id}`"
+            ));
+        }
+        gaps
+    }
+
+    fn cures(&self, volume: &Volume, selector: &Selector, rejected: &[Rejection]) -> Vec<String> {
+        let plugin = &volume.plugin;
+        let breaks = |rules: &[&str]| rejected.iter().any(|rejection| rules.contains(&rejection.rule));
+        let segments = (0..self.nodes.len()).filter_map(|index| self.segments_of(volume, index));
+        let mut cures = Vec::from_iter(style_mix_ups(&volume.topologies(), segments));
+        if breaks(&[STALE_CLAIM]) {
+            cures.push("release the stale claim with `nomad system gc`. If it stays, make sure that the disk is detached, deregister the volume with -force, and register it again".into());
+        }
+        if breaks(&[UNSCHEDULABLE]) {
+            cures.push(format!("see what ails the plugin: nomad plugin status {}", text::shell_word(plugin)));
+        }
+        let of_nodes =
+            || rejected.iter().filter(|rejection| ![STALE_CLAIM, UNSCHEDULABLE].contains(&rejection.rule));
+        let of_place = of_nodes()
+            .filter(|rejection| ![NODE_STATUS, MAX_VOLUMES, PLUGIN_UNHEALTHY].contains(&rejection.rule));
+        let in_place = NodeSet::spared_by(&self.names, of_place);
+        let with = if selector.is_anything() { String::new() } else { format!(" with {selector}") };
+        if breaks(&[NO_TOPOLOGY]) {
+            cures.push("register the volume again, with its topology".into());
+        } else if in_place.is_empty() {
+            cures.push(format!("run the plugin {plugin} on a node{with}"));
+        } else if NodeSet::spared_by(&self.names, of_nodes()).is_empty() {
+            let nodes = text::list(in_place.iter(), 5);
+            cures.push(format!("only {nodes} can reach it: mend what is listed above, or add a node{with}"));
+        }
+        cures
+    }
+}
+
+fn reason(miss: &Miss<'_>, volume: &Volume, selector: &Selector) -> Reason {
+    let needs_plugin = || format!("the volume needs the plugin {}", volume.plugin);
+    match miss {
+        Miss::Volume(rule, words) => Reason::new(rule, format!("the volume {words}"), ""),
+        Miss::Unavailable(why) => {
+            Reason::new(NODE_STATUS, "the volume needs a node that is ready and eligible", why.describe())
+        }
         Miss::Unknown => Reason::new("not-described", needs_plugin(), "no CSI data in the input"),
         Miss::Absent => Reason::new(PLUGIN_ABSENT, needs_plugin(), "no such plugin"),
-        Miss::Unhealthy => Reason::new("plugin-unhealthy", needs_plugin(), "it, but unhealthy"),
+        Miss::Unhealthy => Reason::new(PLUGIN_UNHEALTHY, needs_plugin(), "it, but unhealthy"),
+        Miss::Full(count) => Reason::new(
+            MAX_VOLUMES,
+            format!("the volume needs a node below the MaxVolumes of {}", volume.plugin),
+            format!("reached it, with {}", text::count(*count, "volume")),
+        ),
         Miss::NoTopology | Miss::Segments(_) if selector.terms.is_empty() => {
-            Reason::new("no-topology", "the volume's topologies are all null, which matches no node", "")
+            Reason::new(NO_TOPOLOGY, "the volume's topologies are all null, which matches no node", "")
         }
         Miss::NoTopology => Reason::new(
             "missing-key",
@@ -95,30 +213,7 @@ fn fit(nomad: &Nomad, volume: &Volume, nodes: &[&Node], names: &Arc<[Str]>) -> F
             "a plugin that reports no topology",
         ),
         Miss::Segments(miss) => segment_reason(miss, "the volume"),
-    });
-    let fits = NodeSet::spared_by(names, &rejected);
-
-    let mut advice = Vec::new();
-    let only_a_subset = |index: &usize| !topologies.is_empty() && !topologies.contains(&segments_of(*index));
-    let refused_before: Vec<&Str> = fits.indices().filter(only_a_subset).map(|index| &names[index]).collect();
-    if !refused_before.is_empty() {
-        advice.push(format!(
-            "Nomad servers before 1.9.4 would refuse {}: they demand that the node's segments equal the volume's",
-            text::list(refused_before, 5),
-        ));
     }
-    if fits.is_empty() {
-        advice.extend(style_mix_ups(&topologies, (0..nodes.len()).filter_map(segments_of)));
-        advice.push(match selector.is_anything() || selector.terms.is_empty() {
-            true if rejected.iter().any(|rejection| rejection.rule == "no-topology") => "register the volume again, with its topology".into(),
-            true => format!("run the plugin {plugin_id} on a node"),
-            false => format!("run the plugin {plugin_id} on a node with {selector}, or register the volume with segments that a node reports"),
-        });
-    }
-    let violations = topologies.iter().flatten().flat_map(|segments| validate(segments));
-    let breaking = violations.filter(|violation| !matches!(violation, Violation::MixedPrefixes(..)));
-    advice.extend(breaking.map(|violation| format!("the volume breaks the CSI specification: {violation}")));
-    Fit { fits, rejected, advice }
 }
 
 /// Keys under which the volume has a zone's ID and nodes have names, or the reverse.

@@ -6,6 +6,8 @@ mod control_plane;
 mod explain;
 mod karpenter;
 mod labelling;
+mod nomad;
+mod nomad_constraints;
 mod placement;
 mod pod_zones;
 mod segments;

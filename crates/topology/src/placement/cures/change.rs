@@ -107,6 +107,8 @@ pub enum Change {
     },
     /// Karpenter launches what its pools may.
     Launch,
+    #[serde(untagged)]
+    Nomad(crate::placement::nomad::Change),
 }
 
 impl Change {
@@ -117,6 +119,7 @@ impl Change {
     /// `None` where the change cannot be made.
     pub(in crate::placement) fn apply(&self, state: &mut State<'_>, goal: &mut Goal) -> Option<()> {
         match self {
+            Self::Nomad(_) => return None,
             Self::AddNode(node) => drop(node.add_to(state)),
             Self::Uncordon { node } => state.edit_node(state.node_named(node)?, |node, _| {
                 node.spec.unschedulable = false;

@@ -36,8 +36,8 @@ use crate::model::Kind;
 use crate::model::Labels;
 use crate::{Str, text};
 
-const MOST_NODES: usize = 8;
-const MOST_COMBINATIONS: usize = 16;
+pub const MOST_NODES: usize = 8;
+pub const MOST_COMBINATIONS: usize = 16;
 
 /// A change that was shown to let the pod start.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -68,7 +68,7 @@ impl std::fmt::Display for Cure {
 
 /// What a cure costs, the least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Harm {
+pub enum Harm {
     /// It mends a slip, or adds what was always meant to be there.
     None,
     /// Something is briefly one pod short.
@@ -86,7 +86,7 @@ enum Harm {
 
 /// All or part of a cure that has yet to be proven.
 #[derive(Clone)]
-struct Step {
+pub struct Step {
     /// Steps of one kind are the same advice for different nodes.
     kind: &'static str,
     harm: Harm,
@@ -94,16 +94,16 @@ struct Step {
 }
 
 impl Step {
-    fn new(kind: &'static str, harm: Harm, message: impl Into<String>, changes: Vec<Change>) -> Self {
+    pub fn new(kind: &'static str, harm: Harm, message: impl Into<String>, changes: Vec<Change>) -> Self {
         Self { kind, harm, cure: Cure { message: message.into(), warning: None, command: None, changes } }
     }
 
-    fn command(mut self, command: impl Into<Option<String>>) -> Self {
+    pub fn command(mut self, command: impl Into<Option<String>>) -> Self {
         self.cure.command = command.into();
         self
     }
 
-    fn warning(mut self, warning: impl Into<Option<String>>) -> Self {
+    pub fn warning(mut self, warning: impl Into<Option<String>>) -> Self {
         self.cure.warning = warning.into();
         self
     }
@@ -112,6 +112,12 @@ impl Step {
 /// Steps that are taken together.
 #[derive(Clone)]
 pub struct Proposal(Vec<Step>);
+
+impl From<Vec<Step>> for Proposal {
+    fn from(steps: Vec<Step>) -> Self {
+        Self(steps)
+    }
+}
 
 impl Proposal {
     pub fn changes(&self) -> impl Iterator<Item = &Change> {

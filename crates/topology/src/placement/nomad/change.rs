@@ -1,0 +1,209 @@
+//! The changes that cures for Nomad are made of.
+
+use serde::Serialize;
+
+use super::constraint::key_of;
+use super::demand::Demand;
+use super::filter::{Filter, NodeFilter};
+use super::resources::Resource;
+use super::state::State;
+use crate::Str;
+use crate::model::Labels;
+use crate::model::nomad::{
+    Address, Constraint, Driver, HostVolume, Node, NodeNetwork, NodePlugin, Topology, ZONE_ATTRIBUTE,
+    is_zone_key,
+};
+
+/// One change to a Nomad cluster, or to the job in question.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "change", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[expect(missing_docs, reason = "the manual lists them")]
+pub enum Change {
+    EditClient {
+        node: Str,
+        edit: ClientEdit,
+    },
+    /// Empty copies of a node, with room for the group. `edits` apply to each.
+    AddClients {
+        like: Str,
+        count: usize,
+        edits: Vec<ClientEdit>,
+    },
+    StopAllocation {
+        id: Str,
+    },
+    ReleaseClaims {
+        volume: Str,
+    },
+    SetNodePool {
+        pool: Str,
+    },
+    AddDatacenter {
+        datacenter: Str,
+    },
+    /// With no `new`, it is removed.
+    ReplaceConstraint {
+        old: Constraint,
+        new: Option<Constraint>,
+    },
+    DropDistinctHosts,
+    SetDistinctProperty {
+        target: Str,
+        most: usize,
+    },
+    LowerResource {
+        resource: Resource,
+        to: i64,
+    },
+    MakePortDynamic {
+        port: u16,
+    },
+    SetCount {
+        count: usize,
+    },
+}
+
+/// What a node gains.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "the manual lists them")]
+pub enum ClientEdit {
+    Ready,
+    Set { target: Str, value: Str },
+    Driver(Str),
+    NetworkMode(Str),
+    HostNetwork(Str),
+    HostVolume(Str),
+    Plugin { id: Str, segments: Option<Labels> },
+}
+
+impl Change {
+    /// `group` is the position of the stuck one among `demands`. `None` where the change cannot be made.
+    pub(super) fn apply(
+        &self,
+        state: &mut State<'_>,
+        demands: &mut [Demand<'_>],
+        group: usize,
+    ) -> Option<()> {
+        let index = state.index;
+        let named = |name: &Str| index.names.iter().position(|known| known == name);
+        match self {
+            Self::EditClient { node, edit } => edit.apply(state.edit_node(named(node)?))?,
+            Self::AddClients { like, count, edits } => {
+                let mut node = state.node(named(like)?).clone();
+                make_room(&mut node, &demands[group].filters);
+                for edit in edits {
+                    edit.apply(&mut node)?;
+                }
+                for _ in 0..*count {
+                    let name = Str::from(format!("new-node-{}", state.node_count()));
+                    state.add_node(Node { id: name.clone(), name, ..node.clone() });
+                }
+            }
+            Self::StopAllocation { id } => match index.nomad.allocations.get(id) {
+                Some(allocation) => state.stop(allocation),
+                None => drop(state.stopped.insert(id.clone())),
+            },
+            Self::ReleaseClaims { volume } => drop(state.released.insert(volume.clone())),
+            Self::SetCount { count } => demands[group].count = *count,
+            Self::LowerResource { .. } | Self::MakePortDynamic { .. } => {
+                demands[group].filters.retain_mut(|filter| self.edit(filter))
+            }
+            _ => {
+                for demand in demands {
+                    demand.filters.retain_mut(|filter| self.edit(filter));
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// Says whether the filter stays.
+    fn edit(&self, filter: &mut Filter) -> bool {
+        match (self, filter) {
+            (Self::SetNodePool { pool }, Filter::Node(NodeFilter::Pool(old))) => *old = pool.clone(),
+            (Self::AddDatacenter { datacenter }, Filter::Node(NodeFilter::Datacenters(all))) => {
+                all.push(datacenter.clone())
+            }
+            (Self::ReplaceConstraint { old, new }, Filter::Node(NodeFilter::Constraint(own, None)))
+                if own == old =>
+            {
+                match new {
+                    Some(new) => *own = new.clone(),
+                    None => return false,
+                }
+            }
+            (Self::DropDistinctHosts, Filter::DistinctHosts { .. }) => return false,
+            (
+                Self::SetDistinctProperty { target, most },
+                Filter::DistinctProperty { target: own, most: old, .. },
+            ) if own == target => *old = *most,
+            (Self::LowerResource { resource, to }, Filter::Resource(own, amount)) if own == resource => {
+                *amount = *to
+            }
+            (Self::MakePortDynamic { port }, Filter::StaticPort { port: own, .. }) if own == port => {
+                return false;
+            }
+            _ => {}
+        }
+        true
+    }
+}
+
+/// Makes a new node large enough for one allocation, if it is not.
+fn make_room(node: &mut Node, filters: &[Filter]) {
+    for filter in filters {
+        let Filter::Resource(resource, asked) = filter else { continue };
+        let lacking = resource.capacity(node).map_or(0, |capacity| asked.saturating_sub(capacity).max(0));
+        match (resource, &mut node.node_resources) {
+            (Resource::Cpu, Some(total)) => total.cpu.cpu_shares += lacking,
+            (Resource::Memory, Some(total)) => total.memory.megabytes += lacking,
+            (Resource::Disk, Some(total)) => total.disk.megabytes += lacking,
+            _ => {}
+        }
+    }
+}
+
+impl ClientEdit {
+    fn apply(&self, node: &mut Node) -> Option<()> {
+        match self {
+            Self::Ready => {
+                node.status = "ready".into();
+                node.scheduling_eligibility = "eligible".into();
+                node.drain = false;
+                node.drain_strategy = None;
+            }
+            Self::Set { target, value } => match key_of(target, "attr") {
+                Some(key) => node.attributes = node.attributes.with([(key, value.clone())]),
+                None => node.meta = node.meta.with([(key_of(target, "meta")?, value.clone())]),
+            },
+            Self::Driver(name) => {
+                node.drivers = node.drivers.with([(name.clone(), Driver { detected: true, healthy: true })])
+            }
+            Self::HostVolume(name) => {
+                node.host_volumes = node.host_volumes.with([(name.clone(), HostVolume::default())])
+            }
+            Self::NetworkMode(mode) => {
+                node.node_resources
+                    .as_mut()?
+                    .node_networks
+                    .push(NodeNetwork { mode: mode.clone(), addresses: Vec::new() });
+            }
+            Self::HostNetwork(name) => {
+                let addresses = vec![Address { alias: name.clone(), ..Address::default() }];
+                node.node_resources
+                    .as_mut()?
+                    .node_networks
+                    .push(NodeNetwork { mode: "host".into(), addresses });
+            }
+            Self::Plugin { id, segments } => {
+                let plugin: &mut NodePlugin = node.plugins.entry(id.clone()).or_default();
+                plugin.healthy = Some(true);
+                plugin.node_info.accessible_topology = segments.clone().map(|segments| Topology { segments });
+                let zones = segments.iter().flat_map(Labels::iter).filter(|(key, _)| is_zone_key(key));
+                node.attributes = node.attributes.with(zones.map(|(_, zone)| (ZONE_ATTRIBUTE, zone.clone())));
+            }
+        }
+        Some(())
+    }
+}
