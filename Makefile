@@ -1,11 +1,12 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+install = $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-get install -y --no-install-recommends $(1)'
 
-.PHONY: demo test lint bench soak oracle oracle-what-if manifests test-in-cluster test-install build release chromium
+.PHONY: demo test lint bench soak oracle oracle-what-if manifests test-in-cluster test-install build release chromium iproute2 oracle-nomad
 
 demo: build ## Label nodes, explain a stuck pod, switch to IDs and fail a zone, on a local control plane
 	$(TARGET)/debug/demo
 
-test: build chromium ## Unit, property, command-line, browser and end-to-end tests
+test: build chromium iproute2 ## Unit, property, command-line, browser and end-to-end tests
 	cargo test --locked --workspace --no-fail-fast
 
 lint: ## rustfmt, clippy and rustdoc, with warnings denied
@@ -26,6 +27,9 @@ oracle: build ## Compare `explain` with the real scheduler and controllers: 2,00
 oracle-what-if: build ## Compare `what-if` with real controllers on 200 generated scenarios
 	ZONEWISE_WHAT_IF_SCENARIOS=200 cargo test --locked --workspace --test what_if -- --nocapture
 
+oracle-nomad: build iproute2 ## Compare `explain` with a real Nomad server on 2,000 generated jobs
+	ZONEWISE_NOMAD_JOBS=2000 cargo test --locked --workspace --test nomad -- --nocapture explain_finds
+
 manifests: ## Render manifests/install.yaml from the chart
 	helm template zonewise manifests/chart --namespace zonewise --set createNamespace=true > manifests/install.yaml
 
@@ -43,4 +47,7 @@ release:
 
 chromium:
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
-	  $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-get install -y --no-install-recommends chromium fonts-dejavu-core'
+	  $(call install,chromium fonts-dejavu-core)
+
+iproute2:
+	@PATH="$$PATH:/usr/sbin:/sbin" command -v ip || $(call install,iproute2)

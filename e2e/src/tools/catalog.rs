@@ -22,6 +22,7 @@ pub enum Tool {
     Shellcheck,
     Promtool,
     Moto,
+    Nomad,
 }
 
 pub(super) enum Package {
@@ -55,6 +56,7 @@ impl Tool {
             Self::Shellcheck => "shellcheck",
             Self::Promtool => "promtool",
             Self::Moto => "moto_server",
+            Self::Nomad => "nomad",
         }
     }
 
@@ -71,6 +73,7 @@ impl Tool {
             Self::Shellcheck => "0.11.0",
             Self::Promtool => "3.5.0",
             Self::Moto => "5.2.5",
+            Self::Nomad => "1.11.3",
         }
     }
 
@@ -89,7 +92,7 @@ impl Tool {
             Self::Kubectl => conda("kubernetes-client"),
             Self::Etcd => Package::Conda(format!("etcd={CONDA_ETCD}")),
             Self::Helm => conda("kubernetes-helm"),
-            Self::Actionlint | Self::Shellcheck => conda(self.program()),
+            Self::Actionlint | Self::Shellcheck | Self::Nomad => conda(self.program()),
             // conda-forge's prometheus leaves promtool out.
             Self::Promtool => Package::Debian("prometheus"),
             // The `server` extra would bring every service's dependencies; these serve EC2.
@@ -151,6 +154,12 @@ impl Tool {
                 let member = Some(format!("{stem}/promtool"));
                 (github("prometheus/prometheus"), format!("{stem}.tar.gz"), listed("sha256sums.txt"), member)
             }
+            Self::Nomad => (
+                format!("releases.hashicorp.com/nomad/{version}"),
+                format!("nomad_{version}_linux_{arch}.zip"),
+                listed(&format!("nomad_{version}_SHA256SUMS")),
+                Some(program.to_owned()),
+            ),
             Self::Moto => return Ok(None),
         };
         Ok(Some(Release { folder, file, checksum, member }))

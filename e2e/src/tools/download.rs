@@ -49,8 +49,13 @@ impl Release {
             fs::set_permissions(&download, Permissions::from_mode(0o755))?;
             return Ok(download);
         };
-        let extract = ["--extract", "--no-same-owner", "--file", &self.file, member];
-        run(Command::new("tar").args(extract).current_dir(destination)).await?.success()?;
+        let (program, flags) = match self.file.ends_with(".zip") {
+            true => ("unzip", &[][..]),
+            false => ("tar", &["--extract", "--no-same-owner", "--file"][..]),
+        };
+        run(Command::new(program).args(flags).args([&self.file, member]).current_dir(destination))
+            .await?
+            .success()?;
         fs::remove_file(download)?;
         Ok(destination.join(member))
     }

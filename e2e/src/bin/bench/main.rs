@@ -9,6 +9,7 @@ mod files;
 mod guard;
 mod live;
 mod measure;
+mod nomad;
 mod patching;
 mod pod_pages;
 mod pod_zones;
@@ -52,6 +53,8 @@ enum Benchmark {
     Backlog,
     /// A zone that fails, and a large scale-up
     WhatIf,
+    /// `explain`, on Nomad's JSON
+    Nomad,
     /// Every report, from the API server
     Live,
     /// The controller's check before a switch
@@ -65,13 +68,14 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Controller,
         Self::Switch,
         Self::PodZones,
         Self::Files,
         Self::Backlog,
         Self::WhatIf,
+        Self::Nomad,
         Self::Live,
         Self::Guard,
     ];
@@ -82,7 +86,7 @@ impl Benchmark {
             Self::Switch => &[1000],
             Self::Files | Self::Dump { .. } => &[files::SMALL, 50, 500, 5000],
             Self::Live => &[50, 500, 1000, 5000],
-            Self::PodZones | Self::Backlog | Self::WhatIf | Self::Guard => &[5000],
+            Self::PodZones | Self::Backlog | Self::WhatIf | Self::Nomad | Self::Guard => &[5000],
         }
     }
 
@@ -96,6 +100,7 @@ impl Benchmark {
                 Self::Files => files.measure(nodes, runs).await?,
                 Self::Backlog => backlog::measure(nodes, runs).await?,
                 Self::WhatIf => what_if::measure(nodes, runs).await?,
+                Self::Nomad => nomad::measure(nodes, runs).await?,
                 Self::Live => live::measure(nodes, runs).await?,
                 Self::Guard => {
                     guard::measure(nodes).await?;
