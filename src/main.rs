@@ -1,8 +1,10 @@
 //! The zonewise program: all I/O. Decisions live in `zonewise_topology`.
 
+#[cfg(feature = "controller")]
 mod aws;
 mod cli;
 mod cluster;
+#[cfg(feature = "controller")]
 mod controller;
 mod report;
 

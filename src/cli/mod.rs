@@ -3,6 +3,7 @@
 mod explain;
 mod nodes;
 mod plan;
+#[cfg(feature = "controller")]
 mod run;
 mod segments;
 mod snapshot;
@@ -25,6 +26,9 @@ use crate::cluster::access::Access;
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// The same as -n after the command
+    #[arg(short, long, value_name = "NS", value_parser = namespace)]
+    namespace: Option<String>,
     #[command(flatten)]
     access: Access,
 }
@@ -34,7 +38,14 @@ const EXIT_CODES: &str =
 
 #[derive(Subcommand)]
 enum Command {
+    #[cfg(feature = "controller")]
     Run(run::Args),
+    /// The controller, which this build leaves out
+    #[cfg(not(feature = "controller"))]
+    Run {
+        #[arg(hide = true, allow_hyphen_values = true)]
+        _flags: Vec<String>,
+    },
     Nodes(nodes::Args),
     Plan(plan::Args),
     Explain(explain::Args),
@@ -62,13 +73,39 @@ impl Outcome {
     }
 }
 
+impl Command {
+    fn namespace(&mut self) -> Option<&mut Option<String>> {
+        let source = match self {
+            #[cfg(feature = "controller")]
+            Self::Run(args) => return Some(&mut args.namespace),
+            Self::Nodes(args) => &mut args.report.source,
+            Self::Plan(args) => &mut args.report.source,
+            Self::Explain(args) => &mut args.report.source,
+            Self::WhatIf(args) => &mut args.report.source,
+            Self::Zones(args) => &mut args.report.source,
+            Self::Segments(args) => &mut args.report.source,
+            Self::Snapshot(args) => &mut args.source,
+            _ => return None,
+        };
+        Some(&mut source.namespace)
+    }
+}
+
 impl Cli {
-    pub fn execute(self) -> Result<Outcome> {
+    pub fn execute(mut self) -> Result<Outcome> {
+        if let Some(namespace) = self.command.namespace() {
+            *namespace = namespace.take().or(self.namespace);
+        }
         // One thread is enough to wait on the network, and keeps memory small.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
             match self.command {
+                #[cfg(feature = "controller")]
                 Command::Run(args) => args.execute(&self.access).await,
+                #[cfg(not(feature = "controller"))]
+                Command::Run { .. } => {
+                    anyhow::bail!("this build has only the reports; build it with the feature `controller`")
+                }
                 Command::Nodes(args) => args.execute(&self.access).await,
                 Command::Plan(args) => args.execute(&self.access).await,
                 Command::Explain(args) => args.execute(&self.access).await,

@@ -15,7 +15,7 @@ Examples:
   kubectl get nodes -o json | zonewise nodes -f - --zone-map zones.json")]
 pub struct Args {
     #[command(flatten)]
-    report: ReportArgs,
+    pub report: ReportArgs,
 }
 
 impl Args {

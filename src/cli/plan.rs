@@ -26,18 +26,19 @@ pub struct Args {
     #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = super::blocker_rule())]
     accept: Vec<Rule>,
     #[command(flatten)]
-    report: ReportArgs,
+    pub report: ReportArgs,
 }
 
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
         let zone_map = self.report.zone_map()?;
-        let cluster = self.report.source.read_with_custom_resources(access, &kinds, &[]).await?;
+        let source = &self.report.source;
+        let cluster = source.read_with_custom_resources(source.open(access)?, &kinds, &[]).await?;
         let (cluster, survey) = source::survey(cluster, zone_map);
         ensure!(
             !cluster.coverage.is_empty() || cluster.nomad.is_empty(),
-            "the input has only Nomad's objects, which are for `zonewise segments`"
+            "the input has only Nomad's objects, which are for `zonewise explain` and `zonewise segments`"
         );
         let plan = switch::plan(cluster, &survey, &Request { accepted: self.accept, ..Request::to(self.to) });
         report::print(self.report.output, &plan, &survey.table)?;

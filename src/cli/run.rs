@@ -78,7 +78,7 @@ pub struct Args {
     leader_elect: bool,
     /// Where the Lease and the state ConfigMap live [default: the pod's or the context's]
     #[arg(long, short, env = "ZONEWISE_NAMESPACE", value_name = "NS", value_parser = super::namespace, help_heading = "Operation")]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// Serve /healthz, /readyz and /metrics here, such as 0.0.0.0:8080
     #[arg(long, env = "ZONEWISE_LISTEN", value_name = "ADDR", value_parser = listen_address, help_heading = "Operation")]
     listen: Option<SocketAddr>,
@@ -133,7 +133,9 @@ impl Args {
             namespace_was_given: self.namespace.is_some(),
             selector,
         };
-        let mut config = access.config().await?;
+        let mut config = access.config()?;
+        // The controller sits beside the API server, whose CPU is dearer than the bytes.
+        config.disable_compression = true;
         config.default_namespace = self.namespace.unwrap_or(config.default_namespace);
         Ok(Outcome::faults_if(!controller::run(settings, config).await?))
     }

@@ -18,7 +18,7 @@ Examples:
   (nomad plugin status -json aws-ebs0; nomad volume status -json) | zonewise segments -f -")]
 pub struct Args {
     #[command(flatten)]
-    report: ReportArgs,
+    pub report: ReportArgs,
     #[command(flatten)]
     nomad: NomadFlag,
 }
@@ -29,7 +29,7 @@ impl Args {
             let input = &self.report.source;
             ensure!(input.files.is_empty(), "give -f or --nomad, and not both");
             let zone_map = self.report.zone_map()?;
-            let reader = nomad::Reader::connect(input.namespace.as_deref(), input.all_namespaces).await?;
+            let reader = nomad::Reader::connect(input.namespace.as_deref(), input.all_namespaces)?;
             let mut cluster = Cluster::default();
             cluster.nomad = reader.nodes_and_volumes().await?;
             source::survey(cluster, zone_map)

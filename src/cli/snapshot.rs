@@ -19,17 +19,23 @@ pub struct Args {
     #[arg(short, long, default_value = "json", value_parser = ["json", "yaml"], value_name = "FORMAT")]
     output: String,
     #[command(flatten)]
-    source: Source,
+    pub source: Source,
 }
 
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
+        let input = self.source.open_with_any_rights(access)?;
         let cluster =
-            self.source.read_with_custom_resources(access, Kind::ALL, &[List::autoscaler_status()]).await?;
+            self.source.read_with_custom_resources(input, Kind::ALL, &[List::autoscaler_status()]).await?;
         ensure!(
             cluster.nomad.is_empty(),
             "a snapshot holds only Kubernetes objects; leave Nomad's files out"
         );
+        if let Some(namespace) = &cluster.only_namespace {
+            report::note(&format!(
+                "some kinds could be listed only in {namespace}; the snapshot records that"
+            ));
+        }
         for (kind, _) in cluster.coverage.iter().filter(|(_, coverage)| **coverage == Coverage::Refused) {
             report::note(&format!(
                 "the API server refused to list {}; the snapshot records that",

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressFinish};
 use zonewise_topology::labelling::Survey;
 use zonewise_topology::model::{Cluster, Kind};
 use zonewise_topology::state::State;
@@ -14,6 +13,8 @@ use crate::cluster::access::{self, Access};
 use crate::cluster::live::{self, List, Reader};
 use crate::cluster::{files, zone_map};
 use crate::report::{self, Format};
+
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Input")]
@@ -70,23 +71,31 @@ impl Source {
         Self { files: files.to_vec(), ..self.clone() }
     }
 
-    pub async fn open(&self, access: &Access) -> Result<Input> {
+    /// Like [`Self::open`]. What may not be listed across the cluster is then listed in one namespace.
+    pub fn open_with_any_rights(&self, access: &Access) -> Result<Input> {
+        let mut input = self.open(access)?;
+        if let (Input::Live(live), false) = (&mut input, self.all_namespaces) {
+            live.reader.own_namespace = Some(self.namespace.as_ref().unwrap_or(&live.namespace).clone());
+        }
+        Ok(input)
+    }
+
+    pub fn open(&self, access: &Access) -> Result<Input> {
         if !self.files.is_empty() {
             let mut cluster = files::read(&self.files)?;
             self.choose_state(&mut cluster, None);
             return Ok(Input::Saved(Box::new(cluster)));
         }
-        let config = access.config().await?;
+        let config = access.short_lived_config()?;
         let namespace = config.default_namespace.clone();
-        let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-        let reader =
-            Reader::new(access::client(config, Duration::from_secs(30))?, |_| true).showing(progress);
+        let timeout = access.request_timeout();
+        let reader = Reader::new(access::client(config, timeout.unwrap_or(LONGEST_SILENCE))?, timeout);
         Ok(Input::Live(Live { reader, namespace }))
     }
 
     /// Reads the files, or else lists `needed` and as many of `wanted` as are allowed.
     pub async fn read(&self, access: &Access, needed: &[Kind], wanted: &[Kind]) -> Result<Cluster> {
-        match self.open(access).await? {
+        match self.open(access)? {
             Input::Saved(cluster) => Ok(*cluster),
             Input::Live(Live { reader, namespace }) => {
                 let lists = needed.iter().chain(wanted).copied().map(List::all);
@@ -101,11 +110,11 @@ impl Source {
     /// Reads the files, or else lists as many of `kinds`, of `more` and of the custom resources as are allowed.
     pub async fn read_with_custom_resources(
         &self,
-        access: &Access,
+        input: Input,
         kinds: &[Kind],
         more: &[List],
     ) -> Result<Cluster> {
-        match self.open(access).await? {
+        match input {
             Input::Saved(cluster) => Ok(*cluster),
             Input::Live(Live { reader, namespace }) => {
                 let mut cluster = reader

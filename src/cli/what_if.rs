@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     apply: Vec<PathBuf>,
     #[command(flatten)]
-    report: ReportArgs,
+    pub report: ReportArgs,
 }
 
 /// No zone can have this name.
@@ -77,7 +77,7 @@ impl Args {
         let manifests = (!self.apply.is_empty()).then(|| files::read(&self.apply)).transpose()?;
 
         let mut namespace = source.namespace.clone();
-        let mut cluster = match source.open(access).await? {
+        let mut cluster = match source.open_with_any_rights(access)? {
             Input::Saved(cluster) => *cluster,
             Input::Live(live) => {
                 let drains = !self.drain.is_empty() || !self.drain_selector.is_empty();

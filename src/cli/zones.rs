@@ -24,7 +24,7 @@ Examples:
 )]
 pub struct Args {
     #[command(flatten)]
-    report: ReportArgs,
+    pub report: ReportArgs,
 }
 
 /// One of the clusters to compare.

@@ -1,79 +1,43 @@
 //! Lists objects side by side and in pages, and hands them on in small batches as they arrive.
 
-use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, stream};
+use anyhow::{Result, anyhow};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use kube::Client;
 use kube::api::ListParams;
 use tokio::sync::mpsc::Sender;
 use zonewise_topology::Str;
-use zonewise_topology::model::{Cluster, Coverage, CustomKind, CustomResource, GroupCoverage, Kind, Object};
+use zonewise_topology::model::{Cluster, Coverage, GroupCoverage, Kind};
 
+use super::access;
 use super::discovery::{self, Resource};
-use super::items::Splitter;
-use super::live::{List, PAGE_SIZE};
-use super::{access, text};
+use super::listing::{Batch, Failure, ItemKind, List, PAGE_SIZE};
+use super::page::Page;
 
-const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
-const BATCH_BYTES: usize = 64 << 10;
+pub const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 const THROTTLED_RETRIES: u32 = 5;
-
-#[derive(Clone)]
-pub enum ItemKind {
-    Known(Kind),
-    Custom(CustomKind),
-}
-
-/// Some items of one list, each as JSON.
-pub struct Batch {
-    pub kind: ItemKind,
-    items: Vec<Vec<u8>>,
-}
-
-#[allow(clippy::large_enum_variant, reason = "items are passed on one at a time, never stored")]
-pub enum Item {
-    Known(Object),
-    Custom(CustomResource),
-}
-
-impl Batch {
-    // kube's own decoding logs a reply that it cannot read, pods' environment included.
-    pub fn decode(&self) -> impl Iterator<Item = Result<Item>> {
-        self.items.iter().map(|json| {
-            let body = &mut serde_json::Deserializer::from_slice(json);
-            let item = match &self.kind {
-                ItemKind::Known(kind) => Object::decode(*kind, body).map(Item::Known),
-                ItemKind::Custom(kind) => kind.decode(body).map(Item::Custom),
-            };
-            item.map_err(|error| text::without_values(&error))
-                .with_context(|| format!("the API server's {}", self.kind.title()))
-        })
-    }
-}
-
-impl ItemKind {
-    pub fn title(&self) -> &str {
-        match self {
-            Self::Known(kind) => kind.plural(),
-            Self::Custom(kind) => kind.group(),
-        }
-    }
-}
 
 /// How much was read. It counts only once every batch has been decoded.
 #[derive(Default)]
 pub struct Covered {
-    kinds: Vec<(Kind, Coverage)>,
+    kinds: Vec<Listed>,
     discovery: Option<Coverage>,
     groups: Vec<(Str, GroupCoverage)>,
 }
 
+struct Listed {
+    kind: Kind,
+    coverage: Coverage,
+    /// Set where only this namespace was allowed.
+    only_namespace: Option<Str>,
+}
+
 impl Covered {
     pub fn record_in(self, cluster: &mut Cluster) {
-        for (kind, coverage) in self.kinds {
+        for Listed { kind, coverage, only_namespace } in self.kinds {
             cluster.cover(kind, coverage);
+            cluster.only_namespace = cluster.only_namespace.take().or(only_namespace);
         }
         cluster.custom.discovery = cluster.custom.discovery.max(self.discovery);
         // A group is read only if all its resources are.
@@ -84,31 +48,15 @@ impl Covered {
     }
 }
 
-enum Failure {
-    Api(kube::Error),
-    Other(anyhow::Error),
-}
-
-impl Failure {
-    fn status(&self) -> Option<u16> {
-        match self {
-            Self::Api(error) => access::status(error),
-            Self::Other(_) => None,
-        }
-    }
-
-    fn explain(self, what: &str) -> anyhow::Error {
-        match self {
-            Self::Api(error) => anyhow!("cannot list {what}: {}", access::explain(&error)),
-            Self::Other(error) => anyhow!("cannot list {what}: {error:#}"),
-        }
-    }
-}
-
 pub struct Fetcher {
     pub client: Client,
     pub batches: Sender<Batch>,
     pub lists_at_once: usize,
+    /// Of each list.
+    pub pages_at_once: usize,
+    pub page_timeout: Duration,
+    /// Where to list what is refused across the cluster.
+    pub own_namespace: Option<String>,
 }
 
 impl Fetcher {
@@ -134,21 +82,29 @@ impl Fetcher {
         Ok(Covered { discovery: Some(Coverage::All), groups, ..Covered::default() })
     }
 
-    async fn known(&self, list: List) -> Result<(Kind, Coverage)> {
+    async fn known(&self, list: List) -> Result<Listed> {
         let kind = list.kind;
-        let read = async {
+        let read = async |namespace: Option<&String>| {
             let version = match kind.is_custom() {
                 true => self.served_version(kind).await.map_err(Failure::Api)?,
                 false => kind.api_version().to_owned(),
             };
             let root = if kind.group().is_empty() { "api" } else { "apis" };
-            let scope =
-                list.namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+            let scope = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
             let path = format!("/{root}/{version}/{scope}{}", kind.plural());
-            self.pages(&ItemKind::Known(kind), &path, list.params).await
+            self.pages(&ItemKind::Known(kind), &path, list.params.clone()).await
         };
-        let coverage = match read.await {
-            Ok(()) if list.whole => Coverage::All,
+        let mut outcome = read(list.namespace.as_ref()).await;
+        let is_refused = outcome.as_ref().is_err_and(|failure| failure.status() == Some(403));
+        let fallback = self
+            .own_namespace
+            .as_ref()
+            .filter(|_| is_refused && kind.is_namespaced() && list.namespace.is_none());
+        if fallback.is_some() {
+            outcome = read(fallback).await;
+        }
+        let coverage = match outcome {
+            Ok(()) if list.whole && fallback.is_none() => Coverage::All,
             Ok(()) => Coverage::Some,
             Err(failure) => match failure.status() {
                 Some(403) => Coverage::Refused,
@@ -156,7 +112,10 @@ impl Fetcher {
                 _ => return Err(failure.explain(kind.plural())),
             },
         };
-        Ok((kind, coverage))
+        let is_needed_in_full = kind == Kind::Pod || (list.whole && kind != Kind::ConfigMap);
+        let only_namespace =
+            fallback.filter(|_| coverage == Coverage::Some && is_needed_in_full).map(Str::from);
+        Ok(Listed { kind, coverage, only_namespace })
     }
 
     async fn custom(&self, resource: Resource) -> (Str, GroupCoverage) {
@@ -173,17 +132,30 @@ impl Fetcher {
         (group, coverage)
     }
 
-    async fn pages(&self, kind: &ItemKind, path: &str, mut params: ListParams) -> Result<(), Failure> {
+    /// A page starts with the token for the next, so that one can be on its way meanwhile.
+    async fn pages(&self, kind: &ItemKind, path: &str, first: ListParams) -> Result<(), Failure> {
+        let open = async |params: Option<ListParams>| {
+            let Some(params) = params else { return Ok(None) };
+            let mut page = self.request(kind, path, &params).await?;
+            let token = self.in_time(page.next_token()).await?;
+            Ok(Some((page, token.map(|token| params.continue_token(&token)))))
+        };
+        let pages = stream::try_unfold(Some(first), open).map_ok(|page| self.in_time(page.finish()));
+        pages.try_buffer_unordered(self.pages_at_once).try_collect().await
+    }
+
+    async fn request<'a>(
+        &'a self,
+        kind: &'a ItemKind,
+        path: &str,
+        params: &ListParams,
+    ) -> Result<Page<'a>, Failure> {
         let mut throttled = 0;
         loop {
-            let too_slow =
-                |_| Failure::Other(anyhow!("the API server took over {} s", PAGE_TIMEOUT.as_secs()));
-            match tokio::time::timeout(PAGE_TIMEOUT, self.page(kind, path, &params))
-                .await
-                .map_err(too_slow)?
-            {
-                Ok(None) => return Ok(()),
-                Ok(token) => params.continue_token = token,
+            let request = kube::core::Request::new(path).list(params);
+            let request = request.map_err(|error| Failure::Api(kube::Error::BuildRequest(error)))?;
+            match self.in_time(self.client.request_stream(request).map_err(Failure::Api)).await {
+                Ok(body) => return Ok(Page::new(Box::pin(body), kind, &self.batches)),
                 Err(Failure::Api(kube::Error::Api(status)))
                     if status.code == 429 && throttled < THROTTLED_RETRIES =>
                 {
@@ -197,38 +169,11 @@ impl Fetcher {
         }
     }
 
-    /// Sends on one page's items, and returns the token for the next.
-    async fn page(
-        &self,
-        kind: &ItemKind,
-        path: &str,
-        params: &ListParams,
-    ) -> Result<Option<String>, Failure> {
-        let request = kube::core::Request::new(path).list(params);
-        let request = request.map_err(|error| Failure::Api(kube::Error::BuildRequest(error)))?;
-        let mut body = pin!(self.client.request_stream(request).await.map_err(Failure::Api)?);
-        let mut splitter = Splitter::default();
-        let mut items = Vec::new();
-        let mut unsent = 0;
-        loop {
-            let chunk =
-                body.fill_buf().await.map_err(|error| Failure::Api(kube::Error::ReadEvents(error)))?;
-            let length = chunk.len().min(BATCH_BYTES);
-            splitter.push(&chunk[..length], &mut items);
-            body.consume_unpin(length);
-            unsent += length;
-            if !items.is_empty() && (unsent >= BATCH_BYTES || length == 0) {
-                let batch = Batch { kind: kind.clone(), items: std::mem::take(&mut items) };
-                self.batches
-                    .send(batch)
-                    .await
-                    .map_err(|_| Failure::Other(anyhow!("decoding has stopped")))?;
-                unsent = 0;
-            }
-            if length == 0 {
-                return splitter.finish().map_err(Failure::Other);
-            }
-        }
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let too_slow = |_| {
+            Failure::Other(anyhow!("the API server took over {:?}; see --request-timeout", self.page_timeout))
+        };
+        tokio::time::timeout(self.page_timeout, work).await.map_err(too_slow)?
     }
 
     /// Discovery is open to all, so this tells a group that is not served (404) from a list that is forbidden.

@@ -1,14 +1,15 @@
 //! Reads what `-f` names.
 
-use std::io::BufRead;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
-use zonewise_topology::model::{Cluster, Document, Origin, Origins};
-use zonewise_topology::text::shell_word;
+use zonewise_topology::model::{Cluster, Document, Foreign, Kind, Origin, Origins};
+use zonewise_topology::text::{count, list, shell_word};
 
 use super::text;
+use crate::report;
 
 const NOTHING_USABLE: &str = "no Kubernetes or Nomad object that zonewise reads; give it the output of `zonewise snapshot`, \
                               `kubectl get -o json` or `nomad job inspect`";
@@ -36,26 +37,46 @@ pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
     Ok(cluster)
 }
 
-/// One cluster's dump may be a document, a file or a folder, so each is held against its like.
 fn read_path(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
+    if path.is_dir() {
+        read_folder(path, cluster)
+    } else {
+        read_file(path, cluster).with_context(|| title(path))
+    }
+}
+
+/// One cluster's dump may be a document, a file or a folder, so each is held against its like.
+fn read_folder(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
+    let (files, mut passed_over) = files_under(path)?;
     let mut folders = Origins::default();
-    for in_one_folder in files_at(path)?.chunk_by(|a, b| a.parent() == b.parent()) {
-        let mut files = Origins::default();
+    for in_one_folder in files.chunk_by(|a, b| a.parent() == b.parent()) {
+        let mut origins = Origins::default();
         for file in in_one_folder {
-            read_file(file, cluster)
-                .and_then(|origin| Ok(files.add(origin)?))
-                .with_context(|| title(file))?;
+            let before = cluster.recognised;
+            match read_file(file, cluster) {
+                Ok(origin) if cluster.recognised > before => {
+                    origins.add(origin).with_context(|| title(file))?
+                }
+                Err(error) if is_ours(file) => return Err(error.context(title(file))),
+                _ => passed_over.push(file.clone()),
+            }
         }
-        folders.add(files.into_whole()).with_context(|| title(path))?;
+        folders.add(origins.into_whole()).with_context(|| title(path))?;
+    }
+    if !passed_over.is_empty() {
+        let names = passed_over.iter().map(|file| file.strip_prefix(path).unwrap_or(file).display());
+        report::note(&format!(
+            "passing over {} in {} with nothing that zonewise reads: {}",
+            count(passed_over.len(), "file"),
+            title(path),
+            list(names, 3),
+        ));
     }
     Ok(folders.into_whole())
 }
 
-/// The path itself, or the JSON and YAML files under it. Hidden ones are editors' and archivers' litter.
-fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
+/// The JSON and YAML files, and the links that lead nowhere. Hidden ones are editors' and archivers' litter.
+fn files_under(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let is_shown = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };
@@ -64,10 +85,37 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
             ["json", "yaml", "yml"].iter().any(|known| found.eq_ignore_ascii_case(known))
         })
     };
-    let entries =
-        WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown);
-    let paths = entries.map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
-    Ok(paths.into_iter().filter(|file| file.is_file() && is_data(file)).collect())
+    let (mut files, mut broken_links) = (Vec::new(), Vec::new());
+    for entry in
+        WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && is_data(entry.path()) => {
+                files.push(entry.into_path())
+            }
+            Ok(_) => {}
+            Err(error) => match error.path().filter(|path| path.is_symlink()) {
+                Some(link) => broken_links.push(link.to_owned()),
+                None => return Err(error.into()),
+            },
+        }
+    }
+    Ok((files, broken_links))
+}
+
+/// Whether a file that could not be read shows a kind that zonewise reads. One that cannot be opened may have any.
+fn is_ours(path: &Path) -> bool {
+    let Ok(file) = std::fs::File::open(path) else { return true };
+    // YAML may be damaged in one document, and go on to one of ours.
+    let names_our_kind = |line: Vec<u8>| {
+        let kind = String::from_utf8_lossy(&line)
+            .strip_prefix("kind:")
+            .and_then(|name| Kind::identify(None, name.trim()));
+        kind.is_some_and(|kind| kind != Kind::ConfigMap)
+    };
+    let probe = || text::each_document(text::open(path)?, |Foreign| Ok(()));
+    probe().is_err_and(|error| error.to_string().contains(Foreign::IS_KNOWN))
+        || BufReader::new(file).split(b'\n').map_while(Result::ok).any(names_our_kind)
 }
 
 pub fn hcl_advice(file: &str) -> String {
@@ -86,26 +134,12 @@ fn is_hcl(path: &Path, start: &[u8]) -> bool {
 
 fn read_file(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
     let mut text = text::open(path)?;
-    let mut documents = Origins::default();
-    let mut add = |document: Result<Document>| {
-        let document = document?;
+    let name = if path == Path::new("-") { "FILE".into() } else { title(path) };
+    ensure!(!is_hcl(path, text.reader.fill_buf()?), hcl_advice(&name));
+    let mut origins = Origins::default();
+    text::each_document(text, |document: Document| {
         cluster.merge(document.cluster);
-        anyhow::Ok(documents.add(document.origin)?)
-    };
-    let explain = |error: serde_json::Error| match error.is_eof() {
-        true => anyhow!("the file is cut short: {error}"),
-        false => text::without_values(&error),
-    };
-    ensure!(
-        !is_hcl(path, text.reader.fill_buf()?),
-        hcl_advice(if path == Path::new("-") { "FILE".into() } else { title(path) }.as_str())
-    );
-    if text::is_json(&mut text)? {
-        for document in serde_json::Deserializer::from_reader(text.reader).into_iter() {
-            add(document.map_err(explain))?;
-        }
-    } else {
-        text::yaml_documents(&mut text).try_for_each(add)?;
-    }
-    Ok(documents.into_whole())
+        Ok(origins.add(document.origin)?)
+    })?;
+    Ok(origins.into_whole())
 }

@@ -6,8 +6,8 @@ use zonewise_topology::model::{Cluster, Coverage, Kind};
 use zonewise_topology::switch::{self, Sieve};
 use zonewise_topology::{Str, ZoneTable};
 
-use super::fetch::{Batch, Covered, Fetcher, Item};
-use super::live::List;
+use super::fetch::{Covered, Fetcher, PAGE_TIMEOUT};
+use super::listing::{Batch, Item, List};
 
 /// Enough for a hundred custom kinds in a few round trips.
 const LISTS_AT_ONCE: usize = 24;
@@ -30,7 +30,14 @@ pub async fn read(
     scope: Scope<'_>,
 ) -> Result<Cluster> {
     let (batches, received) = mpsc::channel(1);
-    let fetcher = Fetcher { client: client.clone(), batches, lists_at_once: LISTS_AT_ONCE };
+    let fetcher = Fetcher {
+        client: client.clone(),
+        batches,
+        lists_at_once: LISTS_AT_ONCE,
+        pages_at_once: 1,
+        page_timeout: PAGE_TIMEOUT,
+        own_namespace: None,
+    };
     let (covered, mut cluster) =
         tokio::try_join!(fetch(fetcher, scope), sift(Sieve::new(table, request), received))?;
     for part in covered {

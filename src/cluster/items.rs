@@ -65,7 +65,7 @@ impl Splitter {
             match self.place {
                 Place::AfterBackslash => self.place = Place::Text,
                 Place::Text => {
-                    at += chunk[at..].iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
+                    at += memchr::memchr2(b'"', b'\\', &chunk[at..])?;
                     self.place = if chunk[at] == b'"' { Place::Structure } else { Place::AfterBackslash };
                 }
                 Place::Structure => match chunk[at] {
@@ -79,22 +79,36 @@ impl Splitter {
         None
     }
 
+    /// The token for the next page, where it came before the items.
+    pub fn early_token(&self) -> Option<String> {
+        let closed = self.in_items.then(|| [&self.envelope[..], b"]}"].concat())?;
+        serde_json::from_slice::<Envelope>(&closed).ok()?.token()
+    }
+
     /// The token for the next page, if there is one. Fails unless a whole list has been seen.
-    pub fn finish(self) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            kind: String,
-            #[serde(default)]
-            metadata: Metadata,
-        }
-        #[derive(Default, Deserialize)]
-        struct Metadata {
-            r#continue: Option<String>,
-        }
+    pub fn finish(&self) -> Result<Option<String>> {
         const NO_LIST: &str = "the reply is cut short, or is not a list";
         let envelope: Envelope = serde_json::from_slice(&self.envelope).ok().context(NO_LIST)?;
         ensure!(envelope.kind.ends_with("List"), NO_LIST);
-        Ok(envelope.metadata.r#continue.filter(|token| !token.is_empty()))
+        Ok(envelope.token())
+    }
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    kind: String,
+    #[serde(default)]
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+struct Metadata {
+    r#continue: Option<String>,
+}
+
+impl Envelope {
+    fn token(self) -> Option<String> {
+        self.metadata.r#continue.filter(|token| !token.is_empty())
     }
 }
 
@@ -127,6 +141,15 @@ mod tests {
                 assert_eq!(split(text.as_bytes(), size).unwrap(), expected, "chunks of {size}");
             }
         }
+    }
+
+    #[test]
+    fn a_token_that_comes_before_the_items_is_known_at_once() {
+        let mut splitter = Splitter::default();
+        splitter
+            .push(br#"{"kind": "PodList", "metadata": {"continue": "next"}, "items": [{"a"#, &mut Vec::new());
+        assert_eq!(splitter.early_token().as_deref(), Some("next"));
+        assert!(splitter.finish().is_err());
     }
 
     #[test]

@@ -8,19 +8,26 @@ use anyhow::{Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
+use super::logs::WithoutLogs;
+
 /// `kubectl get -o json` makes about 3 GiB of the largest cluster that Kubernetes supports.
 const MOST_BYTES: u64 = 8 << 30;
 /// serde_json's own limit is the same.
 const MOST_DEPTH: usize = 128;
+const BUFFER_BYTES: usize = 64 << 10;
 const MOST_ALIASES: usize = 2_000_000;
 /// What aliases may expand to, in parser events. A large file gets one for every two bytes, if that is more.
 const MOST_EXPANSION: usize = 1_000_000;
+/// What aliases may add to the text of a file.
+const MOST_ALIASED_BYTES: u64 = 256 << 20;
+/// So much of a pipe is read ahead. If that is all of it, its size is known too.
+const READ_AHEAD: u64 = 4 << 20;
 const TOO_LARGE: &str = "it is larger than the limit of 8 GiB; `zonewise snapshot` writes a far smaller file";
 
 pub struct Text {
     pub reader: BufReader<Box<dyn Read>>,
-    /// In bytes. Zero for a pipe.
-    size: u64,
+    /// In bytes. `None` for a long pipe.
+    size: Option<u64>,
 }
 
 /// Fails past [`MOST_BYTES`], where `Read::take` would pretend that the input had ended.
@@ -41,21 +48,43 @@ pub fn open(path: &Path) -> Result<Text> {
         (file.metadata()?.len(), Box::new(file))
     };
     ensure!(size <= MOST_BYTES, TOO_LARGE);
-    let mut text = DecodeReaderBytesBuilder::new()
+    let decoded = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
         .build(Limited(bytes.take(MOST_BYTES + 1)));
-    // The decoder hands out the bytes that it sniffed on their own, so the first fill is topped up here.
+    let mut text = WithoutLogs::new(BufReader::with_capacity(BUFFER_BYTES, decoded));
+    // Readers hand out a little at a time, and the first fill has to show what the text is.
+    let wanted = if size == 0 { READ_AHEAD } else { BUFFER_BYTES as u64 };
     let mut start = Vec::new();
-    text.by_ref().take(4096).read_to_end(&mut start)?;
-    ensure!(!start.trim_ascii().is_empty() || start.len() == 4096, "it is empty");
-    ensure!(!start.contains(&0), "it is not text: unpack it, or save it as UTF-8");
-    Ok(Text { reader: BufReader::with_capacity(1 << 16, Box::new(io::Cursor::new(start).chain(text))), size })
+    let is_whole = (text.by_ref().take(wanted).read_to_end(&mut start)? as u64) < wanted;
+    ensure!(!start.trim_ascii().is_empty() || !is_whole, "it is empty");
+    ensure!(
+        !start.iter().take(4096).any(|byte| *byte == 0),
+        "it is not text: unpack it, or save it as UTF-8"
+    );
+    let size = (size > 0 || is_whole).then_some(size.max(start.len() as u64));
+    Ok(Text {
+        reader: BufReader::with_capacity(BUFFER_BYTES, Box::new(io::Cursor::new(start).chain(text))),
+        size,
+    })
 }
 
-/// YAML can read JSON too, but slowly, and not one value after another.
-pub fn is_json(text: &mut Text) -> Result<bool> {
-    Ok(matches!(text.reader.fill_buf()?.trim_ascii_start().first(), Some(b'{' | b'[')))
+/// Hands on each JSON value or YAML document in turn.
+pub fn each_document<T: DeserializeOwned>(
+    mut text: Text,
+    mut take: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    // YAML can read JSON too, but slowly, and not one value after another.
+    if !matches!(text.reader.fill_buf()?.trim_ascii_start().first(), Some(b'{' | b'[')) {
+        return yaml_documents(&mut text).try_for_each(|document| take(document?));
+    }
+    let explain = |error: serde_json::Error| match error.is_eof() {
+        true => anyhow!("the file is cut short: {error}"),
+        false => in_our_words(&error),
+    };
+    serde_json::Deserializer::from_reader(text.reader)
+        .into_iter()
+        .try_for_each(|document| take(document.map_err(explain)?))
 }
 
 /// The documents of a YAML stream.
@@ -68,12 +97,12 @@ pub fn yaml_documents<'a, T: DeserializeOwned + 'a>(
         strict_booleans: true,
         emit_comments: false,
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_EXPANSION.max(text.size as usize / 2) },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_EXPANSION.max(text.size.unwrap_or(0) as usize / 2) },
         budget: serde_saphyr::budget! {
             max_reader_input_bytes: None,
             max_events: usize::MAX,
             max_nodes: usize::MAX,
-            max_total_scalar_bytes: MOST_BYTES as usize,
+            max_total_scalar_bytes: text.size.map_or(MOST_BYTES, |size| 2 * size + MOST_ALIASED_BYTES) as usize,
             max_depth: MOST_DEPTH,
             max_aliases: MOST_ALIASES,
             max_anchors: MOST_ALIASES,
@@ -82,7 +111,40 @@ pub fn yaml_documents<'a, T: DeserializeOwned + 'a>(
         },
     };
     serde_saphyr::read_with_options(&mut text.reader, options)
-        .map(|document| document.map_err(|error| without_values(&error)))
+        .map(|document| document.map_err(|error| in_our_words(&error)))
+}
+
+/// A parser's message, reworded where it has only Rust's terms for a common slip.
+fn in_our_words(error: &dyn std::fmt::Display) -> anyhow::Error {
+    let message = without_values(error).to_string();
+    let place = message.rfind(" at line ").map_or("", |start| &message[start..]);
+    let wants = |types: &[&str]| {
+        let is_wanted = |name: &&str| {
+            message.contains(&format!("invalid {name}"))
+                || message.contains(&format!("string, expected {name}"))
+        };
+        types.iter().any(is_wanted)
+    };
+    let repeated = message
+        .split_once("duplicate mapping key: ")
+        .map(|(_, rest)| rest.split([',', ' ']).next().unwrap_or_default());
+    let repeated = repeated.or_else(|| message.split_once("duplicate field `")?.1.split('`').next());
+    match repeated {
+        Some(key @ ("apiVersion" | "kind" | "items")) => {
+            anyhow!(
+                "`{key}` comes twice{place}. If two dumps were appended, put a line with `---` between them"
+            )
+        }
+        Some(key) => anyhow!("`{key}` comes twice{place}"),
+        None if wants(&["i64", "u64", "u32", "u16", "usize"]) => {
+            let subject = message.split_once("invalid ").map_or("", |(subject, _)| subject);
+            anyhow!("{subject}a whole number is needed{place}, written without quotes")
+        }
+        None if message.contains("ScalarBytes") => {
+            anyhow!("its aliases add more than the limit of 256 MiB of text{place}")
+        }
+        None => anyhow!(message),
+    }
 }
 
 /// serde quotes a value of the wrong type, and that value may be a secret.

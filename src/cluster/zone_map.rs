@@ -1,6 +1,7 @@
 //! Reads `--zone-map`.
 
 use std::collections::BTreeMap;
+use std::io::BufRead;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,7 +11,7 @@ use zonewise_topology::{Str, Zone, ZoneTable};
 
 use super::text;
 
-const FORMS: &str = "a zone map is the output of `aws ec2 describe-availability-zones`, or lines such as `us-east-1a: use1-az6`";
+const FORMS: &str = "a zone map is the output of `aws ec2 describe-availability-zones --output json`, or lines such as `us-east-1a: use1-az6`";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -26,8 +27,16 @@ pub fn read(path: &Path) -> Result<ZoneTable> {
 
 fn parse(path: &Path) -> Result<ZoneTable> {
     let mut table = ZoneTable::default();
+    let mut text = text::open(path)?;
+    let start = text.reader.fill_buf()?.trim_ascii_start();
+    let is_for_people =
+        [&b"AVAILABILITYZONES"[..], b"-----", b"|"].iter().any(|sign| start.starts_with(sign));
+    ensure!(
+        !is_for_people,
+        "this is the AWS CLI's text or table output; run the command again with --output json"
+    );
     // YAML reads JSON too, and unlike serde_json it refuses a name that is given twice.
-    for document in text::yaml_documents::<Value>(&mut text::open(path)?) {
+    for document in text::yaml_documents::<Value>(&mut text) {
         let zones =
             zones_in(&document?).map_err(|error| anyhow!("{}; {FORMS}", text::without_values(&error)))?;
         for zone in zones {

@@ -1,4 +1,4 @@
-//! One backoff for every dependency.
+//! How long to wait before a failed call to the API server or EC2 is made again.
 
 use std::time::{Duration, Instant};
 

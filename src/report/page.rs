@@ -98,7 +98,7 @@ impl Page {
     /// Says how many of `total` went unshown.
     pub fn overflow(&mut self, total: usize, shown: usize, what: &str) {
         if total > shown {
-            self.aside(format!("... and {} more {what}; -o json has them all", total - shown));
+            self.aside(format!("More {what}: {}. -o json has them all.", total - shown));
         }
     }
 

@@ -27,7 +27,10 @@ impl Report for WhatIf {
             let tone = if fine == self.scenarios.len() { Tone::Good } else { Tone::Bad };
             page.conclusion(
                 tone,
-                format!("Everything comes back from the loss of {fine} of {} zones.", self.scenarios.len()),
+                match (fine, self.scenarios.len()) {
+                    (0, all) => format!("Whichever of the {all} zones fails, something does not come back."),
+                    (fine, all) => format!("Everything comes back from the loss of {fine} of {all} zones."),
+                },
             );
             let headlines = self.scenarios.iter().map(headline);
             page.blocks.push(match page.room {

@@ -117,6 +117,6 @@ fn a_zone_map_comes_in_either_form_and_is_checked() {
     }
     zones("use1-az2: us-east-1c").assert_refused(&["not a zone's name and its ID"]);
     zones("us-east-1c: use1-az2\nus-east-1d: use1-az2").assert_refused(&["one to one"]);
-    zones("us-east-1c: use1-az2\nus-east-1c: use1-az4").assert_refused(&["duplicate"]);
+    zones("us-east-1c: use1-az2\nus-east-1c: use1-az4").assert_refused(&["comes twice"]);
     zones("{}").assert_refused(&["no zone"]);
 }

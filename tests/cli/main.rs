@@ -1,5 +1,6 @@
 //! The program on saved files, as a user runs it.
 
+mod bundles;
 mod explain;
 mod input;
 mod nodes;

@@ -68,6 +68,6 @@ fn input_that_cannot_give_a_verdict_says_what_to_run() {
     zonewise("explain -f - -n shop", with_nodes(&job)).assert_refused(&["no job in that namespace"]);
     zonewise("explain -f -", with_nodes(&web(json!({"Count": 1_000_000})))).assert_refused(&["limit"]);
     let run = zonewise("explain -f -", with_nodes(&web(json!({"Count": "hunter2"}))));
-    run.assert_refused(&["Nomad object web"]);
+    run.assert_refused(&["Nomad object web", "whole number"]);
     assert!(!run.stderr.contains("hunter2"));
 }

@@ -12,7 +12,7 @@ use crate::cluster::{files, nomad};
 /// Jobs under `-f` are judged against the live cluster, in place of those that it has.
 pub async fn read_live(source: &Source, names: &[String]) -> Result<Cluster> {
     refuse_job_files(names)?;
-    let reader = nomad::Reader::connect(source.namespace.as_deref(), source.all_namespaces).await?;
+    let reader = nomad::Reader::connect(source.namespace.as_deref(), source.all_namespaces)?;
     let mut cluster = Cluster::default();
     let jobs = match source.files.is_empty() {
         true => reader.jobs(names).await?,

@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(long)]
     all_reasons: bool,
     #[command(flatten)]
-    report: ReportArgs,
+    pub report: ReportArgs,
     #[command(flatten)]
     nomad: NomadFlag,
 }
@@ -66,7 +66,7 @@ impl Args {
             ensure!(self.selector.is_none(), "-l selects pods, and cannot be used with --nomad");
             Narrowed { cluster: jobs::read_live(source, &self.names).await?, nodes: None }
         } else {
-            match source.open(access).await? {
+            match source.open_with_any_rights(access)? {
                 Input::Saved(cluster) => Narrowed { cluster: *cluster, nodes: None },
                 Input::Live(live) => {
                     query.names = name::parse_all(&self.names)?;
@@ -92,6 +92,7 @@ impl Args {
             explained.if_none = "No Nomad job is pending or running (-A looks in all namespaces)".into();
         } else if self.names.is_empty() || !other_names.is_empty() {
             query.names = name::parse_all(&other_names)?;
+            query.narrow_to_what_was_read(cluster);
             let subjects = query.subjects(cluster)?;
             let mut explainer = Explainer::new(cluster, &source::known_zones(cluster, &zone_map));
             if let Some(nodes) = read.nodes {
@@ -130,6 +131,13 @@ impl Query {
         Ok(subjects)
     }
 
+    /// A snapshot of one namespace must not pass for a cluster in which nothing is stuck.
+    fn narrow_to_what_was_read(&mut self, cluster: &Cluster) {
+        if let (None, Some(namespace)) = (&self.namespace, cluster.only_namespace_of(Kind::Pod)) {
+            self.namespace = Some(namespace.to_string());
+        }
+    }
+
     fn nothing_found(&self) -> String {
         let labelled = if self.selector.is_some() { " with those labels" } else { "" };
         match &self.namespace {
@@ -157,9 +165,12 @@ fn require_namespace(cluster: &Cluster, namespace: &str) -> Result<()> {
     match cluster.coverage.get(&Kind::Namespace) {
         _ if exists => Ok(()),
         Some(Coverage::All) => bail!("the namespace {namespace} does not exist; check the name, or use -A"),
+        _ if let Some(only) = cluster.only_namespace_of(Kind::Pod).filter(|only| *only != namespace) => {
+            bail!("the input has only the pods of the namespace {only}")
+        }
         Some(Coverage::Refused) => {
             report::note(&format!(
-                "{namespace} has no pod, and namespaces could not be listed: check that it exists"
+                "namespaces could not be listed, so check that {namespace} is spelt right"
             ));
             Ok(())
         }

@@ -12,10 +12,12 @@ use super::name::Name;
 use crate::cluster::live::{self, List, Reader};
 use crate::cluster::one_pod::{self, Narrowed};
 
-const NEEDED: [Kind; 4] =
-    [Kind::Node, Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::StorageClass];
 /// Where one of these is refused, the verdict says what that leaves open.
-const WANTED: [Kind; 7] = [
+const WANTED: [Kind; 11] = [
+    Kind::Node,
+    Kind::PersistentVolumeClaim,
+    Kind::PersistentVolume,
+    Kind::StorageClass,
     Kind::ConfigMap,
     Kind::Namespace,
     Kind::CSINode,
@@ -29,10 +31,15 @@ const FOR_NEW_PODS: [Kind; 3] = [Kind::ResourceQuota, Kind::LimitRange, Kind::Ru
 const MOST_NAMESPACES: usize = 8;
 
 pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) -> Result<Narrowed> {
+    if query.names.is_empty()
+        && let Some(cluster) = if_none_is_unscheduled(reader, query).await?
+    {
+        return Ok(Narrowed { cluster, nodes: None });
+    }
     let mut read = Narrowed { cluster: Cluster::default(), nodes: None };
     let mut needed: BTreeSet<Kind> = query.names.iter().map(|name| name.kind).chain([Kind::Pod]).collect();
     needed.extend(needed.contains(&Kind::Deployment).then_some(Kind::ReplicaSet));
-    let mut wanted = [&NEEDED[..], &WANTED].concat();
+    let mut wanted = WANTED.to_vec();
     if needed.len() > 1 {
         wanted.extend(FOR_NEW_PODS);
     }
@@ -48,21 +55,37 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
     if read.nodes.is_none() {
         read.cluster = reader.read(read.cluster, needed.iter().copied().chain(wanted).map(List::all)).await?;
     }
-    live::require(&read.cluster, &needed.iter().copied().chain(NEEDED).collect::<Vec<_>>())?;
+    live::require(&read.cluster, &needed.iter().copied().collect::<Vec<_>>())?;
     let owners = owners(&query.subjects(&read.cluster)?, &needed);
     let lists = [owners, autoscalers(&read.cluster)].concat();
     read.cluster = reader.read(read.cluster, lists).await?;
     Ok(read)
 }
 
+/// Where no pod waits, as on most days, there is no need to read the others.
+async fn if_none_is_unscheduled(reader: &Reader, query: &Query) -> Result<Option<Cluster>> {
+    let unscheduled = List::all(Kind::Pod).with_field("spec.nodeName", "");
+    let lists = match &query.namespace {
+        Some(namespace) => vec![unscheduled.in_namespace(namespace), List::all(Kind::Namespace)],
+        None => vec![unscheduled],
+    };
+    let cluster = reader.read(Cluster::default(), lists).await?;
+    live::require(&cluster, &[Kind::Pod])?;
+    Ok((!cluster.pods.iter().any(|pod| query.selects(pod))).then_some(cluster))
+}
+
 /// All that `what-if` reads. `also_needed` has the further kinds that it cannot do without.
 pub async fn for_scenario(reader: &Reader, also_needed: &[Kind]) -> Result<Cluster> {
-    let needed = [&NEEDED[..], &[Kind::Pod]].concat();
-    let kinds =
-        [&needed[..], &WANTED, &FOR_NEW_PODS, &Kind::WORKLOADS, &[Kind::PodDisruptionBudget, Kind::Service]]
-            .concat();
+    let kinds = [
+        &[Kind::Pod][..],
+        &WANTED,
+        &FOR_NEW_PODS,
+        &Kind::WORKLOADS,
+        &[Kind::PodDisruptionBudget, Kind::Service],
+    ]
+    .concat();
     let cluster = reader.read(Cluster::default(), kinds.into_iter().map(List::all)).await?;
-    live::require(&cluster, &[&needed[..], also_needed].concat())?;
+    live::require(&cluster, &[&[Kind::Node, Kind::Pod], also_needed].concat())?;
     let lists = autoscalers(&cluster);
     reader.read(cluster, lists).await
 }

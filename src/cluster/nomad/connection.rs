@@ -7,8 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::{HeaderName, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use k8s_openapi::ByteString;
-use kube::config::KubeConfigOptions;
-use kube::{Client, Config};
+use kube::Client;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -43,7 +42,7 @@ pub fn escaped(text: &str) -> String {
 }
 
 impl Connection {
-    pub async fn from_environment() -> Result<Self> {
+    pub fn from_environment() -> Result<Self> {
         let address = variable("NOMAD_ADDR").unwrap_or_else(|| USUAL_ADDRESS.into());
         let (scheme, rest) = address.split_once("://").unwrap_or_default();
         ensure!(matches!(scheme, "http" | "https"), "NOMAD_ADDR must start with http:// or https://");
@@ -65,23 +64,15 @@ impl Connection {
             "username": login.map(|(user, _)| user),
             "password": login.map(|(_, password)| password),
         });
-        let kubeconfig = serde_json::from_value(json!({
-            "current-context": "nomad",
-            "contexts": [{"name": "nomad", "context": {"cluster": "nomad", "user": "nomad"}}],
-            "clusters": [{"name": "nomad", "cluster": cluster}],
-            "users": [{"name": "nomad", "user": user}],
-        }))?;
         let unusable = "cannot use NOMAD_ADDR, NOMAD_CACERT, NOMAD_CLIENT_CERT or NOMAD_CLIENT_KEY";
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-            .await
+        let mut config = access::config_for(&serde_json::from_value(cluster)?, serde_json::from_value(user)?)
             .context(unusable)?;
         if let Some(token) = variable("NOMAD_TOKEN") {
             let mut token = HeaderValue::from_str(token.trim()).context("NOMAD_TOKEN is not a token")?;
             token.set_sensitive(true);
             config.headers.push((HeaderName::from_static("x-nomad-token"), token));
         }
-        let client = access::client(config, PATIENCE)
-            .map_err(|error| anyhow!("{unusable}: {}", error.root_cause()))?;
+        let client = access::client(config, PATIENCE).context(unusable)?;
         Ok(Self { client, address, region: variable("NOMAD_REGION") })
     }
 

@@ -47,11 +47,11 @@ impl Listed {
 }
 
 impl Reader {
-    pub async fn connect(namespace: Option<&str>, all_namespaces: bool) -> Result<Self> {
+    pub fn connect(namespace: Option<&str>, all_namespaces: bool) -> Result<Self> {
         let namespace = if all_namespaces { Some(ALL_NAMESPACES) } else { namespace };
         let namespace = namespace.map(str::to_owned).or_else(|| variable("NOMAD_NAMESPACE"));
         Ok(Self {
-            connection: Connection::from_environment().await?,
+            connection: Connection::from_environment()?,
             namespace: namespace.unwrap_or(DEFAULT.into()),
         })
     }

@@ -19,7 +19,7 @@ const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration:
 const PATCHES_AT_ONCE: usize = 4;
 
 pub async fn refresh(client: &Client, gate: &Gate, table: &ZoneTable, style: Style) -> Result<()> {
-    let reader = Reader::new(client.clone(), |_| true);
+    let reader = Reader::new(client.clone(), None);
     for pause in PAUSES {
         tokio::time::sleep(pause).await;
         let cluster = reader.read(Cluster::default(), [List::all(Kind::EndpointSlice)]).await?;

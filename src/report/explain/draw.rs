@@ -1,6 +1,6 @@
 //! `explain` for people: the cause, the cures, and then the evidence.
 
-use zonewise_topology::placement::{Detail, PoolVerdict, Replicas, Verdict};
+use zonewise_topology::placement::{Detail, PoolVerdict, Replicas, Rule, Verdict};
 use zonewise_topology::{ZoneTable, text};
 
 use super::{Explained, Group, Member, Terms};
@@ -163,6 +163,9 @@ fn headline(members: &[Member<'_>], Terms { pod, replica }: Terms, verdict: &Ver
     }
     let nodes = format!("{} of {}", verdict.fits.len(), text::count(verdict.fits.out_of(), "node"));
     let (tone, fares) = match &verdict.cause {
+        Some(cause) if cause.rules == [Rule::NotJudged] => {
+            return Span::new(Tone::Warning, format!("{who} cannot be judged: {}.", cause.summary));
+        }
         Some(cause) if verdict.replaces.is_some() => {
             (Tone::Bad, format!("would be stuck: {}.", cause.summary))
         }

@@ -106,6 +106,7 @@ impl Cluster {
             self.cover(kind, coverage);
         }
         self.controller_namespace = other.controller_namespace.or(self.controller_namespace.take());
+        self.only_namespace = other.only_namespace.or(self.only_namespace.take());
         self.oldest_format = self.oldest_format.into_iter().chain(other.oldest_format).min();
         self.without_namespace.extend(other.without_namespace);
         self.custom.merge(other.custom);
@@ -130,9 +131,20 @@ impl Cluster {
         matches!(self.coverage.get(&kind), Some(Coverage::Some | Coverage::All))
     }
 
+    /// The one namespace in which `kind` was listed, where no more was allowed.
+    pub fn only_namespace_of(&self, kind: Kind) -> Option<&Str> {
+        let is_partial = kind.is_namespaced() && self.coverage.get(&kind) == Some(&Coverage::Some);
+        self.only_namespace.as_ref().filter(|_| is_partial)
+    }
+
+    /// Whether the API server refused to list `kind`.
+    pub fn was_refused(&self, kind: Kind) -> bool {
+        self.coverage.get(&kind) == Some(&Coverage::Refused)
+    }
+
     /// What can be said of an object of `kind` that is not here, to follow its name.
     pub(crate) fn absence_of(&self, kind: Kind) -> &'static str {
-        if self.coverage.get(&kind) == Some(&Coverage::All) {
+        if self.coverage.get(&kind) == Some(&Coverage::All) || self.only_namespace_of(kind).is_some() {
             "does not exist"
         } else {
             "is not in the input"

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::{Error as _, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::buffered::UpTo;
 use super::kind::{group_of, is_built_in};
 use super::{Coverage, Kind, search, wire};
 use crate::Str;
@@ -89,6 +90,9 @@ impl CustomResources {
     }
 }
 
+/// An API server takes no object of more than 3 MiB.
+const MOST_FIELD_BYTES: usize = 4 << 20;
+
 /// A kind that the model has no type for, and that is searched for selectors.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CustomKind {
@@ -144,7 +148,11 @@ impl<'de> Visitor<'de> for &CustomKind {
                 }
                 // It reports, and asks for nothing.
                 "status" => drop(map.next_value::<IgnoredAny>()?),
-                _ => object.selectors.extend(search::selectors(&key, &map.next_value()?)),
+                _ => {
+                    let value =
+                        map.next_value_seed(UpTo(MOST_FIELD_BYTES))?.parse().map_err(A::Error::custom)?;
+                    object.selectors.extend(search::selectors(&key, &value));
+                }
             }
         }
         Ok(object)

@@ -5,10 +5,10 @@ use std::fmt;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeSeed, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
+use super::buffered::{self, Buffered, UpTo};
 use super::snapshot::{self, Header};
-use super::{Cluster, Coverage, CustomKind, Kind, Object, validate};
+use super::{Cluster, Coverage, CustomKind, Kind, Object, nomad, validate};
 use crate::Str;
 
 /// What an object's API version and kind make it.
@@ -33,18 +33,22 @@ pub(super) struct Decoder<'a> {
     /// The type that a typed list gives its items.
     listed_kind: Option<Type>,
     /// Set within a list: items, as JSON, that must wait for the list to name their kind.
-    waiting: Option<&'a mut Vec<String>>,
+    waiting: Option<&'a mut Vec<Buffered>>,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(cluster: &'a mut Cluster) -> Self {
-        Self { cluster, listed_kind: None, waiting: None }
+    pub fn read<'de, D: Deserializer<'de>>(cluster: &'a mut Cluster, document: D) -> Result<(), D::Error> {
+        Decoder { cluster, listed_kind: None, waiting: None }.deserialize(document)?;
+        match cluster.pending_fault.take() {
+            Some(fault) if cluster.oldest_format.is_none() => Err(D::Error::custom(fault)),
+            _ => Ok(()),
+        }
     }
 
     fn nested<'b>(
         &'b mut self,
         listed_kind: Option<Type>,
-        waiting: Option<&'b mut Vec<String>>,
+        waiting: Option<&'b mut Vec<Buffered>>,
     ) -> Decoder<'b> {
         Decoder { cluster: self.cluster, listed_kind, waiting }
     }
@@ -53,8 +57,13 @@ impl<'a> Decoder<'a> {
         self.cluster.recognised += 1;
         match kind {
             Type::Known(kind) => {
+                // Other programs' ConfigMaps are dropped, so damage to one is no loss.
+                self.cluster.has_met_known_kind |= kind != Kind::ConfigMap;
                 let mut object = Object::decode(kind, body)?;
                 validate::object(&mut object).map_err(D::Error::custom)?;
+                if self.cluster.pending_fault.is_none() {
+                    self.cluster.pending_fault = validate::unless_in_snapshot(&mut object).err();
+                }
                 self.cluster.add(object);
             }
             Type::Custom(kind) => self.cluster.custom.add(kind.decode(body)?),
@@ -63,7 +72,7 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    fn end_list(&mut self, head: Head, waiting: Vec<String>) -> Result<(), String> {
+    fn end_list(&mut self, head: Head, waiting: Vec<Buffered>) -> Result<(), String> {
         if head.kind.is_none() {
             return Err("this list ends before its `kind`: the file is probably cut short".into());
         }
@@ -74,42 +83,51 @@ impl<'a> Decoder<'a> {
         }
         for (index, item) in waiting.into_iter().enumerate() {
             let kind = listed_kind.clone().ok_or("an item of this list has no `kind`")?;
-            let item: Value = serde_json::from_str(&item).map_err(|error| error.to_string())?;
-            self.object(kind, item).map_err(|error| format!("items[{index}]: {error}"))?;
+            item.replay(|body| self.object(kind, body))
+                .map_err(|error| format!("items[{index}]: {error}"))?;
         }
         let Some((_, header)) = head.early.into_iter().find(|(key, _)| key == snapshot::HEADER_FIELD) else {
             return Ok(());
         };
-        if let Some(version) =
-            header["version"].as_u64().filter(|version| *version > snapshot::VERSION.into())
+        self.cluster.has_met_known_kind = true;
+        if let Ok(Versioned { version }) = header.parse()
+            && version > snapshot::VERSION.into()
         {
             return Err(format!("this snapshot has format version {version}: upgrade zonewise to read it"));
         }
-        let header = Header::deserialize(header)
-            .map_err(|error| format!("the snapshot's header is damaged: {error}"))?;
+        let header: Header =
+            header.parse().map_err(|error| format!("the snapshot's header is damaged: {error}"))?;
         header.apply_to(self.cluster);
         Ok(())
     }
 
     /// An object that has ended without saying both its kind and its API version.
     fn end_object(mut self, head: Head) -> Result<(), String> {
-        let body =
-            Value::Object(head.early.into_iter().map(|(key, value)| (key.to_string(), value)).collect());
-        match (head.kind, self.waiting.as_mut()) {
+        let body = || Buffered::object(head.early.iter().map(|(key, value)| (key.as_str(), value)));
+        let has = |field: &str| head.early.iter().any(|(key, _)| key == field);
+        match (&head.kind, self.waiting.as_mut()) {
             (Some(name), _) => {
-                let kind = Type::of(head.api_version.as_deref(), &name);
-                self.object(kind, body).map_err(|error| error.to_string())
+                let kind = Type::of(head.api_version.as_deref(), name);
+                body().replay(|body| self.object(kind, body))
             }
             (None, Some(waiting)) => {
-                waiting.push(body.to_string());
+                self.cluster.has_met_known_kind |= has("metadata") && has("spec");
+                waiting.push(body());
                 Ok(())
             }
             // Helm's Chart.yaml, which folders of manifests often have, has an API version and a name.
-            (None, None) if head.api_version.is_some() && body.get("name").is_none() => {
+            (None, None) if head.api_version.is_some() && !has("name") => {
                 Err("this object has no `kind`: the file is probably cut short".into())
             }
+            (None, None)
+                if !has("ID")
+                    && let Some((_, job)) =
+                        head.early.iter().find(|(key, job)| key == "Job" && job.starts_with(b'{')) =>
+            {
+                job.replay(|job| self.nested(None, None).deserialize(job))
+            }
             (None, None) => {
-                self.cluster.recognised += usize::from(self.cluster.nomad.add(&body)?);
+                self.cluster.recognised += usize::from(self.cluster.nomad.add(&head.early)?);
                 Ok(())
             }
         }
@@ -121,7 +139,13 @@ impl<'a> Decoder<'a> {
 struct Head {
     api_version: Option<Str>,
     kind: Option<Str>,
-    early: Vec<(Str, Value)>,
+    early: Vec<(Str, Buffered)>,
+    early_bytes: usize,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
 }
 
 impl Head {
@@ -175,7 +199,13 @@ impl<'de> Visitor<'de> for Decoder<'_> {
                         self.nested(listed_kind, Some(waiting.get_or_insert_default())),
                     ))?;
                 }
-                _ => head.early.push((key, map.next_value()?)),
+                _ => {
+                    self.cluster.has_met_known_kind |= nomad::TELLING_FIELDS.contains(&key.as_str());
+                    let value =
+                        map.next_value_seed(UpTo(buffered::MOST_BYTES.saturating_sub(head.early_bytes)))?;
+                    head.early_bytes += key.len() + value.len();
+                    head.early.push((key, value));
+                }
             }
             if let (Some(api_version), Some(name), false) =
                 (&head.api_version, &head.kind, head.may_be_list())
@@ -206,8 +236,8 @@ impl<'de> DeserializeSeed<'de> for Items<'_> {
 
 /// An object's fields: first those that came before its kind, then the rest of the stream.
 struct Resumed<A> {
-    early: std::vec::IntoIter<(Str, Value)>,
-    value: Option<(Str, Value)>,
+    early: std::vec::IntoIter<(Str, Buffered)>,
+    value: Option<(Str, Buffered)>,
     rest: A,
 }
 
@@ -224,9 +254,9 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Resumed<A> {
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
         match self.value.take() {
-            Some((key, value)) => {
-                seed.deserialize(value).map_err(|error| A::Error::custom(format_args!("{key}: {error}")))
-            }
+            Some((key, value)) => value
+                .replay(|value| seed.deserialize(value))
+                .map_err(|error| A::Error::custom(format_args!("{key}: {error}"))),
             None => self.rest.next_value_seed(seed),
         }
     }
@@ -235,8 +265,28 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Resumed<A> {
 impl<'de> Deserialize<'de> for Cluster {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut cluster = Self::default();
-        Decoder::new(&mut cluster).deserialize(deserializer)?;
+        Decoder::read(&mut cluster, deserializer)?;
         cluster.sort();
         Ok(cluster)
+    }
+}
+
+/// A document that has nothing of a kind that is read. It tells a stranger's file from a damaged one of ours.
+pub struct Foreign;
+
+impl Foreign {
+    /// The error for any other document, even one that could not be read to its end.
+    pub const IS_KNOWN: &str = "the document has a kind that zonewise reads";
+}
+
+impl<'de> Deserialize<'de> for Foreign {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut cluster = Cluster::default();
+        let outcome = Decoder::read(&mut cluster, deserializer);
+        if cluster.has_met_known_kind {
+            Err(D::Error::custom(Self::IS_KNOWN))
+        } else {
+            outcome.map(|()| Self)
+        }
     }
 }

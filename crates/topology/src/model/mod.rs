@@ -7,6 +7,7 @@
 mod admission;
 mod apply;
 mod autoscaler;
+mod buffered;
 mod cluster;
 mod custom;
 mod decode;
@@ -35,6 +36,7 @@ pub use apply::Applied;
 pub use autoscaler::*;
 pub use cluster::Coverage;
 pub use custom::*;
+pub use decode::Foreign;
 pub use karpenter::*;
 pub use kind::{Cluster, Kind, Object};
 pub use labels::Labels;

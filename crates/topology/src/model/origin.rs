@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use serde::de::{DeserializeSeed, Error as _};
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::decode::Decoder;
@@ -26,7 +26,7 @@ pub struct Document {
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut cluster = Cluster::default();
-        Decoder::new(&mut cluster).deserialize(deserializer)?;
+        Decoder::read(&mut cluster, deserializer)?;
         let origin = Origin::of(&cluster).map_err(D::Error::custom)?;
         Ok(Self { cluster, origin })
     }

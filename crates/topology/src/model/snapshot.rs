@@ -18,6 +18,8 @@ pub(super) struct Header {
     kinds: BTreeMap<Kind, Coverage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     controller_namespace: Option<Str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    only_namespace: Option<Str>,
     /// Set where this snapshot was made from an older one, and so lacks what that lacked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     from_version: Option<u32>,
@@ -39,6 +41,7 @@ impl Header {
             version: VERSION,
             kinds: cluster.coverage.clone(),
             controller_namespace: cluster.controller_namespace.clone(),
+            only_namespace: cluster.only_namespace.clone(),
             from_version: cluster.oldest_format.filter(|format| *format < VERSION),
             custom_resources: Searched {
                 discovery: cluster.custom.discovery,
@@ -53,6 +56,7 @@ impl Header {
             cluster.cover(kind, coverage);
         }
         cluster.controller_namespace = self.controller_namespace.or(cluster.controller_namespace.take());
+        cluster.only_namespace = self.only_namespace.or(cluster.only_namespace.take());
         cluster.oldest_format =
             [cluster.oldest_format, self.from_version, Some(self.version)].into_iter().flatten().min();
         let mut custom = CustomResources::default();

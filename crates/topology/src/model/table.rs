@@ -136,6 +136,12 @@ macro_rules! kinds {
             pub coverage: std::collections::BTreeMap<Kind, Coverage>,
             /// The namespace whose ConfigMap counts as the controller's, where someone has said so.
             pub controller_namespace: Option<crate::Str>,
+            /// Set where some kinds could be listed only in this namespace.
+            pub only_namespace: Option<crate::Str>,
+            /// Whether reading came upon anything of a kind that is read, be it damaged.
+            pub(crate) has_met_known_kind: bool,
+            /// A fault that counts unless the document turns out to be a snapshot.
+            pub(crate) pending_fault: Option<String>,
             /// The oldest snapshot format in the input. An old one lacks the fields that came later.
             pub oldest_format: Option<u32>,
             /// Set where a [`crate::switch::Sieve`] dropped objects by this table.

@@ -1,12 +1,24 @@
 //! Refuses saved objects that an API server would refuse, where they would change a verdict.
 
-use super::{Kind, LabelSelector, NodeSelectorTerm, Object, PodAffinity, PodSpec, Spread, Taint};
+use super::{
+    Demand, Kind, LabelSelector, NodeSelectorTerm, Object, PodAffinity, PodSpec, Quantity, Resources, Spread,
+    Taint,
+};
 use crate::matcher::{NAME_FIELD, Operator, Requirement};
 
 /// On failure: the path of the field, and what is wrong with it.
 type Checked = Result<(), String>;
 
 pub(super) fn object(object: &mut Object) -> Checked {
+    named(object, fields)
+}
+
+/// What a snapshot may have: it leaves an empty spec out, and 0.1.0 let negative amounts through.
+pub(super) fn unless_in_snapshot(object: &mut Object) -> Checked {
+    named(object, spec_and_amounts)
+}
+
+fn named(object: &mut Object, check: fn(&Object) -> Checked) -> Checked {
     let kind = object.kind();
     let (unnamed, path) = match object {
         Object::Node(node) => (node.name().is_empty(), node.name().to_string()),
@@ -15,6 +27,48 @@ pub(super) fn object(object: &mut Object) -> Checked {
     if unnamed {
         return Err(format!("a {kind} has no metadata.name"));
     }
+    check(object).map_err(|fault| format!("{kind} {path}: {fault}"))
+}
+
+fn spec_and_amounts(object: &Object) -> Checked {
+    match object {
+        Object::Pod(pod) => at("spec", pod_amounts(&pod.spec)),
+        Object::Workload(_, workload) if workload.lacks_spec => Err("spec is missing".into()),
+        Object::Workload(_, workload) => at("template.spec", pod_amounts(&workload.template().spec)),
+        Object::Node(node) => amounts("status.allocatable", &node.status.allocatable),
+        Object::PersistentVolume(volume) => amounts("spec.capacity", &volume.spec.capacity),
+        Object::PersistentVolumeClaim(claim) => at("spec", demand(&claim.spec.resources)),
+        Object::ResourceQuota(quota) => amounts("spec.hard", &quota.spec.hard),
+        Object::LimitRange(range) => each("spec.limits", &range.spec.limits, |item| {
+            amounts("default", &item.default)?;
+            amounts("defaultRequest", &item.default_request)?;
+            amounts("min", &item.min)?;
+            amounts("max", &item.max)
+        }),
+        _ => Ok(()),
+    }
+}
+
+fn pod_amounts(spec: &PodSpec) -> Checked {
+    each("containers", &spec.containers, |container| demand(&container.resources))?;
+    each("initContainers", &spec.init_containers, |container| demand(&container.resources))?;
+    demand(&spec.resources)?;
+    amounts("overhead", &spec.overhead)
+}
+
+fn demand(demand: &Demand) -> Checked {
+    amounts("resources.requests", &demand.requests)?;
+    amounts("resources.limits", &demand.limits)
+}
+
+fn amounts(field: &str, resources: &Resources) -> Checked {
+    match resources.iter().find(|(_, quantity)| **quantity < Quantity::ZERO) {
+        Some((name, _)) => Err(format!("{field}.{name} must not be negative")),
+        None => Ok(()),
+    }
+}
+
+fn fields(object: &Object) -> Checked {
     match object {
         Object::Pod(pod) => at("spec", pod_spec(&pod.spec)),
         Object::Workload(Kind::CronJob, job) => {
@@ -35,7 +89,6 @@ pub(super) fn object(object: &mut Object) -> Checked {
         }
         _ => Ok(()),
     }
-    .map_err(|fault| format!("{kind} {path}: {fault}"))
 }
 
 fn at(field: &str, checked: Checked) -> Checked {

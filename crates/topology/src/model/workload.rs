@@ -7,6 +7,7 @@ use crate::keys::{TEMPLATE_HASH, ZONE};
 
 wire! {
     /// A Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob or ReplicationController.
+    #[serde(from = "SavedWorkload")]
     pub struct Workload {
         pub metadata: Meta,
         pub spec: WorkloadSpec,
@@ -14,6 +15,14 @@ wire! {
         /// Tells templates apart by what is dropped from them, such as images. It is never saved.
         #[serde(skip)]
         pub fingerprint: Option<u64>,
+        #[serde(skip)]
+        pub(super) lacks_spec: bool,
+    }
+
+    struct SavedWorkload {
+        metadata: Meta,
+        spec: Option<WorkloadSpec>,
+        status: WorkloadStatus,
     }
 
     pub struct WorkloadSpec {
@@ -108,6 +117,18 @@ impl CountOrShare {
             Self::Share(share) => {
                 share.trim_end_matches('%').parse::<usize>().unwrap_or(0).saturating_mul(total)
             }
+        }
+    }
+}
+
+impl From<SavedWorkload> for Workload {
+    fn from(SavedWorkload { metadata, spec, status }: SavedWorkload) -> Self {
+        Self {
+            metadata,
+            lacks_spec: spec.is_none(),
+            spec: spec.unwrap_or_default(),
+            status,
+            fingerprint: None,
         }
     }
 }

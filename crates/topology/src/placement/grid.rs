@@ -9,7 +9,7 @@ use super::state::{Nodes, State};
 use crate::Str;
 
 /// How each zone fares under each constraint that rejects anything.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Grid {
     /// The columns.
     pub constraints: Vec<String>,

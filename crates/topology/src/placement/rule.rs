@@ -37,6 +37,7 @@ pub enum Rule {
     PriorityClass,
     ReplicaFailure,
     NoNodes,
+    NotJudged,
     // These come up only in a scenario.
     StatefulSet,
     ToleratesUnreachable,

@@ -12,6 +12,8 @@ use crate::{Str, text};
 pub struct Gaps {
     /// A cluster has pods in several namespaces, so a dump with one has left the others out.
     only_namespace: Option<Str>,
+    /// Set where other namespaces were refused, and not merely left out.
+    refusal: Option<String>,
     pods_on_unknown_nodes: usize,
 }
 
@@ -21,8 +23,14 @@ impl Gaps {
         let is_partial = |kind| cluster.coverage.get(&kind) == Some(&Coverage::Some);
         let ends = cluster.pods.first().zip(cluster.pods.last()).filter(|_| is_partial(Kind::Pod));
         let namespaces = ends.map(|(first, last)| (&first.metadata.namespace, &last.metadata.namespace));
+        let refusal = cluster.only_namespace_of(Kind::Pod).map(|namespace| {
+            format!("pods outside the namespace {namespace}, which may not be listed: the room that they take, and their anti-affinity")
+        });
         Self {
-            only_namespace: namespaces.filter(|(first, last)| first == last).map(|(first, _)| first.clone()),
+            only_namespace: namespaces
+                .filter(|(first, last)| first == last && refusal.is_none())
+                .map(|(first, _)| first.clone()),
+            refusal,
             pods_on_unknown_nodes: if is_partial(Kind::Node) { state.pods_on_unknown_nodes() } else { 0 },
         }
     }
@@ -48,7 +56,12 @@ impl Gaps {
         let unknown = (self.pods_on_unknown_nodes > 0).then(|| {
             format!("{} on nodes that the input lacks", text::count(self.pods_on_unknown_nodes, "pod"))
         });
-        self.only_namespace.iter().map(only_one_namespace).chain(unknown).collect()
+        self.only_namespace
+            .iter()
+            .map(only_one_namespace)
+            .chain(self.refusal.clone())
+            .chain(unknown)
+            .collect()
     }
 
     /// What is left open about whether this pod starts.
@@ -75,7 +88,7 @@ impl Gaps {
             }
             other => matches!(other, Filter::HostPort(_)),
         });
-        let mut gaps = Vec::new();
+        let mut gaps = Vec::from_iter(self.refusal.clone());
         let mut selectors = spec.required_pod_terms().filter_map(|term| term.namespace_selector.as_ref());
         if selectors.any(|selector| !selector.selector().is_anything()) && !cluster.has_read(Kind::Namespace)
         {
@@ -87,7 +100,9 @@ impl Gaps {
         if !cluster.has_read(Kind::Pod) {
             gaps.push("what other pods use: the input has no Pods".into());
         }
-        if !cluster.has_read(Kind::Node) {
+        if cluster.was_refused(Kind::Node) {
+            gaps.push("all that depends on nodes, which may not be listed".into());
+        } else if !cluster.has_read(Kind::Node) {
             gaps.push("existing nodes: the input has no Nodes".into());
         }
         if let Some(namespace) =

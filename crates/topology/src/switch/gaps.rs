@@ -23,6 +23,9 @@ pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
             _ => {}
         }
     }
+    if let Some(namespace) = &cluster.only_namespace {
+        gaps.push(format!("this snapshot was taken with rights on the namespace {namespace} alone"));
+    }
     let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for (node, location) in &switch.survey.nodes {
         if let Some(reason) = left_behind(switch, node, location) {

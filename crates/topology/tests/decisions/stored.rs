@@ -68,7 +68,7 @@ fn a_snapshot_of_format_2_opens_whole() {
     let text = r#"{"apiVersion": "v1", "kind": "List",
         "items": [{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "kata"},
                    "scheduling": {"tolerations": [{"key": "kata"}]}, "overhead": {"podFixed": {"cpu": "250m"}}}],
-        "zonewise": {"version": 2, "kinds": {"RuntimeClass": "all"}, "controllerNamespace": "ops",
+        "zonewise": {"version": 2, "kinds": {"RuntimeClass": "all"}, "controllerNamespace": "ops", "onlyNamespace": "shop",
                      "customResources": {"discovery": "all", "groups": {"keda.sh": "refused"}, "found": [
                          {"group": "keda.sh", "kind": "ScaledJob", "name": "j", "selectors": [{"path": "spec.nodeSelector",
                           "terms": [[{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east-1a"]}]]}]}]}}}"#;
@@ -83,4 +83,13 @@ fn published_zone_ids_of_format_1_open_whole_and_newer_ones_are_refused() {
     assert_eq!(ids.get("c").unwrap(), "use1-az6");
     assert_eq!(json!(ids.encode()), data);
     assert_eq!(NodeZoneIds::decode(&[("version".into(), "2".into())].into()), Err(NewerFormat(2)));
+}
+
+#[test]
+fn a_snapshot_of_format_1_opens_with_a_workload_that_has_no_spec() {
+    let text = r#"{"apiVersion": "v1", "kind": "List",
+        "items": [{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}],
+        "zonewise": {"version": 1, "kinds": {"Deployment": "some"}}}"#;
+    let cluster: Cluster = serde_json::from_str(text).unwrap();
+    assert_eq!(cluster.workloads_of(Kind::Deployment).len(), 1);
 }

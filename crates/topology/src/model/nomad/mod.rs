@@ -9,14 +9,12 @@ mod volume;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
-use serde_json::Value;
-
 pub use allocation::*;
 pub use job::*;
 pub use node::*;
 pub use volume::*;
 
+use super::buffered::Buffered;
 use crate::Str;
 
 /// Declares structs that treat `null` as absent, as Go does.
@@ -35,6 +33,10 @@ macro_rules! api {
     )*};
 }
 use api;
+
+/// Fields that show a document to be Nomad's, before all of it is read.
+pub(super) const TELLING_FIELDS: [&str; 6] =
+    ["Job", "TaskGroups", "TaskGroup", "PluginID", "CSINodePlugins", "NodeResources"];
 
 /// The namespace and the node pool of whatever names none.
 pub const DEFAULT: &str = "default";
@@ -73,34 +75,35 @@ impl Nomad {
     }
 
     /// Adds a document, and says whether it was one of Nomad's. They have no kind, so fields decide.
-    pub(super) fn add(&mut self, document: &Value) -> Result<bool, String> {
-        let has = |field: &str| document.get(field).is_some();
-        if document["Job"].is_object() && !has("ID") {
-            return self.add(&document["Job"]);
-        }
-        let name_of_a_job = || document["Name"].as_str().filter(|_| has("TaskGroups"));
-        let Some(id) = document["ID"].as_str().or_else(name_of_a_job) else { return Ok(false) };
-        let invalid = |error: serde_json::Error| format!("Nomad object {id}: {error}");
-        if document["TaskGroups"].is_array() {
-            let mut job = Job::deserialize(document).map_err(invalid)?;
+    pub(super) fn add(&mut self, fields: &[(Str, Buffered)]) -> Result<bool, String> {
+        let field = |name: &str| fields.iter().find(|(key, _)| key == name).map(|(_, value)| value);
+        let has = |name: &str| field(name).is_some();
+        let text = |name: &str| field(name)?.parse::<Str>().ok();
+        let Some(id) = text("ID").or_else(|| text("Name").filter(|_| has("TaskGroups"))) else {
+            return Ok(false);
+        };
+        let id = id.as_str();
+        let document = Buffered::object(fields.iter().map(|(key, value)| (key.as_str(), value)));
+        let invalid = |error: String| format!("Nomad object {id}: {error}");
+        if field("TaskGroups").is_some_and(|groups| groups.starts_with(b'[')) {
+            let mut job: Job = document.parse().map_err(invalid)?;
             job.id = id.into();
             job.validate().map_err(|fault| format!("the Nomad job {id} {fault}"))?;
             self.add_job(job);
         } else if has("JobID") && has("TaskGroup") {
-            self.add_allocation(Allocation::deserialize(document).map_err(invalid)?);
+            self.add_allocation(document.parse::<Allocation>().map_err(invalid)?);
         } else if has("PluginID") && !has("HostPath") && !has("NodeID") {
-            self.add_volume(Volume::deserialize(document).map_err(invalid)?);
-        } else if has("Nodes") {
+            self.add_volume(document.parse::<Volume>().map_err(invalid)?);
+        } else if let Some(nodes) = field("Nodes") {
             self.plugins.insert(id.into());
-            let nodes =
-                super::or_default::<_, BTreeMap<Str, NodePlugin>>(&document["Nodes"]).map_err(invalid)?;
-            for (node, plugin) in nodes {
+            let nodes: Option<BTreeMap<Str, NodePlugin>> = nodes.parse().map_err(invalid)?;
+            for (node, plugin) in nodes.into_iter().flatten() {
                 let known =
                     self.nodes.entry(node.clone()).or_insert_with(|| Node { id: node, ..Node::default() });
                 known.plugins.insert(id.into(), plugin);
             }
         } else if has("CSINodePlugins") || has("SchedulingEligibility") || has("Datacenter") {
-            let node = Node::deserialize(document).map_err(invalid)?;
+            let node = document.parse::<Node>().map_err(invalid)?;
             // The list of nodes has drivers too, and with `os=true` one attribute.
             let is_described = has("Meta") || (has("Attributes") && !has("Version"));
             self.add_node(Node {

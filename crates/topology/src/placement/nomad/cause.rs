@@ -20,7 +20,10 @@ pub fn describe(state: &State<'_>, findings: &Findings<Filter>) -> Cause {
     };
     let left = findings.passing_all(leading.iter().copied());
     let filters = || positions.iter().map(|position| &findings.filters[*position]);
-    let demands = text::and(filters().map(|filter| filter.demand(state)));
+    let mut clauses: Vec<String> = filters().map(|filter| filter.demand(state)).collect();
+    if let [_, .., last] = &mut clauses[..] {
+        last.insert_str(0, "and ");
+    }
     let found = tally(state, &findings.filters[*last], &left, !leading.is_empty());
     let mut rules: Vec<Rule> = filters().map(Filter::rule).collect();
     rules.dedup();
@@ -39,7 +42,7 @@ pub fn describe(state: &State<'_>, findings: &Findings<Filter>) -> Cause {
                 .push(format!("The nearest node, {name}, also falls short in this: {}.", others.join("; ")));
         }
     }
-    Cause { rules, summary: demands + &found, details }
+    Cause { rules, summary: clauses.join(", ") + &found, details }
 }
 
 /// For each set of filters that some of `nodes` fail, the node with most room. The nearest come first.

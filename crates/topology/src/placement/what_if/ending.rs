@@ -102,8 +102,10 @@ impl Ending<'_> {
         for (id, set) in run.sets.sets.iter().enumerate() {
             let after = run.running(id).count();
             let is_hit = run.at_disruption[id].iter().any(|node| run.disruption.hits(*node));
-            let certain =
-                odds.is_certain(id) && !self.lacks_budgets(state) && set.manager != Manager::Unknown;
+            let certain = odds.is_certain(id)
+                && !self.lacks_budgets(state)
+                && set.manager != Manager::Unknown
+                && state.cluster.only_namespace.is_none();
             if !(set.is_changed
                 || is_hit
                 || after != set.before

@@ -1,0 +1,29 @@
+//! Reaching a real API server: every way that kubectl can, and with few rights.
+
+mod connecting;
+mod rights;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use zonewise_e2e::{ControlPlane, Node, Output};
+
+/// Two labelled nodes, and in `shop` a pod that fits neither.
+async fn cluster() -> Result<ControlPlane> {
+    let plane = ControlPlane::start().await?;
+    let nodes = [Node::ec2("a", "us-east-1a"), Node::ec2("b", "us-east-1b")];
+    plane.api.create_all(nodes.map(|node| node.labelled().json())).await?;
+    plane.kubectl(&["create", "namespace", "shop"]).await?;
+    plane.api.create(&pod("stuck", json!({"nodeSelector": {"pool": "none"}}))).await?;
+    Ok(plane)
+}
+
+fn pod(name: &str, mut spec: Value) -> Value {
+    spec["containers"] = json!([{"name": "main", "image": "none"}]);
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "shop"}, "spec": spec})
+}
+
+#[track_caller]
+fn assert_refused(output: &Output, words: &str) {
+    assert_eq!((output.code, output.stdout.as_str()), (Some(2), ""), "{}", output.stderr);
+    assert!(output.stderr.contains(words), "{words:?} is not in {:?}", output.stderr);
+}

@@ -1,0 +1,119 @@
+//! What is asked of the API server, and what comes back.
+
+use anyhow::{Context, Result, anyhow};
+use kube::api::ListParams;
+use zonewise_topology::model::{AUTOSCALER_STATUS, CustomKind, CustomResource, Kind, Object};
+use zonewise_topology::state;
+
+use super::{access, text};
+
+pub const PAGE_SIZE: u32 = 1000;
+
+/// One list to fetch.
+#[derive(Clone)]
+pub struct List {
+    pub(super) kind: Kind,
+    pub(super) namespace: Option<String>,
+    pub(super) params: ListParams,
+    /// Whether it has every object of its kind that reports read.
+    pub(super) whole: bool,
+}
+
+impl List {
+    pub fn all(kind: Kind) -> Self {
+        let params = ListParams::default().limit(PAGE_SIZE);
+        let params = if kind == Kind::ConfigMap {
+            params.fields(&format!("metadata.name={}", state::NAME))
+        } else {
+            params
+        };
+        Self { kind, namespace: None, params, whole: true }
+    }
+
+    pub fn autoscaler_status() -> Self {
+        Self::all(Kind::ConfigMap).with_field("metadata.name", AUTOSCALER_STATUS)
+    }
+
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), whole: false, ..self }
+    }
+
+    /// Field selectors escape these three characters, so a name stays a name.
+    pub fn with_field(self, field: &str, value: &str) -> Self {
+        let value = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self { params: self.params.fields(&format!("{field}={value}")), whole: false, ..self }
+    }
+
+    pub fn with_labels(self, selector: &str) -> Self {
+        Self { params: self.params.labels(selector), whole: false, ..self }
+    }
+
+    /// Lets the API server answer from its cache, which indexes pods by node. etcd would scan them all.
+    pub fn cached(mut self) -> Self {
+        self.params.limit = None;
+        Self { params: self.params.match_any(), ..self }
+    }
+}
+
+#[derive(Clone)]
+pub enum ItemKind {
+    Known(Kind),
+    Custom(CustomKind),
+}
+
+/// Some items of one list, each as JSON.
+pub struct Batch {
+    pub kind: ItemKind,
+    pub items: Vec<Vec<u8>>,
+}
+
+#[allow(clippy::large_enum_variant, reason = "items are passed on one at a time, never stored")]
+pub enum Item {
+    Known(Object),
+    Custom(CustomResource),
+}
+
+impl Batch {
+    // kube's own decoding logs a reply that it cannot read, pods' environment included.
+    pub fn decode(&self) -> impl Iterator<Item = Result<Item>> {
+        self.items.iter().map(|json| {
+            let body = &mut serde_json::Deserializer::from_slice(json);
+            let item = match &self.kind {
+                ItemKind::Known(kind) => Object::decode(*kind, body).map(Item::Known),
+                ItemKind::Custom(kind) => kind.decode(body).map(Item::Custom),
+            };
+            item.map_err(|error| text::without_values(&error))
+                .with_context(|| format!("the API server's {}", self.kind.title()))
+        })
+    }
+}
+
+impl ItemKind {
+    pub fn title(&self) -> &str {
+        match self {
+            Self::Known(kind) => kind.plural(),
+            Self::Custom(kind) => kind.group(),
+        }
+    }
+}
+
+pub enum Failure {
+    Api(kube::Error),
+    Other(anyhow::Error),
+}
+
+impl Failure {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Api(error) => access::status(error),
+            Self::Other(_) => None,
+        }
+    }
+
+    pub fn explain(self, what: &str) -> anyhow::Error {
+        match self {
+            Self::Api(error) => anyhow!("cannot list {what}: {}", access::explain(&error)),
+            Self::Other(error) => anyhow!("cannot list {what}: {error:#}"),
+        }
+    }
+}
