@@ -13,6 +13,8 @@ use crate::table::{self, Unit};
 
 pub const SMALL: usize = 5;
 const LARGEST: usize = 5000;
+/// Writing more as YAML takes minutes.
+const LARGEST_IN_YAML: usize = 500;
 const REPORTS_WITH_TARGETS: [&str; 2] = ["plan", "explain -A"];
 
 /// Times the load alone, without the interpreter's start or the freeing of the result.
@@ -34,7 +36,8 @@ pub struct Files {
 impl Files {
     pub async fn measure(&mut self, nodes: usize, runs: usize) -> Result<()> {
         let folder = tempfile::tempdir()?;
-        for format in [Format::Json, Format::Yaml] {
+        let formats = [Format::Json, Format::Yaml].into_iter();
+        for format in formats.filter(|format| *format == Format::Json || nodes <= LARGEST_IN_YAML) {
             let file = dump::write(folder.path(), &Cluster::new(nodes), format)?;
             let (kind, megabytes) = (format.extension().to_uppercase(), file.metadata()?.len() as f64 / 1e6);
             table::heading(&format!(
@@ -43,7 +46,7 @@ impl Files {
             ));
 
             let python = if format == Format::Json { Some(python_load(&file, runs).await?) } else { None };
-            for report in REPORTS {
+            for report in REPORTS.into_iter().chain(["zones", "snapshot"]) {
                 let mut command = measure::report(&Zonewise::offline(), report)?;
                 let cost = measure::command(command.arg("-f").arg(&file), REPORT_CODES, runs).await?;
                 if nodes == SMALL {

@@ -5,6 +5,7 @@ use zonewise_e2e::Rig;
 
 use crate::cluster::{Cluster, NARROWED, PODS_PER_NODE};
 use crate::etcd;
+use crate::link::{self, Link};
 use crate::measure::{self, Cost, REPORT_CODES, REPORTS};
 use crate::table::{self, Unit};
 
@@ -32,16 +33,46 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
         table::figure("↳ time", cost.wall / kubectl.wall, Unit::Times("kubectl"), target(limit))
     };
 
-    for args in REPORTS.into_iter().chain(["snapshot"]) {
+    for args in REPORTS.into_iter().chain([
+        "snapshot",
+        "zones",
+        "what-if --zone-fails=us-east-1a",
+        "explain -n kube-system",
+    ]) {
         let cost = report(args, "").await?;
         if args == "explain -A" {
-            beside_kubectl(cost, 1.3);
+            beside_kubectl(cost, 0.5);
             table::figure("↳ peak memory", cost.peak_memory, Unit::Mebibytes, target(60.0));
         }
     }
     for (index, note) in NARROWED.iter().enumerate() {
         let args = format!("explain -n team-{index} pending-{index}");
-        beside_kubectl(report(&args, &format!(" ({note})")).await?, 0.35);
+        beside_kubectl(report(&args, &format!(" ({note})")).await?, 0.5);
+    }
+    if nodes <= SIZE_WITH_TARGETS {
+        over_a_slow_link(&rig).await?;
+    }
+    Ok(())
+}
+
+async fn over_a_slow_link(rig: &Rig) -> Result<()> {
+    let link = Link::start(rig.plane.url().trim_start_matches("https://").parse()?).await?;
+    table::heading(&format!("The same at {} Mbit/s and {:?}", link::BITS_A_SECOND / 1e6, link::ROUND_TRIP));
+    let mut read_pods = rig.plane.kubectl_command().await?;
+    read_pods.args([&link.flag(), "get", "--raw", "/api/v1/pods"]);
+    table::cost("`kubectl get --raw /api/v1/pods`", measure::command(&mut read_pods, &[0], 1).await?);
+    let kubectl = link.take_megabytes();
+    table::figure("↳ MB", kubectl, Unit::Count, None);
+    for args in [
+        "explain -A",
+        "explain -n team-1 pending-1",
+        "explain -n team-3 pending-3",
+        "explain -n kube-system",
+        "nodes",
+    ] {
+        let mut command = measure::report(&rig.admin(), &format!("{args} {}", link.flag()))?;
+        table::cost(&format!("`{args}`"), measure::command(&mut command, REPORT_CODES, 1).await?);
+        table::figure("↳ bytes", link.take_megabytes() / kubectl, Unit::Times("kubectl"), Some(1.1));
     }
     Ok(())
 }

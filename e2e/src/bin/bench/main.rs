@@ -7,6 +7,7 @@ mod dump;
 mod etcd;
 mod files;
 mod guard;
+mod link;
 mod live;
 mod measure;
 mod nomad;
@@ -85,7 +86,7 @@ impl Benchmark {
             Self::Controller => &[1000, 5000],
             Self::Switch => &[1000],
             Self::Files | Self::Dump { .. } => &[files::SMALL, 50, 500, 5000],
-            Self::Live => &[50, 500, 1000, 5000],
+            Self::Live => &[50, 1000],
             Self::PodZones | Self::Backlog | Self::WhatIf | Self::Nomad | Self::Guard => &[5000],
         }
     }

@@ -49,7 +49,7 @@ fn node(index: usize) -> Value {
     json!({
         "ID": format!("node-{index}"), "Name": format!("client-{index}"), "Datacenter": "dc1", "Status": "ready",
         "Attributes": attributes, "Meta": {"rack": format!("r{}", index % 200), "app": format!("1.{}.0", index % 9)},
-        "Drivers": {"docker": {"Detected": true, "Healthy": index % 50 > 0}}, "CSINodePlugins": {"ebs": {"Healthy": true}},
+        "Drivers": {"docker": {"Detected": true, "Healthy": !index.is_multiple_of(50)}}, "CSINodePlugins": {"ebs": {"Healthy": true}},
         "NodeResources": {"Cpu": {"CpuShares": 16_000}, "Memory": {"MemoryMB": 16_384}, "Disk": {"DiskMB": 100_000},
                           "Networks": [{"Mode": "host"}, {"Mode": "bridge"}]},
     })

@@ -1,6 +1,7 @@
 //! A seeded cluster of any size, shaped like one in production: 30 pods a node, owned by DaemonSets,
 //! Deployments, StatefulSets and Jobs, with volumes, Services, and some pods that are stuck.
 
+mod bulk;
 mod pending;
 mod storage;
 mod workload;
@@ -99,6 +100,9 @@ impl Builder<'_> {
         metadata["creationTimestamp"] = CREATED.into();
         metadata["resourceVersion"] = self.rng.u32(1_000_000..).to_string().into();
         let owner = json!({"apiVersion": api_version, "kind": kind, "name": metadata["name"], "uid": uid, "controller": true});
+        if kind == "Pod" {
+            bulk::add_to(&mut object, &mut self.rng);
+        }
         (self.sink)(object);
         owner
     }
