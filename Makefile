@@ -12,6 +12,7 @@ test: build chromium iproute2 ## Unit, property, command-line, browser and end-t
 lint: ## rustfmt, clippy and rustdoc, with warnings denied
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --no-default-features -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p zonewise-topology
 
 bench: release ## Every benchmark; choose with ARGS='files --nodes 500'

@@ -32,6 +32,8 @@ jobs:
             target
           key: test-${{ env.RUSTUP_TOOLCHAIN }}-${{ hashFiles('Cargo.lock') }}
           restore-keys: test-${{ env.RUSTUP_TOOLCHAIN }}-
+      - name: Allow the user namespaces in which Nomad is tested
+        run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   binaries:
@@ -40,25 +42,35 @@ jobs:
     strategy:
       matrix:
         include:
-          # The older Ubuntu, so that the binaries ask for an older glibc.
-          - { runner: ubuntu-22.04, platform: linux-amd64 }
-          - { runner: ubuntu-22.04-arm, platform: linux-arm64 }
-          - { runner: macos-15-intel, platform: darwin-amd64 }
-          - { runner: macos-15, platform: darwin-arm64 }
+          - { runner: ubuntu-24.04, archive: zonewise, platform: linux-amd64, features: controller }
+          - { runner: ubuntu-24.04-arm, archive: zonewise, platform: linux-arm64, features: controller }
+          - { runner: ubuntu-24.04, archive: zonewise-reports, platform: linux-amd64 }
+          - { runner: ubuntu-24.04-arm, archive: zonewise-reports, platform: linux-arm64 }
+          - { runner: macos-15-intel, archive: zonewise-reports, platform: darwin-amd64 }
+          - { runner: macos-15, archive: zonewise-reports, platform: darwin-arm64 }
+          - { runner: windows-2025, archive: zonewise-reports, platform: windows-amd64, extension: .exe }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 90
+    defaults:
+      run:
+        shell: bash
     env:
-      PLATFORM: ${{ matrix.platform }}
+      ARCHIVE: ${{ matrix.archive }}-${{ github.ref_name }}-${{ matrix.platform }}.tar.gz
+      FEATURES: ${{ matrix.features }}
+      PROGRAM: zonewise${{ matrix.extension }}
+      # The Windows runner has no assembler for the TLS library.
+      AWS_LC_SYS_PREBUILT_NASM: "1"
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo build --release --locked
-      - run: tar -czf "zonewise-$GITHUB_REF_NAME-$PLATFORM.tar.gz" LICENSE -C target/release zonewise
+      - run: cargo build --release --locked --no-default-features --features "$FEATURES"
+      - run: '"target/release/$PROGRAM" segments -f tests/fixtures/nomad/node.json -f tests/fixtures/nomad/volume-second-matches.json'
+      - run: tar -czf "$ARCHIVE" LICENSE -C target/release "$PROGRAM"
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.platform }}
+          name: ${{ matrix.archive }}-${{ matrix.platform }}
           path: zonewise-*.tar.gz
 
   images:
@@ -100,6 +112,9 @@ jobs:
       contents: write
       packages: write
     steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
       - uses: docker/login-action@v3
         with:
           registry: ghcr.io
@@ -112,9 +127,16 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           merge-multiple: true
+      - name: Fill in the krew manifest
+        run: |
+          for platform in linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64; do
+            digest=$(sha256sum "zonewise-reports-$GITHUB_REF_NAME-$platform.tar.gz")
+            export "SHA256_${platform/-/_}=${digest%% *}"
+          done
+          envsubst < manifests/krew.yaml > zonewise.yaml
       - name: Publish the binaries
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
           sha256sum zonewise-*.tar.gz > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes zonewise-*.tar.gz SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes zonewise-*.tar.gz SHA256SUMS zonewise.yaml
