@@ -26,7 +26,11 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             // With stderr closed too, the exit code is all that is left to give.
-            let _ = writeln!(std::io::stderr(), "zonewise: {}", report::printable(&one_line(error.as_ref())));
+            let _ = writeln!(
+                std::io::stderr(),
+                "zonewise: {}",
+                report::printable(&one_line(error.as_ref()))
+            );
             ExitCode::from(2)
         }
     }
@@ -35,8 +39,11 @@ fn main() -> ExitCode {
 /// An error with its causes. Many errors already quote theirs, which are then not repeated.
 fn one_line(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(
-        error.to_string(),
-        |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") },
-    )
+    causes.fold(error.to_string(), |line, cause| {
+        if line.contains(&cause) {
+            line
+        } else {
+            format!("{line}: {cause}")
+        }
+    })
 }

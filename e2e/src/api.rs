@@ -70,7 +70,11 @@ impl Api {
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
-        self.send(Request::post(path).header(CONTENT_TYPE, "application/json"), Some(body)).await
+        self.send(
+            Request::post(path).header(CONTENT_TYPE, "application/json"),
+            Some(body),
+        )
+        .await
     }
 
     /// Creates an object. One of a namespaced kind must name its namespace.
@@ -80,24 +84,38 @@ impl Api {
 
     pub async fn create_all(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
         let create = |object| async move { self.create(&object).await.map(drop) };
-        stream::iter(objects).map(create).buffer_unordered(CONCURRENT_CREATES).try_collect().await
+        stream::iter(objects)
+            .map(create)
+            .buffer_unordered(CONCURRENT_CREATES)
+            .try_collect()
+            .await
     }
 
     /// Creates or updates an object by server-side apply.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         let request = Request::patch(format!("{}?fieldManager=harness&force=true", path_of(object)));
-        self.send(request.header(CONTENT_TYPE, "application/apply-patch+yaml"), Some(object)).await
+        self.send(
+            request.header(CONTENT_TYPE, "application/apply-patch+yaml"),
+            Some(object),
+        )
+        .await
     }
 
     /// Sends a JSON merge patch.
     pub async fn patch(&self, path: &str, patch: &Value) -> Result<Value> {
-        self.send(Request::patch(path).header(CONTENT_TYPE, MERGE_PATCH), Some(patch)).await
+        self.send(
+            Request::patch(path).header(CONTENT_TYPE, MERGE_PATCH),
+            Some(patch),
+        )
+        .await
     }
 
     /// Deletes with no grace period, as no kubelet is there to confirm a pod's end.
     pub async fn delete(&self, path: &str) -> Result<()> {
         let request = Request::delete(path).header(CONTENT_TYPE, "application/json");
-        self.send(request, Some(&json!({"gracePeriodSeconds": 0}))).await.map(drop)
+        self.send(request, Some(&json!({"gracePeriodSeconds": 0})))
+            .await
+            .map(drop)
     }
 
     /// Installs a cluster-scoped custom resource that takes any content.
@@ -115,7 +133,10 @@ impl Api {
         }))
         .await?;
         let path = format!("/apis/{group}/{version}/{plural}");
-        eventually("the custom resource to be served", async || Ok(self.find(&path).await?.is_some())).await
+        eventually("the custom resource to be served", async || {
+            Ok(self.find(&path).await?.is_some())
+        })
+        .await
     }
 
     pub async fn labels(&self, node: &str) -> Result<Labels> {
@@ -124,30 +145,53 @@ impl Api {
 
     /// Sets a node's labels; a `null` removes one.
     pub async fn set_labels(&self, node: &str, labels: Value) -> Result<()> {
-        self.patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"labels": labels}})).await.map(drop)
+        self.patch(
+            &format!("/api/v1/nodes/{node}"),
+            &json!({"metadata": {"labels": labels}}),
+        )
+        .await
+        .map(drop)
     }
 
     /// Every node's labels, by node name.
     pub async fn all_labels(&self) -> Result<BTreeMap<String, Labels>> {
         let only_metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-        let nodes =
-            items(self.send(Request::get("/api/v1/nodes").header(ACCEPT, only_metadata), None).await?);
-        Ok(nodes.iter().map(|node| (text(&node["metadata"]["name"]).to_owned(), labels_of(node))).collect())
+        let nodes = items(
+            self.send(Request::get("/api/v1/nodes").header(ACCEPT, only_metadata), None)
+                .await?,
+        );
+        Ok(nodes
+            .iter()
+            .map(|node| (text(&node["metadata"]["name"]).to_owned(), labels_of(node)))
+            .collect())
     }
 
     pub async fn wait_for_label(&self, node: &str, key: &str, value: &str) -> Result<()> {
-        let has_it = async || Ok(self.labels(node).await?.get(key).is_some_and(|found| found == value));
+        let has_it = async || {
+            Ok(self
+                .labels(node)
+                .await?
+                .get(key)
+                .is_some_and(|found| found == value))
+        };
         eventually(&format!("{key}={value} on {node}"), has_it).await
     }
 
     /// The Events with this reason, in all namespaces.
     pub async fn events(&self, reason: &str) -> Result<Vec<Value>> {
-        self.list(&format!("/apis/events.k8s.io/v1/events?fieldSelector=reason%3D{reason}")).await
+        self.list(&format!(
+            "/apis/events.k8s.io/v1/events?fieldSelector=reason%3D{reason}"
+        ))
+        .await
     }
 
     pub async fn wait_for_event(&self, reason: &str, regarding: &str) -> Result<Value> {
         eventually_some(&format!("a {reason} Event about {regarding}"), async || {
-            Ok(self.events(reason).await?.into_iter().find(|event| event["regarding"]["name"] == regarding))
+            Ok(self
+                .events(reason)
+                .await?
+                .into_iter()
+                .find(|event| event["regarding"]["name"] == regarding))
         })
         .await
     }
@@ -173,10 +217,15 @@ pub(crate) fn text(value: &Value) -> &str {
 }
 
 fn items(mut list: Value) -> Vec<Value> {
-    list["items"].as_array_mut().map(std::mem::take).unwrap_or_default()
+    list["items"]
+        .as_array_mut()
+        .map(std::mem::take)
+        .unwrap_or_default()
 }
 
 fn labels_of(object: &Value) -> Labels {
     let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-    labels.map(|(key, value)| (key.clone(), text(value).to_owned())).collect()
+    labels
+        .map(|(key, value)| (key.clone(), text(value).to_owned()))
+        .collect()
 }

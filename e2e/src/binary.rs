@@ -20,7 +20,9 @@ pub struct Zonewise {
 
 impl Zonewise {
     pub fn new(kubeconfig: impl AsRef<Path>, ec2_url: impl AsRef<str>) -> Self {
-        Self::offline().env("KUBECONFIG", kubeconfig.as_ref()).env("AWS_ENDPOINT_URL", ec2_url.as_ref())
+        Self::offline()
+            .env("KUBECONFIG", kubeconfig.as_ref())
+            .env("AWS_ENDPOINT_URL", ec2_url.as_ref())
     }
 
     /// With no cluster, and an AWS endpoint at which nothing can listen.
@@ -33,7 +35,12 @@ impl Zonewise {
             ("AWS_ACCESS_KEY_ID", "dummy"),
             ("AWS_SECRET_ACCESS_KEY", "dummy"),
         ];
-        Self { env: env.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect() }
+        Self {
+            env: env
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value.into()))
+                .collect(),
+        }
     }
 
     pub fn env(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
@@ -53,10 +60,16 @@ impl Zonewise {
             None => {
                 let this = env::current_exe()?;
                 let profile = this.ancestors().nth(if is_test() { 2 } else { 1 });
-                profile.context("this program is not in a target folder")?.join("zonewise")
+                profile
+                    .context("this program is not in a target folder")?
+                    .join("zonewise")
             }
         };
-        ensure!(path.is_file(), "{} is missing: run `cargo build`, or set ZONEWISE_BIN", path.display());
+        ensure!(
+            path.is_file(),
+            "{} is missing: run `cargo build`, or set ZONEWISE_BIN",
+            path.display()
+        );
         Ok(path)
     }
 
@@ -73,16 +86,20 @@ impl Zonewise {
     /// Starts `zonewise run` with these flags and a listener.
     pub fn spawn(&self, flags: &[&str]) -> Result<Controller> {
         let port = Port::reserve()?;
-        let process =
-            Process::spawn(self.command(&["run", "--listen", &port.address().to_string()])?.args(flags))?;
+        let process = Process::spawn(
+            self.command(&["run", "--listen", &port.address().to_string()])?
+                .args(flags),
+        )?;
         Ok(Controller { process, port })
     }
 
     /// Like [`Zonewise::spawn`], and waits until the controller is ready.
     pub async fn start(&self, flags: &[&str]) -> Result<Controller> {
         let controller = self.spawn(flags)?;
-        eventually("the controller to be ready", async || Ok(controller.status("/readyz").await? == 200))
-            .await?;
+        eventually("the controller to be ready", async || {
+            Ok(controller.status("/readyz").await? == 200)
+        })
+        .await?;
         Ok(controller)
     }
 }
@@ -104,7 +121,10 @@ impl Controller {
     }
 
     pub async fn wait_for_log(&self, text: &str) -> Result<()> {
-        eventually(&format!("{text:?} in the log"), async || Ok(self.log().contains(text))).await
+        eventually(&format!("{text:?} in the log"), async || {
+            Ok(self.log().contains(text))
+        })
+        .await
     }
 
     pub async fn status(&self, path: &str) -> Result<u16> {
@@ -119,11 +139,16 @@ impl Controller {
     pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Result<f64> {
         let is_wanted = |series: &str| {
             series.split('{').next() == Some(name)
-                && labels.iter().all(|(key, value)| series.contains(&format!("{key}=\"{value}\"")))
+                && labels
+                    .iter()
+                    .all(|(key, value)| series.contains(&format!("{key}=\"{value}\"")))
         };
         let metrics = self.metrics().await?;
         let samples = metrics.lines().filter_map(|line| line.rsplit_once(' '));
-        samples.filter(|(series, _)| is_wanted(series)).map(|(_, value)| Ok(value.parse::<f64>()?)).sum()
+        samples
+            .filter(|(series, _)| is_wanted(series))
+            .map(|(_, value)| Ok(value.parse::<f64>()?))
+            .sum()
     }
 
     pub async fn wait_for_metric(
@@ -143,7 +168,8 @@ impl Controller {
 
     /// Waits until the controller counts this many nodes in a state, such as `conflict`.
     pub async fn wait_for_nodes(&self, state: &str, count: u32) -> Result<()> {
-        self.wait_for_metric("zonewise_nodes", &[("state", state)], count).await
+        self.wait_for_metric("zonewise_nodes", &[("state", state)], count)
+            .await
     }
 
     pub async fn is_leader(&self) -> Result<bool> {
@@ -161,7 +187,11 @@ impl Drop for Controller {
     fn drop(&mut self) {
         // The test runner shows this only if the test failed.
         if is_test() {
-            eprintln!("--- the log of controller {} ends:\n{}", self.process.pid(), self.process.log_tail());
+            eprintln!(
+                "--- the log of controller {} ends:\n{}",
+                self.process.pid(),
+                self.process.log_tail()
+            );
         }
     }
 }

@@ -17,8 +17,12 @@ const ACCOUNT: &str = "system:serviceaccount:zonewise:zonewise";
 /// The chart's objects, as `helm template` gives them with these further arguments.
 pub async fn render_chart(args: &[&str]) -> Result<Vec<Value>> {
     let mut helm = Tool::Helm.command().await?;
-    helm.args(["template", RELEASE, "manifests/chart", "--namespace", RELEASE]).args(args);
-    let yaml = run(helm.current_dir(project_root())).await?.success().context("helm template")?;
+    helm.args(["template", RELEASE, "manifests/chart", "--namespace", RELEASE])
+        .args(args);
+    let yaml = run(helm.current_dir(project_root()))
+        .await?
+        .success()
+        .context("helm template")?;
     let documents: Vec<Value> = serde_saphyr::from_multiple(&yaml)?;
     Ok(documents.into_iter().filter(Value::is_object).collect())
 }
@@ -27,10 +31,15 @@ impl ControlPlane {
     /// Runs Helm on the release's namespace as the administrator. `--values=-` reads `values`.
     pub async fn helm(&self, args: &[&str], values: &Value) -> Result<()> {
         let mut helm = Tool::Helm.command().await?;
-        helm.args(args).args(["--namespace", RELEASE]).current_dir(project_root());
+        helm.args(args)
+            .args(["--namespace", RELEASE])
+            .current_dir(project_root());
         helm.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir());
         let output = run_with_input(&mut helm, &values.to_string()).await?;
-        output.success().map(drop).with_context(|| format!("helm {}", args.join(" ")))
+        output
+            .success()
+            .map(drop)
+            .with_context(|| format!("helm {}", args.join(" ")))
     }
 
     /// Applies all of the chart but its Deployment, and returns a kubeconfig for its service account.
@@ -44,8 +53,9 @@ impl ControlPlane {
             .find(&format!("/api/v1/namespaces/{RELEASE}/serviceaccounts/{RELEASE}"))
             .await?
             .is_some();
-        for object in
-            [&namespace].into_iter().chain(objects.iter().filter(|object| object["kind"] != "Deployment"))
+        for object in [&namespace]
+            .into_iter()
+            .chain(objects.iter().filter(|object| object["kind"] != "Deployment"))
         {
             self.api.apply(object).await?;
         }
@@ -77,7 +87,13 @@ async fn wait_for_admission_policy(api: &Api) -> Result<()> {
         let request = Request::patch(format!("{probe}?dryRun=All"))
             .header("Impersonate-User", ACCOUNT)
             .header(CONTENT_TYPE, MERGE_PATCH);
-        match api.send(request, Some(&json!({"metadata": {"labels": {"foreign": "label"}}}))).await {
+        match api
+            .send(
+                request,
+                Some(&json!({"metadata": {"labels": {"foreign": "label"}}})),
+            )
+            .await
+        {
             Err(error) if format!("{error:#}").contains("ValidatingAdmissionPolicy") => Ok(true),
             other => other.map(|_| false),
         }

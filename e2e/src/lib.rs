@@ -50,5 +50,7 @@ pub type Labels = BTreeMap<String, String>;
 
 /// The top of the checkout.
 pub fn project_root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("e2e/ is inside the checkout")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("e2e/ is inside the checkout")
 }

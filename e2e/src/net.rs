@@ -25,7 +25,10 @@ impl Port {
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, fastrand::u16(20_000..30_000)));
             let claim = UdpSocket::bind(address).ok()?;
             // A probe by `bind` could live on for a moment in a child that another thread is forking.
-            std::net::TcpStream::connect(address).is_err().then_some(Self { address, _claim: claim })
+            std::net::TcpStream::connect(address).is_err().then_some(Self {
+                address,
+                _claim: claim,
+            })
         };
         (0..1000).find_map(claim).context("no free port on loopback")
     }
@@ -77,8 +80,9 @@ pub(crate) async fn http_get(base_url: &str, path: &str) -> Result<(u16, String)
     let mut config = kube::Config::new(base_url.parse()?);
     // A 503 is an answer here.
     config.default_retry = false;
-    let response =
-        kube::Client::try_from(config)?.send(http::Request::get(path).body(Body::empty())?).await?;
+    let response = kube::Client::try_from(config)?
+        .send(http::Request::get(path).body(Body::empty())?)
+        .await?;
     let status = response.status().as_u16();
     let body = response.into_body().collect().await?.to_bytes();
     Ok((status, String::from_utf8_lossy(&body).into_owned()))

@@ -17,7 +17,9 @@ pub struct Node {
 
 /// The first `count` of [`Node::numbered`], made realistic.
 pub fn fleet(count: usize) -> Vec<Node> {
-    (0..count).map(|index| Node::numbered(index).realistic()).collect()
+    (0..count)
+        .map(|index| Node::numbered(index).realistic())
+        .collect()
 }
 
 impl Node {
@@ -38,7 +40,11 @@ impl Node {
                 "conditions": [condition("Ready", "True", "KubeletReady", "kubelet is posting ready status")],
             },
         });
-        Self { name: name.to_owned(), object, instance: None }
+        Self {
+            name: name.to_owned(),
+            object,
+            instance: None,
+        }
     }
 
     /// A node with the usual provider ID, on an instance of the [`HOME`] account.
@@ -61,12 +67,18 @@ impl Node {
 
     /// One of the EC2 nodes `node-00000` and so on, which are dealt over three zones.
     pub fn numbered(index: usize) -> Self {
-        Self::ec2(&format!("node-{index:05}"), ["us-east-1a", "us-east-1b", "us-east-1c"][index % 3])
+        Self::ec2(
+            &format!("node-{index:05}"),
+            ["us-east-1a", "us-east-1b", "us-east-1c"][index % 3],
+        )
     }
 
     /// Moves the instance to another account.
     pub fn account(mut self, account: &'static str) -> Self {
-        self.instance.as_mut().expect("only an EC2 node has an account").account = account;
+        self.instance
+            .as_mut()
+            .expect("only an EC2 node has an account")
+            .account = account;
         self
     }
 
@@ -99,7 +111,9 @@ impl Node {
     /// Gives an EC2 node the zone labels that are right for it, and its region.
     pub fn labelled(self) -> Self {
         let (zone, id) = (self.zone().to_owned(), self.zone_id());
-        self.label(ZONE, &zone).label(ZONE_ID, id).label(REGION, ec2::REGION_NAME)
+        self.label(ZONE, &zone)
+            .label(ZONE_ID, id)
+            .label(REGION, ec2::REGION_NAME)
     }
 
     /// Sets the provider ID. `{instance}` in it stands for the instance's ID.
@@ -114,8 +128,9 @@ impl Node {
     }
 
     pub fn taint(mut self, key: &str, effect: &str) -> Self {
-        let taints =
-            self.object["spec"]["taints"].as_array_mut().expect("every fixture has a list of taints");
+        let taints = self.object["spec"]["taints"]
+            .as_array_mut()
+            .expect("every fixture has a list of taints");
         taints.push(json!({"key": key, "value": "true", "effect": effect}));
         self
     }
@@ -130,8 +145,10 @@ impl Node {
         let digest = |salt: usize| format!("{:016x}", hash((&self.name, salt))).repeat(4);
         let image = |index: usize| {
             let repository = format!("registry.example.com/platform/service-{index:02}");
-            let names =
-                [format!("{repository}@sha256:{}", digest(index)), format!("{repository}:v1.{index}.0")];
+            let names = [
+                format!("{repository}@sha256:{}", digest(index)),
+                format!("{repository}:v1.{index}.0"),
+            ];
             json!({"names": names, "sizeBytes": 20_000_000 + index * 3_141_592})
         };
         let status = &mut self.object["status"];
@@ -143,7 +160,12 @@ impl Node {
                 "KubeletHasSufficientMemory",
                 "kubelet has sufficient memory available"
             ),
-            condition("DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
+            condition(
+                "DiskPressure",
+                "False",
+                "KubeletHasNoDiskPressure",
+                "kubelet has no disk pressure"
+            ),
             condition(
                 "PIDPressure",
                 "False",
@@ -191,7 +213,10 @@ impl Node {
 
     /// The ID of the instance's zone, in the instance's own account.
     pub fn zone_id(&self) -> &'static str {
-        ec2::zone_id(self.instance().expect("only an EC2 node has a zone").account, self.zone())
+        ec2::zone_id(
+            self.instance().expect("only an EC2 node has a zone").account,
+            self.zone(),
+        )
     }
 
     /// The zone labels that are right for this EC2 node while ZONE holds names.
@@ -200,7 +225,9 @@ impl Node {
     }
 
     pub fn is_labelled_in(&self, labels: &Labels) -> bool {
-        self.right_labels().iter().all(|(key, value)| labels.get(*key).is_some_and(|found| found == value))
+        self.right_labels()
+            .iter()
+            .all(|(key, value)| labels.get(*key).is_some_and(|found| found == value))
     }
 
     pub fn json(&self) -> Value {

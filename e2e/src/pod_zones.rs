@@ -18,8 +18,14 @@ pub const GATES: [&str; 2] = [
 
 /// Installs the chart with Helm itself, which asks the cluster what it serves.
 pub async fn install(plane: ControlPlane, values: &Value) -> Result<Rig> {
-    let install =
-        ["install", RELEASE, "manifests/chart", "--create-namespace", "--set=podZoneId=true", "--values=-"];
+    let install = [
+        "install",
+        RELEASE,
+        "manifests/chart",
+        "--create-namespace",
+        "--set=podZoneId=true",
+        "--values=-",
+    ];
     plane.helm(&install, values).await?;
     wait_for_policies(&plane.api).await?;
     let kubeconfig = plane.kubeconfig_for(RELEASE, RELEASE).await?;
@@ -28,9 +34,14 @@ pub async fn install(plane: ControlPlane, values: &Value) -> Result<Rig> {
 
 /// The API server compiles policies in the background. Helm creates the one that this probes for last.
 async fn wait_for_policies(api: &Api) -> Result<()> {
-    let probe = Node::bare("policy-probe").label(ZONE_ID, "use1-az9").label("zonewise/stale-zone-id", "true");
+    let probe = Node::bare("policy-probe")
+        .label(ZONE_ID, "use1-az9")
+        .label("zonewise/stale-zone-id", "true");
     let node = path_of(&api.create(&probe.json()).await?);
-    eventually("the policies to take effect", async || Ok(id_on(api, probe.name()).await?.is_some())).await?;
+    eventually("the policies to take effect", async || {
+        Ok(id_on(api, probe.name()).await?.is_some())
+    })
+    .await?;
     api.delete(&node).await
 }
 
@@ -49,20 +60,24 @@ pub fn id_of(pod: &Value) -> Option<&str> {
 
 /// The ID that a pod would get if it were created on `node` now.
 pub async fn id_on(api: &Api, node: &str) -> Result<Option<String>> {
-    let pod = api.post(&format!("{PODS}?dryRun=All"), &pod("probe", Some(node))).await?;
+    let pod = api
+        .post(&format!("{PODS}?dryRun=All"), &pod("probe", Some(node)))
+        .await?;
     Ok(id_of(&pod).map(str::to_owned))
 }
 
 pub async fn wait_for_id(api: &Api, node: &str, id: Option<&str>) -> Result<()> {
-    eventually(
-        &format!("pods on {node} to get {id:?}"),
-        async || Ok(id_on(api, node).await?.as_deref() == id),
-    )
+    eventually(&format!("pods on {node} to get {id:?}"), async || {
+        Ok(id_on(api, node).await?.as_deref() == id)
+    })
     .await
 }
 
 /// Binds a pod of `default` as the scheduler does.
 pub async fn bind(api: &Api, pod: &str, node: &str) -> Result<()> {
     let binding = json!({"metadata": {"name": pod}, "target": {"kind": "Node", "name": node}});
-    api.post(&format!("{PODS}/{pod}/binding"), &binding).await.map(drop).context("binding a pod")
+    api.post(&format!("{PODS}/{pod}/binding"), &binding)
+        .await
+        .map(drop)
+        .context("binding a pod")
 }

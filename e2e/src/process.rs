@@ -58,7 +58,13 @@ pub struct Output {
 impl Output {
     /// Standard output, if the program exited with 0.
     pub fn success(self) -> Result<String> {
-        ensure!(self.code == Some(0), "exit code {:?}\n{}{}", self.code, self.stdout, self.stderr);
+        ensure!(
+            self.code == Some(0),
+            "exit code {:?}\n{}{}",
+            self.code,
+            self.stdout,
+            self.stderr
+        );
         Ok(self.stdout)
     }
 
@@ -77,7 +83,10 @@ pub async fn run(command: &mut Command) -> Result<Output> {
 pub async fn run_with_input(command: &mut Command, input: &str) -> Result<Output> {
     let mut stdin = NamedTempFile::new()?;
     stdin.write_all(input.as_bytes())?;
-    command.stdin(stdin.reopen()?).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(stdin.reopen()?)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let (_watchdog, child) = Watchdog::guard(command)?;
     let output = child.wait_with_output().await?;
     Ok(Output {
@@ -106,10 +115,18 @@ pub struct Process {
 impl Process {
     pub fn spawn(command: &mut Command) -> Result<Self> {
         let log = NamedTempFile::with_prefix("zonewise-log-")?;
-        command.stdin(Stdio::null()).stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?);
+        command
+            .stdin(Stdio::null())
+            .stdout(log.as_file().try_clone()?)
+            .stderr(log.as_file().try_clone()?);
         let (watchdog, child) = Watchdog::guard(command)?;
         let pid = child.id().context("a new child has an ID")?;
-        Ok(Self { child, pid, _watchdog: watchdog, log })
+        Ok(Self {
+            child,
+            pid,
+            _watchdog: watchdog,
+            log,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -131,7 +148,10 @@ impl Process {
     pub fn signal(&self, signal: Signal) -> Result<()> {
         // The child forgets its ID once reaped, so a reused ID is never signalled.
         let id = self.child.id().context("the process has ended")?;
-        Ok(kill_process(Pid::from_raw(id.try_into()?).context("process ID 0")?, signal)?)
+        Ok(kill_process(
+            Pid::from_raw(id.try_into()?).context("process ID 0")?,
+            signal,
+        )?)
     }
 
     /// Sends SIGKILL and waits for the end.
@@ -141,7 +161,11 @@ impl Process {
 
     /// Waits for the exit code, which is `None` when a signal ended the process.
     pub async fn wait(&mut self) -> Result<Option<i32>> {
-        Ok(eventually_some("the process to end", async || Ok(self.child.try_wait()?)).await?.code())
+        Ok(
+            eventually_some("the process to end", async || Ok(self.child.try_wait()?))
+                .await?
+                .code(),
+        )
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -170,8 +194,10 @@ impl Process {
 
     fn memory(&self, field: &str) -> Result<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid))?;
-        let line =
-            status.lines().find_map(|line| line.strip_prefix(field)).context("the process has ended")?;
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .context("the process has ended")?;
         Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
     }
 }

@@ -43,7 +43,8 @@ impl Record {
             }
             Event::InitDone => {
                 self.listed.sort();
-                self.latest.retain(|name, _| self.listed.binary_search(name).is_ok());
+                self.latest
+                    .retain(|name, _| self.listed.binary_search(name).is_ok());
             }
             Event::Apply(node) => self.see(&node),
             Event::Delete(node) => drop(self.latest.remove(&node.name_any())),
@@ -92,7 +93,11 @@ impl LabelRecorder {
             }
         });
         tokio::time::timeout(Duration::from_secs(60), has_listed).await??;
-        Ok(Self { api: api.clone(), record, _task: task })
+        Ok(Self {
+            api: api.clone(),
+            record,
+            _task: task,
+        })
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -107,8 +112,9 @@ impl LabelRecorder {
     pub fn values(&self, node: &str, key: &str) -> Vec<String> {
         let record = self.record();
         let sightings = record.history.iter().filter(|sighting| sighting.node == node);
-        let mut values: Vec<String> =
-            sightings.filter_map(|sighting| sighting.labels.get(key).cloned()).collect();
+        let mut values: Vec<String> = sightings
+            .filter_map(|sighting| sighting.labels.get(key).cloned())
+            .collect();
         values.dedup();
         values
     }
@@ -120,7 +126,9 @@ impl LabelRecorder {
 
     /// Waits until the record agrees with the API server.
     pub async fn catch_up(&self) -> Result<()> {
-        eventually("the recorder to catch up", async || Ok(self.api.all_labels().await? == self.latest()))
-            .await
+        eventually("the recorder to catch up", async || {
+            Ok(self.api.all_labels().await? == self.latest())
+        })
+        .await
     }
 }

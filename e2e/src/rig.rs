@@ -35,7 +35,13 @@ impl Rig {
     pub(crate) async fn with_account(plane: ControlPlane, kubeconfig: PathBuf) -> Result<Self> {
         let ec2 = Ec2::start().await?;
         let zonewise = Zonewise::new(&kubeconfig, ec2.url());
-        Ok(Self { api: plane.api.clone(), plane, ec2, kubeconfig, zonewise })
+        Ok(Self {
+            api: plane.api.clone(),
+            plane,
+            ec2,
+            kubeconfig,
+            zonewise,
+        })
     }
 
     /// The binary as an administrator runs it.
@@ -60,12 +66,20 @@ impl Rig {
 
     /// Every write that a service account has asked for.
     pub fn writes(&self) -> Result<Vec<ApiRequest>> {
-        Ok(self.plane.requests()?.into_iter().filter(ApiRequest::is_write).collect())
+        Ok(self
+            .plane
+            .requests()?
+            .into_iter()
+            .filter(ApiRequest::is_write)
+            .collect())
     }
 
     /// The node's name for each of those writes that was to a node.
     pub fn node_patches(&self) -> Result<Vec<String>> {
-        let to_nodes = self.writes()?.into_iter().filter(|write| write.resource == "nodes");
+        let to_nodes = self
+            .writes()?
+            .into_iter()
+            .filter(|write| write.resource == "nodes");
         Ok(to_nodes.map(|write| write.name).collect())
     }
 

@@ -26,11 +26,17 @@ pub struct Failure {
 
 impl Failure {
     pub fn junk() -> Self {
-        Self { cause: Cause::Other, message: "the reply is not what EC2 sends".into() }
+        Self {
+            cause: Cause::Other,
+            message: "the reply is not what EC2 sends".into(),
+        }
     }
 
     pub fn timeout(after: Duration) -> Self {
-        Self { cause: Cause::Other, message: format!("no reply within {} s", after.as_secs()) }
+        Self {
+            cause: Cause::Other,
+            message: format!("no reply within {} s", after.as_secs()),
+        }
     }
 
     /// `role` is the one that the call was made under.
@@ -68,7 +74,9 @@ impl Failure {
 
 /// STS's own words are the last of a long chain of causes, whose others all speak of credentials.
 fn role_failure(role: &Role, error: &(dyn std::error::Error + 'static)) -> String {
-    let last_cause = std::iter::successors(Some(error), |cause| cause.source()).last().unwrap_or(error);
+    let last_cause = std::iter::successors(Some(error), |cause| cause.source())
+        .last()
+        .unwrap_or(error);
     let cure = if last_cause.to_string().contains("AccessDenied") {
         ". It must trust the controller's own role, which needs sts:AssumeRole on it, and under EKS Pod Identity \
          sts:TagSession too. If it asks for an external ID, pass --external-id"

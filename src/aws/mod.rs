@@ -23,12 +23,22 @@ pub const MOST_FILTER_VALUES: usize = 200;
 /// The region in the environment or the profile.
 pub async fn configured_region() -> Option<String> {
     let chain = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new());
-    Some(chain.or_else(ProfileFileRegionProvider::new()).region().await?.to_string())
+    Some(
+        chain
+            .or_else(ProfileFileRegionProvider::new())
+            .region()
+            .await?
+            .to_string(),
+    )
 }
 
 /// The region in instance metadata, which pods often cannot reach.
 pub async fn metadata_region() -> Option<String> {
-    Some(ProvideRegion::region(&ImdsRegionProvider::builder().build()).await?.to_string())
+    Some(
+        ProvideRegion::region(&ImdsRegionProvider::builder().build())
+            .await?
+            .to_string(),
+    )
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::IntoStaticStr)]
@@ -62,7 +72,10 @@ pub struct Ec2 {
 }
 
 fn filter(name: &str, values: &[impl ToString]) -> Filter {
-    Filter::builder().name(name).set_values(Some(strings(values))).build()
+    Filter::builder()
+        .name(name)
+        .set_values(Some(strings(values)))
+        .build()
 }
 
 fn strings(values: &[impl ToString]) -> Vec<String> {
@@ -82,7 +95,11 @@ impl Ec2 {
             }
             config = config.credentials_provider(provider.configure(&shared).build().await);
         }
-        Self { client: aws_sdk_ec2::Client::from_conf(config.build()), region: region.into(), role }
+        Self {
+            client: aws_sdk_ec2::Client::from_conf(config.build()),
+            region: region.into(),
+            role,
+        }
     }
 
     pub async fn with_new_credentials(self) -> Self {
@@ -91,19 +108,36 @@ impl Ec2 {
 
     /// Every zone of the region, opted in or not.
     pub async fn zones(&self) -> Result<ZoneTable, Failure> {
-        let reply = self.client.describe_availability_zones().all_availability_zones(true).send().await;
+        let reply = self
+            .client
+            .describe_availability_zones()
+            .all_availability_zones(true)
+            .send()
+            .await;
         let reply = reply.map_err(|error| Failure::from_sdk(&error, self.role.as_ref()))?;
         let zones = reply.availability_zones().iter().filter_map(|zone| {
             let region = zone.region_name().map_or_else(|| self.region.clone(), Str::from);
-            Some(Zone { region: Some(region), ..Zone::new(zone.zone_name()?, zone.zone_id()?) })
+            Some(Zone {
+                region: Some(region),
+                ..Zone::new(zone.zone_name()?, zone.zone_id()?)
+            })
         });
         let table: ZoneTable = zones.filter(Zone::is_well_formed).collect();
-        if table.is_empty() { Err(Failure::junk()) } else { Ok(table) }
+        if table.is_empty() {
+            Err(Failure::junk())
+        } else {
+            Ok(table)
+        }
     }
 
     /// Those of `ids` that this account owns, in one call. It fails while any zone is disrupted.
     pub async fn instances_by_filter(&self, ids: &[Str]) -> Result<Vec<Instance>, Failure> {
-        self.describe(self.client.describe_instances().filters(filter("instance-id", ids))).await
+        self.describe(
+            self.client
+                .describe_instances()
+                .filters(filter("instance-id", ids)),
+        )
+        .await
     }
 
     /// The same, failing only if one of `ids` is in a disrupted zone. Unknown IDs cost further calls.
@@ -111,13 +145,23 @@ impl Ec2 {
         let mut instances = Vec::new();
         let mut batches = vec![ids];
         while let Some(mut ids) = batches.pop() {
-            match self.describe(self.client.describe_instances().set_instance_ids(Some(strings(&ids)))).await
+            match self
+                .describe(
+                    self.client
+                        .describe_instances()
+                        .set_instance_ids(Some(strings(&ids))),
+                )
+                .await
             {
                 Ok(found) => instances.extend(found),
                 // One unknown ID fails the whole call. The message usually names it.
                 Err(failure) if failure.cause == Cause::UnknownInstance => {
                     let asked = ids.len();
-                    let words = || failure.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+                    let words = || {
+                        failure
+                            .message
+                            .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+                    };
                     ids.retain(|id| asked > 1 && words().all(|word| word != id));
                     if ids.len() == asked {
                         batches.push(ids.split_off(asked / 2));
@@ -143,7 +187,8 @@ impl Ec2 {
             filter(by_address, addresses),
             filter("instance-state-name", &["running"]),
         ];
-        self.describe(self.client.describe_instances().set_filters(Some(filters))).await
+        self.describe(self.client.describe_instances().set_filters(Some(filters)))
+            .await
     }
 
     async fn describe(&self, request: DescribeInstancesFluentBuilder) -> Result<Vec<Instance>, Failure> {
@@ -153,7 +198,10 @@ impl Ec2 {
             let page = page.map_err(|error| Failure::from_sdk(&error, self.role.as_ref()))?;
             // Even an empty answer has the list. Without it, "not found" would be a guess.
             let reservations = page.reservations.ok_or_else(Failure::junk)?;
-            for instance in reservations.iter().flat_map(|reservation| reservation.instances()) {
+            for instance in reservations
+                .iter()
+                .flat_map(|reservation| reservation.instances())
+            {
                 instances.push(Instance::new(instance).ok_or_else(Failure::junk)?);
             }
         }
@@ -165,13 +213,21 @@ impl Instance {
     fn new(instance: &aws_sdk_ec2::types::Instance) -> Option<Self> {
         let mut addresses = vec![instance.private_ip_address(), instance.ipv6_address()];
         for interface in instance.network_interfaces() {
-            addresses.extend(interface.private_ip_addresses().iter().map(|one| one.private_ip_address()));
+            addresses.extend(
+                interface
+                    .private_ip_addresses()
+                    .iter()
+                    .map(|one| one.private_ip_address()),
+            );
             addresses.extend(interface.ipv6_addresses().iter().map(|one| one.ipv6_address()));
         }
         let placement = instance.placement()?;
         Some(Self {
             id: instance.instance_id()?.into(),
-            addresses: addresses.into_iter().filter_map(|address| address?.parse().ok()).collect(),
+            addresses: addresses
+                .into_iter()
+                .filter_map(|address| address?.parse().ok())
+                .collect(),
             zone_name: placement.availability_zone()?.into(),
             zone_id: placement.availability_zone_id().map(Str::from),
         })

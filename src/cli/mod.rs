@@ -97,7 +97,9 @@ impl Cli {
             *namespace = namespace.take().or(self.namespace);
         }
         // One thread is enough to wait on the network, and keeps memory small.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let outcome = runtime.block_on(async {
             match self.command {
                 #[cfg(feature = "controller")]
@@ -128,14 +130,24 @@ impl Cli {
 }
 
 fn blocker_rule() -> impl TypedValueParser<Value = Rule> {
-    let find =
-        |name: String| Rule::BLOCKERS.into_iter().find(|rule| rule.as_str() == name).ok_or("no such rule");
+    let find = |name: String| {
+        Rule::BLOCKERS
+            .into_iter()
+            .find(|rule| rule.as_str() == name)
+            .ok_or("no such rule")
+    };
     PossibleValuesParser::new(Rule::BLOCKERS.map(Rule::as_str)).try_map(find)
 }
 
 /// A namespace goes into URLs, so it must be no more than a name.
 fn namespace(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty()
-        && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
-    if is_name { Ok(text.to_owned()) } else { Err("a namespace has only lower-case letters, digits and `-`") }
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+    if is_name {
+        Ok(text.to_owned())
+    } else {
+        Err("a namespace has only lower-case letters, digits and `-`")
+    }
 }

@@ -20,13 +20,18 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
-        let (cluster, survey) = self.report.read(access, &[Kind::Node], &[Kind::ConfigMap]).await?;
+        let (cluster, survey) = self
+            .report
+            .read(access, &[Kind::Node], &[Kind::ConfigMap])
+            .await?;
         ensure!(
             cluster.has_read(Kind::Node),
             "the input has no Nodes; add the output of `kubectl get nodes -o json`"
         );
         let nodes = survey.report();
         report::print(self.report.output, &nodes, &survey.table)?;
-        Ok(Outcome::faults_if(nodes.nodes.iter().any(|node| node.state.is_fault())))
+        Ok(Outcome::faults_if(
+            nodes.nodes.iter().any(|node| node.state.is_fault()),
+        ))
     }
 }

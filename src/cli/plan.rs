@@ -34,13 +34,22 @@ impl Args {
         let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
         let zone_map = self.report.zone_map()?;
         let source = &self.report.source;
-        let cluster = source.read_with_custom_resources(source.open(access)?, &kinds, &[]).await?;
+        let cluster = source
+            .read_with_custom_resources(source.open(access)?, &kinds, &[])
+            .await?;
         let (cluster, survey) = source::survey(cluster, zone_map);
         ensure!(
             !cluster.coverage.is_empty() || cluster.nomad.is_empty(),
             "the input has only Nomad's objects, which are for `zonewise explain` and `zonewise segments`"
         );
-        let plan = switch::plan(cluster, &survey, &Request { accepted: self.accept, ..Request::to(self.to) });
+        let plan = switch::plan(
+            cluster,
+            &survey,
+            &Request {
+                accepted: self.accept,
+                ..Request::to(self.to)
+            },
+        );
         report::print(self.report.output, &plan, &survey.table)?;
         Ok(Outcome::faults_if(plan.verdict != Verdict::Safe))
     }

@@ -18,12 +18,14 @@ use crate::controller::{self, AwsSettings, Settings};
 
 /// Run the controller, which keeps the zone labels of nodes right
 #[derive(clap::Args)]
-#[command(after_help = "With --once, exits 1 when an EC2 node stays unlabelled or the switch is held.
+#[command(
+    after_help = "With --once, exits 1 when an EC2 node stays unlabelled or the switch is held.
 
 Examples:
   zonewise run --once --dry-run
   zonewise run --once --zone-map zones.yaml
-  zonewise run --leader-elect --listen 0.0.0.0:8080")]
+  zonewise run --leader-elect --listen 0.0.0.0:8080"
+)]
 pub struct Args {
     /// Label what is there, and exit
     #[arg(long, env = "ZONEWISE_ONCE", value_parser = BoolishValueParser::new())]
@@ -99,7 +101,11 @@ fn starting_with(prefix: &'static str) -> impl Fn(&str) -> Result<String, String
 
 /// Also takes `:8080` and `localhost:8080`, as Kubernetes's own programs do.
 fn listen_address(text: &str) -> std::io::Result<SocketAddr> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let text = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.to_owned()
+    };
     std::net::ToSocketAddrs::to_socket_addrs(&text)?
         .next()
         .ok_or_else(|| std::io::Error::other("no such address"))
@@ -113,11 +119,19 @@ impl Args {
             "--selector cannot be used with --zone-id-in-standard-key: switching only some nodes splits each zone in two, for good",
         );
         start_logging(self.log_format == "json");
-        let switch = self.zone_id_in_standard_key.map(|ids| if ids { Style::Id } else { Style::Name });
-        let role = |arn: String| Role { arn: arn.into(), external_id: self.external_id.clone() };
+        let switch = self
+            .zone_id_in_standard_key
+            .map(|ids| if ids { Style::Id } else { Style::Name });
+        let role = |arn: String| Role {
+            arn: arn.into(),
+            external_id: self.external_id.clone(),
+        };
         let settings = Settings {
             zone_map: self.zone_map.as_deref().map(zone_map::read).transpose()?,
-            switch: switch.map(|style| Request { accepted: self.accept, ..Request::to(style) }),
+            switch: switch.map(|style| Request {
+                accepted: self.accept,
+                ..Request::to(style)
+            }),
             check_interval: Duration::from_secs(self.check_interval),
             once: self.once,
             publish_zone_ids: self.publish_zone_ids,
@@ -152,5 +166,9 @@ fn start_logging(json: bool) {
         .with_writer(std::io::stderr)
         .with_target(false)
         .log_internal_errors(false);
-    if json { logs.json().flatten_event(true).init() } else { logs.with_ansi(colour).init() }
+    if json {
+        logs.json().flatten_event(true).init()
+    } else {
+        logs.with_ansi(colour).init()
+    }
 }

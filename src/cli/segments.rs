@@ -45,6 +45,8 @@ impl Args {
         );
         let volumes = segments::report(cluster, &survey)?;
         report::print(self.report.output, &volumes, &survey.table)?;
-        Ok(Outcome::faults_if(volumes.volumes.iter().any(|volume| volume.fit.fits.is_empty())))
+        Ok(Outcome::faults_if(
+            volumes.volumes.iter().any(|volume| volume.fit.fits.is_empty()),
+        ))
     }
 }

@@ -9,11 +9,13 @@ use crate::report;
 
 /// Print one List with all that the reports read, and nothing else
 #[derive(clap::Args)]
-#[command(after_help = "It leaves out environment values, arguments and annotations that no report needs.
+#[command(
+    after_help = "It leaves out environment values, arguments and annotations that no report needs.
 
 Examples:
   zonewise snapshot > snapshot.json
-  zonewise explain -A -f snapshot.json")]
+  zonewise explain -A -f snapshot.json"
+)]
 pub struct Args {
     /// How to print the snapshot
     #[arg(short, long, default_value = "json", value_parser = ["json", "yaml"], value_name = "FORMAT")]
@@ -25,8 +27,10 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let input = self.source.open_with_any_rights(access)?;
-        let cluster =
-            self.source.read_with_custom_resources(input, Kind::ALL, &[List::autoscaler_status()]).await?;
+        let cluster = self
+            .source
+            .read_with_custom_resources(input, Kind::ALL, &[List::autoscaler_status()])
+            .await?;
         ensure!(
             cluster.nomad.is_empty(),
             "a snapshot holds only Kubernetes objects; leave Nomad's files out"
@@ -36,14 +40,21 @@ impl Args {
                 "some kinds could be listed only in {namespace}; the snapshot records that"
             ));
         }
-        for (kind, _) in cluster.coverage.iter().filter(|(_, coverage)| **coverage == Coverage::Refused) {
+        for (kind, _) in cluster
+            .coverage
+            .iter()
+            .filter(|(_, coverage)| **coverage == Coverage::Refused)
+        {
             report::note(&format!(
                 "the API server refused to list {}; the snapshot records that",
                 kind.plural()
             ));
         }
-        for (group, _) in
-            cluster.custom.groups.iter().filter(|(_, coverage)| **coverage != GroupCoverage::Read)
+        for (group, _) in cluster
+            .custom
+            .groups
+            .iter()
+            .filter(|(_, coverage)| **coverage != GroupCoverage::Read)
         {
             report::note(&format!(
                 "custom resources of {group} could not be listed; the snapshot records that"

@@ -68,7 +68,10 @@ pub enum Input {
 impl Source {
     /// The same flags, with only these files.
     pub fn with_files(&self, files: &[PathBuf]) -> Self {
-        Self { files: files.to_vec(), ..self.clone() }
+        Self {
+            files: files.to_vec(),
+            ..self.clone()
+        }
     }
 
     /// Like [`Self::open`]. What may not be listed across the cluster is then listed in one namespace.
@@ -89,7 +92,10 @@ impl Source {
         let config = access.short_lived_config()?;
         let namespace = config.default_namespace.clone();
         let timeout = access.request_timeout();
-        let reader = Reader::new(access::client(config, timeout.unwrap_or(LONGEST_SILENCE))?, timeout);
+        let reader = Reader::new(
+            access::client(config, timeout.unwrap_or(LONGEST_SILENCE))?,
+            timeout,
+        );
         Ok(Input::Live(Live { reader, namespace }))
     }
 
@@ -136,7 +142,9 @@ impl Source {
             cluster.controller_namespace = Some(namespace.into());
         } else if let Some(namespace) = context_namespace
             && cluster.state_map().is_none()
-            && cluster.state_maps().any(|map| map.metadata.namespace == namespace)
+            && cluster
+                .state_maps()
+                .any(|map| map.metadata.namespace == namespace)
         {
             cluster.controller_namespace = Some(namespace.into());
         }
@@ -153,7 +161,11 @@ impl Source {
 
 impl ReportArgs {
     pub fn zone_map(&self) -> Result<ZoneTable> {
-        self.zone_map.as_deref().map(zone_map::read).transpose().map(Option::unwrap_or_default)
+        self.zone_map
+            .as_deref()
+            .map(zone_map::read)
+            .transpose()
+            .map(Option::unwrap_or_default)
     }
 
     pub async fn read(
@@ -170,13 +182,19 @@ impl ReportArgs {
 /// The cluster is never freed: the program ends with its report, and freeing 150,000 pods takes a while.
 pub fn survey(cluster: Cluster, zone_map: ZoneTable) -> (&'static Cluster, Survey<'static>) {
     let cluster: &Cluster = Box::leak(Box::new(cluster));
-    (cluster, Survey::new(&cluster.nodes, &known_zones(cluster, &zone_map)))
+    (
+        cluster,
+        Survey::new(&cluster.nodes, &known_zones(cluster, &zone_map)),
+    )
 }
 
 /// The controller's state, with the zones of `--zone-map` added.
 pub fn known_zones(cluster: &Cluster, zone_map: &ZoneTable) -> State {
     let mut known = cluster.state().unwrap_or_else(|error| {
-        let path = cluster.state_map().map(|map| map.metadata.path()).unwrap_or_default();
+        let path = cluster
+            .state_map()
+            .map(|map| map.metadata.path())
+            .unwrap_or_default();
         report::note(&format!("passing over the ConfigMap {path}: {error}"));
         State::default()
     });

@@ -71,10 +71,19 @@ impl Args {
             && self.scale.is_empty()
             && self.apply.is_empty();
         let zone_fails = self.zone_fails.as_deref().or(is_unchanged.then_some(EACH_ZONE));
-        ensure!(zone_fails.is_some() || !self.nodes_deleted, "--nodes-deleted needs --zone-fails");
-        let scales = self.scale.iter().map(|text| parse_scale(text)).collect::<Result<Vec<_>>>()?;
+        ensure!(
+            zone_fails.is_some() || !self.nodes_deleted,
+            "--nodes-deleted needs --zone-fails"
+        );
+        let scales = self
+            .scale
+            .iter()
+            .map(|text| parse_scale(text))
+            .collect::<Result<Vec<_>>>()?;
         let zone_map = self.report.zone_map()?;
-        let manifests = (!self.apply.is_empty()).then(|| files::read(&self.apply)).transpose()?;
+        let manifests = (!self.apply.is_empty())
+            .then(|| files::read(&self.apply))
+            .transpose()?;
 
         let mut namespace = source.namespace.clone();
         let mut cluster = match source.open_with_any_rights(access)? {
@@ -117,7 +126,11 @@ impl Args {
             zone_fails: None,
             nodes_deleted: self.nodes_deleted,
             zone_shift: self.zone_shift.map(Into::into),
-            drain: self.drain.iter().map(|node| node.strip_prefix("node/").unwrap_or(node).into()).collect(),
+            drain: self
+                .drain
+                .iter()
+                .map(|node| node.strip_prefix("node/").unwrap_or(node).into())
+                .collect(),
             drain_selectors: self.drain_selector,
             namespace: namespace.map(Into::into),
         };

@@ -56,10 +56,15 @@ impl Args {
 
     fn members(&self, access: &Access) -> Result<Vec<Member>> {
         let source = &self.report.source;
-        let live =
-            |name: &str, access| Member { name: name.to_owned(), source: source.with_files(&[]), access };
-        let mut members: Vec<Member> =
-            access.each_context().map(|(name, access)| live(name, access)).collect();
+        let live = |name: &str, access| Member {
+            name: name.to_owned(),
+            source: source.with_files(&[]),
+            access,
+        };
+        let mut members: Vec<Member> = access
+            .each_context()
+            .map(|(name, access)| live(name, access))
+            .collect();
         let contexts: Vec<String> = members.iter().map(|member| member.name.clone()).collect();
         for (file, name) in source.files.iter().zip(names_of(&source.files, &contexts)) {
             members.push(Member {
@@ -69,7 +74,10 @@ impl Args {
             });
         }
         if members.is_empty() {
-            members.push(live(access.current_context().as_deref().unwrap_or("cluster"), access.clone()));
+            members.push(live(
+                access.current_context().as_deref().unwrap_or("cluster"),
+                access.clone(),
+            ));
         }
         let mut seen = BTreeSet::new();
         for Member { name, .. } in &members {
@@ -98,9 +106,13 @@ impl Member {
         let read = async {
             let wanted = [Kind::ConfigMap, Kind::Pod, Kind::PersistentVolume];
             let cluster = self.source.read(&self.access, &[Kind::Node], &wanted).await?;
-            ensure!(cluster.has_read(Kind::Node), "the input has no Nodes; each -f must be a whole cluster");
+            ensure!(
+                cluster.has_read(Kind::Node),
+                "the input has no Nodes; each -f must be a whole cluster"
+            );
             Ok(cluster)
         };
-        read.await.with_context(|| format!("cannot read the cluster {}", self.name))
+        read.await
+            .with_context(|| format!("cannot read the cluster {}", self.name))
     }
 }

@@ -75,16 +75,27 @@ struct ResponseKind {
 }
 
 async fn get<T: DeserializeOwned>(client: &Client, path: &str, accept: &str) -> kube::Result<T> {
-    let request = http::Request::get(path).header(http::header::ACCEPT, accept).body(Vec::new());
+    let request = http::Request::get(path)
+        .header(http::header::ACCEPT, accept)
+        .body(Vec::new());
     client.request(request.map_err(kube::Error::HttpError)?).await
 }
 
 pub async fn served(client: &Client) -> kube::Result<Served> {
     let mut versions = Vec::new();
     for group in get::<Groups>(client, "/apis", AGGREGATED).await?.groups {
-        let name = if group.name.is_empty() { group.metadata.name } else { group.name };
+        let name = if group.name.is_empty() {
+            group.metadata.name
+        } else {
+            group.name
+        };
         if CustomKind::searches_group(&name) {
-            versions.extend(group.versions.into_iter().map(|version| entries(client, name.clone(), version)));
+            versions.extend(
+                group
+                    .versions
+                    .into_iter()
+                    .map(|version| entries(client, name.clone(), version)),
+            );
         }
     }
     let mut served = Served::default();
@@ -121,7 +132,11 @@ impl Served {
             if let Some(kind) = kind.filter(|_| is_stored && !entry.resource.contains('/')) {
                 self.groups.entry(group.clone()).or_insert(GroupCoverage::Read);
                 let key = (group.clone(), entry.resource.clone());
-                let resource = Resource { kind, api_version: api_version.to_owned(), plural: entry.resource };
+                let resource = Resource {
+                    kind,
+                    api_version: api_version.to_owned(),
+                    plural: entry.resource,
+                };
                 self.resources.entry(key).or_insert(resource);
             }
         }

@@ -35,7 +35,12 @@ struct Listed {
 
 impl Covered {
     pub fn record_in(self, cluster: &mut Cluster) {
-        for Listed { kind, coverage, only_namespace } in self.kinds {
+        for Listed {
+            kind,
+            coverage,
+            only_namespace,
+        } in self.kinds
+        {
             cluster.cover(kind, coverage);
             cluster.only_namespace = cluster.only_namespace.take().or(only_namespace);
         }
@@ -63,8 +68,14 @@ impl Fetcher {
     /// A list that the API server refuses is no error: it is recorded as refused.
     pub async fn lists(&self, lists: Vec<List>) -> Result<Covered> {
         let reads: Vec<_> = lists.into_iter().map(|list| self.known(list)).collect();
-        let kinds = stream::iter(reads).buffer_unordered(self.lists_at_once).try_collect().await?;
-        Ok(Covered { kinds, ..Covered::default() })
+        let kinds = stream::iter(reads)
+            .buffer_unordered(self.lists_at_once)
+            .try_collect()
+            .await?;
+        Ok(Covered {
+            kinds,
+            ..Covered::default()
+        })
     }
 
     /// Every custom resource. A group that cannot be listed is no error: it is recorded as such.
@@ -72,14 +83,28 @@ impl Fetcher {
         let served = match discovery::served(&self.client).await {
             Ok(served) => served,
             Err(error) if access::status(&error) == Some(403) => {
-                return Ok(Covered { discovery: Some(Coverage::Refused), ..Covered::default() });
+                return Ok(Covered {
+                    discovery: Some(Coverage::Refused),
+                    ..Covered::default()
+                });
             }
             Err(error) => return Err(Failure::Api(error).explain("API groups")),
         };
-        let reads: Vec<_> = served.resources.into_values().map(|resource| self.custom(resource)).collect();
-        let mut groups: Vec<_> = stream::iter(reads).buffer_unordered(self.lists_at_once).collect().await;
+        let reads: Vec<_> = served
+            .resources
+            .into_values()
+            .map(|resource| self.custom(resource))
+            .collect();
+        let mut groups: Vec<_> = stream::iter(reads)
+            .buffer_unordered(self.lists_at_once)
+            .collect()
+            .await;
         groups.extend(served.groups);
-        Ok(Covered { discovery: Some(Coverage::All), groups, ..Covered::default() })
+        Ok(Covered {
+            discovery: Some(Coverage::All),
+            groups,
+            ..Covered::default()
+        })
     }
 
     async fn known(&self, list: List) -> Result<Listed> {
@@ -90,12 +115,17 @@ impl Fetcher {
                 false => kind.api_version().to_owned(),
             };
             let root = if kind.group().is_empty() { "api" } else { "apis" };
-            let scope = namespace.map(|namespace| format!("namespaces/{namespace}/")).unwrap_or_default();
+            let scope = namespace
+                .map(|namespace| format!("namespaces/{namespace}/"))
+                .unwrap_or_default();
             let path = format!("/{root}/{version}/{scope}{}", kind.plural());
-            self.pages(&ItemKind::Known(kind), &path, list.params.clone()).await
+            self.pages(&ItemKind::Known(kind), &path, list.params.clone())
+                .await
         };
         let mut outcome = read(list.namespace.as_ref()).await;
-        let is_refused = outcome.as_ref().is_err_and(|failure| failure.status() == Some(403));
+        let is_refused = outcome
+            .as_ref()
+            .is_err_and(|failure| failure.status() == Some(403));
         let fallback = self
             .own_namespace
             .as_ref()
@@ -113,16 +143,26 @@ impl Fetcher {
             },
         };
         let is_needed_in_full = kind == Kind::Pod || (list.whole && kind != Kind::ConfigMap);
-        let only_namespace =
-            fallback.filter(|_| coverage == Coverage::Some && is_needed_in_full).map(Str::from);
-        Ok(Listed { kind, coverage, only_namespace })
+        let only_namespace = fallback
+            .filter(|_| coverage == Coverage::Some && is_needed_in_full)
+            .map(Str::from);
+        Ok(Listed {
+            kind,
+            coverage,
+            only_namespace,
+        })
     }
 
     async fn custom(&self, resource: Resource) -> (Str, GroupCoverage) {
         let group = resource.kind.group().clone();
         let path = format!("/apis/{}/{}", resource.api_version, resource.plural);
-        let read =
-            self.pages(&ItemKind::Custom(resource.kind), &path, ListParams::default().limit(PAGE_SIZE)).await;
+        let read = self
+            .pages(
+                &ItemKind::Custom(resource.kind),
+                &path,
+                ListParams::default().limit(PAGE_SIZE),
+            )
+            .await;
         let coverage = match read.map_err(|failure| failure.status()) {
             // A definition that has just been deleted took its objects with it.
             Ok(()) | Err(Some(404)) => GroupCoverage::Read,
@@ -154,14 +194,19 @@ impl Fetcher {
         loop {
             let request = kube::core::Request::new(path).list(params);
             let request = request.map_err(|error| Failure::Api(kube::Error::BuildRequest(error)))?;
-            match self.in_time(self.client.request_stream(request).map_err(Failure::Api)).await {
+            match self
+                .in_time(self.client.request_stream(request).map_err(Failure::Api))
+                .await
+            {
                 Ok(body) => return Ok(Page::new(Box::pin(body), kind, &self.batches)),
                 Err(Failure::Api(kube::Error::Api(status)))
                     if status.code == 429 && throttled < THROTTLED_RETRIES =>
                 {
                     throttled += 1;
-                    let seconds =
-                        status.details.as_ref().map_or(1, |details| details.retry_after_seconds.clamp(1, 30));
+                    let seconds = status
+                        .details
+                        .as_ref()
+                        .map_or(1, |details| details.retry_after_seconds.clamp(1, 30));
                     tokio::time::sleep(Duration::from_secs(seconds.into())).await;
                 }
                 Err(failure) => return Err(failure),
@@ -171,9 +216,14 @@ impl Fetcher {
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let too_slow = |_| {
-            Failure::Other(anyhow!("the API server took over {:?}; see --request-timeout", self.page_timeout))
+            Failure::Other(anyhow!(
+                "the API server took over {:?}; see --request-timeout",
+                self.page_timeout
+            ))
         };
-        tokio::time::timeout(self.page_timeout, work).await.map_err(too_slow)?
+        tokio::time::timeout(self.page_timeout, work)
+            .await
+            .map_err(too_slow)?
     }
 
     /// Discovery is open to all, so this tells a group that is not served (404) from a list that is forbidden.

@@ -15,7 +15,11 @@ const NOTHING_USABLE: &str = "no Kubernetes or Nomad object that zonewise reads;
                               `kubectl get -o json` or `nomad job inspect`";
 
 fn title(path: &Path) -> String {
-    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+    if path == Path::new("-") {
+        "standard input".into()
+    } else {
+        path.display().to_string()
+    }
 }
 
 pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
@@ -23,10 +27,18 @@ pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
     let mut origins = Origins::default();
     for path in paths {
         let before = cluster.recognised;
-        origins.add(read_path(path, &mut cluster)?).with_context(|| title(path))?;
+        origins
+            .add(read_path(path, &mut cluster)?)
+            .with_context(|| title(path))?;
         ensure!(cluster.recognised > before, "{}: {NOTHING_USABLE}", title(path));
     }
-    let titles = || paths.iter().map(|path| title(path)).collect::<Vec<_>>().join(", ");
+    let titles = || {
+        paths
+            .iter()
+            .map(|path| title(path))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     let has_selectors = cluster.custom.iter().next().is_some();
     ensure!(
         !cluster.coverage.is_empty() || !cluster.nomad.is_empty() || has_selectors,
@@ -64,7 +76,9 @@ fn read_folder(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
         folders.add(origins.into_whole()).with_context(|| title(path))?;
     }
     if !passed_over.is_empty() {
-        let names = passed_over.iter().map(|file| file.strip_prefix(path).unwrap_or(file).display());
+        let names = passed_over
+            .iter()
+            .map(|file| file.strip_prefix(path).unwrap_or(file).display());
         report::note(&format!(
             "passing over {} in {} with nothing that zonewise reads: {}",
             count(passed_over.len(), "file"),
@@ -82,12 +96,17 @@ fn files_under(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     };
     let is_data = |file: &Path| {
         file.extension().is_some_and(|found| {
-            ["json", "yaml", "yml"].iter().any(|known| found.eq_ignore_ascii_case(known))
+            ["json", "yaml", "yml"]
+                .iter()
+                .any(|known| found.eq_ignore_ascii_case(known))
         })
     };
     let (mut files, mut broken_links) = (Vec::new(), Vec::new());
-    for entry in
-        WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
+    for entry in WalkDir::new(folder)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_shown)
     {
         match entry {
             Ok(entry) if entry.file_type().is_file() && is_data(entry.path()) => {
@@ -105,7 +124,9 @@ fn files_under(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
 
 /// Whether a file that could not be read shows a kind that zonewise reads. One that cannot be opened may have any.
 fn is_ours(path: &Path) -> bool {
-    let Ok(file) = std::fs::File::open(path) else { return true };
+    let Ok(file) = std::fs::File::open(path) else {
+        return true;
+    };
     // YAML may be damaged in one document, and go on to one of ours.
     let names_our_kind = |line: Vec<u8>| {
         let kind = String::from_utf8_lossy(&line)
@@ -115,7 +136,10 @@ fn is_ours(path: &Path) -> bool {
     };
     let probe = || text::each_document(text::open(path)?, |Foreign| Ok(()));
     probe().is_err_and(|error| error.to_string().contains(Foreign::IS_KNOWN))
-        || BufReader::new(file).split(b'\n').map_while(Result::ok).any(names_our_kind)
+        || BufReader::new(file)
+            .split(b'\n')
+            .map_while(Result::ok)
+            .any(names_our_kind)
 }
 
 pub fn hcl_advice(file: &str) -> String {
@@ -127,14 +151,20 @@ pub fn hcl_advice(file: &str) -> String {
 
 fn is_hcl(path: &Path, start: &[u8]) -> bool {
     let start = String::from_utf8_lossy(start);
-    let is_named_so = path.extension().is_some_and(|extension| extension == "hcl" || extension == "nomad");
+    let is_named_so = path
+        .extension()
+        .is_some_and(|extension| extension == "hcl" || extension == "nomad");
     (is_named_so && !start.trim_start().starts_with('{'))
         || start.lines().any(|line| line.starts_with("job \""))
 }
 
 fn read_file(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
     let mut text = text::open(path)?;
-    let name = if path == Path::new("-") { "FILE".into() } else { title(path) };
+    let name = if path == Path::new("-") {
+        "FILE".into()
+    } else {
+        title(path)
+    };
     ensure!(!is_hcl(path, text.reader.fill_buf()?), hcl_advice(&name));
     let mut origins = Origins::default();
     text::each_document(text, |document: Document| {

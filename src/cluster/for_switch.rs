@@ -52,16 +52,28 @@ pub async fn read(
 
 async fn fetch(fetcher: Fetcher, scope: Scope<'_>) -> Result<Vec<Covered>> {
     let is_listed = |kind: &Kind| *kind != Kind::Pod && !switch::NEVER_BLOCK.contains(kind);
-    let mut lists: Vec<List> = switch::KINDS.into_iter().filter(is_listed).map(List::all).collect();
+    let mut lists: Vec<List> = switch::KINDS
+        .into_iter()
+        .filter(is_listed)
+        .map(List::all)
+        .collect();
     let mut covered = Vec::new();
     match scope {
         Scope::HarmedAtOnce => {
-            return Ok(vec![fetcher.lists(switch::HARMED_AT_ONCE.map(List::all).into()).await?]);
+            return Ok(vec![
+                fetcher
+                    .lists(switch::HARMED_AT_ONCE.map(List::all).into())
+                    .await?,
+            ]);
         }
         Scope::Everything => covered.push(fetcher.lists(vec![List::all(Kind::Pod)]).await?),
         Scope::WithPods(pods) => {
             for (namespace, name) in pods {
-                lists.push(List::all(Kind::Pod).in_namespace(namespace).with_field("metadata.name", name));
+                lists.push(
+                    List::all(Kind::Pod)
+                        .in_namespace(namespace)
+                        .with_field("metadata.name", name),
+                );
             }
         }
     }
@@ -112,10 +124,16 @@ mod tests {
         let version = json!({"groupVersion": "example.com/v1", "version": "v1"});
         let widgets = json!({"name": "widgets", "kind": "Widget", "verbs": ["list", "create"]});
         match path {
-            "/apis" => (200, json!({"groups": [{"name": "example.com", "versions": [version]}]})),
+            "/apis" => (
+                200,
+                json!({"groups": [{"name": "example.com", "versions": [version]}]}),
+            ),
             "/apis/example.com/v1" => (200, json!({"resources": [widgets]})),
             "/apis/karpenter.sh" | "/apis/crd.k8s.amazonaws.com" => (404, json!({"code": 404})),
-            WIDGETS => (200, list(json!([{"spec": {"nodeSelector": {keys::ZONE: "us-east-1a"}}}]))),
+            WIDGETS => (
+                200,
+                list(json!([{"spec": {"nodeSelector": {keys::ZONE: "us-east-1a"}}}])),
+            ),
             _ => (200, list(json!([]))),
         }
     }
@@ -131,17 +149,33 @@ mod tests {
                 log.lock().unwrap().0.push((path.to_owned(), answered));
                 tokio::time::sleep(Duration::from_millis(200)).await;
                 log.lock().unwrap().1 += 1;
-                let (code, body) =
-                    if refused == Some(path) { (403, json!({"code": 403})) } else { reply(path) };
-                let response =
-                    http::Response::builder().status(code).body(Body::from(body.to_string().into_bytes()));
+                let (code, body) = if refused == Some(path) {
+                    (403, json!({"code": 403}))
+                } else {
+                    reply(path)
+                };
+                let response = http::Response::builder()
+                    .status(code)
+                    .body(Body::from(body.to_string().into_bytes()));
                 Ok::<_, Infallible>(response.unwrap())
             }
         });
-        let known = State { zones: [Zone::new("us-east-1a", "use1-az6")].into_iter().collect(), style: None };
-        let request = Request { audit: true, ..Request::to(Style::Id) };
-        let cluster =
-            read(&kube::Client::new(server, "default"), &known.zones, &request, scope).await.unwrap();
+        let known = State {
+            zones: [Zone::new("us-east-1a", "use1-az6")].into_iter().collect(),
+            style: None,
+        };
+        let request = Request {
+            audit: true,
+            ..Request::to(Style::Id)
+        };
+        let cluster = read(
+            &kube::Client::new(server, "default"),
+            &known.zones,
+            &request,
+            scope,
+        )
+        .await
+        .unwrap();
         let verdict = switch::plan(&cluster, &Survey::new(&[], &known), &request).verdict;
         let asked = std::mem::take(&mut log.lock().unwrap().0);
         (verdict, asked)
@@ -151,14 +185,20 @@ mod tests {
     async fn pods_come_first_and_the_other_kinds_side_by_side() {
         let (verdict, asked) = check(Scope::Everything, None).await;
         assert_eq!((verdict, asked[0].0.as_str()), (Verdict::Blocked, "/api/v1/pods"));
-        let later = asked[1..].iter().filter(|(_, answered)| *answered != 1).map(|(path, _)| path);
+        let later = asked[1..]
+            .iter()
+            .filter(|(_, answered)| *answered != 1)
+            .map(|(path, _)| path);
         assert_eq!(Vec::from_iter(later), ["/apis/example.com/v1", WIDGETS]);
     }
 
     #[tokio::test]
     async fn a_recheck_reads_only_the_given_pods() {
         let (verdict, asked) = check(Scope::WithPods(&[("shop".into(), "db".into())]), Some(WIDGETS)).await;
-        let pods = asked.iter().map(|(path, _)| path).filter(|path| path.ends_with("/pods"));
+        let pods = asked
+            .iter()
+            .map(|(path, _)| path)
+            .filter(|path| path.ends_with("/pods"));
         assert_eq!(Vec::from_iter(pods), ["/api/v1/namespaces/shop/pods"]);
         assert_eq!(verdict, Verdict::Incomplete);
     }
@@ -168,6 +208,9 @@ mod tests {
         let (verdict, asked) = check(Scope::HarmedAtOnce, None).await;
         assert_eq!((verdict, asked.len()), (Verdict::Safe, 3));
         assert!(asked.iter().all(|(_, answered)| *answered == 0), "{asked:?}");
-        assert_eq!(check(Scope::HarmedAtOnce, Some(DAEMON_SETS)).await.0, Verdict::Incomplete);
+        assert_eq!(
+            check(Scope::HarmedAtOnce, Some(DAEMON_SETS)).await.0,
+            Verdict::Incomplete
+        );
     }
 }

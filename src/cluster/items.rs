@@ -66,7 +66,11 @@ impl Splitter {
                 Place::AfterBackslash => self.place = Place::Text,
                 Place::Text => {
                     at += memchr::memchr2(b'"', b'\\', &chunk[at..])?;
-                    self.place = if chunk[at] == b'"' { Place::Structure } else { Place::AfterBackslash };
+                    self.place = if chunk[at] == b'"' {
+                        Place::Structure
+                    } else {
+                        Place::AfterBackslash
+                    };
                 }
                 Place::Structure => match chunk[at] {
                     b'"' => self.place = Place::Text,
@@ -124,7 +128,9 @@ mod tests {
         for chunk in text.chunks(chunk_size) {
             splitter.push(chunk, &mut items);
         }
-        let parsed = items.iter().map(|item| serde_json::from_slice::<Value>(item).unwrap());
+        let parsed = items
+            .iter()
+            .map(|item| serde_json::from_slice::<Value>(item).unwrap());
         Ok((parsed.collect(), splitter.finish()?))
     }
 
@@ -138,7 +144,11 @@ mod tests {
         for text in [list().to_string(), format!("{:#}", list())] {
             for size in 1..=text.len() {
                 let expected = (list()["items"].take(), Some("ne[xt".to_owned()));
-                assert_eq!(split(text.as_bytes(), size).unwrap(), expected, "chunks of {size}");
+                assert_eq!(
+                    split(text.as_bytes(), size).unwrap(),
+                    expected,
+                    "chunks of {size}"
+                );
             }
         }
     }
@@ -146,8 +156,10 @@ mod tests {
     #[test]
     fn a_token_that_comes_before_the_items_is_known_at_once() {
         let mut splitter = Splitter::default();
-        splitter
-            .push(br#"{"kind": "PodList", "metadata": {"continue": "next"}, "items": [{"a"#, &mut Vec::new());
+        splitter.push(
+            br#"{"kind": "PodList", "metadata": {"continue": "next"}, "items": [{"a"#,
+            &mut Vec::new(),
+        );
         assert_eq!(splitter.early_token().as_deref(), Some("next"));
         assert!(splitter.finish().is_err());
     }

@@ -27,7 +27,12 @@ impl List {
         } else {
             params
         };
-        Self { kind, namespace: None, params, whole: true }
+        Self {
+            kind,
+            namespace: None,
+            params,
+            whole: true,
+        }
     }
 
     pub fn autoscaler_status() -> Self {
@@ -35,23 +40,38 @@ impl List {
     }
 
     pub fn in_namespace(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()), whole: false, ..self }
+        Self {
+            namespace: Some(namespace.to_owned()),
+            whole: false,
+            ..self
+        }
     }
 
     /// Field selectors escape these three characters, so a name stays a name.
     pub fn with_field(self, field: &str, value: &str) -> Self {
         let value = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        Self { params: self.params.fields(&format!("{field}={value}")), whole: false, ..self }
+        Self {
+            params: self.params.fields(&format!("{field}={value}")),
+            whole: false,
+            ..self
+        }
     }
 
     pub fn with_labels(self, selector: &str) -> Self {
-        Self { params: self.params.labels(selector), whole: false, ..self }
+        Self {
+            params: self.params.labels(selector),
+            whole: false,
+            ..self
+        }
     }
 
     /// Lets the API server answer from its cache, which indexes pods by node. etcd would scan them all.
     pub fn cached(mut self) -> Self {
         self.params.limit = None;
-        Self { params: self.params.match_any(), ..self }
+        Self {
+            params: self.params.match_any(),
+            ..self
+        }
     }
 }
 
@@ -67,7 +87,10 @@ pub struct Batch {
     pub items: Vec<Vec<u8>>,
 }
 
-#[allow(clippy::large_enum_variant, reason = "items are passed on one at a time, never stored")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "items are passed on one at a time, never stored"
+)]
 pub enum Item {
     Known(Object),
     Custom(CustomResource),

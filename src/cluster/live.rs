@@ -28,18 +28,25 @@ pub struct Reader {
 impl Reader {
     pub fn new(client: Client, page_timeout: Option<Duration>) -> Self {
         let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-        Self { client, progress, page_timeout: page_timeout.unwrap_or(PAGE_TIMEOUT), own_namespace: None }
+        Self {
+            client,
+            progress,
+            page_timeout: page_timeout.unwrap_or(PAGE_TIMEOUT),
+            own_namespace: None,
+        }
     }
 
     /// Adds `lists` to `cluster`. A list that the API server refuses is no error: see [`Cluster::coverage`].
     pub async fn read(&self, cluster: Cluster, lists: impl IntoIterator<Item = List>) -> Result<Cluster> {
         let lists = lists.into_iter().collect();
-        self.decode(cluster, |fetcher| async move { fetcher.lists(lists).await }).await
+        self.decode(cluster, |fetcher| async move { fetcher.lists(lists).await })
+            .await
     }
 
     /// Adds the selectors found in custom resources. See `Cluster::custom` for the groups that were refused.
     pub async fn search_custom_resources(&self, cluster: Cluster) -> Result<Cluster> {
-        self.decode(cluster, |fetcher| async move { fetcher.custom_resources().await }).await
+        self.decode(cluster, |fetcher| async move { fetcher.custom_resources().await })
+            .await
     }
 
     async fn decode<F>(&self, mut cluster: Cluster, fetch: impl FnOnce(Fetcher) -> F) -> Result<Cluster>
@@ -85,7 +92,9 @@ impl Reader {
 
 /// Fails unless all of `kinds` could be listed.
 pub fn require(cluster: &Cluster, kinds: &[Kind]) -> Result<()> {
-    let refused = kinds.iter().filter(|kind| cluster.coverage.get(kind) == Some(&Coverage::Refused));
+    let refused = kinds
+        .iter()
+        .filter(|kind| cluster.coverage.get(kind) == Some(&Coverage::Refused));
     let refused: Vec<&str> = refused.map(|kind| kind.plural()).collect();
     anyhow::ensure!(
         refused.is_empty(),

@@ -18,7 +18,11 @@ pub struct WithoutLogs<R> {
 
 impl<R: BufRead> WithoutLogs<R> {
     pub fn new(input: R) -> Self {
-        Self { input, is_at_line_start: true, held: VecDeque::new() }
+        Self {
+            input,
+            is_at_line_start: true,
+            held: VecDeque::new(),
+        }
     }
 
     fn hold_line_or_skip_log(&mut self) -> io::Result<()> {
@@ -34,7 +38,9 @@ impl<R: BufRead> WithoutLogs<R> {
             self.held.push_back(b'\n');
             line.clear();
             if self.input.read_until(b'\n', &mut line)? == 0 {
-                return Err(io::Error::other("the file is cut short, in the middle of a container's log"));
+                return Err(io::Error::other(
+                    "the file is cut short, in the middle of a container's log",
+                ));
             }
         }
         self.held.push_back(b'\n');
@@ -54,8 +60,9 @@ impl<R: BufRead> Read for WithoutLogs<R> {
         let available = &available[..available.len().min(buffer.len())];
         let length = memmem::find(available, b"\n=").map_or(available.len(), |newline| newline + 1);
         buffer[..length].copy_from_slice(&available[..length]);
-        self.is_at_line_start =
-            available[..length].last().map_or(self.is_at_line_start, |last| *last == b'\n');
+        self.is_at_line_start = available[..length]
+            .last()
+            .map_or(self.is_at_line_start, |last| *last == b'\n');
         self.input.consume(length);
         Ok(length)
     }
@@ -78,6 +85,10 @@ mod tests {
                 .unwrap();
             assert_eq!(text, "{}\n\n\n\n\n= kept\n[]", "chunks of {capacity}");
         }
-        assert!(WithoutLogs::new(&dump.as_bytes()[..70]).read_to_string(&mut String::new()).is_err());
+        assert!(
+            WithoutLogs::new(&dump.as_bytes()[..70])
+                .read_to_string(&mut String::new())
+                .is_err()
+        );
     }
 }

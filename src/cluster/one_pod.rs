@@ -27,24 +27,41 @@ pub struct Narrowed {
 /// `cluster` has the pod, the nodes and the storage, and no other pod yet.
 pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
     let unsettled = |cluster| Ok(Narrowed { cluster, nodes: None });
-    let [pod] = &cluster.pods[..] else { return unsettled(cluster) };
+    let [pod] = &cluster.pods[..] else {
+        return unsettled(cluster);
+    };
     let pod = pod.clone();
     // An empty query would fetch every pod.
     let label_query = |selector: &Selector| selector.to_query().filter(|query| !query.is_empty());
-    let queries: Option<Vec<String>> =
-        pod.spec.pod_selectors(&pod.metadata.labels).iter().map(label_query).collect();
+    let queries: Option<Vec<String>> = pod
+        .spec
+        .pod_selectors(&pod.metadata.labels)
+        .iter()
+        .map(label_query)
+        .collect();
     let Some(queries) = queries.filter(|_| cluster.nodes.len() >= FEWEST_NODES && pod.is_unscheduled())
     else {
         return unsettled(cluster);
     };
     let fits = |cluster: &Cluster, read: &[Str]| -> Vec<Str> {
-        let subject = Subject::Pod(cluster.pod(&pod.metadata.namespace, &pod.metadata.name).unwrap_or(&pod));
-        let fits = Explainer::new(cluster, &State::default()).with_pods_only_of(read).fits(subject);
+        let subject = Subject::Pod(
+            cluster
+                .pod(&pod.metadata.namespace, &pod.metadata.name)
+                .unwrap_or(&pod),
+        );
+        let fits = Explainer::new(cluster, &State::default())
+            .with_pods_only_of(read)
+            .fits(subject);
         fits.iter().cloned().collect()
     };
 
     let cluster = reader
-        .read(cluster, queries.iter().map(|query| List::all(Kind::Pod).with_labels(query).cached()))
+        .read(
+            cluster,
+            queries
+                .iter()
+                .map(|query| List::all(Kind::Pod).with_labels(query).cached()),
+        )
         .await?;
     let in_question = fits(&cluster, &[]);
     if in_question.len() as f64 > cluster.nodes.len() as f64 * LARGEST_SHARE {
@@ -57,12 +74,17 @@ pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
         cluster = reader
             .read(
                 cluster,
-                nodes.iter().map(|node| List::all(Kind::Pod).with_field("spec.nodeName", node).cached()),
+                nodes
+                    .iter()
+                    .map(|node| List::all(Kind::Pod).with_field("spec.nodeName", node).cached()),
             )
             .await?;
         if fits(&cluster, nodes).iter().any(|node| nodes.contains(node)) {
             return unsettled(cluster);
         }
     }
-    Ok(Narrowed { cluster, nodes: Some(in_question) })
+    Ok(Narrowed {
+        cluster,
+        nodes: Some(in_question),
+    })
 }

@@ -26,7 +26,14 @@ impl<'a> Page<'a> {
         kind: &'a ItemKind,
         batches: &'a Sender<Batch>,
     ) -> Self {
-        Self { body, kind, batches, splitter: Splitter::default(), items: Vec::new(), unsent_bytes: 0 }
+        Self {
+            body,
+            kind,
+            batches,
+            splitter: Splitter::default(),
+            items: Vec::new(),
+            unsent_bytes: 0,
+        }
     }
 
     /// Reads until it is known whether another page follows. A custom resource's list says so only at its end.
@@ -46,15 +53,24 @@ impl<'a> Page<'a> {
 
     /// Takes in one chunk. False at the end.
     async fn advance(&mut self) -> Result<bool, Failure> {
-        let chunk =
-            self.body.fill_buf().await.map_err(|error| Failure::Api(kube::Error::ReadEvents(error)))?;
+        let chunk = self
+            .body
+            .fill_buf()
+            .await
+            .map_err(|error| Failure::Api(kube::Error::ReadEvents(error)))?;
         let length = chunk.len().min(BATCH_BYTES);
         self.splitter.push(&chunk[..length], &mut self.items);
         self.body.consume_unpin(length);
         self.unsent_bytes += length;
         if !self.items.is_empty() && (self.unsent_bytes >= BATCH_BYTES || length == 0) {
-            let batch = Batch { kind: self.kind.clone(), items: std::mem::take(&mut self.items) };
-            self.batches.send(batch).await.map_err(|_| Failure::Other(anyhow!("decoding has stopped")))?;
+            let batch = Batch {
+                kind: self.kind.clone(),
+                items: std::mem::take(&mut self.items),
+            };
+            self.batches
+                .send(batch)
+                .await
+                .map_err(|_| Failure::Other(anyhow!("decoding has stopped")))?;
             self.unsent_bytes = 0;
         }
         Ok(length > 0)

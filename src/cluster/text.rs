@@ -35,7 +35,11 @@ struct Limited<R>(io::Take<R>);
 
 impl<R: Read> Read for Limited<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.0.limit() == 0 { Err(io::Error::other(TOO_LARGE)) } else { self.0.read(buffer) }
+        if self.0.limit() == 0 {
+            Err(io::Error::other(TOO_LARGE))
+        } else {
+            self.0.read(buffer)
+        }
     }
 }
 
@@ -54,7 +58,11 @@ pub fn open(path: &Path) -> Result<Text> {
         .build(Limited(bytes.take(MOST_BYTES + 1)));
     let mut text = WithoutLogs::new(BufReader::with_capacity(BUFFER_BYTES, decoded));
     // Readers hand out a little at a time, and the first fill has to show what the text is.
-    let wanted = if size == 0 { READ_AHEAD } else { BUFFER_BYTES as u64 };
+    let wanted = if size == 0 {
+        READ_AHEAD
+    } else {
+        BUFFER_BYTES as u64
+    };
     let mut start = Vec::new();
     let is_whole = (text.by_ref().take(wanted).read_to_end(&mut start)? as u64) < wanted;
     ensure!(!start.trim_ascii().is_empty() || !is_whole, "it is empty");
@@ -75,7 +83,10 @@ pub fn each_document<T: DeserializeOwned>(
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     // YAML can read JSON too, but slowly, and not one value after another.
-    if !matches!(text.reader.fill_buf()?.trim_ascii_start().first(), Some(b'{' | b'[')) {
+    if !matches!(
+        text.reader.fill_buf()?.trim_ascii_start().first(),
+        Some(b'{' | b'[')
+    ) {
         return yaml_documents(&mut text).try_for_each(|document| take(document?));
     }
     let explain = |error: serde_json::Error| match error.is_eof() {

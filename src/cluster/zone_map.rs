@@ -29,8 +29,9 @@ fn parse(path: &Path) -> Result<ZoneTable> {
     let mut table = ZoneTable::default();
     let mut text = text::open(path)?;
     let start = text.reader.fill_buf()?.trim_ascii_start();
-    let is_for_people =
-        [&b"AVAILABILITYZONES"[..], b"-----", b"|"].iter().any(|sign| start.starts_with(sign));
+    let is_for_people = [&b"AVAILABILITYZONES"[..], b"-----", b"|"]
+        .iter()
+        .any(|sign| start.starts_with(sign));
     ensure!(
         !is_for_people,
         "this is the AWS CLI's text or table output; run the command again with --output json"
@@ -46,7 +47,9 @@ fn parse(path: &Path) -> Result<ZoneTable> {
                 zone.name,
                 zone.id
             );
-            let taken = table.iter().find(|known| (known.name == zone.name) != (known.id == zone.id));
+            let taken = table
+                .iter()
+                .find(|known| (known.name == zone.name) != (known.id == zone.id));
             ensure!(
                 taken.is_none(),
                 "it has both {zone} and {}; within one account, names and IDs pair one to one",
@@ -60,14 +63,23 @@ fn parse(path: &Path) -> Result<ZoneTable> {
 }
 
 fn zones_in(document: &Value) -> serde_json::Result<Vec<Zone>> {
-    Ok(match document.get("AvailabilityZones").or(document.is_array().then_some(document)) {
-        Some(described) => Vec::<Described>::deserialize(described)?
-            .into_iter()
-            .map(|zone| Zone { name: zone.zone_name, id: zone.zone_id, region: zone.region_name })
-            .collect(),
-        None => BTreeMap::<Str, Str>::deserialize(document)?
-            .into_iter()
-            .map(|(name, id)| Zone::new(name, id))
-            .collect(),
-    })
+    Ok(
+        match document
+            .get("AvailabilityZones")
+            .or(document.is_array().then_some(document))
+        {
+            Some(described) => Vec::<Described>::deserialize(described)?
+                .into_iter()
+                .map(|zone| Zone {
+                    name: zone.zone_name,
+                    id: zone.zone_id,
+                    region: zone.region_name,
+                })
+                .collect(),
+            None => BTreeMap::<Str, Str>::deserialize(document)?
+                .into_iter()
+                .map(|(name, id)| Zone::new(name, id))
+                .collect(),
+        },
+    )
 }

@@ -29,10 +29,18 @@ impl Backoff {
         let earlier = self.recent(started);
         let first = earlier.map_or(started, |failures| failures.first);
         let age = now - first;
-        let longest = if age < PATIENCE { LONGEST_EARLY_DELAY } else { LONGEST_DELAY };
+        let longest = if age < PATIENCE {
+            LONGEST_EARLY_DELAY
+        } else {
+            LONGEST_DELAY
+        };
         // The delay counts from the start of the call, so one that timed out is retried at once.
         let retry_at = started + (age / 2).clamp(SHORTEST_DELAY, longest);
-        self.0 = Some(Failures { first, last: now, retry_at });
+        self.0 = Some(Failures {
+            first,
+            last: now,
+            retry_at,
+        });
         earlier.is_none()
     }
 
@@ -52,7 +60,8 @@ impl Backoff {
 
     /// Whether every call has failed for [`PATIENCE`].
     pub fn is_down(&self, now: Instant) -> bool {
-        self.recent(now).is_some_and(|failures| failures.last - failures.first >= PATIENCE)
+        self.recent(now)
+            .is_some_and(|failures| failures.last - failures.first >= PATIENCE)
     }
 
     fn recent(&self, now: Instant) -> Option<Failures> {
@@ -73,7 +82,14 @@ mod tests {
         while now < start + Duration::from_secs(100) {
             let retry_at = backoff.retry_at(now).unwrap();
             assert_eq!(backoff.is_down(now), now - start >= PATIENCE);
-            assert!(retry_at - now <= if backoff.is_down(now) { LONGEST_DELAY } else { LONGEST_EARLY_DELAY });
+            assert!(
+                retry_at - now
+                    <= if backoff.is_down(now) {
+                        LONGEST_DELAY
+                    } else {
+                        LONGEST_EARLY_DELAY
+                    }
+            );
             now = retry_at;
             assert!(!backoff.fail(now, now));
         }

@@ -54,8 +54,9 @@ impl OwnConfigMap {
         let write = match read {
             Some(read) => {
                 let removals = old_keys.into_iter().map(|key| (key.to_owned(), Value::Null));
-                let data: Value =
-                    removals.chain(data.into_iter().map(|(key, value)| (key, value.into()))).collect();
+                let data: Value = removals
+                    .chain(data.into_iter().map(|(key, value)| (key, value.into())))
+                    .collect();
                 let patch = json!({"metadata": {"resourceVersion": read.resource_version}, "data": data});
                 Write::merge_patch(&collection, self.name, &patch)
             }

@@ -41,7 +41,10 @@ struct Pool {
 
 impl Pool {
     fn new(config: &Config, longest_silence: Duration) -> Result<Self> {
-        Ok(Self { client: access::client(config.clone(), longest_silence)?, created: Instant::now() })
+        Ok(Self {
+            client: access::client(config.clone(), longest_silence)?,
+            created: Instant::now(),
+        })
     }
 }
 
@@ -84,7 +87,9 @@ impl Connection {
         let sent = pool.client.send(request).await;
         let response = sent.map_err(|error| self.replace_pool_if_silent(error, pool.created))?;
         if let Some(delay) = retry_after(&response) {
-            self.0.not_before.send_modify(|at| *at = (*at).max(Instant::now() + delay));
+            self.0
+                .not_before
+                .send_modify(|at| *at = (*at).max(Instant::now() + delay));
         }
         Ok((response, pool.created))
     }
@@ -110,6 +115,8 @@ fn retry_after(response: &Response<Body>) -> Option<Duration> {
 fn is_timeout(error: &kube::Error) -> bool {
     let mut causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
     causes.any(|cause| {
-        cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut)
+        cause
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut)
     })
 }

@@ -16,7 +16,10 @@ pub struct IndexHandle {
 
 impl IndexHandle {
     pub fn new(source: ZoneSource) -> Self {
-        Self { index: watch::Sender::new(Index::new(source, Instant::now())), has_input: Arc::default() }
+        Self {
+            index: watch::Sender::new(Index::new(source, Instant::now())),
+            has_input: Arc::default(),
+        }
     }
 
     pub fn apply(&self, input: Input) {

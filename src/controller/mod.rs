@@ -109,8 +109,10 @@ impl Controller {
         let gate = Gate::new(connection);
         let identity = identity();
         let events = Events::start((!settings.dry_run).then(|| gate.clone()), &identity);
-        let elector =
-            settings.leader_elect.then(|| Elector::new(config, identity, gate.clone())).transpose()?;
+        let elector = settings
+            .leader_elect
+            .then(|| Elector::new(config, identity, gate.clone()))
+            .transpose()?;
         let index = IndexHandle::new(match &settings.zone_map {
             Some(table) => ZoneSource::Map(table.clone()),
             None => ZoneSource::Ec2 {
@@ -118,7 +120,11 @@ impl Controller {
                 vpcs: settings.aws.vpcs.clone(),
             },
         });
-        let map = OwnConfigMap { name: NAME, client: client.clone(), gate: gate.clone() };
+        let map = OwnConfigMap {
+            name: NAME,
+            client: client.clone(),
+            gate: gate.clone(),
+        };
         let state = StateStore::new(map, index.clone(), events.clone(), settings.dry_run);
         let metrics = Metrics::new();
         let health = WatchHealth::new(metrics.watch_errors.clone());
@@ -131,7 +137,18 @@ impl Controller {
             };
             server.start(address).await?;
         }
-        Ok(Self { settings, client, index, gate, elector, state, events, metrics, health, setbacks })
+        Ok(Self {
+            settings,
+            client,
+            index,
+            gate,
+            elector,
+            state,
+            events,
+            metrics,
+            health,
+            setbacks,
+        })
     }
 
     /// Labels nodes until `work` ends. The Lease is then held until no write can still land.
@@ -176,7 +193,12 @@ impl Controller {
             dry_run: self.settings.dry_run,
         };
         let aws = self.settings.aws.clone();
-        let accounts = Accounts::new(aws, self.index.clone(), self.metrics.clone(), self.setbacks.clone());
+        let accounts = Accounts::new(
+            aws,
+            self.index.clone(),
+            self.metrics.clone(),
+            self.setbacks.clone(),
+        );
         let perform = |effect| match effect {
             Effect::DescribeZones(call) => detach(accounts.clone().describe_zones(call)),
             Effect::DescribeInstances(call, batch) => {
@@ -199,12 +221,20 @@ impl Controller {
     async fn while_leading<T>(&self, work: impl AsyncFn() -> T) -> T {
         let term = async || {
             // Another leader may have recorded a style, so nothing is written before the state is read.
-            self.state.load(self.setbacks.retry("read the controller's ConfigMap")).await;
+            self.state
+                .load(self.setbacks.retry("read the controller's ConfigMap"))
+                .await;
             let must_check = self.guard().is_some_and(|guard| !guard.is_recorded());
-            self.index.apply(Input::Role(if must_check { Role::BeforeFirstCheck } else { Role::Leader }));
+            self.index.apply(Input::Role(if must_check {
+                Role::BeforeFirstCheck
+            } else {
+                Role::Leader
+            }));
             work().await
         };
-        let Some(elector) = &self.elector else { return term().await };
+        let Some(elector) = &self.elector else {
+            return term().await;
+        };
         let mut leadership = elector.leadership();
         loop {
             let _ = leadership.wait_for(|is_leader| *is_leader).await;
@@ -219,7 +249,9 @@ impl Controller {
     }
 
     async fn lead(&self) -> ! {
-        let maintain = self.state.maintain(self.setbacks.retry("keep the controller's ConfigMap up to date"));
+        let maintain = self
+            .state
+            .maintain(self.setbacks.retry("keep the controller's ConfigMap up to date"));
         let guard = async {
             match self.guard() {
                 Some(guard) => guard.run().await,
@@ -270,5 +302,9 @@ fn detach(task: impl Future<Output = ()> + Send + 'static) {
 
 /// A name for this process, which two on one host do not share.
 fn identity() -> String {
-    format!("{}_{:016x}", std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.into()), fastrand::u64(..))
+    format!(
+        "{}_{:016x}",
+        std::env::var("HOSTNAME").unwrap_or_else(|_| NAME.into()),
+        fastrand::u64(..)
+    )
 }

@@ -47,9 +47,16 @@ async fn choose_namespace(settings: &Settings, config: &Config, setbacks: &Setba
         Err(error) if access::status(&error) == Some(403) => Ok(Vec::new()),
         listed => Ok(listed?.iter().filter_map(ResourceExt::namespace).collect()),
     };
-    let found: Vec<String> = setbacks.retry("look for the controller's ConfigMap").until_ok(list).await;
-    let usual = USUAL_NAMESPACES.into_iter().find(|usual| found.iter().any(|found| found == usual));
-    let chosen = usual.filter(|_| !settings.namespace_was_given).unwrap_or(&config.default_namespace);
+    let found: Vec<String> = setbacks
+        .retry("look for the controller's ConfigMap")
+        .until_ok(list)
+        .await;
+    let usual = USUAL_NAMESPACES
+        .into_iter()
+        .find(|usual| found.iter().any(|found| found == usual));
+    let chosen = usual
+        .filter(|_| !settings.namespace_was_given)
+        .unwrap_or(&config.default_namespace);
     for other in found.iter().filter(|found| *found != chosen) {
         warn!(
             "passing over the ConfigMap {other}/{NAME}: only the one in {chosen} counts. \
@@ -64,7 +71,10 @@ async fn label_all(controller: &Controller) -> bool {
         Some(guard) => !guard.run_once().await,
         None => false,
     };
-    controller.index.wait_until(|index| index.has_done_its_best(Instant::now())).await;
+    controller
+        .index
+        .wait_until(|index| index.has_done_its_best(Instant::now()))
+        .await;
     if let Err(error) = controller.state.store_table().await {
         warn!("cannot store the zone table in the ConfigMap {NAME}: {error}");
     }
@@ -77,9 +87,15 @@ async fn label_all(controller: &Controller) -> bool {
     }
     let _ = tokio::time::timeout(PATIENCE, controller.events.flush()).await;
 
-    let unlabelled: Vec<Str> = controller.index.read(|index| index.unlabelled().cloned().collect());
+    let unlabelled: Vec<Str> = controller
+        .index
+        .read(|index| index.unlabelled().cloned().collect());
     if !unlabelled.is_empty() {
-        warn!("{} stayed unlabelled: {}", text::count(unlabelled.len(), "node"), text::list(&unlabelled, 10));
+        warn!(
+            "{} stayed unlabelled: {}",
+            text::count(unlabelled.len(), "node"),
+            text::list(&unlabelled, 10)
+        );
     }
     unlabelled.is_empty() && !is_held && is_published
 }

@@ -33,7 +33,11 @@ impl Publisher {
             match self.publish().await {
                 Ok(has_written) => {
                     retry.reset();
-                    let pause = if has_written { PAUSE_AFTER_WRITE } else { PAUSE_AFTER_READ };
+                    let pause = if has_written {
+                        PAUSE_AFTER_WRITE
+                    } else {
+                        PAUSE_AFTER_READ
+                    };
                     tokio::time::sleep_until((started + pause).into()).await;
                     tokio::select! {
                         () = changes.next() => {}
@@ -53,7 +57,9 @@ impl Publisher {
         let no_data = BTreeMap::new();
         let old = stored.as_ref().map_or(&no_data, |stored| &stored.data);
         let published = NodeZoneIds::decode(old)?;
-        let mut ids = self.index.read(|index| index.zone_ids(&published, Instant::now()));
+        let mut ids = self
+            .index
+            .read(|index| index.zone_ids(&published, Instant::now()));
         let left_out = ids.truncate();
         let new = ids.encode();
         if new == *old {
@@ -63,7 +69,9 @@ impl Publisher {
             warn!("the ConfigMap {NAME} has no room for {left_out} nodes, whose pods get no zone ID");
         }
         let version = stored.as_ref().map(|stored| &stored.metadata);
-        self.map.write(version, new, old.keys().map(String::as_str)).await?;
+        self.map
+            .write(version, new, old.keys().map(String::as_str))
+            .await?;
         debug!("published the nodes' zone IDs");
         Ok(true)
     }

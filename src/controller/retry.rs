@@ -14,7 +14,8 @@ pub struct Setbacks(watch::Sender<Option<String>>);
 
 impl Setbacks {
     pub fn report(&self, message: String) {
-        self.0.send_if_modified(|first| first.is_none() && first.replace(message).is_none());
+        self.0
+            .send_if_modified(|first| first.is_none() && first.replace(message).is_none());
     }
 
     pub async fn first(&self) -> String {
@@ -25,7 +26,11 @@ impl Setbacks {
 
     /// `task` completes "cannot ...".
     pub fn retry(&self, task: &'static str) -> Retry {
-        Retry { task, backoff: Backoff::default(), setbacks: self.clone() }
+        Retry {
+            task,
+            backoff: Backoff::default(),
+            setbacks: self.clone(),
+        }
     }
 }
 

@@ -13,30 +13,45 @@ pub fn draw(page: &mut Page, grid: &Grid) {
         Room::Tight => grid.decisive.iter().copied().take(MOST_COLUMNS).collect(),
         Room::Ample => (0..grid.constraints.len()).collect(),
     };
-    let is_same_everywhere =
-        columns.len() == 1 && grid.rows.iter().all(|row| row.all.passing == 0 && !row.all.new_node);
+    let is_same_everywhere = columns.len() == 1
+        && grid
+            .rows
+            .iter()
+            .all(|row| row.all.passing == 0 && !row.all.new_node);
     if columns.is_empty() || (is_same_everywhere && page.room == Room::Tight) {
         return;
     }
     let letters: Vec<String> = (0..columns.len()).map(letter).collect();
     let rows_are = grid.rows_are.to_uppercase();
-    let header =
-        [&rows_are, "NODES"].into_iter().chain(letters.iter().map(String::as_str)).chain(["ALL", "NEW NODE"]);
-    let rows: Vec<Vec<Span>> =
-        grid.rows.iter().take(page.most(MOST_ROWS)).map(|row| cells(row, &columns)).collect();
+    let header = [&rows_are, "NODES"]
+        .into_iter()
+        .chain(letters.iter().map(String::as_str))
+        .chain(["ALL", "NEW NODE"]);
+    let rows: Vec<Vec<Span>> = grid
+        .rows
+        .iter()
+        .take(page.most(MOST_ROWS))
+        .map(|row| cells(row, &columns))
+        .collect();
     let shown = rows.len();
     page.heading("Nodes that pass each constraint");
     page.table(header, rows);
     page.overflow(grid.rows.len(), shown, &format!("{}s", grid.rows_are));
     let key = |(letter, column): (&String, &usize)| (Span::plain(letter), Span::plain(&grid.legend[*column]));
-    page.blocks.push(Block::Legend(letters.iter().zip(&columns).map(key).collect()));
+    page.blocks
+        .push(Block::Legend(letters.iter().zip(&columns).map(key).collect()));
     if columns.len() < grid.constraints.len() {
-        page.aside(format!("--all-reasons shows {} more.", grid.constraints.len() - columns.len()));
+        page.aside(format!(
+            "--all-reasons shows {} more.",
+            grid.constraints.len() - columns.len()
+        ));
     }
 }
 
 fn letter(column: usize) -> String {
-    ('A'..='Z').nth(column).map_or_else(|| (column + 1).to_string(), String::from)
+    ('A'..='Z')
+        .nth(column)
+        .map_or_else(|| (column + 1).to_string(), String::from)
 }
 
 fn cells(row: &GridRow, columns: &[usize]) -> Vec<Span> {

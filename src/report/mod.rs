@@ -56,7 +56,12 @@ pub fn print<R: Report>(format: Format, report: &R, zones: &ZoneTable) -> Result
         Format::Table => {
             let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
             to_stdout(|out| {
-                terminal::write(&page(Room::Tight), colour, R::WRAPS.then(wrap::terminal_width), out)
+                terminal::write(
+                    &page(Room::Tight),
+                    colour,
+                    R::WRAPS.then(wrap::terminal_width),
+                    out,
+                )
             })
         }
     }
@@ -124,7 +129,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars()
-        .map(|c| if is_unprintable(c) { c.escape_default().to_string() } else { c.to_string() })
+        .map(|c| {
+            if is_unprintable(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
         .collect()
 }
 

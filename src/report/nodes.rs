@@ -18,15 +18,27 @@ impl Report for NodesReport {
 
     fn draw(&self, page: &mut Page, zones: &ZoneTable) {
         let count = |state: NodeState| self.nodes.iter().filter(|node| node.state == state).count();
-        let present: Vec<NodeState> = NodeState::ALL.into_iter().filter(|state| count(*state) > 0).collect();
+        let present: Vec<NodeState> = NodeState::ALL
+            .into_iter()
+            .filter(|state| count(*state) > 0)
+            .collect();
         let tally = text::list(
-            present.iter().map(|state| format!("{} {}", count(*state), state.as_str())),
+            present
+                .iter()
+                .map(|state| format!("{} {}", count(*state), state.as_str())),
             usize::MAX,
         );
         match present.first() {
             Some(worst) => {
-                let tone = if worst.is_fault() { tone(*worst) } else { Tone::Good };
-                page.conclusion(tone, format!("{}: {tally}", text::count(self.nodes.len(), "node")));
+                let tone = if worst.is_fault() {
+                    tone(*worst)
+                } else {
+                    Tone::Good
+                };
+                page.conclusion(
+                    tone,
+                    format!("{}: {tally}", text::count(self.nodes.len(), "node")),
+                );
             }
             None => page.conclusion(Tone::Quiet, "There are no nodes"),
         }
@@ -54,6 +66,9 @@ impl Report for NodesReport {
                 Span::plain(message),
             ]
         };
-        page.table(["NODE", "ZONE", "ZONE ID", "STATE", "MESSAGE"], nodes.into_iter().map(row).collect());
+        page.table(
+            ["NODE", "ZONE", "ZONE ID", "STATE", "MESSAGE"],
+            nodes.into_iter().map(row).collect(),
+        );
     }
 }

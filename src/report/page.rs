@@ -28,7 +28,10 @@ pub struct Span {
 
 impl Span {
     pub fn new(tone: Tone, text: impl AsRef<str>) -> Self {
-        Self { tone, text: printable(text.as_ref()).into_owned() }
+        Self {
+            tone,
+            text: printable(text.as_ref()).into_owned(),
+        }
     }
 
     pub fn plain(text: impl AsRef<str>) -> Self {
@@ -75,12 +78,20 @@ pub struct Page {
 
 impl Page {
     pub fn new(command: &'static str, room: Room) -> Self {
-        Self { command, blocks: Vec::new(), room }
+        Self {
+            command,
+            blocks: Vec::new(),
+            room,
+        }
     }
 
     /// How many of something to show, where the terminal has room for `tight`.
     pub fn most(&self, tight: usize) -> usize {
-        if self.room == Room::Tight { tight } else { tight * 40 }
+        if self.room == Room::Tight {
+            tight
+        } else {
+            tight * 40
+        }
     }
 
     pub fn conclusion(&mut self, tone: Tone, text: impl AsRef<str>) {
@@ -104,14 +115,18 @@ impl Page {
 
     pub fn table(&mut self, header: impl IntoIterator<Item = impl AsRef<str>>, rows: Vec<Vec<Span>>) {
         if !rows.is_empty() {
-            self.blocks.push(Block::Table { header: header.into_iter().map(Span::plain).collect(), rows });
+            self.blocks.push(Block::Table {
+                header: header.into_iter().map(Span::plain).collect(),
+                rows,
+            });
         }
     }
 
     pub fn bullets(&mut self, heading: &str, lines: &[String]) {
         if !lines.is_empty() {
             self.heading(heading);
-            self.blocks.push(Block::Bullets(lines.iter().map(Span::plain).collect()));
+            self.blocks
+                .push(Block::Bullets(lines.iter().map(Span::plain).collect()));
         }
     }
 
@@ -120,7 +135,11 @@ impl Page {
             self.blocks.push(Block::Entry(Entry {
                 tag: Span::plain(format!("{}.", position + 1)),
                 title: Span::plain(text::sentence(&cure.message)),
-                details: cure.warning.iter().map(|warning| ("", Span::new(Tone::Warning, warning))).collect(),
+                details: cure
+                    .warning
+                    .iter()
+                    .map(|warning| ("", Span::new(Tone::Warning, warning)))
+                    .collect(),
                 command: cure.command.as_ref().map(Span::plain),
             }));
         }
@@ -131,7 +150,10 @@ impl Page {
             self.heading("Zones");
             self.table(
                 ["NAME", "ID"],
-                zones.iter().map(|zone| vec![Span::plain(&zone.name), Span::plain(&zone.id)]).collect(),
+                zones
+                    .iter()
+                    .map(|zone| vec![Span::plain(&zone.name), Span::plain(&zone.id)])
+                    .collect(),
             );
         }
     }
@@ -145,8 +167,10 @@ impl Page {
 
     /// Leads with where the pods or volumes in `names` fit.
     pub fn verdict(&mut self, names: &[&str], fits: &NodeSet) {
-        let (who, fit) =
-            (text::list(names, self.most(3).min(10)), if names.len() == 1 { "fits" } else { "fit" });
+        let (who, fit) = (
+            text::list(names, self.most(3).min(10)),
+            if names.len() == 1 { "fits" } else { "fit" },
+        );
         let all = text::count(fits.out_of(), "node");
         if fits.is_empty() {
             self.conclusion(Tone::Bad, format!("{who} {fit} none of {all}"));
@@ -181,7 +205,11 @@ impl Page {
                     command: None,
                 }));
             }
-            self.overflow(largest.len(), self.most(6), &format!("{} reasons", of_one_rule[0].rule));
+            self.overflow(
+                largest.len(),
+                self.most(6),
+                &format!("{} reasons", of_one_rule[0].rule),
+            );
         }
     }
 }

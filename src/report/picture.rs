@@ -48,21 +48,30 @@ pub fn worth_showing(outcome: &Outcome) -> Vec<&WorkloadOutcome> {
 pub fn draw(page: &mut Page, outcome: &Outcome) {
     let workloads = worth_showing(outcome);
     let is_hit = |zone| outcome.zone.as_ref() == Some(zone);
-    let zones = outcome
-        .zones
-        .iter()
-        .map(|zone| Span::new(if is_hit(zone) { Tone::Bad } else { Tone::Plain }, zone.to_string()));
+    let zones = outcome.zones.iter().map(|zone| {
+        Span::new(
+            if is_hit(zone) { Tone::Bad } else { Tone::Plain },
+            zone.to_string(),
+        )
+    });
     let rows: Vec<PictureRow> = workloads.iter().copied().take(page.most(25)).map(row).collect();
     let shown = rows.len();
     if shown > 0 {
-        page.blocks.push(Block::Picture(Picture { zones: zones.collect(), rows }));
+        page.blocks.push(Block::Picture(Picture {
+            zones: zones.collect(),
+            rows,
+        }));
     }
     page.overflow(workloads.len(), shown, "workloads");
 }
 
 fn row(workload: &WorkloadOutcome) -> PictureRow {
     let marks = |fates: &[(&'static str, usize)]| {
-        fates.iter().filter(|(_, count)| *count > 0).map(|&(fate, count)| Marks { fate, count }).collect()
+        fates
+            .iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|&(fate, count)| Marks { fate, count })
+            .collect()
     };
     let in_zone = |&ZoneCount { before, after }: &ZoneCount| {
         marks(&[
@@ -95,6 +104,11 @@ fn row(workload: &WorkloadOutcome) -> PictureRow {
     PictureRow {
         workload: Span::plain(&workload.workload),
         verdict: Span::new(tone(workload), verdict),
-        cells: workload.zones.iter().map(in_zone).chain([marks(&[("missing", missing)])]).collect(),
+        cells: workload
+            .zones
+            .iter()
+            .map(in_zone)
+            .chain([marks(&[("missing", missing)])])
+            .collect(),
     }
 }

@@ -9,7 +9,10 @@ impl Report for Plan {
 
     fn draw(&self, page: &mut Page, zones: &ZoneTable) {
         let those = |keep: fn(&Finding) -> bool| {
-            self.findings.iter().filter(|finding| keep(finding)).collect::<Vec<_>>()
+            self.findings
+                .iter()
+                .filter(|finding| keep(finding))
+                .collect::<Vec<_>>()
         };
         let blockers = those(Finding::holds);
         let accepted = those(|finding| finding.accepted);
@@ -17,15 +20,19 @@ impl Report for Plan {
         match self.verdict {
             Verdict::Blocked => page.conclusion(
                 Tone::Bad,
-                format!("blocked: {} against {switch}", text::count(blockers.len(), "blocker")),
+                format!(
+                    "blocked: {} against {switch}",
+                    text::count(blockers.len(), "blocker")
+                ),
             ),
             Verdict::Incomplete => page.conclusion(
                 Tone::Warning,
                 format!("incomplete: not all that {switch} could break was checked"),
             ),
-            Verdict::Safe if accepted.is_empty() => {
-                page.conclusion(Tone::Good, format!("safe: nothing that was checked blocks {switch}"))
-            }
+            Verdict::Safe if accepted.is_empty() => page.conclusion(
+                Tone::Good,
+                format!("safe: nothing that was checked blocks {switch}"),
+            ),
             Verdict::Safe => page.conclusion(
                 Tone::Good,
                 format!("safe: only the harm that you accepted stands against {switch}"),
@@ -34,8 +41,18 @@ impl Report for Plan {
         section(page, "Blockers", Tone::Bad, &blockers, 25);
         page.bullets("Could not be checked", &self.gaps);
         section(page, "Accepted blockers", Tone::Warning, &accepted, 5);
-        section(page, "Warnings", Tone::Warning, &those(|finding| finding.severity == Severity::Warning), 5);
-        let absent: Vec<&String> = self.not_checked.iter().filter(|line| !self.gaps.contains(line)).collect();
+        section(
+            page,
+            "Warnings",
+            Tone::Warning,
+            &those(|finding| finding.severity == Severity::Warning),
+            5,
+        );
+        let absent: Vec<&String> = self
+            .not_checked
+            .iter()
+            .filter(|line| !self.gaps.contains(line))
+            .collect();
         if !absent.is_empty() {
             page.heading("Not read, and so not checked");
             page.aside(text::list(absent, usize::MAX));
@@ -44,7 +61,9 @@ impl Report for Plan {
             page.heading(
                 "The controller holds the switch until it may list these groups. Set the chart value",
             );
-            page.blocks.push(Block::Text(Span::plain(switch::chart_value(&self.custom_resource_groups))));
+            page.blocks.push(Block::Text(Span::plain(switch::chart_value(
+                &self.custom_resource_groups,
+            ))));
         }
         page.zones_for_reference(zones);
     }
@@ -67,10 +86,17 @@ fn section(page: &mut Page, heading: &str, tone: Tone, findings: &[&Finding], mo
             page.blocks.push(Block::Entry(Entry {
                 tag: Span::new(tone, finding.rule.as_str()),
                 title: Span::plain(format!("{} ({when})", finding.object)),
-                details: vec![("Why", Span::plain(&finding.message)), ("Fix", Span::plain(&finding.fix))],
+                details: vec![
+                    ("Why", Span::plain(&finding.message)),
+                    ("Fix", Span::plain(&finding.fix)),
+                ],
                 command: finding.command.as_ref().map(Span::plain),
             }));
         }
-        page.overflow(of_one_rule.len(), most, &format!("{} findings", of_one_rule[0].rule.as_str()));
+        page.overflow(
+            of_one_rule.len(),
+            most,
+            &format!("{} findings", of_one_rule[0].rule.as_str()),
+        );
     }
 }

@@ -24,7 +24,11 @@ impl Report for WhatIf {
         let is_one_of_several = self.scenarios.len() > 1;
         if is_one_of_several {
             let fine = self.scenarios.iter().filter(|outcome| outcome.is_fine()).count();
-            let tone = if fine == self.scenarios.len() { Tone::Good } else { Tone::Bad };
+            let tone = if fine == self.scenarios.len() {
+                Tone::Good
+            } else {
+                Tone::Bad
+            };
             page.conclusion(
                 tone,
                 match (fine, self.scenarios.len()) {
@@ -57,7 +61,11 @@ impl Report for WhatIf {
 }
 
 fn count(outcome: &Outcome, severity: Severity) -> usize {
-    outcome.workloads.iter().filter(|workload| workload.severity == severity).count()
+    outcome
+        .workloads
+        .iter()
+        .filter(|workload| workload.severity == severity)
+        .count()
 }
 
 fn headline(outcome: &Outcome) -> Span {
@@ -92,7 +100,10 @@ fn headline(outcome: &Outcome) -> Span {
                 text::count(capped, "workload")
             ),
         ),
-        (_, Some(_)) => (Tone::Good, "the drain finishes, and every workload is whole".into()),
+        (_, Some(_)) => (
+            Tone::Good,
+            "the drain finishes, and every workload is whole".into(),
+        ),
         _ => (Tone::Good, "every workload ends up whole".into()),
     };
     Span::new(tone, format!("If {}, {ending}.", outcome.title))
@@ -101,16 +112,27 @@ fn headline(outcome: &Outcome) -> Span {
 fn scenario(page: &mut Page, outcome: &Outcome, is_one_of_several: bool) {
     page.blocks.push(Block::Conclusion(headline(outcome)));
     if let Some(Contents { nodes, pods, volumes }) = outcome.contents {
-        let what = [text::count(nodes, "node"), text::count(pods, "pod"), text::count(volumes, "volume")];
+        let what = [
+            text::count(nodes, "node"),
+            text::count(pods, "pod"),
+            text::count(volumes, "volume"),
+        ];
         page.aside(format!("That hits {}.", text::and(what)));
     }
     match page.room {
         Room::Tight => table(page, outcome),
         Room::Ample => picture::draw(page, outcome),
     }
-    let troubled: Vec<&WorkloadOutcome> =
-        outcome.workloads.iter().filter(|workload| workload.cause.is_some()).collect();
-    let shown = page.most(if is_one_of_several { MOST_EXPLAINED / 2 } else { MOST_EXPLAINED });
+    let troubled: Vec<&WorkloadOutcome> = outcome
+        .workloads
+        .iter()
+        .filter(|workload| workload.cause.is_some())
+        .collect();
+    let shown = page.most(if is_one_of_several {
+        MOST_EXPLAINED / 2
+    } else {
+        MOST_EXPLAINED
+    });
     for workload in troubled.iter().take(shown) {
         explain(page, workload, if is_one_of_several { 1 } else { 2 });
     }
@@ -124,10 +146,16 @@ type Column = (&'static str, fn(&WorkloadOutcome) -> Option<usize>);
 fn table(page: &mut Page, outcome: &Outcome) {
     let workloads = picture::worth_showing(outcome);
     let mut columns: Vec<Column> = Vec::new();
-    if workloads.iter().any(|workload| workload.wanted != workload.before) {
+    if workloads
+        .iter()
+        .any(|workload| workload.wanted != workload.before)
+    {
         columns.push(("WANTED", |workload| Some(workload.wanted)));
     }
-    if workloads.iter().any(|workload| workload.after_new_nodes != workload.after) {
+    if workloads
+        .iter()
+        .any(|workload| workload.after_new_nodes != workload.after)
+    {
         columns.push(("NEW NODES", |workload| Some(workload.after_new_nodes)));
     }
     if workloads.iter().any(|workload| workload.can_add.is_some()) {
@@ -148,8 +176,9 @@ fn table(page: &mut Page, outcome: &Outcome) {
             .collect()
     };
     let shown = &workloads[..workloads.len().min(MOST_ROWS)];
-    let header =
-        ["WORKLOAD", "BEFORE", "SURVIVE", "AFTER"].into_iter().chain(columns.iter().map(|(title, _)| *title));
+    let header = ["WORKLOAD", "BEFORE", "SURVIVE", "AFTER"]
+        .into_iter()
+        .chain(columns.iter().map(|(title, _)| *title));
     page.table(header, shown.iter().map(row).collect());
     page.overflow(workloads.len(), shown.len(), "workloads");
     if shown.iter().any(|workload| !workload.certain) {
@@ -159,7 +188,13 @@ fn table(page: &mut Page, outcome: &Outcome) {
 
 fn explain(page: &mut Page, workload: &WorkloadOutcome, most_cures: usize) {
     let Some(cause) = &workload.cause else { return };
-    let WorkloadOutcome { workload: name, after, wanted, outdated, .. } = workload;
+    let WorkloadOutcome {
+        workload: name,
+        after,
+        wanted,
+        outdated,
+        ..
+    } = workload;
     let state = match (workload.severity, workload.can_add) {
         (Severity::Down, _) => "is down".to_owned(),
         (Severity::Degraded, _) if *outdated > 0 => {
@@ -173,7 +208,12 @@ fn explain(page: &mut Page, workload: &WorkloadOutcome, most_cures: usize) {
         picture::tone(workload),
         format!("{name} {state}: {}.", cause.summary),
     )));
-    page.blocks.extend(cause.details.iter().map(|detail| Block::Text(Span::plain(detail))));
+    page.blocks.extend(
+        cause
+            .details
+            .iter()
+            .map(|detail| Block::Text(Span::plain(detail))),
+    );
     page.cures(&workload.cures[..workload.cures.len().min(page.most(most_cures))]);
 }
 
@@ -186,7 +226,11 @@ fn remarks(page: &Page, outcome: &Outcome) -> Vec<String> {
             .filter(|(resource, _)| *resource != "pods")
             .map(|(resource, amount)| amount.spell(resource));
         let amounts = text::and(amounts);
-        let total = if amounts.is_empty() { amounts } else { format!(": {amounts} in all") };
+        let total = if amounts.is_empty() {
+            amounts
+        } else {
+            format!(": {amounts} in all")
+        };
         remarks.push(format!(
             "The nodes that are left lack room for {}{total}.",
             text::count(pods.whole() as usize, "pod")
@@ -196,7 +240,10 @@ fn remarks(page: &Page, outcome: &Outcome) -> Vec<String> {
         (false, "Services left with no endpoint"),
         (true, "Services with no endpoint until a replacement is ready"),
     ] {
-        let services = outcome.services.iter().filter(|service| service.recovers == recovers);
+        let services = outcome
+            .services
+            .iter()
+            .filter(|service| service.recovers == recovers);
         let services = text::list(services.map(|service| &service.service), page.most(6));
         remarks.extend((!services.is_empty()).then(|| format!("{fate}: {services}.")));
     }
@@ -206,13 +253,19 @@ fn remarks(page: &Page, outcome: &Outcome) -> Vec<String> {
         .any(|workload| workload.after_nodes_deleted.is_some() && workload.severity < Severity::AtRisk)
     {
         let change = |workload: &WorkloadOutcome| {
-            let count = workload.after_nodes_deleted.filter(|count| *count != workload.after)?;
+            let count = workload
+                .after_nodes_deleted
+                .filter(|count| *count != workload.after)?;
             Some(format!("{} to {count}", workload.workload))
         };
         let changes = text::list(outcome.workloads.iter().filter_map(change), page.most(4));
         remarks.push(format!(
             "Deleting the dead Nodes would {}.",
-            if changes.is_empty() { "change nothing".into() } else { format!("bring {changes}") }
+            if changes.is_empty() {
+                "change nothing".into()
+            } else {
+                format!("bring {changes}")
+            }
         ));
     }
     remarks.extend(outcome.notes.iter().cloned());

@@ -8,8 +8,12 @@ const NARROWEST: usize = 40;
 
 /// 80 where the output is no terminal, unless `COLUMNS` says otherwise.
 pub fn terminal_width() -> usize {
-    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    stated.unwrap_or_else(textwrap::termwidth).clamp(NARROWEST, WIDEST)
+    let stated = std::env::var("COLUMNS")
+        .ok()
+        .and_then(|columns| columns.parse().ok());
+    stated
+        .unwrap_or_else(textwrap::termwidth)
+        .clamp(NARROWEST, WIDEST)
 }
 
 /// Breaks only at spaces, so that a name can still be copied.
@@ -18,7 +22,10 @@ pub fn text(text: &str, width: usize) -> Vec<String> {
         .break_words(false)
         .word_separator(WordSeparator::AsciiSpace)
         .word_splitter(WordSplitter::NoHyphenation);
-    textwrap::wrap(text, options).into_iter().map(String::from).collect()
+    textwrap::wrap(text, options)
+        .into_iter()
+        .map(String::from)
+        .collect()
 }
 
 /// Breaks a command so that it still runs when pasted: between words with a backslash, and between the
@@ -31,7 +38,11 @@ pub fn command(command: &str, width: usize) -> Vec<String> {
         let is_full = line.len() + piece.trim_end().len() + " \\".len() > width;
         if command.len() > width && !line.is_empty() && (is_full || starts_command) {
             line.extend(line.ends_with(' ').then_some('\\'));
-            let indent = if starts_command || piece.len() + 2 > width { "" } else { "  " };
+            let indent = if starts_command || piece.len() + 2 > width {
+                ""
+            } else {
+                "  "
+            };
             lines.push(format!("{indent}{piece}"));
         } else {
             line.push_str(piece);
@@ -59,7 +70,11 @@ fn pieces(command: &str) -> impl Iterator<Item = &str> {
             _ => {}
         }
         previous = c;
-        if is_quoted { is_json && !is_in_string && c == ',' } else { c == ' ' }
+        if is_quoted {
+            is_json && !is_in_string && c == ','
+        } else {
+            c == ' '
+        }
     })
 }
 
@@ -69,9 +84,15 @@ mod tests {
 
     fn arguments(script: &str) -> Vec<serde_json::Value> {
         let script = format!("kubectl() {{ printf '%s\\0' \"$@\"; }}\n{script}");
-        let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        let output = std::process::Command::new("sh")
+            .args(["-c", &script])
+            .output()
+            .unwrap();
         let words = String::from_utf8(output.stdout).unwrap();
-        words.split('\0').map(|word| serde_json::from_str(word).unwrap_or_else(|_| word.into())).collect()
+        words
+            .split('\0')
+            .map(|word| serde_json::from_str(word).unwrap_or_else(|_| word.into()))
+            .collect()
     }
 
     #[test]

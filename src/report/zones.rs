@@ -15,7 +15,10 @@ impl Report for Inventory {
         match &self.clusters[..] {
             [cluster] => page.table(
                 ["ZONE ID", "NAME", "NODES", "PODS", "VOLUMES"],
-                self.zones.iter().map(|row| row_of_one(self, row, cluster)).collect(),
+                self.zones
+                    .iter()
+                    .map(|row| row_of_one(self, row, cluster))
+                    .collect(),
             ),
             clusters => {
                 page.table(
@@ -27,10 +30,16 @@ impl Report for Inventory {
                 }
             }
         }
-        let names: Vec<String> =
-            self.ambiguous_names().iter().map(|name| describe_name(self, name)).collect();
+        let names: Vec<String> = self
+            .ambiguous_names()
+            .iter()
+            .map(|name| describe_name(self, name))
+            .collect();
         page.bullets("Names that mean different places", &names);
-        let left_out = self.clusters.iter().flat_map(|cluster| left_out(cluster, &self.unplaced[cluster]));
+        let left_out = self
+            .clusters
+            .iter()
+            .flat_map(|cluster| left_out(cluster, &self.unplaced[cluster]));
         page.bullets("Not counted", &left_out.collect::<Vec<_>>());
     }
 }
@@ -39,7 +48,11 @@ fn conclusion(inventory: &Inventory) -> (Tone, String) {
     let zones = text::count(inventory.zones.len(), "zone");
     let only_in = |row: &ZoneRow| format!("only {} in {}", occupants(inventory, row), row.id);
     let differences: Vec<String> = inventory.partly_occupied().map(only_in).collect();
-    let unknown: usize = inventory.unplaced.values().map(|unplaced| unplaced.nodes_without_id.len()).sum();
+    let unknown: usize = inventory
+        .unplaced
+        .values()
+        .map(|unplaced| unplaced.nodes_without_id.len())
+        .sum();
     let clusters = text::and(&inventory.clusters);
     match inventory.clusters.len() {
         1 if unknown > 0 => (
@@ -58,24 +71,42 @@ fn conclusion(inventory: &Inventory) -> (Tone, String) {
             ),
         ),
         _ if differences.is_empty() => (Tone::Good, format!("{clusters} occupy the same {zones}")),
-        _ => (Tone::Bad, format!("The clusters occupy different zones: {}", differences.join("; "))),
+        _ => (
+            Tone::Bad,
+            format!("The clusters occupy different zones: {}", differences.join("; ")),
+        ),
     }
 }
 
 /// `prod is`, `prod and data are`.
 fn occupants(inventory: &Inventory, row: &ZoneRow) -> String {
-    let names = inventory.clusters.iter().filter(|cluster| row.clusters.contains_key(*cluster));
-    format!("{} {}", text::and(names), if row.clusters.len() == 1 { "is" } else { "are" })
+    let names = inventory
+        .clusters
+        .iter()
+        .filter(|cluster| row.clusters.contains_key(*cluster));
+    format!(
+        "{} {}",
+        text::and(names),
+        if row.clusters.len() == 1 { "is" } else { "are" }
+    )
 }
 
 /// A cluster's names for the zone, then its nodes, pods and volumes there.
 fn figures(inventory: &Inventory, row: &ZoneRow, cluster: &str) -> Option<[String; 4]> {
     let presence = row.clusters.get(cluster)?;
     let if_read = |kind, count: usize| {
-        if inventory.unplaced[cluster].not_read.contains(&kind) { "?".to_owned() } else { count.to_string() }
+        if inventory.unplaced[cluster].not_read.contains(&kind) {
+            "?".to_owned()
+        } else {
+            count.to_string()
+        }
     };
     Some([
-        if presence.names.is_empty() { "?".to_owned() } else { text::list(&presence.names, usize::MAX) },
+        if presence.names.is_empty() {
+            "?".to_owned()
+        } else {
+            text::list(&presence.names, usize::MAX)
+        },
         presence.nodes.to_string(),
         if_read(Kind::Pod, presence.pods),
         if_read(Kind::PersistentVolume, presence.volumes),
@@ -83,7 +114,10 @@ fn figures(inventory: &Inventory, row: &ZoneRow, cluster: &str) -> Option<[Strin
 }
 
 fn row_of_one(inventory: &Inventory, row: &ZoneRow, cluster: &str) -> Vec<Span> {
-    let cells = figures(inventory, row, cluster).into_iter().flatten().map(Span::plain);
+    let cells = figures(inventory, row, cluster)
+        .into_iter()
+        .flatten()
+        .map(Span::plain);
     [Span::plain(&row.id)].into_iter().chain(cells).collect()
 }
 
@@ -92,7 +126,10 @@ fn row_of_several(inventory: &Inventory, row: &ZoneRow) -> Vec<Span> {
         Some([names, counts @ ..]) => Span::plain(format!("{names}  {}", counts.join(" / "))),
         None => Span::new(Tone::Bad, "no nodes"),
     };
-    [Span::plain(&row.id)].into_iter().chain(inventory.clusters.iter().map(cell)).collect()
+    [Span::plain(&row.id)]
+        .into_iter()
+        .chain(inventory.clusters.iter().map(cell))
+        .collect()
 }
 
 fn describe_name(inventory: &Inventory, AmbiguousName { name, meanings }: &AmbiguousName<'_>) -> String {
@@ -102,7 +139,9 @@ fn describe_name(inventory: &Inventory, AmbiguousName { name, meanings }: &Ambig
             text::and(meanings.keys())
         );
     }
-    let meanings = meanings.iter().map(|(id, clusters)| format!("{id} in {}", text::and(clusters)));
+    let meanings = meanings
+        .iter()
+        .map(|(id, clusters)| format!("{id} in {}", text::and(clusters)));
     format!("{name} is {}", meanings.collect::<Vec<_>>().join(", but "))
 }
 
@@ -116,11 +155,16 @@ fn left_out(cluster: &str, unplaced: &Unplaced) -> Vec<String> {
         ));
     }
     if unplaced.other_nodes > 0 {
-        lines.push(format!("{} with no sign of being on AWS", text::count(unplaced.other_nodes, "node")));
+        lines.push(format!(
+            "{} with no sign of being on AWS",
+            text::count(unplaced.other_nodes, "node")
+        ));
     }
     if unplaced.volumes > 0 {
         let volumes = text::count(unplaced.volumes, "volume");
-        lines.push(format!("{volumes} tied to a place where it has no node, or to a name with several IDs"));
+        lines.push(format!(
+            "{volumes} tied to a place where it has no node, or to a name with several IDs"
+        ));
     }
     if !unplaced.not_read.is_empty() {
         lines.push(format!(
@@ -128,5 +172,8 @@ fn left_out(cluster: &str, unplaced: &Unplaced) -> Vec<String> {
             text::and(unplaced.not_read.iter().map(|kind| kind.plural()))
         ));
     }
-    lines.into_iter().map(|line| format!("{cluster}: {line}")).collect()
+    lines
+        .into_iter()
+        .map(|line| format!("{cluster}: {line}"))
+        .collect()
 }

@@ -29,7 +29,10 @@ fn files_that_are_not_ours_are_counted_in_one_line() {
             "events.json",
             r#"{"kind": "EventList", "apiVersion": "v1", "items": [{"involvedObject": {"kind": "Pod""#,
         ),
-        ("redacted.yaml", "apiVersion: v1\ndata:\n  password: ***HIDDEN***\nkind: ConfigMap\n"),
+        (
+            "redacted.yaml",
+            "apiVersion: v1\ndata:\n  password: ***HIDDEN***\nkind: ConfigMap\n",
+        ),
         ("values.yaml", "replicas: 3\n"),
     ]);
     assert_eq!(run.json(), zonewise("explain -o json -f shop.yaml", "").json());
@@ -43,17 +46,26 @@ fn files_that_are_not_ours_are_counted_in_one_line() {
 #[test]
 fn a_damaged_file_of_ours_stays_an_error() {
     for (name, text) in [
-        ("pods.json", r#"{"kind": "PodList", "apiVersion": "v1", "items": [{"metadata": {"na"#),
+        (
+            "pods.json",
+            r#"{"kind": "PodList", "apiVersion": "v1", "items": [{"metadata": {"na"#,
+        ),
         (
             "list.json",
             r#"{"apiVersion": "v1", "items": [{"apiVersion": "v1", "kind": "Node", "metadata": {"na"#,
         ),
-        ("node.yaml", "apiVersion: v1\nkind: Node\nmetadata:\n  name: ***HIDDEN***\n"),
+        (
+            "node.yaml",
+            "apiVersion: v1\nkind: Node\nmetadata:\n  name: ***HIDDEN***\n",
+        ),
         (
             "items.yaml",
             "apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata:\n    name: ***HIDDEN***\n",
         ),
-        ("both.yaml", "kind: Secret\ndata: ***HIDDEN***\n---\napiVersion: apps/v1\nkind: Deployment\n"),
+        (
+            "both.yaml",
+            "kind: Secret\ndata: ***HIDDEN***\n---\napiVersion: apps/v1\nkind: Deployment\n",
+        ),
         ("job.json", r#"{"Job": {"ID": "web", "TaskGroups": [{"Na"#),
     ] {
         in_folder(&[(name, text)]).assert_refused(&[name]);
@@ -67,8 +79,14 @@ fn the_logs_in_a_cluster_info_dump_are_skipped() {
         "==== START logs for container c of pod n/p ====\n{}\nI0101 up==== END logs for container c of pod n/p ====",
         list("logged")
     );
-    let run = zonewise("nodes -f - -o json", format!("{:#}\n{log}\n{:#}\n{log}\n", list("a"), list("b")));
-    assert_eq!(run.json(), zonewise("nodes -f - -o json", format!("{}{}", list("a"), list("b"))).json());
+    let run = zonewise(
+        "nodes -f - -o json",
+        format!("{:#}\n{log}\n{:#}\n{log}\n", list("a"), list("b")),
+    );
+    assert_eq!(
+        run.json(),
+        zonewise("nodes -f - -o json", format!("{}{}", list("a"), list("b"))).json()
+    );
 }
 
 #[test]
@@ -79,10 +97,19 @@ fn slips_are_named_with_their_place() {
     let quoted = json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": "3"}});
     for (input, words) in [
         (deployment(""), &["Deployment web", "spec is missing"]),
-        (deployment(negative), &["containers[0].resources.requests.cpu", "must not be negative"]),
-        (deployment("spec:\n  replicas: \"3\"\n"), &["line 5", "without quotes"]),
+        (
+            deployment(negative),
+            &["containers[0].resources.requests.cpu", "must not be negative"],
+        ),
+        (
+            deployment("spec:\n  replicas: \"3\"\n"),
+            &["line 5", "without quotes"],
+        ),
         (quoted.to_string(), &["line 1", "without quotes"]),
-        ("apiVersion: v1\nitems: []\nkind: List\n".repeat(2), &["line 4", "two dumps were appended"]),
+        (
+            "apiVersion: v1\nitems: []\nkind: List\n".repeat(2),
+            &["line 4", "two dumps were appended"],
+        ),
     ] {
         zonewise("nodes -f -", input).assert_refused(words);
     }
@@ -100,14 +127,24 @@ fn input_that_would_swell_is_read_or_refused_within_a_gibibyte() {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, text).unwrap();
         let mut shell = std::process::Command::new("/bin/sh");
-        shell.args(["-c", r#"ulimit -v 1048576 && "$0" nodes -f "$1""#, env!("CARGO_BIN_EXE_zonewise")]);
+        shell.args([
+            "-c",
+            r#"ulimit -v 1048576 && "$0" nodes -f "$1""#,
+            env!("CARGO_BIN_EXE_zonewise"),
+        ]);
         let output = shell.arg(file.path()).env_clear().output().unwrap();
         (output.status.code(), String::from_utf8(output.stderr).unwrap())
     };
     let aliases: String = (0..5000).map(|index| format!("    k{index}: *big\n")).collect();
-    let labels = format!("metadata:\n  name: a\n  labels:\n    k: &big {}\n{aliases}", "x".repeat(1 << 20));
+    let labels = format!(
+        "metadata:\n  name: a\n  labels:\n    k: &big {}\n{aliases}",
+        "x".repeat(1 << 20)
+    );
     let (code, error) = limited(format!("apiVersion: v1\nkind: Node\n{labels}"));
-    assert!(code == Some(2) && error.contains("aliases add more than the limit"), "{code:?} {error}");
+    assert!(
+        code == Some(2) && error.contains("aliases add more than the limit"),
+        "{code:?} {error}"
+    );
 
     let unread = format!(r#"{{"unread": [{}{{}}], "#, r#"{"a":0},"#.repeat(3 << 20));
     assert_eq!(

@@ -12,7 +12,11 @@ fn each_stuck_case_reads_as_reviewed_and_fits_80_columns() {
         let name = path.file_name().unwrap().to_str().unwrap();
         let run = zonewise(&format!("explain -f stuck/{name}"), "");
         assert_eq!((run.code, run.stderr.as_str()), (1, ""), "{name}");
-        assert_eq!(run.stdout.lines().find(|line| line.chars().count() > 80), None, "{name}");
+        assert_eq!(
+            run.stdout.lines().find(|line| line.chars().count() > 80),
+            None,
+            "{name}"
+        );
         insta::assert_snapshot!(path.file_stem().unwrap().to_str().unwrap(), run.stdout);
         cases += 1;
     }
@@ -36,7 +40,10 @@ fn one_pod_or_workload_of_a_real_cluster_takes_one_screen() {
 
 #[test]
 fn all_reasons_and_json_keep_everything() {
-    insta::assert_snapshot!("all_reasons", zonewise("explain -f shop.yaml --all-reasons", "").stdout);
+    insta::assert_snapshot!(
+        "all_reasons",
+        zonewise("explain -f shop.yaml --all-reasons", "").stdout
+    );
     insta::assert_snapshot!("json", zonewise("explain -f shop.yaml -o json", "").stdout);
 }
 
@@ -55,11 +62,19 @@ fn the_page_links_to_each_pod_and_folds_the_detail() {
 #[test]
 fn a_selector_chooses_among_the_unscheduled_pods() {
     let pods = |selector| {
-        zonewise(&format!("explain -f stuck/eks-snapshot.json -o json -l {selector}"), "").json()["pods"]
+        zonewise(
+            &format!("explain -f stuck/eks-snapshot.json -o json -l {selector}"),
+            "",
+        )
+        .json()["pods"]
             .clone()
     };
-    let names: Vec<Value> =
-        pods("app=gateway").as_array().unwrap().iter().map(|pod| pod["pod"].clone()).collect();
+    let names: Vec<Value> = pods("app=gateway")
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|pod| pod["pod"].clone())
+        .collect();
     assert_eq!(names, ["shop/gateway-96bb9db74-vl7p5"]);
     assert_eq!(pods("app=nothing"), json!([]));
     zonewise("explain -f shop.yaml -l app=db db-0", "").assert_refused(&["names or -l"]);
@@ -80,7 +95,10 @@ fn pods_that_differ_only_in_a_label_that_nothing_selects_share_a_verdict() {
                "metadata": {"name": format!("worker-{shard}"), "namespace": "ops", "labels": {"shard": shard.to_string()}}})
     };
     let pods = (0..100).map(pod).collect::<Value>().to_string();
-    insta::assert_snapshot!("alike_pods", zonewise("explain -n ops -f shop.yaml -f -", &pods).stdout);
+    insta::assert_snapshot!(
+        "alike_pods",
+        zonewise("explain -n ops -f shop.yaml -f -", &pods).stdout
+    );
     let report = zonewise("explain -n ops -o json -f shop.yaml -f -", &pods).json();
     assert_eq!(report["pods"].as_array().unwrap().len(), 100);
 }
@@ -105,14 +123,19 @@ fn pools_may_launch_what_karpenter_launched_and_nothing_that_it_refused() {
         let case: Value = serde_json::from_str(line).unwrap();
         let report = zonewise("explain -o json -f -", case["cluster"].to_string()).json();
         for pod in report["pods"].as_array().unwrap() {
-            let Some(launch) = case["launches"].get(pod["pod"].as_str().unwrap()) else { continue };
+            let Some(launch) = case["launches"].get(pod["pod"].as_str().unwrap()) else {
+                continue;
+            };
             let pools = pod["pools"].as_array().unwrap();
             let launches = |pool: &Value| {
                 pool["pool"] == launch["pool"] && pool["zones"].as_array().unwrap().contains(&launch["zone"])
             };
             let refuses = |pool: &Value| pool["mayLaunch"] == false && pool["rejected"] != json!([]);
-            let agrees =
-                if launch["pool"].is_null() { pools.iter().all(refuses) } else { pools.iter().any(launches) };
+            let agrees = if launch["pool"].is_null() {
+                pools.iter().all(refuses)
+            } else {
+                pools.iter().any(launches)
+            };
             assert!(agrees, "seed {}: {launch} for {pod:#}", case["seed"]);
             assert!(!pod["advice"].to_string().contains("add a node"));
             pods += 1;

@@ -9,14 +9,21 @@ fn items() -> Vec<Value> {
 
 /// An object's JSON with its fields in reverse order, so that `kind` comes late.
 fn reversed(object: &Value) -> String {
-    let fields: Vec<String> =
-        object.as_object().unwrap().iter().rev().map(|(key, value)| format!("{key:?}: {value}")).collect();
+    let fields: Vec<String> = object
+        .as_object()
+        .unwrap()
+        .iter()
+        .rev()
+        .map(|(key, value)| format!("{key:?}: {value}"))
+        .collect();
     format!("{{{}}}", fields.join(", "))
 }
 
 fn typed_list(item: &Value) -> Value {
     let mut bare = item.clone();
-    bare.as_object_mut().unwrap().retain(|key, _| key != "kind" && key != "apiVersion");
+    bare.as_object_mut()
+        .unwrap()
+        .retain(|key, _| key != "kind" && key != "apiVersion");
     json!({"apiVersion": item["apiVersion"], "kind": format!("{}List", item["kind"].as_str().unwrap()), "items": [bare]})
 }
 
@@ -34,17 +41,32 @@ fn every_way_of_saving_a_cluster_gives_the_same_reports() {
         ("a list", list.clone().into_bytes()),
         ("an array", json!(items).to_string().into_bytes()),
         ("JSON values, kind last", each(&reversed)),
-        ("typed lists, kind last", each(&|item| typed_list(item).to_string())),
-        ("typed lists, kind first", each(&|item| reversed(&typed_list(item)))),
+        (
+            "typed lists, kind last",
+            each(&|item| typed_list(item).to_string()),
+        ),
+        (
+            "typed lists, kind first",
+            each(&|item| reversed(&typed_list(item))),
+        ),
         (
             "YAML documents",
             each(&|item| format!("---\n# note\n---\n{}", serde_saphyr::to_string(item).unwrap())),
         ),
-        ("CRLF and a UTF-8 mark", format!("\u{feff}{}", yaml.replace('\n', "\r\n")).into_bytes()),
+        (
+            "CRLF and a UTF-8 mark",
+            format!("\u{feff}{}", yaml.replace('\n', "\r\n")).into_bytes(),
+        ),
         ("UTF-16LE", utf16(&yaml, u16::to_le_bytes)),
         ("UTF-16BE", utf16(&list, u16::to_be_bytes)),
-        ("everything twice, and unknown kinds", format!("{list}{strangers}{list}").into_bytes()),
-        ("a snapshot", zonewise("snapshot -o yaml -f -", &yaml).stdout.into_bytes()),
+        (
+            "everything twice, and unknown kinds",
+            format!("{list}{strangers}{list}").into_bytes(),
+        ),
+        (
+            "a snapshot",
+            zonewise("snapshot -o yaml -f -", &yaml).stdout.into_bytes(),
+        ),
     ];
     for report in REPORTS {
         let arguments = format!("{report} -o json -f -");
@@ -60,8 +82,9 @@ fn bad_input_is_refused_with_its_place_and_cause() {
     let yaml = fixture("shop.yaml");
     let list =
         serde_json::to_string_pretty(&json!({"apiVersion": "v1", "kind": "List", "items": items()})).unwrap();
-    let laughs: String =
-        (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    let laughs: String = (1..30)
+        .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1))
+        .collect();
     for (input, words) in [
         (String::new(), &["standard input", "empty"][..]),
         (list[..list.len() / 2].to_owned(), &["cut short", "line"]),
@@ -69,7 +92,10 @@ fn bad_input_is_refused_with_its_place_and_cause() {
             "apiVersion: v1\nitems:\n- {apiVersion: v1, kind: Node, metadata: {name: a}}\n".into(),
             &["cut short"],
         ),
-        ("NAME   STATUS\nn1     Ready\n".into(), &["expected Kubernetes or Nomad objects"]),
+        (
+            "NAME   STATUS\nn1     Ready\n".into(),
+            &["expected Kubernetes or Nomad objects"],
+        ),
         (
             r#"{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}"#.into(),
             &["no Kubernetes or Nomad object"],
@@ -78,7 +104,10 @@ fn bad_input_is_refused_with_its_place_and_cause() {
             yaml.replace("maxSkew: 1", "maxSkew: 0"),
             &["Pod shop/db-1", "topologySpreadConstraints[0].maxSkew", "line"],
         ),
-        (yaml.replace("operator: In", "operator: Like"), &["PersistentVolume pv-7", "\"Like\""]),
+        (
+            yaml.replace("operator: In", "operator: Like"),
+            &["PersistentVolume pv-7", "\"Like\""],
+        ),
         (yaml.replace("cpu: 0.5", "cpu: lots"), &["not a quantity", "line"]),
         ("[".repeat(100_000), &["recursion limit"]),
         (format!("a0: &a0 [x]\n{laughs}"), &["standard input"]),
@@ -92,7 +121,12 @@ fn bad_input_is_refused_with_its_place_and_cause() {
 #[test]
 fn neither_an_error_nor_a_snapshot_shows_a_pods_environment() {
     let yaml = fixture("shop.yaml");
-    assert!(!zonewise("snapshot -f shop.yaml", "").json().to_string().contains("hunter2"));
+    assert!(
+        !zonewise("snapshot -f shop.yaml", "")
+            .json()
+            .to_string()
+            .contains("hunter2")
+    );
     let as_text =
         r#"{"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"env": ["PASSWORD=hunter2"]}]}}"#;
     for broken in [
@@ -113,7 +147,10 @@ fn a_zone_map_comes_in_either_form_and_is_checked() {
     let described =
         r#"{"AvailabilityZones": [{"ZoneName": "us-east-1c", "ZoneId": "use1-az2", "State": "available"}]}"#;
     for map in [described, "us-east-1c: use1-az2", r#"{"us-east-1c": "use1-az2"}"#] {
-        assert_eq!(zones(map).json()["zones"][2], json!({"name": "us-east-1c", "id": "use1-az2"}));
+        assert_eq!(
+            zones(map).json()["zones"][2],
+            json!({"name": "us-east-1c", "id": "use1-az2"})
+        );
     }
     zones("use1-az2: us-east-1c").assert_refused(&["not a zone's name and its ID"]);
     zones("us-east-1c: use1-az2\nus-east-1d: use1-az2").assert_refused(&["one to one"]);

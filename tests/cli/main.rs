@@ -41,14 +41,21 @@ impl Run {
 /// It starts among the fixtures, and can find no cluster and no AWS account.
 fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_zonewise"));
-    command.args(arguments.split(' ')).current_dir(fixtures()).env_clear().env("HOME", "/nonexistent");
+    command
+        .args(arguments.split(' '))
+        .current_dir(fixtures())
+        .env_clear()
+        .env("HOME", "/nonexistent");
     command.envs([
         ("AWS_EC2_METADATA_DISABLED", "true"),
         ("AWS_REGION", "us-east-1"),
         ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
     ]);
     command.envs([("AWS_ACCESS_KEY_ID", "dummy"), ("AWS_SECRET_ACCESS_KEY", "dummy")]);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     command
 }
 
@@ -66,7 +73,11 @@ fn zonewise(arguments: &str, input: impl AsRef<[u8]>) -> Run {
     let _ = child.stdin.take().unwrap().write_all(input.as_ref());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Run {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 const REPORTS: [&str; 4] = ["nodes", "plan", "explain", "segments"];

@@ -6,7 +6,11 @@ use crate::objects::{dump, node, state};
 use crate::zonewise;
 
 fn one_odd_node() -> Vec<Value> {
-    vec![node("a", "use1-az6"), node("b", "use1-az6"), node("odd", "use1-az1")]
+    vec![
+        node("a", "use1-az6"),
+        node("b", "use1-az6"),
+        node("odd", "use1-az1"),
+    ]
 }
 
 #[test]
@@ -14,18 +18,30 @@ fn a_node_that_contradicts_its_peers_is_a_finding_with_no_command() {
     let run = zonewise("nodes -f -", dump(one_odd_node()));
     assert_eq!(run.code, 1);
     insta::assert_snapshot!(run.stdout);
-    assert_eq!(zonewise("plan -o json -f -", dump(one_odd_node())).json()["verdict"], "incomplete");
+    assert_eq!(
+        zonewise("plan -o json -f -", dump(one_odd_node())).json()["verdict"],
+        "incomplete"
+    );
 
     let tied = zonewise("nodes -o json -f -", dump(one_odd_node().split_off(1))).json();
-    assert_eq!([&tied["nodes"][0]["state"], &tied["nodes"][1]["state"]], ["conflict"; 2]);
+    assert_eq!(
+        [&tied["nodes"][0]["state"], &tied["nodes"][1]["state"]],
+        ["conflict"; 2]
+    );
 }
 
 #[test]
 fn a_table_can_vouch_for_a_second_account() {
     let table = state("zonewise", "name", &["use1-az6", "use1-az1"]);
-    let run = zonewise("nodes -o json -f -", dump(one_odd_node().into_iter().chain([table])));
+    let run = zonewise(
+        "nodes -o json -f -",
+        dump(one_odd_node().into_iter().chain([table])),
+    );
     let report = run.json();
-    assert_eq!(json!([run.code, report["style"], report["styleIsRecorded"]]), json!([0, "name", true]));
+    assert_eq!(
+        json!([run.code, report["style"], report["styleIsRecorded"]]),
+        json!([0, "name", true])
+    );
 }
 
 #[test]
@@ -55,12 +71,22 @@ fn exactly_one_config_map_is_believed_and_a_snapshot_remembers_which() {
     ]);
     let believed = |flags: &str, input: &str| {
         let report = zonewise(&format!("nodes -o json -f -{flags}"), input).json();
-        json!([report["style"], report["styleIsRecorded"], report["zones"].as_array().unwrap().len()])
+        json!([
+            report["style"],
+            report["styleIsRecorded"],
+            report["zones"].as_array().unwrap().len()
+        ])
     };
     assert_eq!(believed("", &input), json!(["name", true, 1]));
-    assert_eq!(believed(" --controller-namespace empty", &input), json!(["name", false, 1]));
+    assert_eq!(
+        believed(" --controller-namespace empty", &input),
+        json!(["name", false, 1])
+    );
 
     let snapshot = zonewise("snapshot -f - --controller-namespace ops", &input).stdout;
     assert_eq!(believed("", &snapshot), json!(["id", true, 1]));
-    assert_eq!(believed(" --controller-namespace zonewise", &snapshot), json!(["name", true, 1]));
+    assert_eq!(
+        believed(" --controller-namespace zonewise", &snapshot),
+        json!(["name", true, 1])
+    );
 }

@@ -29,7 +29,10 @@ fn jobs_fit_where_nomad_placed_them() {
     for case in jobs {
         let run = zonewise("explain -f - -o json", with_nodes(&case["job"]));
         let entry = &run.json()["pods"][0];
-        assert_eq!(entry["pod"], format!("default/{}/app", case["job"]["ID"].as_str().unwrap()));
+        assert_eq!(
+            entry["pod"],
+            format!("default/{}/app", case["job"]["ID"].as_str().unwrap())
+        );
         assert_eq!(
             (&entry["fits"], run.code),
             (&case["fits"], i32::from(case["fits"] == json!([]))),
@@ -44,7 +47,10 @@ fn the_table_leads_with_the_cause() {
         {"LTarget": "${meta.rack}", "Operand": "=", "RTarget": "r1"},
         {"Operand": "distinct_hosts"},
     ]);
-    let run = zonewise("explain web -f -", with_nodes(&web(json!({"Count": 3, "Constraints": constraints}))));
+    let run = zonewise(
+        "explain web -f -",
+        with_nodes(&web(json!({"Count": 3, "Constraints": constraints}))),
+    );
     assert_eq!(run.code, 1);
     insta::assert_snapshot!(run.stdout);
 }

@@ -16,7 +16,10 @@ pub fn node(name: &str, zone_id: &str) -> Value {
 
 /// The controller's ConfigMap.
 pub fn state(namespace: &str, style: &str, ids_of_zone_a: &[&str]) -> Value {
-    let zones: Value = ids_of_zone_a.iter().map(|id| json!({"name": "us-east-1a", "id": id})).collect();
+    let zones: Value = ids_of_zone_a
+        .iter()
+        .map(|id| json!({"name": "us-east-1a", "id": id}))
+        .collect();
     json!({
         "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "zonewise", "namespace": namespace},
         "data": {"version": "1", "style": style, "zones": zones.to_string()},

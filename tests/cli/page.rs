@@ -11,7 +11,9 @@ fn chromium() -> PathBuf {
     let path = std::env::var_os("PATH").unwrap();
     let mut candidates = std::env::split_paths(&path)
         .flat_map(|dir| ["chromium", "chromium-browser", "google-chrome"].map(|name| dir.join(name)));
-    candidates.find(|program| program.is_file()).expect("Chromium is not on PATH; `make test` installs it")
+    candidates
+        .find(|program| program.is_file())
+        .expect("Chromium is not on PATH; `make test` installs it")
 }
 
 /// Opens `html`, and returns the document that Chromium made of it and a screenshot.
@@ -36,13 +38,26 @@ fn open(html: &str, dark: bool) -> (String, Vec<u8>) {
             "--dump-dom",
         ])
         .args(is_root.then_some("--no-sandbox"))
-        .arg(format!("--blink-settings=preferredColorScheme={}", u8::from(!dark)))
-        .args([format!("--user-data-dir={}", at("profile")), format!("--screenshot={}", at("shot.png"))])
+        .arg(format!(
+            "--blink-settings=preferredColorScheme={}",
+            u8::from(!dark)
+        ))
+        .args([
+            format!("--user-data-dir={}", at("profile")),
+            format!("--screenshot={}", at("shot.png")),
+        ])
         .arg(format!("file://{}", at("report.html")))
         .output()
         .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    (String::from_utf8(output.stdout).unwrap(), std::fs::read(at("shot.png")).unwrap())
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    (
+        String::from_utf8(output.stdout).unwrap(),
+        std::fs::read(at("shot.png")).unwrap(),
+    )
 }
 
 /// The words that a reader sees, with one space between them.
@@ -51,14 +66,24 @@ fn words(text: &str) -> String {
 }
 
 fn shown(dom: &str) -> String {
-    let text: Vec<&str> = dom.split('<').filter_map(|part| Some(part.split_once('>')?.1)).collect();
-    words(&text.join(" ").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
+    let text: Vec<&str> = dom
+        .split('<')
+        .filter_map(|part| Some(part.split_once('>')?.1))
+        .collect();
+    words(
+        &text
+            .join(" ")
+            .replace("&lt;", "<")
+            .replace("&gt;", ">")
+            .replace("&amp;", "&"),
+    )
 }
 
 #[test]
 fn the_page_says_all_that_the_terminal_says_and_markup_stays_text() {
-    let marked_up =
-        fixture("shop.yaml").replace("pv-7", r#""<img src=x>'&""#).replace("node-b", "<script>x()</script>");
+    let marked_up = fixture("shop.yaml")
+        .replace("pv-7", r#""<img src=x>'&""#)
+        .replace("node-b", "<script>x()</script>");
     for report in REPORTS {
         let run = |format| zonewise(&format!("{report} -o {format} -f -"), &marked_up).stdout;
         let (dom, _) = open(&run("html"), false);
@@ -105,5 +130,11 @@ fn five_thousand_nodes_stay_readable() {
     };
     assert!(run("explain").lines().count() < 40);
     assert!(shown(&open(&run("explain -o html"), false).0).contains("shop/db-1 is stuck"));
-    assert_eq!(open(&run("nodes -o html"), false).0.matches("<td class=\"plain\">big-").count(), 5000);
+    assert_eq!(
+        open(&run("nodes -o html"), false)
+            .0
+            .matches("<td class=\"plain\">big-")
+            .count(),
+        5000
+    );
 }

@@ -3,7 +3,11 @@ use serde_json::{Value, json};
 use crate::{REPORTS, command, fixture, zonewise};
 
 fn by(list: &Value, key: &str, field: &str) -> Value {
-    list.as_array().unwrap().iter().map(|item| (item[key].as_str().unwrap(), item[field].clone())).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| (item[key].as_str().unwrap(), item[field].clone()))
+        .collect()
 }
 
 #[test]
@@ -25,7 +29,10 @@ fn segments_gives_nomads_verdicts_and_notes_what_older_servers_refuse() {
     assert_eq!((run.code, by(volumes, "volume", "fits")), (1, expected));
     assert!(!run.stdout.contains("1.9.4"), "the node shows a later version");
 
-    let by_id = zonewise("segments -o json -f nomad/plugin.json -f nomad/volume-second-matches.json", "");
+    let by_id = zonewise(
+        "segments -o json -f nomad/plugin.json -f nomad/volume-second-matches.json",
+        "",
+    );
     assert_eq!(
         (by_id.code, &by_id.json()["volumes"][0]["fits"]),
         (0, &json!(["e8e08822-4d43-682f-7963-93ae15ef0584"]))
@@ -39,10 +46,24 @@ fn segments_gives_nomads_verdicts_and_notes_what_older_servers_refuse() {
 fn exit_codes_tell_faults_from_none_and_yaml_says_what_json_says() {
     for (report, code) in REPORTS.into_iter().zip([0, 1, 1, 0]) {
         let run = |format| zonewise(&format!("{report} -f shop.yaml -o {format}"), "");
-        assert_eq!(["table", "json", "yaml", "html"].map(|format| run(format).code), [code; 4], "{report}");
-        assert_eq!(serde_saphyr::from_str::<Value>(&run("yaml").stdout).unwrap(), run("json").json());
+        assert_eq!(
+            ["table", "json", "yaml", "html"].map(|format| run(format).code),
+            [code; 4],
+            "{report}"
+        );
+        assert_eq!(
+            serde_saphyr::from_str::<Value>(&run("yaml").stdout).unwrap(),
+            run("json").json()
+        );
     }
-    assert_eq!(zonewise("plan -f shop.yaml --accept node-selector --accept volume-affinity", "").code, 0);
+    assert_eq!(
+        zonewise(
+            "plan -f shop.yaml --accept node-selector --accept volume-affinity",
+            ""
+        )
+        .code,
+        0
+    );
 }
 
 #[test]
@@ -69,9 +90,16 @@ fn the_readme_shows_real_output() {
 
 #[test]
 fn every_command_has_help_with_an_example() {
-    for command in REPORTS.into_iter().chain(["run", "what-if", "snapshot", "completions"]) {
+    for command in REPORTS
+        .into_iter()
+        .chain(["run", "what-if", "snapshot", "completions"])
+    {
         let run = zonewise(&format!("{command} --help"), "");
-        assert!(run.code == 0 && run.stdout.contains("Example"), "{command}: {}", run.stderr);
+        assert!(
+            run.code == 0 && run.stdout.contains("Example"),
+            "{command}: {}",
+            run.stderr
+        );
     }
 }
 
@@ -84,7 +112,10 @@ fn bad_usage_names_the_cure() {
 
 #[test]
 fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
-    let mut cases = vec![("snapshot -f shop.yaml".to_owned(), 0), ("completions bash".to_owned(), 0)];
+    let mut cases = vec![
+        ("snapshot -f shop.yaml".to_owned(), 0),
+        ("completions bash".to_owned(), 0),
+    ];
     for format in ["table", "json", "yaml", "html"] {
         for (report, code) in REPORTS.into_iter().zip([0, 1, 1, 0]) {
             cases.push((format!("{report} -f shop.yaml -o {format}"), code));
@@ -103,8 +134,9 @@ fn a_closed_pipe_is_quiet_and_keeps_the_exit_code() {
 
 #[test]
 fn control_characters_never_reach_a_terminal() {
-    let hostile =
-        fixture("shop.yaml").replace("pv-7", r#""pv\e[2J\x9b\x7f""#).replace("node-b", r#""b\a\r""#);
+    let hostile = fixture("shop.yaml")
+        .replace("pv-7", r#""pv\e[2J\x9b\x7f""#)
+        .replace("node-b", r#""b\a\r""#);
     for report in REPORTS {
         for format in ["table", "json", "yaml", "html"] {
             let run = zonewise(&format!("{report} -o {format} -f -"), &hostile);

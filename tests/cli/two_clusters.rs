@@ -61,10 +61,22 @@ fn two_clusters_are_refused_however_they_are_given() {
         (twins("Node", "a"), "the Node a has the uid"),
         (twins("PersistentVolume", "data"), "the PersistentVolume data"),
         (twins("Namespace", "kube-system"), "the Namespace kube-system"),
-        (twins("Namespace", "kube-system").each_ref().map(snapshot), "the Namespace kube-system"),
-        ([in_region("a", "us-east-1"), in_region("b", "eu-west-1")], "eu-west-1"),
-        (["a", "b"].map(|name| list([member(name), pod_on(name)])), "no node in common"),
-        (["a", "b"].map(|name| list([member(name), csi_node(name), agent(json!({}))])), "no node in common"),
+        (
+            twins("Namespace", "kube-system").each_ref().map(snapshot),
+            "the Namespace kube-system",
+        ),
+        (
+            [in_region("a", "us-east-1"), in_region("b", "eu-west-1")],
+            "eu-west-1",
+        ),
+        (
+            ["a", "b"].map(|name| list([member(name), pod_on(name)])),
+            "no node in common",
+        ),
+        (
+            ["a", "b"].map(|name| list([member(name), csi_node(name), agent(json!({}))])),
+            "no node in common",
+        ),
         (["a", "b"].map(whole), "no node in common"),
     ];
     for ([first, second], words) in cases {
@@ -72,8 +84,11 @@ fn two_clusters_are_refused_however_they_are_given() {
             run.assert_refused(&["two clusters", words]);
         }
     }
-    zonewise("plan -f -", list([object("Node", "a", "1"), object("Node", "a", "2")]))
-        .assert_refused(&["two clusters"]);
+    zonewise(
+        "plan -f -",
+        list([object("Node", "a", "1"), object("Node", "a", "2")]),
+    )
+    .assert_refused(&["two clusters"]);
 }
 
 #[test]
@@ -94,11 +109,22 @@ fn two_clusters_in_a_folder_each_are_refused() {
 fn one_cluster_may_come_in_parts_or_twice() {
     let system = || object("Namespace", "kube-system", "1");
     let dump = |nodes: &[&str]| {
-        list(nodes.iter().flat_map(|name| [member(name), pod_on(name), csi_node(name)]).chain([system()]))
+        list(
+            nodes
+                .iter()
+                .flat_map(|name| [member(name), pod_on(name), csi_node(name)])
+                .chain([system()]),
+        )
     };
     let cases = [
-        (list([member("a"), member("b")]), list([pod_on("a"), csi_node("a")])),
-        (list([member("a"), pod_on("a"), pod_on("b")]), list([member("b"), csi_node("b")])),
+        (
+            list([member("a"), member("b")]),
+            list([pod_on("a"), csi_node("a")]),
+        ),
+        (
+            list([member("a"), pod_on("a"), pod_on("b")]),
+            list([member("b"), csi_node("b")]),
+        ),
         (dump(&["a", "b"]), dump(&["b", "c"])),
         (dump(&["a"]), dump(&["b"])),
     ];
@@ -112,7 +138,17 @@ fn one_cluster_may_come_in_parts_or_twice() {
 #[test]
 fn a_manifest_can_be_laid_over_a_dump() {
     let pinned = agent(json!({ZONE: "us-east-1a"}));
-    let dump = list([member("a"), pod_on("a"), csi_node("a"), object("Namespace", "shop", "1"), pinned]);
-    let manifest = list([member("planned"), object("Namespace", "shop", ""), agent(json!({}))]);
+    let dump = list([
+        member("a"),
+        pod_on("a"),
+        csi_node("a"),
+        object("Namespace", "shop", "1"),
+        pinned,
+    ]);
+    let manifest = list([
+        member("planned"),
+        object("Namespace", "shop", ""),
+        agent(json!({})),
+    ]);
     assert_eq!(plans(&dump, &manifest).map(|run| run.code), [0, 0, 0, 1]);
 }

@@ -32,17 +32,27 @@ fn certain_answers_are_what_real_clusters_did() {
     for line in fixture("what-if.jsonl").lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         for real in case["outcomes"].as_array().unwrap() {
-            let flags: Vec<&str> =
-                real["flags"].as_array().unwrap().iter().map(|flag| flag.as_str().unwrap()).collect();
-            let report =
-                zonewise(&format!("what-if -o json -f - {}", flags.join(" ")), case["cluster"].to_string())
-                    .json();
+            let flags: Vec<&str> = real["flags"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|flag| flag.as_str().unwrap())
+                .collect();
+            let report = zonewise(
+                &format!("what-if -o json -f - {}", flags.join(" ")),
+                case["cluster"].to_string(),
+            )
+            .json();
             let scenario = &report["scenarios"][0];
             assert_eq!(scenario["drained"], real["drained"], "seed {}", case["seed"]);
             for (name, after) in real["after"].as_object().unwrap() {
                 let mut listed = scenario["workloads"].as_array().unwrap().iter();
                 let Some(ours) = listed.find(|workload| workload["workload"] == *name) else {
-                    assert_eq!(*after, case["before"][name], "seed {}: {name} is not listed", case["seed"]);
+                    assert_eq!(
+                        *after, case["before"][name],
+                        "seed {}: {name} is not listed",
+                        case["seed"]
+                    );
                     continue;
                 };
                 assert!(
@@ -112,8 +122,15 @@ fn a_scenario_that_names_nothing_real_is_an_error() {
 #[test]
 fn the_page_has_a_mark_for_each_pod_and_markup_stays_text() {
     let chart = CHART.replace("{name: cache}", "{name: <b>cache}");
-    let page = zonewise(&format!("what-if -o html {EKS} --apply - --zone-fails=use1-az6"), chart).stdout;
-    let row = page.lines().find(|line| line.contains("scope=\"row\"") && line.contains("cache")).unwrap();
+    let page = zonewise(
+        &format!("what-if -o html {EKS} --apply - --zone-fails=use1-az6"),
+        chart,
+    )
+    .stdout;
+    let row = page
+        .lines()
+        .find(|line| line.contains("scope=\"row\"") && line.contains("cache"))
+        .unwrap();
     let marks =
         ["stays", "lost", "new", "missing"].map(|fate| row.matches(&format!("<i class=\"{fate}\"")).count());
     assert_eq!(marks, [2, 1, 0, 2]);

@@ -48,7 +48,14 @@ fn compare(data: &Value, flags: &str) -> Run {
         std::fs::write(&file, objects.to_string()).unwrap();
         format!("-f={}", file.display())
     };
-    zonewise(&format!("zones {} {}{flags}", save("prod.json", &prod()), save("data.json", data)), "")
+    zonewise(
+        &format!(
+            "zones {} {}{flags}",
+            save("prod.json", &prod()),
+            save("data.json", data)
+        ),
+        "",
+    )
 }
 
 #[test]
@@ -60,7 +67,10 @@ fn one_cluster_is_an_inventory() {
 
 #[test]
 fn clusters_with_the_same_names_may_be_in_different_places() {
-    let data = json!([node("x", "us-east-1a", Some("use1-az1")), node("y", "us-east-1b", Some("use1-az2"))]);
+    let data = json!([
+        node("x", "us-east-1a", Some("use1-az1")),
+        node("y", "us-east-1b", Some("use1-az2"))
+    ]);
     let run = compare(&data, "");
     assert_eq!(run.code, 1);
     insta::assert_snapshot!(run.stdout);
@@ -75,13 +85,18 @@ fn clusters_with_the_same_names_may_be_in_different_places() {
 
 #[test]
 fn the_same_ids_pass_under_any_names_unless_a_node_has_none() {
-    let mut nodes =
-        vec![node("x", "us-east-1a", Some("use1-az1")), node("y", "us-east-1c", Some("use1-az6"))];
+    let mut nodes = vec![
+        node("x", "us-east-1a", Some("use1-az1")),
+        node("y", "us-east-1c", Some("use1-az6")),
+    ];
     assert_eq!(compare(&json!(nodes), "").code, 0);
     // The other cluster knows this name, but may be in another account.
     nodes.push(node("z", "us-east-1b", None));
     let run = compare(&json!(nodes), " -o json");
-    assert_eq!((run.code, &run.json()["unplaced"]["data"]["nodesWithoutId"]), (1, &json!(["z"])));
+    assert_eq!(
+        (run.code, &run.json()["unplaced"]["data"]["nodesWithoutId"]),
+        (1, &json!(["z"]))
+    );
 }
 
 #[test]
@@ -95,7 +110,10 @@ fn with_two_accounts_a_volume_goes_by_the_node_that_mounts_it() {
     ]);
     let report = zonewise("zones -f - -o json", objects.to_string()).json();
     let volumes = [0, 1].map(|row| &report["zones"][row]["clusters"]["stdin"]["volumes"]);
-    assert_eq!((volumes, &report["unplaced"]["stdin"]["volumes"]), ([&json!(1), &json!(0)], &json!(1)));
+    assert_eq!(
+        (volumes, &report["unplaced"]["stdin"]["volumes"]),
+        ([&json!(1), &json!(0)], &json!(1))
+    );
 }
 
 #[test]

@@ -27,9 +27,12 @@ pub(crate) fn closest<'a>(
     most_edits: usize,
 ) -> Option<&'a str> {
     let wanted = wanted.to_lowercase();
-    let near = known.into_iter().filter(|known| known.len().abs_diff(wanted.len()) <= most_edits);
-    let (edits, best) =
-        near.map(|known| (strsim::osa_distance(&wanted, &known.to_lowercase()), known)).min()?;
+    let near = known
+        .into_iter()
+        .filter(|known| known.len().abs_diff(wanted.len()) <= most_edits);
+    let (edits, best) = near
+        .map(|known| (strsim::osa_distance(&wanted, &known.to_lowercase()), known))
+        .min()?;
     (edits <= most_edits).then_some(best)
 }
 
@@ -57,7 +60,10 @@ impl<'a> Hints<'a> {
         for (key, value) in nodes.iter().flat_map(|node| node.metadata.labels.iter()) {
             values.entry(key).or_default().insert(value);
         }
-        Self { values: values.into_iter().collect(), table }
+        Self {
+            values: values.into_iter().collect(),
+            table,
+        }
     }
 
     /// Hints for a selector that a person wrote.
@@ -68,7 +74,11 @@ impl<'a> Hints<'a> {
             let about_key = self.about_key(subject, &wanted.key).filter(|_| has_more_to_say);
             about_key.or_else(|| self.about_values(subject, wanted))
         };
-        selector.requirements().filter(needs_label).filter_map(hint).collect()
+        selector
+            .requirements()
+            .filter(needs_label)
+            .filter_map(hint)
+            .collect()
     }
 
     /// Hints for a volume's selector. A driver wrote it, and drivers do not misspell.
@@ -77,9 +87,16 @@ impl<'a> Hints<'a> {
             Some((_, ValueSlip::Style(_))) => self.about_values(subject, wanted),
             _ if !self.lacks(&wanted.key) => None,
             _ if wanted.key == keys::ZONE_ID => self.about_key(subject, &wanted.key),
-            _ => Some(format!("{subject} uses the key {}, which no node has", wanted.key)),
+            _ => Some(format!(
+                "{subject} uses the key {}, which no node has",
+                wanted.key
+            )),
         };
-        selector.requirements().filter(needs_label).filter_map(hint).collect()
+        selector
+            .requirements()
+            .filter(needs_label)
+            .filter_map(hint)
+            .collect()
     }
 
     /// A hint for a key that no node has.
@@ -97,8 +114,11 @@ impl<'a> Hints<'a> {
 
     /// What was probably meant.
     pub fn correction(&self, wrong: &Requirement) -> Option<Requirement> {
-        let key =
-            if self.lacks(&wrong.key) { self.similar_key(&wrong.key)?.into() } else { wrong.key.clone() };
+        let key = if self.lacks(&wrong.key) {
+            self.similar_key(&wrong.key)?.into()
+        } else {
+            wrong.key.clone()
+        };
         let mut right = Requirement { key, ..wrong.clone() };
         right.values = match self.value_slip(&right) {
             Some((_, ValueSlip::Misspelling(value))) => vec![value.into()],
@@ -139,12 +159,19 @@ impl<'a> Hints<'a> {
         }
         let slip = |value: &Str| match self.table.style_of(value) {
             Some(style) => {
-                let is_carried = |style| carried.iter().any(|held| self.table.style_of(held) == Some(style));
+                let is_carried = |style| {
+                    carried
+                        .iter()
+                        .any(|held| self.table.style_of(held) == Some(style))
+                };
                 (!is_carried(style) && is_carried(style.other())).then_some(ValueSlip::Style(style))
             }
             None if wanted.key == keys::HOSTNAME => None,
             None => {
-                let others = carried.iter().copied().filter(|held| !differ_as_siblings_do(value, held));
+                let others = carried
+                    .iter()
+                    .copied()
+                    .filter(|held| !differ_as_siblings_do(value, held));
                 closest(value, others, (value.len() / 4).min(2)).map(ValueSlip::Misspelling)
             }
         };
@@ -160,7 +187,11 @@ impl<'a> Hints<'a> {
             (value, ValueSlip::Style(style)) => {
                 let what = if style == Style::Name { "name" } else { "ID" };
                 let other = text::list(self.table.counterparts(value), 3);
-                let cure = if other.is_empty() { other } else { format!(": that zone is {other} there") };
+                let cure = if other.is_empty() {
+                    other
+                } else {
+                    format!(": that zone is {other} there")
+                };
                 format!(
                     "{subject} uses the zone {what} {value}, but nodes carry zone {} under {key}{cure}",
                     style.other().plural()

@@ -74,13 +74,25 @@ impl Inventory {
         count.add_pods(cluster);
         count.add_volumes(cluster);
         let kinds = [Kind::Pod, Kind::PersistentVolume];
-        count.unplaced.not_read = kinds.into_iter().filter(|kind| !cluster.has_read(*kind)).collect();
+        count.unplaced.not_read = kinds
+            .into_iter()
+            .filter(|kind| !cluster.has_read(*kind))
+            .collect();
 
         for (id, presence) in count.zones {
-            let row = self.zones.binary_search_by(|row| row.id.cmp(id)).unwrap_or_else(|position| {
-                self.zones.insert(position, ZoneRow { id: id.clone(), clusters: BTreeMap::new() });
-                position
-            });
+            let row = self
+                .zones
+                .binary_search_by(|row| row.id.cmp(id))
+                .unwrap_or_else(|position| {
+                    self.zones.insert(
+                        position,
+                        ZoneRow {
+                            id: id.clone(),
+                            clusters: BTreeMap::new(),
+                        },
+                    );
+                    position
+                });
             self.zones[row].clusters.insert(name.to_owned(), presence);
         }
         self.unplaced.insert(name.to_owned(), count.unplaced);
@@ -89,12 +101,17 @@ impl Inventory {
 
     /// The zones that only some of the clusters occupy.
     pub fn partly_occupied(&self) -> impl Iterator<Item = &ZoneRow> {
-        self.zones.iter().filter(|row| row.clusters.len() < self.clusters.len())
+        self.zones
+            .iter()
+            .filter(|row| row.clusters.len() < self.clusters.len())
     }
 
     /// Whether all the clusters are known to occupy the same zone IDs.
     pub fn is_aligned(&self) -> bool {
-        let all_are_placed = self.unplaced.values().all(|unplaced| unplaced.nodes_without_id.is_empty());
+        let all_are_placed = self
+            .unplaced
+            .values()
+            .all(|unplaced| unplaced.nodes_without_id.is_empty());
         self.clusters.len() < 2 || (all_are_placed && self.partly_occupied().next().is_none())
     }
 
@@ -104,12 +121,19 @@ impl Inventory {
         for row in &self.zones {
             for (cluster, presence) in &row.clusters {
                 for name in &presence.names {
-                    names.entry(name).or_default().entry(&row.id).or_default().push(cluster);
+                    names
+                        .entry(name)
+                        .or_default()
+                        .entry(&row.id)
+                        .or_default()
+                        .push(cluster);
                 }
             }
         }
         let ambiguous = names.into_iter().filter(|(_, meanings)| meanings.len() > 1);
-        ambiguous.map(|(name, meanings)| AmbiguousName { name, meanings }).collect()
+        ambiguous
+            .map(|(name, meanings)| AmbiguousName { name, meanings })
+            .collect()
     }
 }
 
@@ -129,19 +153,30 @@ impl<'a> Count<'a> {
         let mut count = Self::default();
         let style_of = |zone: &str| survey.table.style_of(zone);
         for (node, location) in &survey.nodes {
-            let zone = survey.zone_of(node, location).filter(|zone| style_of(zone).is_some());
-            let mut labels = [ZONE_ID].into_iter().chain(ZONAL).filter_map(|key| node.label(key));
-            let id = location.id.as_ref().or_else(|| labels.find(|id| style_of(id) == Some(Style::Id)));
+            let zone = survey
+                .zone_of(node, location)
+                .filter(|zone| style_of(zone).is_some());
+            let mut labels = [ZONE_ID]
+                .into_iter()
+                .chain(ZONAL)
+                .filter_map(|key| node.label(key));
+            let id = location
+                .id
+                .as_ref()
+                .or_else(|| labels.find(|id| style_of(id) == Some(Style::Id)));
             let provider = Provider::of(node);
             match id {
                 Some(id) => {
                     let presence = count.zones.entry(id).or_default();
                     presence.nodes += 1;
-                    presence
-                        .names
-                        .extend(zone.filter(|zone| style_of(zone) == Some(Style::Name)).map(Str::from));
+                    presence.names.extend(
+                        zone.filter(|zone| style_of(zone) == Some(Style::Name))
+                            .map(Str::from),
+                    );
                     count.id_by_node.insert(node.name(), id);
-                    count.id_by_hostname.insert(node.label(HOSTNAME).unwrap_or(node.name()), id);
+                    count
+                        .id_by_hostname
+                        .insert(node.label(HOSTNAME).unwrap_or(node.name()), id);
                 }
                 None if provider.is_aws() || (provider == Provider::Silent && zone.is_some()) => {
                     count.unplaced.nodes_without_id.push(node.name().clone());
@@ -154,19 +189,27 @@ impl<'a> Count<'a> {
 
     fn add_pods(&mut self, cluster: &Cluster) {
         for pod in cluster.pods.iter().filter(|pod| !pod.finished) {
-            let Some(&id) = self.id_by_node.get(pod.node.as_str()) else { continue };
+            let Some(&id) = self.id_by_node.get(pod.node.as_str()) else {
+                continue;
+            };
             self.zones.entry(id).or_default().pods += 1;
             for claim in pod.claim_names() {
-                self.id_by_claim.insert((pod.metadata.namespace.clone(), claim), id);
+                self.id_by_claim
+                    .insert((pod.metadata.namespace.clone(), claim), id);
             }
         }
     }
 
     fn add_volumes(&mut self, cluster: &Cluster) {
         for volume in &cluster.volumes {
-            let Some(candidates) = self.candidates_for(volume) else { continue };
-            let claim =
-                volume.spec.claim_ref.as_ref().map(|claim| (claim.namespace.clone(), claim.name.clone()));
+            let Some(candidates) = self.candidates_for(volume) else {
+                continue;
+            };
+            let claim = volume
+                .spec
+                .claim_ref
+                .as_ref()
+                .map(|claim| (claim.namespace.clone(), claim.name.clone()));
             let id = match candidates[..] {
                 [id] => Some(id),
                 // With nodes of several accounts, only the node that mounts it tells which is meant.
@@ -189,13 +232,24 @@ impl<'a> Count<'a> {
             _ => None,
         };
         if let Some(hostname) = only_value(HOSTNAME) {
-            return Some(self.id_by_hostname.get(hostname.as_str()).copied().into_iter().collect());
+            return Some(
+                self.id_by_hostname
+                    .get(hostname.as_str())
+                    .copied()
+                    .into_iter()
+                    .collect(),
+            );
         }
         // CSI drivers have zone keys of their own.
         let keys = reach.requirements().map(|requirement| requirement.key.as_str());
-        let zone =
-            [ZONE_ID].into_iter().chain(keys.filter(|key| key.ends_with("zone"))).find_map(only_value)?;
-        let rows = self.zones.iter().filter(|(id, presence)| **id == zone || presence.names.contains(zone));
+        let zone = [ZONE_ID]
+            .into_iter()
+            .chain(keys.filter(|key| key.ends_with("zone")))
+            .find_map(only_value)?;
+        let rows = self
+            .zones
+            .iter()
+            .filter(|(id, presence)| **id == zone || presence.names.contains(zone));
         Some(rows.map(|(id, _)| *id).collect())
     }
 }

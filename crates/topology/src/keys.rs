@@ -32,5 +32,13 @@ pub const ZONAL: [&str; 4] = [ZONE, BETA, EBS_ZONE, ZONE_ID];
 pub const SWITCHED: [&str; 2] = [ZONE, BETA];
 
 /// Every node label that labelling or the switch rules read.
-pub const READ_BY_CONTROLLER: [&str; 8] =
-    [ZONE, BETA, EBS_ZONE, ZONE_ID, REGION, BETA_REGION, KARPENTER_POOL, COMPUTE_TYPE];
+pub const READ_BY_CONTROLLER: [&str; 8] = [
+    ZONE,
+    BETA,
+    EBS_ZONE,
+    ZONE_ID,
+    REGION,
+    BETA_REGION,
+    KARPENTER_POOL,
+    COMPUTE_TYPE,
+];

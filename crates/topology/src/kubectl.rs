@@ -11,7 +11,11 @@ pub fn target(kind: Kind, namespace: &str, name: &str) -> String {
         Kind::PersistentVolumeClaim => "pvc".to_owned(),
         _ => kind.name().to_lowercase(),
     };
-    let scope = if namespace.is_empty() { String::new() } else { format!(" -n {}", shell_word(namespace)) };
+    let scope = if namespace.is_empty() {
+        String::new()
+    } else {
+        format!(" -n {}", shell_word(namespace))
+    };
     // Joined to its kind, a name cannot pass for a flag.
     match name.starts_with('-') {
         true => format!("{}{scope}", shell_word(&format!("{kind}/{name}"))),
@@ -41,6 +45,10 @@ pub fn delete(kind: Kind, namespace: &str, name: &str) -> String {
 
 /// `cordon` or `uncordon`, which take no kind.
 pub fn on_node(verb: &str, node: &str) -> String {
-    let node = if node.starts_with('-') { format!("node/{node}") } else { node.to_owned() };
+    let node = if node.starts_with('-') {
+        format!("node/{node}")
+    } else {
+        node.to_owned()
+    };
     format!("kubectl {verb} {}", shell_word(&node))
 }

@@ -47,8 +47,15 @@ fn requirement(text: &str) -> Option<Requirement> {
         (key, operator, values)
     };
     let values: Vec<Str> = values.into_iter().map(|value| value.trim().into()).collect();
-    let is_valid = is_valid_key(key) && values.iter().all(|value| value.is_empty() || is_valid_value(value));
-    is_valid.then(|| Requirement { key: key.into(), operator, values })
+    let is_valid = is_valid_key(key)
+        && values
+            .iter()
+            .all(|value| value.is_empty() || is_valid_value(value));
+    is_valid.then(|| Requirement {
+        key: key.into(),
+        operator,
+        values,
+    })
 }
 
 fn comparison(text: &str) -> Option<(Operator, Vec<&str>)> {
@@ -63,11 +70,17 @@ fn comparison(text: &str) -> Option<(Operator, Vec<&str>)> {
     }
     for (sign, operator) in [(">", Operator::Gt), ("<", Operator::Lt)] {
         if let Some(bound) = text.strip_prefix(sign) {
-            return bound.trim().parse::<u64>().is_ok().then(|| (operator, vec![bound]));
+            return bound
+                .trim()
+                .parse::<u64>()
+                .is_ok()
+                .then(|| (operator, vec![bound]));
         }
     }
     let signs = [("==", Operator::In), ("=", Operator::In), ("!=", Operator::NotIn)];
-    signs.into_iter().find_map(|(sign, operator)| Some((operator, vec![text.strip_prefix(sign)?])))
+    signs
+        .into_iter()
+        .find_map(|(sign, operator)| Some((operator, vec![text.strip_prefix(sign)?])))
 }
 
 fn is_valid_key(key: &str) -> bool {
@@ -82,7 +95,12 @@ impl Selector {
     pub fn to_query(&self) -> Option<String> {
         let [term] = &self.terms[..] else { return None };
         let mut parts = Vec::new();
-        for Requirement { key, operator, values } in term {
+        for Requirement {
+            key,
+            operator,
+            values,
+        } in term
+        {
             parts.push(match operator {
                 Operator::In => format!("{key} in ({})", values.join(",")),
                 Operator::NotIn => format!("{key} notin ({})", values.join(",")),

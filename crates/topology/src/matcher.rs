@@ -50,8 +50,18 @@ impl Default for Operator {
 
 impl From<Str> for Operator {
     fn from(text: Str) -> Self {
-        let known = [Self::In, Self::NotIn, Self::Exists, Self::DoesNotExist, Self::Gt, Self::Lt];
-        known.into_iter().find(|operator| operator.as_str() == text).unwrap_or(Self::Unknown(text))
+        let known = [
+            Self::In,
+            Self::NotIn,
+            Self::Exists,
+            Self::DoesNotExist,
+            Self::Gt,
+            Self::Lt,
+        ];
+        known
+            .into_iter()
+            .find(|operator| operator.as_str() == text)
+            .unwrap_or(Self::Unknown(text))
     }
 }
 
@@ -73,12 +83,20 @@ wire! {
 impl Requirement {
     /// The label must have one of `values`.
     pub fn one_of(key: impl Into<Str>, values: impl IntoIterator<Item = impl Into<Str>>) -> Self {
-        Self { key: key.into(), operator: Operator::In, values: values.into_iter().map(Into::into).collect() }
+        Self {
+            key: key.into(),
+            operator: Operator::In,
+            values: values.into_iter().map(Into::into).collect(),
+        }
     }
 
     /// The label must be there.
     pub fn exists(key: impl Into<Str>) -> Self {
-        Self { key: key.into(), operator: Operator::Exists, values: Vec::new() }
+        Self {
+            key: key.into(),
+            operator: Operator::Exists,
+            values: Vec::new(),
+        }
     }
 
     /// Whether a label with this value, or without one, meets the condition.
@@ -86,7 +104,12 @@ impl Requirement {
         let listed = || found.is_some_and(|found| self.values.iter().any(|value| value == found));
         let compared = || {
             // Kubernetes reads the bound as a label value first, which rules out a sign.
-            let bound = self.values.first()?.parse::<i64>().ok().filter(|bound| *bound >= 0)?;
+            let bound = self
+                .values
+                .first()?
+                .parse::<i64>()
+                .ok()
+                .filter(|bound| *bound >= 0)?;
             Some(found?.parse::<i64>().ok()?.cmp(&bound))
         };
         match self.operator {
@@ -137,7 +160,11 @@ impl<'a> Target<'a> {
 
     /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<&'a str> {
-        if key == NAME_FIELD { Some(self.name) } else { self.labels.get(key).map(Str::as_str) }
+        if key == NAME_FIELD {
+            Some(self.name)
+        } else {
+            self.labels.get(key).map(Str::as_str)
+        }
     }
 
     /// Whether the target meets one requirement.
@@ -194,12 +221,18 @@ impl Selector {
 
     /// One alternative.
     pub fn all_of(requirements: impl IntoIterator<Item = Requirement>) -> Self {
-        Self { terms: vec![requirements.into_iter().collect()] }
+        Self {
+            terms: vec![requirements.into_iter().collect()],
+        }
     }
 
     /// Requires each of `labels`, with an equal value.
     pub fn equal_to(labels: &Labels) -> Self {
-        Self::all_of(labels.iter().map(|(key, value)| Requirement::one_of(key.clone(), [value.clone()])))
+        Self::all_of(
+            labels
+                .iter()
+                .map(|(key, value)| Requirement::one_of(key.clone(), [value.clone()])),
+        )
     }
 
     /// Matches what both match.
@@ -209,7 +242,9 @@ impl Selector {
             .terms
             .iter()
             .flat_map(|ours| other.terms.iter().map(move |theirs| [&ours[..], theirs].concat()));
-        Self { terms: pairs.collect() }
+        Self {
+            terms: pairs.collect(),
+        }
     }
 
     /// Whether it matches everything because it asks for nothing.
@@ -224,7 +259,8 @@ impl Selector {
 
     /// Whether any requirement is on one of `keys`.
     pub fn mentions(&self, keys: &[&str]) -> bool {
-        self.requirements().any(|requirement| keys.contains(&requirement.key.as_str()))
+        self.requirements()
+            .any(|requirement| keys.contains(&requirement.key.as_str()))
     }
 
     /// The only values that it takes under `key`, where each alternative lists some.
@@ -241,7 +277,9 @@ impl Selector {
 
     /// The cheap yes or no.
     pub fn matches(&self, target: Target<'_>) -> bool {
-        self.terms.iter().any(|term| term.iter().all(|requirement| target.meets(requirement)))
+        self.terms
+            .iter()
+            .any(|term| term.iter().all(|requirement| target.meets(requirement)))
     }
 
     /// [`Self::matches`] for an object that has only labels.
@@ -253,7 +291,12 @@ impl Selector {
     pub fn mismatches<'a>(&'a self, target: Target<'a>) -> Option<Vec<Vec<Mismatch<'a>>>> {
         let failed = |term: &'a Vec<Requirement>| {
             let unmet = term.iter().filter(|requirement| !target.meets(requirement));
-            unmet.map(|wanted| Mismatch { wanted, found: target.get(&wanted.key) }).collect()
+            unmet
+                .map(|wanted| Mismatch {
+                    wanted,
+                    found: target.get(&wanted.key),
+                })
+                .collect()
         };
         (!self.matches(target)).then(|| self.terms.iter().map(failed).collect())
     }
@@ -264,7 +307,12 @@ pub(crate) fn describe<'a, T>(terms: impl IntoIterator<Item = T>) -> String
 where
     T: IntoIterator<Item = &'a Requirement>,
 {
-    let all_of = |term: T| term.into_iter().map(Requirement::to_string).collect::<Vec<_>>().join(" and ");
+    let all_of = |term: T| {
+        term.into_iter()
+            .map(Requirement::to_string)
+            .collect::<Vec<_>>()
+            .join(" and ")
+    };
     terms.into_iter().map(all_of).collect::<Vec<_>>().join(", or ")
 }
 

@@ -41,7 +41,9 @@ impl NodeZoneIds {
 
     /// The ID that pods on `node` should get next, where these are the IDs that they get now.
     pub fn next_for(&self, node: &Node, standing: Standing<'_>) -> Option<Str> {
-        let label = node.label(keys::ZONE_ID).filter(|id| Style::by_shape(id) == Some(Style::Id));
+        let label = node
+            .label(keys::ZONE_ID)
+            .filter(|id| Style::by_shape(id) == Some(Style::Id));
         let id = match standing {
             // The label may prove wrong, but a restart must not take away what was published before it.
             Standing::AwaitingEc2 => label.filter(|id| self.get(node.name()) == Some(id)),

@@ -24,8 +24,13 @@ impl NodeSet {
     /// The nodes at `members` among `names`.
     pub(crate) fn new(names: &Arc<[Str]>, members: impl IntoIterator<Item = usize>) -> Self {
         let mut bits = vec![0; names.len().div_ceil(64)];
-        members.into_iter().for_each(|index| bits[index / 64] |= 1 << (index % 64));
-        Self { names: names.clone(), bits }
+        members
+            .into_iter()
+            .for_each(|index| bits[index / 64] |= 1 << (index % 64));
+        Self {
+            names: names.clone(),
+            bits,
+        }
     }
 
     /// The nodes among `names` that none of `rejected` has.
@@ -35,7 +40,11 @@ impl NodeSet {
     ) -> Self {
         let mut spared = Self::new(names, 0..names.len());
         for rejection in rejected {
-            spared.bits.iter_mut().zip(&rejection.nodes.bits).for_each(|(ours, theirs)| *ours &= !theirs);
+            spared
+                .bits
+                .iter_mut()
+                .zip(&rejection.nodes.bits)
+                .for_each(|(ours, theirs)| *ours &= !theirs);
         }
         spared
     }
@@ -113,7 +122,11 @@ pub(crate) struct Reason {
 
 impl Reason {
     pub fn new(rule: &'static str, need: impl Into<String>, found: impl Into<Str>) -> Self {
-        Self { rule, need: need.into(), found: found.into() }
+        Self {
+            rule,
+            need: need.into(),
+            found: found.into(),
+        }
     }
 }
 
@@ -124,12 +137,19 @@ pub(crate) fn group<M: Eq + Hash>(
     describe: impl Fn(&M) -> Reason,
 ) -> Vec<Rejection> {
     let mut by_miss: HashMap<M, Vec<usize>> = HashMap::default();
-    misses.into_iter().for_each(|(node, miss)| by_miss.entry(miss).or_default().push(node));
+    misses
+        .into_iter()
+        .for_each(|(node, miss)| by_miss.entry(miss).or_default().push(node));
 
     let mut by_need: BTreeMap<(&str, String), BTreeMap<Str, Vec<usize>>> = BTreeMap::new();
     for (miss, nodes) in by_miss {
         let Reason { rule, need, found } = describe(&miss);
-        by_need.entry((rule, need)).or_default().entry(found).or_default().extend(nodes);
+        by_need
+            .entry((rule, need))
+            .or_default()
+            .entry(found)
+            .or_default()
+            .extend(nodes);
     }
 
     let mut rejections = Vec::new();
@@ -140,8 +160,11 @@ pub(crate) fn group<M: Eq + Hash>(
                 .flat_map(|(found, nodes)| nodes.iter().map(move |node| (*node, found)))
                 .collect();
             each.sort_unstable();
-            let examples =
-                text::list(each.iter().map(|(node, found)| format!("{} has {found}", names[*node])), 3);
+            let examples = text::list(
+                each.iter()
+                    .map(|(node, found)| format!("{} has {found}", names[*node])),
+                3,
+            );
             rejections.push(Rejection {
                 rule,
                 nodes: NodeSet::new(names, each.iter().map(|(node, _)| *node)),
@@ -166,7 +189,11 @@ pub(crate) fn group<M: Eq + Hash>(
 
 /// In a large cluster, stands for a value that only repeats the node's name, so that nodes can be grouped.
 pub(crate) fn unless_own_name<'a>(value: &'a str, node: Target<'_>, cluster_size: usize) -> &'a str {
-    if cluster_size > MOST_GROUPS && value == node.name() { "<the node's name>" } else { value }
+    if cluster_size > MOST_GROUPS && value == node.name() {
+        "<the node's name>"
+    } else {
+        value
+    }
 }
 
 /// Why a node does not match a selector: what each alternative failed on.
@@ -177,32 +204,50 @@ impl<'a> LabelMiss<'a> {
     pub fn of(selector: &'a Selector, node: Target<'a>, cluster_size: usize) -> Option<Self> {
         let mut terms = selector.mismatches(node)?;
         for mismatch in terms.iter_mut().flatten() {
-            mismatch.found = mismatch.found.map(|found| unless_own_name(found, node, cluster_size));
+            mismatch.found = mismatch
+                .found
+                .map(|found| unless_own_name(found, node, cluster_size));
         }
         Some(Self(terms))
     }
 
     /// Whether no alternative could match for want of a key, whatever the values.
     pub fn lacks_key(&self) -> bool {
-        !self.0.is_empty() && self.0.iter().all(|term| term.iter().any(|mismatch| mismatch.found.is_none()))
+        !self.0.is_empty()
+            && self
+                .0
+                .iter()
+                .all(|term| term.iter().any(|mismatch| mismatch.found.is_none()))
     }
 
     /// What was not met.
     pub fn wanted(&self) -> String {
-        matcher::describe(self.0.iter().map(|term| term.iter().map(|mismatch| mismatch.wanted)))
+        matcher::describe(
+            self.0
+                .iter()
+                .map(|term| term.iter().map(|mismatch| mismatch.wanted)),
+        )
     }
 
     /// `subject` is what makes the demand, such as `volume pv-7`.
     pub fn reason(&self, rule: &'static str, subject: &str) -> Reason {
-        let by_key: BTreeMap<&str, _> =
-            self.0.iter().flatten().map(|miss| (miss.wanted.key.as_str(), miss.found)).collect();
+        let by_key: BTreeMap<&str, _> = self
+            .0
+            .iter()
+            .flatten()
+            .map(|miss| (miss.wanted.key.as_str(), miss.found))
+            .collect();
         let found = |(key, found): (&&str, &Option<&str>)| match found {
             None => format!("no label {key}"),
             Some(value) if by_key.len() == 1 && !value.is_empty() => (*value).to_owned(),
             Some(value) => format!("{key}={value}"),
         };
         if by_key.is_empty() {
-            return Reason::new(rule, format!("{subject} has only empty terms, which match no node"), "");
+            return Reason::new(
+                rule,
+                format!("{subject} has only empty terms, which match no node"),
+                "",
+            );
         }
         Reason::new(
             rule,

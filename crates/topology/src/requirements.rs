@@ -20,7 +20,11 @@ pub(crate) struct Allowed {
 
 impl Default for Allowed {
     fn default() -> Self {
-        Self { only: None, conditions: Vec::new(), may_be_absent: true }
+        Self {
+            only: None,
+            conditions: Vec::new(),
+            may_be_absent: true,
+        }
     }
 }
 
@@ -50,22 +54,30 @@ impl Allowed {
             .conditions
             .iter()
             .filter(|condition| matches!(condition.operator, Operator::Gt | Operator::Lt));
-        let bounds: Vec<i64> =
-            bounds.filter_map(|condition| condition.values.first()?.parse().ok()).collect();
+        let bounds: Vec<i64> = bounds
+            .filter_map(|condition| condition.values.first()?.parse().ok())
+            .collect();
         // One more try than there are excluded values has to find a free one, if the bounds leave any.
-        let tries =
-            1..=self.conditions.iter().map(|condition| condition.values.len() as i64).sum::<i64>() + 1;
+        let tries = 1..=self
+            .conditions
+            .iter()
+            .map(|condition| condition.values.len() as i64)
+            .sum::<i64>()
+            + 1;
         let values = tries.flat_map(|step| {
-            let numbers =
-                bounds.iter().flat_map(move |bound| [bound.saturating_add(step), bound.saturating_sub(step)]);
+            let numbers = bounds
+                .iter()
+                .flat_map(move |bound| [bound.saturating_add(step), bound.saturating_sub(step)]);
             numbers
                 .filter(|number| *number >= 0)
                 .map(|number| format_smolstr!("{number}"))
                 .chain([format_smolstr!("new-{step}")])
         });
-        values
-            .into_iter()
-            .find(|value| self.conditions.iter().all(|condition| condition.accepts(Some(value))))
+        values.into_iter().find(|value| {
+            self.conditions
+                .iter()
+                .all(|condition| condition.accepts(Some(value)))
+        })
     }
 
     /// The values that it allows, unless they are countless.
@@ -85,14 +97,24 @@ impl Requirements {
     /// The label has this value.
     pub fn fix(&mut self, key: &str, value: &Str) {
         let only = Some(BTreeSet::from([value.clone()]));
-        self.0.insert(key.into(), Allowed { only, conditions: Vec::new(), may_be_absent: false });
+        self.0.insert(
+            key.into(),
+            Allowed {
+                only,
+                conditions: Vec::new(),
+                may_be_absent: false,
+            },
+        );
     }
 
     /// The label has this value, if it is there at all. With no value, it is not.
     pub fn offer(&mut self, key: &str, value: Option<&Str>) {
         self.0.insert(
             key.into(),
-            Allowed { only: Some(value.into_iter().cloned().collect()), ..Allowed::default() },
+            Allowed {
+                only: Some(value.into_iter().cloned().collect()),
+                ..Allowed::default()
+            },
         );
     }
 
@@ -104,7 +126,10 @@ impl Requirements {
     pub fn accepts(&self, key: &str, value: &str) -> bool {
         self.0.get(key).is_none_or(|allowed| match &allowed.only {
             Some(only) => only.contains(value),
-            None => allowed.conditions.iter().all(|condition| condition.accepts(Some(value))),
+            None => allowed
+                .conditions
+                .iter()
+                .all(|condition| condition.accepts(Some(value))),
         })
     }
 
@@ -115,7 +140,10 @@ impl Requirements {
 
     /// Adds a requirement, even where that leaves no value.
     pub fn narrow(&mut self, requirement: &Requirement) {
-        self.0.entry(requirement.key.clone()).or_default().narrow(requirement);
+        self.0
+            .entry(requirement.key.clone())
+            .or_default()
+            .narrow(requirement);
     }
 
     /// Takes over what `other` says of the keys that these leave open.
@@ -146,7 +174,9 @@ impl Requirements {
     /// The fewest labels that meet them.
     pub fn example(&self) -> Labels {
         let needed = self.iter().filter(|(_, allowed)| !allowed.may_be_absent);
-        needed.filter_map(|(key, allowed)| Some((key.clone(), allowed.example()?))).collect()
+        needed
+            .filter_map(|(key, allowed)| Some((key.clone(), allowed.example()?)))
+            .collect()
     }
 }
 
@@ -156,7 +186,9 @@ mod tests {
 
     #[test]
     fn requirements_intersect_exactly_where_some_value_meets_them_all() {
-        let values = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "a", "b", "new-1"];
+        let values = [
+            "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "a", "b", "new-1",
+        ];
         let operators = [
             Operator::In,
             Operator::NotIn,
@@ -170,10 +202,17 @@ mod tests {
         for _ in 0..5000 {
             let mut requirement = || {
                 let operator = rng.choice(&operators).unwrap().clone();
-                let count =
-                    if matches!(operator, Operator::In | Operator::NotIn) { rng.usize(1..4) } else { 1 };
+                let count = if matches!(operator, Operator::In | Operator::NotIn) {
+                    rng.usize(1..4)
+                } else {
+                    1
+                };
                 let values = (0..count).map(|_| rng.choice(values).unwrap().into()).collect();
-                Requirement { key: "key".into(), operator, values }
+                Requirement {
+                    key: "key".into(),
+                    operator,
+                    values,
+                }
             };
             let term = [requirement(), requirement(), requirement()];
             let meets = |value: Option<&str>| term.iter().all(|requirement| requirement.accepts(value));
@@ -183,7 +222,11 @@ mod tests {
                     possible += 1;
                 }
                 None => assert!(
-                    !meets(None) && !values.into_iter().chain(["99", "z"]).any(|value| meets(Some(value))),
+                    !meets(None)
+                        && !values
+                            .into_iter()
+                            .chain(["99", "z"])
+                            .any(|value| meets(Some(value))),
                     "{term:?}"
                 ),
             }

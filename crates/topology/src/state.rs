@@ -45,20 +45,35 @@ impl State {
             Some(version) if version > VERSION => return Err(StateError::Newer(version)),
             _ => return Err(damaged("version", None)),
         }
-        let parse_style =
-            |text: &String| [Style::Name, Style::Id].into_iter().find(|style| style.as_str() == text);
-        let style =
-            data.get("style").map(|text| parse_style(text).ok_or(damaged("style", None))).transpose()?;
-        let zones = data.get("zones").and_then(|zones| serde_json::from_str::<ZoneTable>(zones).ok());
-        let zones =
-            zones.filter(|zones| zones.iter().all(Zone::is_well_formed)).ok_or(damaged("zones", style))?;
+        let parse_style = |text: &String| {
+            [Style::Name, Style::Id]
+                .into_iter()
+                .find(|style| style.as_str() == text)
+        };
+        let style = data
+            .get("style")
+            .map(|text| parse_style(text).ok_or(damaged("style", None)))
+            .transpose()?;
+        let zones = data
+            .get("zones")
+            .and_then(|zones| serde_json::from_str::<ZoneTable>(zones).ok());
+        let zones = zones
+            .filter(|zones| zones.iter().all(Zone::is_well_formed))
+            .ok_or(damaged("zones", style))?;
         Ok(Self { zones, style })
     }
 
     /// Writes a ConfigMap's `data`.
     pub fn encode(&self) -> BTreeMap<String, String> {
-        let always = [("version", VERSION.to_string()), ("zones", serde_json::json!(self.zones).to_string())];
+        let always = [
+            ("version", VERSION.to_string()),
+            ("zones", serde_json::json!(self.zones).to_string()),
+        ];
         let style = self.style.map(|style| ("style", style.as_str().to_owned()));
-        always.into_iter().chain(style).map(|(key, value)| (key.to_owned(), value)).collect()
+        always
+            .into_iter()
+            .chain(style)
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect()
     }
 }

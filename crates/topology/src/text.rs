@@ -10,7 +10,12 @@ pub fn count(number: usize, noun: &str) -> String {
 /// `a, b, c and 4 more`, showing at most `most` items.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let shown = items
+        .by_ref()
+        .take(most)
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.count() {
         0 => shown,
         rest => format!("{shown} and {rest} more"),
@@ -43,7 +48,10 @@ pub fn sentence(clause: &str) -> String {
     let mut letters = clause.chars();
     format!(
         "{}{}.",
-        letters.next().map(|first| first.to_uppercase().to_string()).unwrap_or_default(),
+        letters
+            .next()
+            .map(|first| first.to_uppercase().to_string())
+            .unwrap_or_default(),
         letters.as_str()
     )
 }

@@ -64,10 +64,15 @@ impl Style {
         {
             return Some(Self::Id);
         }
-        let is_direction =
-            |part: &&str| ["east", "west", "north", "south", "central"].iter().any(|d| part.ends_with(d));
+        let is_direction = |part: &&str| {
+            ["east", "west", "north", "south", "central"]
+                .iter()
+                .any(|d| part.ends_with(d))
+        };
         let after_direction = &parts[parts.iter().skip(1).position(is_direction)? + 2..];
-        let number = after_direction.first().filter(|part| part.starts_with(|c: char| c.is_ascii_digit()))?;
+        let number = after_direction
+            .first()
+            .filter(|part| part.starts_with(|c: char| c.is_ascii_digit()))?;
         let goes_beyond_region =
             after_direction.len() > 1 || number.ends_with(|c: char| c.is_ascii_lowercase());
         goes_beyond_region.then_some(Self::Name)
@@ -89,7 +94,11 @@ pub struct Zone {
 impl Zone {
     /// A zone of no stated region.
     pub fn new(name: impl Into<Str>, id: impl Into<Str>) -> Self {
-        Self { name: name.into(), id: id.into(), region: None }
+        Self {
+            name: name.into(),
+            id: id.into(),
+            region: None,
+        }
     }
 
     /// The zone, written in `style`.
@@ -126,7 +135,10 @@ pub struct ZoneTable(BTreeSet<Zone>);
 impl ZoneTable {
     /// Adds a pair. Of two equal pairs, the one that knows its region stays.
     pub fn insert(&mut self, zone: Zone) {
-        let known = self.named(Style::Name, &zone.name).find(|known| known.id == zone.id).cloned();
+        let known = self
+            .named(Style::Name, &zone.name)
+            .find(|known| known.id == zone.id)
+            .cloned();
         match known {
             Some(known) if known.region.is_some() => {}
             Some(known) => {
@@ -165,8 +177,9 @@ impl ZoneTable {
 
     /// The style of `value` by this table, else by its shape. `None` for a value that is no zone.
     pub fn style_of(&self, value: &str) -> Option<Style> {
-        let listed =
-            [Style::Name, Style::Id].into_iter().find(|style| self.named(*style, value).next().is_some());
+        let listed = [Style::Name, Style::Id]
+            .into_iter()
+            .find(|style| self.named(*style, value).next().is_some());
         listed.or_else(|| Style::by_shape(value))
     }
 }

@@ -30,7 +30,11 @@ impl fmt::Display for Recovery {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let verdict = if self.is_on_target() { "met" } else { "MISSED" };
         let (took, target) = (self.took.as_secs_f64(), self.target.as_secs());
-        write!(f, "{:<52} {took:>6.2} s   target {target:>2} s   {verdict}", self.fault)
+        write!(
+            f,
+            "{:<52} {took:>6.2} s   target {target:>2} s   {verdict}",
+            self.fault
+        )
     }
 }
 
@@ -50,8 +54,17 @@ impl Drill {
     }
 
     pub async fn on(rig: Rig) -> Result<Self> {
-        let (proxy, recorder) = (Proxy::start(&rig.kubeconfig).await?, LabelRecorder::start(&rig.api).await?);
-        Ok(Self { rig, proxy, recorder, joined: HashMap::new(), present: BTreeMap::new() })
+        let (proxy, recorder) = (
+            Proxy::start(&rig.kubeconfig).await?,
+            LabelRecorder::start(&rig.api).await?,
+        );
+        Ok(Self {
+            rig,
+            proxy,
+            recorder,
+            joined: HashMap::new(),
+            present: BTreeMap::new(),
+        })
     }
 
     /// Starts a controller behind the drill's proxy, and sees it label a first node.
@@ -63,9 +76,13 @@ impl Drill {
     }
 
     pub async fn join(&mut self, node: Node) -> Result<()> {
-        self.rig.ec2.launch(node.instance().context("drills use EC2 nodes")?.clone());
+        self.rig
+            .ec2
+            .launch(node.instance().context("drills use EC2 nodes")?.clone());
         let created = self.rig.api.create(&node.json()).await?;
-        let uid = created["metadata"]["uid"].as_str().context("a created node has a uid")?;
+        let uid = created["metadata"]["uid"]
+            .as_str()
+            .context("a created node has a uid")?;
         self.joined.insert(uid.to_owned(), node.clone());
         self.present.insert(node.name().to_owned(), node);
         Ok(())
@@ -91,13 +108,19 @@ impl Drill {
             let latest = self.recorder.latest();
             for (name, node) in &self.present {
                 let labels = latest.get(name);
-                ensure!(labels.is_some_and(|labels| node.is_labelled_in(labels)), "{name} has {labels:?}");
+                ensure!(
+                    labels.is_some_and(|labels| node.is_labelled_in(labels)),
+                    "{name} has {labels:?}"
+                );
             }
             Ok(latest.len() == self.present.len())
         })
         .await?;
         for sighting in self.recorder.history() {
-            let node = self.joined.get(&sighting.uid).context("a node appeared that never joined")?;
+            let node = self
+                .joined
+                .get(&sighting.uid)
+                .context("a node appeared that never joined")?;
             for (key, right) in node.right_labels() {
                 let is_wrong = sighting.labels.get(key).is_some_and(|found| found != right);
                 ensure!(!is_wrong, "{key} should only ever be {right}: {sighting:?}");
@@ -108,8 +131,14 @@ impl Drill {
 
     /// The time from `since` to the last change of a node, once all are right.
     async fn recovery(&self, fault: String, since: Instant, target: Duration) -> Result<Recovery> {
-        self.wait_until_right().await.with_context(|| format!("after: {fault}"))?;
+        self.wait_until_right()
+            .await
+            .with_context(|| format!("after: {fault}"))?;
         let last_change = self.recorder.history().last().context("no node was seen")?.at;
-        Ok(Recovery { fault, took: last_change.saturating_duration_since(since), target })
+        Ok(Recovery {
+            fault,
+            took: last_change.saturating_duration_since(since),
+            target,
+        })
     }
 }

@@ -63,8 +63,17 @@ impl Drill {
             self.rig.ec2.recover();
             (lasted, ended) = (length, Instant::now());
         }
-        let target = if lasted <= SHORT { TARGET_AFTER_SHORT } else { TARGET_AFTER_LONG };
-        self.recovery(format!("{outage} for {:.1} s", lasted.as_secs_f64()), ended, target).await
+        let target = if lasted <= SHORT {
+            TARGET_AFTER_SHORT
+        } else {
+            TARGET_AFTER_LONG
+        };
+        self.recovery(
+            format!("{outage} for {:.1} s", lasted.as_secs_f64()),
+            ended,
+            target,
+        )
+        .await
     }
 
     /// Silences the controller's connections for good. Only a timeout of its own can tell it so.
@@ -72,6 +81,11 @@ impl Drill {
         self.proxy.forget_connections();
         let since = Instant::now();
         self.join_next().await?;
-        self.recovery("connections silent for good".to_owned(), since, TARGET_AFTER_SILENCE).await
+        self.recovery(
+            "connections silent for good".to_owned(),
+            since,
+            TARGET_AFTER_SILENCE,
+        )
+        .await
     }
 }

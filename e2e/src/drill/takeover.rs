@@ -30,8 +30,10 @@ impl Replica {
 impl Drill {
     pub async fn start_replica(&self, flags: &[&str]) -> Result<Replica> {
         let proxy = Proxy::start(&self.rig.kubeconfig).await?;
-        let controller =
-            proxy.front(&self.rig.zonewise).start(&[&["--leader-elect"], flags].concat()).await?;
+        let controller = proxy
+            .front(&self.rig.zonewise)
+            .start(&[&["--leader-elect"], flags].concat())
+            .await?;
         Ok(Replica { controller, proxy })
     }
 
@@ -56,6 +58,7 @@ impl Drill {
         leader.controller.process.signal(signal)?;
         leader.controller.process.wait().await?;
         self.join_next().await?;
-        self.recovery(format!("take-over after {name}"), since, target).await
+        self.recovery(format!("take-over after {name}"), since, target)
+            .await
     }
 }

@@ -14,7 +14,11 @@ const TABLE: [(&str, &str, &str); 6] = [
     ("us-east-1c", "use1-az2", "use1-az6"),
     ("us-east-1d", "use1-az4", "use1-az4"),
     ("us-east-1-bos-1a", "use1-bos1-az1", "use1-bos1-az1"),
-    ("us-east-1-wl1-bos-wlz-1", "use1-wl1-bos-wlz1", "use1-wl1-bos-wlz1"),
+    (
+        "us-east-1-wl1-bos-wlz-1",
+        "use1-wl1-bos-wlz1",
+        "use1-wl1-bos-wlz1",
+    ),
 ];
 
 pub(super) struct Zone {
@@ -40,20 +44,38 @@ impl Zone {
 
 pub(super) fn zones() -> Vec<Zone> {
     let in_both = |(name, home, other)| {
-        [Zone { account: HOME, name, id: home }, Zone { account: OTHER, name, id: other }]
+        [
+            Zone {
+                account: HOME,
+                name,
+                id: home,
+            },
+            Zone {
+                account: OTHER,
+                name,
+                id: other,
+            },
+        ]
     };
     TABLE.into_iter().flat_map(in_both).collect()
 }
 
 /// The ID of one of the zones that the stand-in starts with.
 pub fn zone_id(account: &str, name: &str) -> &'static str {
-    let zone = zones().into_iter().find(|zone| zone.account == account && zone.name == name);
-    zone.unwrap_or_else(|| panic!("account {account} has no zone {name}")).id
+    let zone = zones()
+        .into_iter()
+        .find(|zone| zone.account == account && zone.name == name);
+    zone.unwrap_or_else(|| panic!("account {account} has no zone {name}"))
+        .id
 }
 
 /// An account's table, as `--zone-map` takes it.
 pub fn zone_map(account: &str) -> Value {
-    zones().into_iter().filter(|zone| zone.account == account).map(|zone| (zone.name, zone.id)).collect()
+    zones()
+        .into_iter()
+        .filter(|zone| zone.account == account)
+        .map(|zone| (zone.name, zone.id))
+        .collect()
 }
 
 pub fn role_arn(account: &str) -> String {

@@ -36,7 +36,10 @@ impl Instance {
     }
 
     fn ipv6(&self) -> impl Iterator<Item = &str> {
-        self.other_addresses.iter().map(String::as_str).filter(|address| address.contains(':'))
+        self.other_addresses
+            .iter()
+            .map(String::as_str)
+            .filter(|address| address.contains(':'))
     }
 }
 
@@ -48,7 +51,11 @@ pub enum Operation {
 }
 
 impl Operation {
-    const ALL: [Self; 3] = [Self::DescribeAvailabilityZones, Self::DescribeInstances, Self::AssumeRole];
+    const ALL: [Self; 3] = [
+        Self::DescribeAvailabilityZones,
+        Self::DescribeInstances,
+        Self::AssumeRole,
+    ];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,9 +99,16 @@ pub struct Ec2 {
 
 impl Ec2 {
     pub async fn start() -> Result<Self> {
-        let cloud = SharedCloud(Arc::new(Mutex::new(Cloud { zones: accounts::zones(), ..Cloud::default() })));
-        let server =
-            Server::start(Router::new().route("/", post(query::serve)).with_state(cloud.clone())).await?;
+        let cloud = SharedCloud(Arc::new(Mutex::new(Cloud {
+            zones: accounts::zones(),
+            ..Cloud::default()
+        })));
+        let server = Server::start(
+            Router::new()
+                .route("/", post(query::serve))
+                .with_state(cloud.clone()),
+        )
+        .await?;
         Ok(Self { cloud, server })
     }
 

@@ -26,12 +26,19 @@ pub(super) async fn serve(
 ) -> Reply {
     let is_asked = |operation: &Operation| parameters.get("Action") == Some(&format!("{operation:?}"));
     let Some(operation) = Operation::ALL.into_iter().find(is_asked) else {
-        return (StatusCode::BAD_REQUEST, xml::ec2_error("InvalidAction", "The action is not valid."));
+        return (
+            StatusCode::BAD_REQUEST,
+            xml::ec2_error("InvalidAction", "The action is not valid."),
+        );
     };
     let (lag, fault, call) = {
         let mut cloud = cloud.lock();
         *cloud.calls.entry(operation).or_default() += 1;
-        (cloud.lag, cloud.faults.get(&operation).copied(), cloud.calls[&operation])
+        (
+            cloud.lag,
+            cloud.faults.get(&operation).copied(),
+            cloud.calls[&operation],
+        )
     };
     if !lag.is_zero() {
         tokio::time::sleep(lag).await;
@@ -48,7 +55,11 @@ pub(super) async fn serve(
         Some(Fault::Throttle) if is_sts => Err(Refusal(400, "Throttling", "Rate exceeded")),
         Some(Fault::Throttle) => Err(Refusal(503, "RequestLimitExceeded", "Request limit exceeded.")),
         Some(Fault::Deny) if is_sts => Err(NOT_ASSUMABLE),
-        Some(Fault::Deny) => Err(Refusal(403, "UnauthorizedOperation", "You are not authorized to do this.")),
+        Some(Fault::Deny) => Err(Refusal(
+            403,
+            "UnauthorizedOperation",
+            "You are not authorized to do this.",
+        )),
         Some(Fault::ExpiredCredentials) if is_sts => {
             Err(Refusal(403, "ExpiredToken", "The token has expired."))
         }
@@ -58,7 +69,11 @@ pub(super) async fn serve(
         Ok(body) => (StatusCode::OK, body),
         Err(Refusal(status, code, message)) => (
             StatusCode::from_u16(status).expect("refusals have valid statuses"),
-            if is_sts { xml::sts_error(code, message) } else { xml::ec2_error(code, message) },
+            if is_sts {
+                xml::sts_error(code, message)
+            } else {
+                xml::ec2_error(code, message)
+            },
         ),
     }
 }
@@ -67,13 +82,23 @@ const NOT_ASSUMABLE: Refusal = Refusal(403, "AccessDenied", "Not authorized to p
 
 /// The signature names its access key, which is all that the stand-in looks at.
 fn account_of(headers: &HeaderMap) -> &'static str {
-    let signature = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    if signature.contains(&session_key(OTHER)) { OTHER } else { HOME }
+    let signature = headers
+        .get(AUTHORIZATION)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    if signature.contains(&session_key(OTHER)) {
+        OTHER
+    } else {
+        HOME
+    }
 }
 
 /// The values of `PREFIX.1`, `PREFIX.2` and so on.
 fn numbered<'a>(parameters: &'a Parameters, prefix: &str) -> Vec<&'a str> {
-    (1..).map_while(|index| parameters.get(&format!("{prefix}.{index}"))).map(String::as_str).collect()
+    (1..)
+        .map_while(|index| parameters.get(&format!("{prefix}.{index}")))
+        .map(String::as_str)
+        .collect()
 }
 
 struct Filter<'a> {
@@ -95,7 +120,11 @@ fn filters(parameters: &Parameters) -> Result<Vec<Filter<'_>>, Refusal> {
                 "instance-state-name" => |instance| vec![instance.state],
                 _ => return Err(Refusal(400, "InvalidParameterValue", "The filter is invalid.")),
             };
-            Ok(Filter { name, field, values: numbered(parameters, &format!("Filter.{index}.Value")) })
+            Ok(Filter {
+                name,
+                field,
+                values: numbered(parameters, &format!("Filter.{index}.Value")),
+            })
         })
         .collect()
 }
@@ -109,10 +138,12 @@ impl Cloud {
     ) -> Result<String, Refusal> {
         match operation {
             Operation::DescribeAvailabilityZones => {
-                let all = parameters.get("AllAvailabilityZones").is_some_and(|all| all == "true");
-                Ok(xml::zones(
-                    self.zones.iter().filter(|zone| zone.account == account && (all || zone.is_ordinary())),
-                ))
+                let all = parameters
+                    .get("AllAvailabilityZones")
+                    .is_some_and(|all| all == "true");
+                Ok(xml::zones(self.zones.iter().filter(|zone| {
+                    zone.account == account && (all || zone.is_ordinary())
+                })))
             }
             Operation::DescribeInstances => self.describe_instances(account, parameters),
             Operation::AssumeRole if parameters.get("ExternalId").map(String::as_str) != self.external_id => {
@@ -120,7 +151,11 @@ impl Cloud {
             }
             Operation::AssumeRole => {
                 let is_asked = |account: &&str| parameters.get("RoleArn") == Some(&role_arn(account));
-                [HOME, OTHER].into_iter().find(is_asked).map(xml::session).ok_or(NOT_ASSUMABLE)
+                [HOME, OTHER]
+                    .into_iter()
+                    .find(is_asked)
+                    .map(xml::session)
+                    .ok_or(NOT_ASSUMABLE)
             }
         }
     }
@@ -131,9 +166,17 @@ impl Cloud {
             return Err(DISRUPTED);
         }
         for id in ids {
-            match self.instances.get(*id).filter(|instance| instance.account == account) {
+            match self
+                .instances
+                .get(*id)
+                .filter(|instance| instance.account == account)
+            {
                 None => {
-                    return Err(Refusal(400, "InvalidInstanceID.NotFound", "An instance ID does not exist."));
+                    return Err(Refusal(
+                        400,
+                        "InvalidInstanceID.NotFound",
+                        "An instance ID does not exist.",
+                    ));
                 }
                 Some(instance) if Some(instance.zone.as_str()) == self.disrupted_zone => {
                     return Err(DISRUPTED);
@@ -147,19 +190,29 @@ impl Cloud {
     fn describe_instances(&mut self, account: &str, parameters: &Parameters) -> Result<String, Refusal> {
         let filters = filters(parameters)?;
         if filters.iter().map(|filter| filter.values.len()).sum::<usize>() > MAX_FILTER_VALUES {
-            return Err(Refusal(400, "FilterLimitExceeded", "A call takes at most 200 filter values."));
+            return Err(Refusal(
+                400,
+                "FilterLimitExceeded",
+                "A call takes at most 200 filter values.",
+            ));
         }
         let number = |name| parameters.get(name).and_then(|text| text.parse::<usize>().ok());
         let start = number("NextToken").unwrap_or(0);
-        let size = [number("MaxResults"), self.page_size].into_iter().flatten().fold(MAX_PAGE, usize::min);
+        let size = [number("MaxResults"), self.page_size]
+            .into_iter()
+            .flatten()
+            .fold(MAX_PAGE, usize::min);
 
         let named = numbered(parameters, "InstanceId");
         self.check_named(account, &named)?;
-        let by_filter =
-            filters.iter().find(|filter| filter.name == "instance-id").map(|filter| &filter.values);
+        let by_filter = filters
+            .iter()
+            .find(|filter| filter.name == "instance-id")
+            .map(|filter| &filter.values);
         let ids = by_filter.or((!named.is_empty()).then_some(&named));
         if start == 0 {
-            self.asked_about.extend(ids.into_iter().flatten().map(|&id| id.to_owned()));
+            self.asked_about
+                .extend(ids.into_iter().flatten().map(|&id| id.to_owned()));
         }
         // Going by key keeps the stand-in's own cost out of benchmarks with thousands of instances.
         let mut found: Vec<&Instance> = match ids {
@@ -168,9 +221,11 @@ impl Cloud {
         };
         found.retain(|instance| {
             instance.account == account
-                && filters
-                    .iter()
-                    .all(|filter| (filter.field)(instance).iter().any(|held| filter.values.contains(held)))
+                && filters.iter().all(|filter| {
+                    (filter.field)(instance)
+                        .iter()
+                        .any(|held| filter.values.contains(held))
+                })
         });
         let next = Some(start + size).filter(|&next| next < found.len());
         Ok(xml::instances(found.into_iter().skip(start).take(size), next))

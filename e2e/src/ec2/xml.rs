@@ -20,16 +20,33 @@ pub(super) fn zones<'a>(zones: impl Iterator<Item = &'a Zone>) -> String {
         )
     };
     let items: String = zones.map(item).collect();
-    ec2_reply("DescribeAvailabilityZones", &format!("<availabilityZoneInfo>{items}</availabilityZoneInfo>"))
+    ec2_reply(
+        "DescribeAvailabilityZones",
+        &format!("<availabilityZoneInfo>{items}</availabilityZoneInfo>"),
+    )
 }
 
 /// `Placement` has no zone ID here, as EC2 does not promise one.
 pub(super) fn instances<'a>(instances: impl Iterator<Item = &'a Instance>, next: Option<usize>) -> String {
     let reservation = |instance: &Instance| {
-        let Instance { id, account, zone, vpc, address, state, .. } = instance;
+        let Instance {
+            id,
+            account,
+            zone,
+            vpc,
+            address,
+            state,
+            ..
+        } = instance;
         let item = |element: &str, value: &str| format!("<item><{element}>{value}</{element}></item>");
-        let ipv4: String = instance.ipv4().map(|address| item("privateIpAddress", address)).collect();
-        let ipv6: String = instance.ipv6().map(|address| item("ipv6Address", address)).collect();
+        let ipv4: String = instance
+            .ipv4()
+            .map(|address| item("privateIpAddress", address))
+            .collect();
+        let ipv6: String = instance
+            .ipv6()
+            .map(|address| item("ipv6Address", address))
+            .collect();
         format!(
             "<item><ownerId>{account}</ownerId><instancesSet><item><instanceId>{id}</instanceId>\
              <instanceState><name>{state}</name></instanceState>\
@@ -40,8 +57,13 @@ pub(super) fn instances<'a>(instances: impl Iterator<Item = &'a Instance>, next:
         )
     };
     let reservations: String = instances.map(reservation).collect();
-    let token = next.map(|next| format!("<nextToken>{next}</nextToken>")).unwrap_or_default();
-    ec2_reply("DescribeInstances", &format!("<reservationSet>{reservations}</reservationSet>{token}"))
+    let token = next
+        .map(|next| format!("<nextToken>{next}</nextToken>"))
+        .unwrap_or_default();
+    ec2_reply(
+        "DescribeInstances",
+        &format!("<reservationSet>{reservations}</reservationSet>{token}"),
+    )
 }
 
 pub(super) fn session(account: &str) -> String {
@@ -60,9 +82,15 @@ fn error(code: &str, message: &str) -> String {
 }
 
 pub(super) fn ec2_error(code: &str, message: &str) -> String {
-    format!("<Response><Errors>{}</Errors><RequestID>stand-in</RequestID></Response>", error(code, message))
+    format!(
+        "<Response><Errors>{}</Errors><RequestID>stand-in</RequestID></Response>",
+        error(code, message)
+    )
 }
 
 pub(super) fn sts_error(code: &str, message: &str) -> String {
-    format!("<ErrorResponse>{}<RequestId>stand-in</RequestId></ErrorResponse>", error(code, message))
+    format!(
+        "<ErrorResponse>{}<RequestId>stand-in</RequestId></ErrorResponse>",
+        error(code, message)
+    )
 }

@@ -44,10 +44,17 @@ impl Cluster {
 
         let mut counts = Counts::new();
         for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
-            for workload in self.api.list(&format!("/apis/apps/v1/{}s", kind.to_lowercase())).await? {
+            for workload in self
+                .api
+                .list(&format!("/apis/apps/v1/{}s", kind.to_lowercase()))
+                .await?
+            {
                 let namespace = text(&workload["metadata"]["namespace"]);
                 let running = pods.iter().filter(|pod| pod::belongs_to(pod, &workload)).count();
-                counts.insert(format!("{kind}/{namespace}/{}", name_of(&workload)), running as u64);
+                counts.insert(
+                    format!("{kind}/{namespace}/{}", name_of(&workload)),
+                    running as u64,
+                );
             }
         }
         Ok(counts)

@@ -29,12 +29,17 @@ pub(super) fn csi_node(node: &str) -> Value {
 }
 
 pub(super) async fn play(api: Api, shared: Arc<Shared>) {
-    watch::each_change(&api, &shared, "PersistentVolumeClaim", |claim| provision(&api, claim)).await;
+    watch::each_change(&api, &shared, "PersistentVolumeClaim", |claim| {
+        provision(&api, claim)
+    })
+    .await;
 }
 
 async fn provision(api: &Api, claim: Value) -> Result<()> {
     let metadata = &claim["metadata"];
-    let Some(node) = metadata["annotations"][SELECTED_NODE].as_str() else { return Ok(()) };
+    let Some(node) = metadata["annotations"][SELECTED_NODE].as_str() else {
+        return Ok(());
+    };
     if claim["spec"]["volumeName"].is_string() {
         return Ok(());
     }

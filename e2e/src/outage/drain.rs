@@ -14,7 +14,10 @@ impl Cluster {
     pub async fn drain(&mut self, nodes: &[String]) -> Result<bool> {
         for node in nodes {
             self.api
-                .patch(&format!("/api/v1/nodes/{node}"), &json!({"spec": {"unschedulable": true}}))
+                .patch(
+                    &format!("/api/v1/nodes/{node}"),
+                    &json!({"spec": {"unschedulable": true}}),
+                )
                 .await?;
         }
         // The scheduler must hear of the cordon before it sees a replacement.
@@ -27,7 +30,11 @@ impl Cluster {
             let tried = left.len();
             // A pod may have been preempted, and its name given to a new pod elsewhere.
             let present = self.api.list(pod::ALL).await?;
-            left.retain(|pod| present.iter().any(|other| other["metadata"]["uid"] == pod["metadata"]["uid"]));
+            left.retain(|pod| {
+                present
+                    .iter()
+                    .any(|other| other["metadata"]["uid"] == pod["metadata"]["uid"])
+            });
             left = self.evict_all(left).await?;
             if left.len() < tried {
                 self.pause().await?;
@@ -53,7 +60,10 @@ impl Cluster {
                 "metadata": {"name": metadata["name"], "namespace": metadata["namespace"]},
                 "deleteOptions": {"preconditions": {"uid": metadata["uid"]}},
             });
-            match api.post(&format!("{}/eviction", pod::path(&pod)), &eviction).await {
+            match api
+                .post(&format!("{}/eviction", pod::path(&pod)), &eviction)
+                .await
+            {
                 Err(error) if status_code(&error) == Some(TOO_MANY_REQUESTS) => kept.push(pod),
                 Err(error) if !is_outdated(&error) => return Err(error),
                 _ => {}

@@ -31,5 +31,7 @@ async fn tend(api: &Api, shared: &Shared, pod: Value) -> Result<()> {
         "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
         "status": {"phase": "Running", "startTime": now, "conditions": conditions},
     });
-    api.patch(&format!("{}/status", pod::path(&pod)), &started).await.map(drop)
+    api.patch(&format!("{}/status", pod::path(&pod)), &started)
+        .await
+        .map(drop)
 }

@@ -71,15 +71,19 @@ impl Cluster {
         let api = plane.api.clone();
         api.create(&disks::storage_class()).await?;
 
-        let shared =
-            Arc::new(Shared { dead_nodes: Mutex::default(), last_change: Mutex::new(Instant::now()) });
+        let shared = Arc::new(Shared {
+            dead_nodes: Mutex::default(),
+            last_change: Mutex::new(Instant::now()),
+        });
         let mut players = JoinSet::new();
         players.spawn(kubelets::play(api.clone(), shared.clone()));
         players.spawn(disks::play(api.clone(), shared.clone()));
         Ok(Self {
             _players: players,
             scheduler: start_scheduler(&plane).await?,
-            _manager: plane.start_controller_manager_with(&CONTROLLERS, &MANAGER_FLAGS).await?,
+            _manager: plane
+                .start_controller_manager_with(&CONTROLLERS, &MANAGER_FLAGS)
+                .await?,
             shared,
             api,
             plane,
@@ -88,7 +92,9 @@ impl Cluster {
 
     /// Registers nodes, each with the disk driver.
     pub async fn join(&self, nodes: &[Value]) -> Result<()> {
-        self.api.create_all(nodes.iter().map(|node| disks::csi_node(name_of(node)))).await?;
+        self.api
+            .create_all(nodes.iter().map(|node| disks::csi_node(name_of(node))))
+            .await?;
         self.api.create_all(nodes.iter().cloned()).await
     }
 }
@@ -101,7 +107,10 @@ struct Shared {
 
 impl Shared {
     fn kill(&self, node: &str) {
-        self.dead_nodes.lock().expect("no holder panics").insert(node.to_owned());
+        self.dead_nodes
+            .lock()
+            .expect("no holder panics")
+            .insert(node.to_owned());
     }
 
     fn revive_all(&self) {
@@ -123,7 +132,9 @@ impl Shared {
 }
 
 async fn start_scheduler(plane: &ControlPlane) -> Result<Process> {
-    plane.start_scheduler(json!({"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1})).await
+    plane
+        .start_scheduler(json!({"podInitialBackoffSeconds": 1, "podMaxBackoffSeconds": 1}))
+        .await
 }
 
 /// Deletes this very pod at once, and never a StatefulSet's next pod of the same name.

@@ -9,7 +9,11 @@ pub(super) const ALL: &str = "/api/v1/pods";
 
 /// The items of a list have no kind, which [`crate::path_of`] needs.
 pub(super) fn path(pod: &Value) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", text(&pod["metadata"]["namespace"]), name_of(pod))
+    format!(
+        "/api/v1/namespaces/{}/pods/{}",
+        text(&pod["metadata"]["namespace"]),
+        name_of(pod)
+    )
 }
 
 pub(super) fn node(pod: &Value) -> Option<&str> {
@@ -31,7 +35,10 @@ pub(super) fn is_refused(pod: &Value) -> bool {
 
 /// Whether a workload's selector, which may only have `matchLabels`, takes the pod.
 pub(super) fn belongs_to(pod: &Value, workload: &Value) -> bool {
-    let mut wanted = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let mut wanted = workload["spec"]["selector"]["matchLabels"]
+        .as_object()
+        .into_iter()
+        .flatten();
     pod["metadata"]["namespace"] == workload["metadata"]["namespace"]
         && wanted.all(|(key, value)| pod["metadata"]["labels"][key] == *value)
 }

@@ -32,7 +32,10 @@ impl Cluster {
     /// Lets the cluster react to a change, with no promise that it has finished.
     pub(super) async fn pause(&self) -> Result<()> {
         self.shared.note_change();
-        eventually("a pause in the changes", async || Ok(self.shared.quiet_for() >= PAUSE)).await
+        eventually("a pause in the changes", async || {
+            Ok(self.shared.quiet_for() >= PAUSE)
+        })
+        .await
     }
 
     /// The scheduler may hold a pending pod back for five minutes, but a new one tries them all.
@@ -41,7 +44,11 @@ impl Cluster {
         // The refusal's return then shows that the pod was tried again.
         let untried = json!({"status": {"conditions": null}});
         for pod in pods.iter().filter(|pod| pod::node(pod).is_none()) {
-            match self.api.patch(&format!("{}/status", pod::path(pod)), &untried).await {
+            match self
+                .api
+                .patch(&format!("{}/status", pod::path(pod)), &untried)
+                .await
+            {
                 Err(error) if !is_outdated(&error) => return Err(error),
                 _ => {}
             }
@@ -58,7 +65,12 @@ impl Cluster {
             ensure!(self.shared.quiet_for() >= quiet, "pods or claims keep changing");
             pods = self.api.list(pod::ALL).await?;
             for pod in &pods {
-                ensure!(self.is_at_rest(pod), "pod {} is on its way: {}", name_of(pod), pod["status"]);
+                ensure!(
+                    self.is_at_rest(pod),
+                    "pod {} is on its way: {}",
+                    name_of(pod),
+                    pod["status"]
+                );
             }
             self.check_controllers(&pods).await?;
             Ok(self.shared.quiet_for() >= quiet)
@@ -84,10 +96,14 @@ impl Cluster {
                 let is_seen = status["observedGeneration"] == workload["metadata"]["generation"];
                 ensure!(is_seen, "the controller has not seen {kind}/{name}");
 
-                let own =
-                    pods.iter().filter(|pod| pod::belongs_to(pod, &workload) && !pod::is_terminating(pod));
+                let own = pods
+                    .iter()
+                    .filter(|pod| pod::belongs_to(pod, &workload) && !pod::is_terminating(pod));
                 if kind == "replicasets" {
-                    ensure!(workload["spec"]["replicas"] == own.clone().count(), "{kind}/{name} is scaling");
+                    ensure!(
+                        workload["spec"]["replicas"] == own.clone().count(),
+                        "{kind}/{name} is scaling"
+                    );
                 }
                 if kind != "daemonsets" {
                     let reported = status["readyReplicas"].as_u64().unwrap_or(0);
@@ -104,5 +120,7 @@ impl Cluster {
 }
 
 fn placements(pods: &[Value]) -> Vec<(&Value, Option<&str>)> {
-    pods.iter().map(|pod| (&pod["metadata"]["uid"], pod::node(pod))).collect()
+    pods.iter()
+        .map(|pod| (&pod["metadata"]["uid"], pod::node(pod)))
+        .collect()
 }

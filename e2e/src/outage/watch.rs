@@ -23,7 +23,9 @@ pub(super) async fn each_change<Reaction: Future<Output = Result<()>>>(
     let mut events = pin!(watcher(objects, watcher::Config::default()).default_backoff());
     while let Some(event) = events.next().await {
         shared.note_change();
-        let Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) = event else { continue };
+        let Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) = event else {
+            continue;
+        };
         // A write that came too late needs no retry, as the newer version is on its way here.
         if let Err(error) = react(json!(object)).await
             && !is_outdated(&error)

@@ -23,23 +23,35 @@ impl Cluster {
         for node in nodes.iter().map(name_of) {
             self.shared.kill(node);
             let status = json!({"status": {"conditions": [silent]}});
-            self.api.patch(&format!("/api/v1/nodes/{node}/status"), &status).await?;
+            self.api
+                .patch(&format!("/api/v1/nodes/{node}/status"), &status)
+                .await?;
         }
         let all_tainted = async || Ok(self.api.list(&in_zone).await?.iter().all(is_tainted));
         eventually("the zone's nodes to be tainted", all_tainted).await?;
 
         let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
         for pod in self.pods_on_dead_nodes().await? {
-            self.api.patch(&format!("{}/status", pod::path(&pod)), &not_ready).await?;
+            self.api
+                .patch(&format!("{}/status", pod::path(&pod)), &not_ready)
+                .await?;
         }
         self.settle().await
     }
 
     /// Deletes the Nodes of the zones that have failed, and waits until nothing moves.
     pub async fn delete_dead_nodes(&mut self) -> Result<()> {
-        for node in self.api.all_labels().await?.keys().filter(|node| self.shared.is_dead(node)) {
+        for node in self
+            .api
+            .all_labels()
+            .await?
+            .keys()
+            .filter(|node| self.shared.is_dead(node))
+        {
             self.api.delete(&format!("/api/v1/nodes/{node}")).await?;
-            self.api.delete(&format!("/apis/storage.k8s.io/v1/csinodes/{node}")).await?;
+            self.api
+                .delete(&format!("/apis/storage.k8s.io/v1/csinodes/{node}"))
+                .await?;
         }
         // The pod garbage collector does this after about a minute, which no flag shortens.
         self.pause().await?;

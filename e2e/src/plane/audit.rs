@@ -33,13 +33,22 @@ impl ApiRequest {
     }
 
     fn from_event(event: &Value) -> Self {
-        let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let text = |pointer| {
+            event
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .to_owned()
+        };
         Self {
             user: text("/user/username"),
             verb: text("/verb"),
             resource: text("/objectRef/resource"),
             name: text("/objectRef/name"),
-            code: event["responseStatus"]["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(0),
+            code: event["responseStatus"]["code"]
+                .as_u64()
+                .and_then(|code| code.try_into().ok())
+                .unwrap_or(0),
         }
     }
 }
@@ -50,6 +59,8 @@ impl ControlPlane {
         let log = std::fs::read_to_string(self.dir().join(LOG_FILE))?;
         // The last line may be half written.
         let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        lines.map(|line| Ok(ApiRequest::from_event(&serde_json::from_str(line)?))).collect()
+        lines
+            .map(|line| Ok(ApiRequest::from_event(&serde_json::from_str(line)?)))
+            .collect()
     }
 }

@@ -18,12 +18,21 @@ impl ControlPlane {
             "clientConnection": {"kubeconfig": self.kubeconfig(), "qps": QPS, "burst": QPS},
             "leaderElection": {"leaderElect": false},
         });
-        for (field, value) in settings.as_object().context("the scheduler's settings are an object")? {
+        for (field, value) in settings
+            .as_object()
+            .context("the scheduler's settings are an object")?
+        {
             config[field] = value.clone();
         }
         let file = self.dir().join("scheduler.json");
         std::fs::write(&file, config.to_string())?;
-        Process::spawn(Tool::KubeScheduler.command().await?.arg(flag("config", &file)).arg("--secure-port=0"))
+        Process::spawn(
+            Tool::KubeScheduler
+                .command()
+                .await?
+                .arg(flag("config", &file))
+                .arg("--secure-port=0"),
+        )
     }
 
     /// Starts kube-controller-manager with only these controllers, such as `daemonset-controller`.

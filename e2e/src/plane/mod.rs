@@ -46,9 +46,16 @@ impl ControlPlane {
     pub async fn start_with(extra_flags: &[&str]) -> Result<Self> {
         let site = Site::prepare(extra_flags)?;
         let etcd = site.start_etcd().await?;
-        let (apiserver, api) =
-            site.start_apiserver().await.with_context(|| format!("etcd's log ends:\n{}", etcd.log_tail()))?;
-        Ok(Self { api, apiserver, _etcd: etcd, site })
+        let (apiserver, api) = site
+            .start_apiserver()
+            .await
+            .with_context(|| format!("etcd's log ends:\n{}", etcd.log_tail()))?;
+        Ok(Self {
+            api,
+            apiserver,
+            _etcd: etcd,
+            site,
+        })
     }
 
     pub async fn kill_apiserver(&mut self) -> Result<()> {
@@ -90,15 +97,24 @@ impl ControlPlane {
     /// A kubeconfig with a token of an existing service account, and its namespace as the default.
     pub async fn kubeconfig_for(&self, namespace: &str, service_account: &str) -> Result<PathBuf> {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token");
-        let reply = self.api.post(&path, &json!({"spec": {"expirationSeconds": 86_400}})).await?;
-        let token = reply["status"]["token"].as_str().context("the API server gave no token")?;
-        let file = self.dir().join(format!("{namespace}.{service_account}.kubeconfig"));
+        let reply = self
+            .api
+            .post(&path, &json!({"spec": {"expirationSeconds": 86_400}}))
+            .await?;
+        let token = reply["status"]["token"]
+            .as_str()
+            .context("the API server gave no token")?;
+        let file = self
+            .dir()
+            .join(format!("{namespace}.{service_account}.kubeconfig"));
         self.site.write_kubeconfig(&file, token, namespace)?;
         Ok(file)
     }
 
     fn as_administrator(&self, mut command: Command) -> Command {
-        command.env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.dir().join("kubectl-cache"));
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("KUBECACHEDIR", self.dir().join("kubectl-cache"));
         command
     }
 
@@ -111,7 +127,11 @@ impl ControlPlane {
         let kubectl = Tool::Kubectl.path().await?;
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths(
-            kubectl.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&inherited)),
+            kubectl
+                .parent()
+                .map(Path::to_owned)
+                .into_iter()
+                .chain(env::split_paths(&inherited)),
         )?;
         let mut shell = self.as_administrator(Command::new("/bin/sh"));
         run(shell.env("PATH", path).args(["-e", "-c", line]))
@@ -130,7 +150,10 @@ impl ControlPlane {
 
     pub async fn apply(&self, yaml: &str) -> Result<()> {
         let apply = ["apply", "--server-side", "--filename=-"];
-        run_with_input(self.kubectl_command().await?.args(apply), yaml).await?.success().map(drop)
+        run_with_input(self.kubectl_command().await?.args(apply), yaml)
+            .await?
+            .success()
+            .map(drop)
     }
 }
 
@@ -146,7 +169,10 @@ impl Site {
             dir,
         };
         let token: String = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
-        fs::write(site.file("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        fs::write(
+            site.file("tokens.csv"),
+            format!("{token},admin,admin,system:masters\n"),
+        )?;
         fs::write(site.file(audit::POLICY_FILE), audit::policy().to_string())?;
         site.write_kubeconfig(&site.admin_kubeconfig, &token, "default")?;
         Ok(site)
@@ -215,7 +241,11 @@ impl Site {
             // Only the controller manager would lift the taint, or give a namespace its default account.
             "--disable-admission-plugins=TaintNodesByCondition",
         ]);
-        if !self.extra_flags.iter().any(|flag| flag.starts_with("--disable-admission-plugins")) {
+        if !self
+            .extra_flags
+            .iter()
+            .any(|flag| flag.starts_with("--disable-admission-plugins"))
+        {
             command.arg("--disable-admission-plugins=ServiceAccount");
         }
         let mut process = Process::spawn(command.args(&self.extra_flags))?;
@@ -225,7 +255,9 @@ impl Site {
                 return Ok(Some(None));
             }
             let api = Api::connect(&self.admin_kubeconfig).await?;
-            api.client().request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+            api.client()
+                .request_text(http::Request::get("/readyz").body(Vec::new())?)
+                .await?;
             api.get("/api/v1/namespaces/default").await?;
             Ok(Some(Some(api)))
         });

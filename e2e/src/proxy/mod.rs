@@ -64,7 +64,11 @@ impl Seen {
     }
 
     fn has_parameter(&self, name: &str) -> bool {
-        self.uri.query().unwrap_or_default().split('&').any(|pair| pair.split('=').next() == Some(name))
+        self.uri
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .any(|pair| pair.split('=').next() == Some(name))
     }
 }
 
@@ -84,14 +88,25 @@ impl Proxy {
         let namespace = client.default_namespace().to_owned();
         let (network, faults) = (watch::Sender::default(), watch::Sender::default());
         let seen = Arc::<Mutex<Vec<Seen>>>::default();
-        let upstream = Upstream { client, faults: faults.clone(), seen: seen.clone() };
+        let upstream = Upstream {
+            client,
+            faults: faults.clone(),
+            seen: seen.clone(),
+        };
         let server = Server::start(Router::new().fallback(requests::serve).with_state(upstream)).await?;
 
         let listener = net::listen().await?;
         let cluster = json!({"server": format!("http://{}", listener.local_addr()?)});
         let mut relay = JoinSet::new();
         relay.spawn(link::relay(listener, server.address(), network.subscribe()));
-        let proxy = Self { network, faults, seen, dir: TempDir::new()?, _relay: relay, _server: server };
+        let proxy = Self {
+            network,
+            faults,
+            seen,
+            dir: TempDir::new()?,
+            _relay: relay,
+            _server: server,
+        };
         write_kubeconfig(&proxy.kubeconfig(), &cluster, &json!({}), &namespace)?;
         Ok(proxy)
     }
@@ -107,11 +122,20 @@ impl Proxy {
 
     /// The requests so far that `filter` accepts, oldest first.
     pub fn seen(&self, filter: impl Fn(&Seen) -> bool) -> Vec<Seen> {
-        self.seen.lock().expect("no holder panics").iter().filter(|seen| filter(seen)).cloned().collect()
+        self.seen
+            .lock()
+            .expect("no holder panics")
+            .iter()
+            .filter(|seen| filter(seen))
+            .cloned()
+            .collect()
     }
 
     pub async fn wait_for(&self, filter: impl Fn(&Seen) -> bool) -> Result<()> {
-        eventually("a request to reach the proxy", async || Ok(!self.seen(&filter).is_empty())).await
+        eventually("a request to reach the proxy", async || {
+            Ok(!self.seen(&filter).is_empty())
+        })
+        .await
     }
 
     /// Closes every connection, and each new one.
@@ -131,7 +155,8 @@ impl Proxy {
 
     /// Answers every new request with 429.
     pub fn throttle(&self, retry_after_seconds: u32) {
-        self.faults.send_modify(|faults| faults.throttled = Some(retry_after_seconds));
+        self.faults
+            .send_modify(|faults| faults.throttled = Some(retry_after_seconds));
     }
 
     /// Delays every request.
@@ -161,17 +186,20 @@ impl Proxy {
 
     /// Keeps the events of node watches waiting, so that the client's view grows stale.
     pub fn withhold_node_events(&self) {
-        self.faults.send_modify(|faults| faults.node_watch = NodeWatch::Withheld);
+        self.faults
+            .send_modify(|faults| faults.node_watch = NodeWatch::Withheld);
     }
 
     /// Ends node watches with 410 Gone until the client lists again. Withheld events are lost.
     pub fn expire_node_watches(&self) {
-        self.faults.send_modify(|faults| faults.node_watch = NodeWatch::Expired);
+        self.faults
+            .send_modify(|faults| faults.node_watch = NodeWatch::Expired);
     }
 
     /// Cuts node lists into pages of this size, and keeps all but the first waiting until [`Proxy::restore`].
     pub fn hold_later_pages(&self, page_size: usize) {
-        self.faults.send_modify(|faults| faults.held_page_size = Some(page_size));
+        self.faults
+            .send_modify(|faults| faults.held_page_size = Some(page_size));
     }
 
     /// Ends every fault. Forgotten connections stay silent.

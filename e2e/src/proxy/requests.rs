@@ -59,7 +59,11 @@ impl Upstream {
             at: Instant::now(),
             method: head.method.clone(),
             uri: head.uri.clone(),
-            user_agent: head.headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()).map(String::from),
+            user_agent: head
+                .headers
+                .get(USER_AGENT)
+                .and_then(|agent| agent.to_str().ok())
+                .map(String::from),
             landed: Arc::default(),
         };
         self.seen.lock().expect("no holder panics").push(seen.clone());
@@ -67,8 +71,15 @@ impl Upstream {
         let mut changes = self.faults.subscribe();
         let faults = *changes.borrow();
         if let Some(seconds) = faults.throttled {
-            let headers = [(RETRY_AFTER, seconds.to_string()), (CONTENT_TYPE, "application/json".to_owned())];
-            let body = failure(429, "TooManyRequests", "Too many requests, please try again later.");
+            let headers = [
+                (RETRY_AFTER, seconds.to_string()),
+                (CONTENT_TYPE, "application/json".to_owned()),
+            ];
+            let body = failure(
+                429,
+                "TooManyRequests",
+                "Too many requests, please try again later.",
+            );
             return Ok((StatusCode::TOO_MANY_REQUESTS, headers, body.to_string()).into_response());
         }
         if !faults.latency.is_zero() {
@@ -86,7 +97,8 @@ impl Upstream {
         }
         if seen.is_node_list() {
             if faults.node_watch == NodeWatch::Expired {
-                self.faults.send_modify(|faults| faults.node_watch = NodeWatch::Flowing);
+                self.faults
+                    .send_modify(|faults| faults.node_watch = NodeWatch::Flowing);
             }
             if seen.is_later_page() {
                 changes.wait_for(|faults| faults.held_page_size.is_none()).await?;
@@ -96,23 +108,40 @@ impl Upstream {
         }
 
         head.headers.remove(HOST);
-        let response = self.client.send(Request::from_parts(head, body.into())).await?.map(Body::new);
+        let response = self
+            .client
+            .send(Request::from_parts(head, body.into()))
+            .await?
+            .map(Body::new);
         seen.landed.get_or_init(Instant::now);
         let is_watching = seen.is_node_watch() && response.status().is_success();
-        Ok(if is_watching { response.map(|events| gate(events, changes)) } else { response })
+        Ok(if is_watching {
+            response.map(|events| gate(events, changes))
+        } else {
+            response
+        })
     }
 }
 
 /// Also drops `resourceVersion`, with which the API server may ignore the limit.
 fn with_page_size(uri: &Uri, size: usize) -> Result<Uri> {
     let is_kept = |pair: &&str| !pair.starts_with("limit=") && !pair.starts_with("resourceVersion");
-    let kept: Vec<&str> = uri.query().unwrap_or_default().split('&').filter(is_kept).collect();
+    let kept: Vec<&str> = uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(is_kept)
+        .collect();
     Ok(format!("{}?limit={size}&{}", uri.path(), kept.join("&")).parse()?)
 }
 
 /// Passes a watch on in whole events, so that a 410 never lands in the middle of one.
 fn gate(events: Body, faults: watch::Receiver<Faults>) -> Body {
-    let lines = events.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
+    let lines = events
+        .into_data_stream()
+        .map_err(std::io::Error::other)
+        .into_async_read()
+        .lines();
     Body::from_stream(stream::unfold(Some((lines, faults)), |state| async move {
         let (mut lines, mut faults) = state?;
         loop {

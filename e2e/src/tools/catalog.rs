@@ -103,12 +103,14 @@ impl Tool {
     /// The makers' own build, if they publish one.
     pub(super) fn release(self) -> Result<Option<Release>> {
         let (arch, shellcheck_digest) = match (OS, ARCH) {
-            ("linux", "x86_64") => {
-                ("amd64", "8c3be12b05d5c177a04c29e3c78ce89ac86f1595681cab149b65b97c4e227198")
-            }
-            ("linux", "aarch64") => {
-                ("arm64", "12b331c1d2db6b9eb13cfca64306b1b157a86eb69db83023e261eaa7e7c14588")
-            }
+            ("linux", "x86_64") => (
+                "amd64",
+                "8c3be12b05d5c177a04c29e3c78ce89ac86f1595681cab149b65b97c4e227198",
+            ),
+            ("linux", "aarch64") => (
+                "arm64",
+                "12b331c1d2db6b9eb13cfca64306b1b157a86eb69db83023e261eaa7e7c14588",
+            ),
             _ => bail!("no release is known for {OS} on {ARCH}"),
         };
         let (program, version) = (self.program(), self.version());
@@ -121,7 +123,12 @@ impl Tool {
             | Self::Kubelet
             | Self::Kubectl => {
                 let folder = format!("dl.k8s.io/release/v{version}/bin/linux/{arch}");
-                (folder, program.to_owned(), listed(&format!("{program}.sha256")), None)
+                (
+                    folder,
+                    program.to_owned(),
+                    listed(&format!("{program}.sha256")),
+                    None,
+                )
             }
             Self::Etcd => {
                 let stem = format!("etcd-v{version}-linux-{arch}");
@@ -135,7 +142,12 @@ impl Tool {
             Self::Helm => {
                 let file = format!("helm-v{version}-linux-{arch}.tar.gz");
                 let checksum = listed(&format!("{file}.sha256sum"));
-                ("get.helm.sh".to_owned(), file, checksum, Some(format!("linux-{arch}/helm")))
+                (
+                    "get.helm.sh".to_owned(),
+                    file,
+                    checksum,
+                    Some(format!("linux-{arch}/helm")),
+                )
             }
             Self::Actionlint => (
                 github("rhysd/actionlint"),
@@ -152,7 +164,12 @@ impl Tool {
             Self::Promtool => {
                 let stem = format!("prometheus-{version}.linux-{arch}");
                 let member = Some(format!("{stem}/promtool"));
-                (github("prometheus/prometheus"), format!("{stem}.tar.gz"), listed("sha256sums.txt"), member)
+                (
+                    github("prometheus/prometheus"),
+                    format!("{stem}.tar.gz"),
+                    listed("sha256sums.txt"),
+                    member,
+                )
             }
             Self::Nomad => (
                 format!("releases.hashicorp.com/nomad/{version}"),
@@ -162,6 +179,11 @@ impl Tool {
             ),
             Self::Moto => return Ok(None),
         };
-        Ok(Some(Release { folder, file, checksum, member }))
+        Ok(Some(Release {
+            folder,
+            file,
+            checksum,
+            member,
+        }))
     }
 }

@@ -40,10 +40,16 @@ impl Release {
         };
 
         let download = destination.join(&self.file);
-        run(curl(&base, &self.file).arg("--output").arg(&download)).await?.success()?;
+        run(curl(&base, &self.file).arg("--output").arg(&download))
+            .await?
+            .success()?;
         let line = run(Command::new("sha256sum").arg(&download)).await?.success()?;
         let found = line.split(' ').next().unwrap_or_default();
-        ensure!(found == wanted, "{base}/{} has the checksum {found}, not {wanted}", self.file);
+        ensure!(
+            found == wanted,
+            "{base}/{} has the checksum {found}, not {wanted}",
+            self.file
+        );
 
         let Some(member) = &self.member else {
             fs::set_permissions(&download, Permissions::from_mode(0o755))?;
@@ -53,9 +59,12 @@ impl Release {
             true => ("unzip", &[][..]),
             false => ("tar", &["--extract", "--no-same-owner", "--file"][..]),
         };
-        run(Command::new(program).args(flags).args([&self.file, member]).current_dir(destination))
-            .await?
-            .success()?;
+        run(Command::new(program)
+            .args(flags)
+            .args([&self.file, member])
+            .current_dir(destination))
+        .await?
+        .success()?;
         fs::remove_file(download)?;
         Ok(destination.join(member))
     }
@@ -73,7 +82,8 @@ fn curl(base: &str, file: &str) -> Command {
         "--connect-timeout",
         "20",
     ]);
-    curl.args(["--noproxy", "127.0.0.1"]).arg(format!("{base}/{file}"));
+    curl.args(["--noproxy", "127.0.0.1"])
+        .arg(format!("{base}/{file}"));
     curl
 }
 
@@ -81,6 +91,9 @@ fn digest_for<'a>(file: &str, list: &'a str) -> Option<&'a str> {
     list.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         let digest = words.next()?;
-        words.next().is_none_or(|name| name.trim_start_matches('*') == file).then_some(digest)
+        words
+            .next()
+            .is_none_or(|name| name.trim_start_matches('*') == file)
+            .then_some(digest)
     })
 }

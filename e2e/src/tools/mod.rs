@@ -43,7 +43,9 @@ impl Toolbox {
             .or_else(|| Some(env::home_dir()?.join(".cache")))
             .context("set HOME or XDG_CACHE_HOME, so that tools can be cached")?;
         Ok(Self {
-            search_path: lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>()).collect(),
+            search_path: lists
+                .flat_map(|list| env::split_paths(&list).collect::<Vec<_>>())
+                .collect(),
             cache: user_cache.join("zonewise"),
             mirror: env::var("E2E_DOWNLOAD_MIRROR").ok(),
         })
@@ -55,14 +57,21 @@ impl Toolbox {
             return Ok(path);
         }
         // The link is made last, so an interrupted installation is never taken for a finished one.
-        let link = self.cache.join("bin").join(tool.release_name()).join(tool.program());
+        let link = self
+            .cache
+            .join("bin")
+            .join(tool.release_name())
+            .join(tool.program());
         if link.exists() {
             return Ok(link);
         }
         let _lock = self.lock().await?;
         if !link.exists() {
             let installed = self.install(tool).await.with_context(|| {
-                format!("cannot install {}; put it on PATH or in KUBEBUILDER_ASSETS", tool.program())
+                format!(
+                    "cannot install {}; put it on PATH or in KUBEBUILDER_ASSETS",
+                    tool.program()
+                )
             })?;
             empty_folder(link.parent().context("the link is in a folder")?)?;
             symlink(installed, &link)?;
@@ -71,7 +80,10 @@ impl Toolbox {
     }
 
     fn search(&self, program: &str) -> Option<PathBuf> {
-        self.search_path.iter().map(|folder| folder.join(program)).find(|path| path.is_file())
+        self.search_path
+            .iter()
+            .map(|folder| folder.join(program))
+            .find(|path| path.is_file())
     }
 
     async fn lock(&self) -> Result<File> {
@@ -86,7 +98,9 @@ impl Toolbox {
         empty_folder(&folder)?;
         let package = tool.package();
         let Some(manager) = self.search(package.manager()) else {
-            let release = tool.release()?.with_context(|| format!("it needs {}", package.manager()))?;
+            let release = tool
+                .release()?
+                .with_context(|| format!("it needs {}", package.manager()))?;
             return release.install(&folder, self.mirror.as_deref()).await;
         };
         let bin = match package {
@@ -107,16 +121,31 @@ fn empty_folder(folder: &Path) -> Result<()> {
 
 async fn conda(micromamba: &Path, spec: &str, folder: &Path) -> Result<PathBuf> {
     let prefix = folder.join("env");
-    let create =
-        ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", spec, "--prefix"];
-    run(Command::new(micromamba).args(create).arg(&prefix)).await?.success()?;
+    let create = [
+        "create",
+        "--yes",
+        "--quiet",
+        "--override-channels",
+        "--channel=conda-forge",
+        spec,
+        "--prefix",
+    ];
+    run(Command::new(micromamba).args(create).arg(&prefix))
+        .await?
+        .success()?;
     Ok(prefix.join("bin"))
 }
 
 async fn venv(python: &Path, spec: &str, folder: &Path) -> Result<PathBuf> {
     let bin = folder.join("bin");
-    run(Command::new(python).args(["-m", "venv"]).arg(folder)).await?.success()?;
-    run(Command::new(bin.join("pip")).args(["install", "--quiet"]).args(spec.split(' '))).await?.success()?;
+    run(Command::new(python).args(["-m", "venv"]).arg(folder))
+        .await?
+        .success()?;
+    run(Command::new(bin.join("pip"))
+        .args(["install", "--quiet"])
+        .args(spec.split(' ')))
+    .await?
+    .success()?;
     Ok(bin)
 }
 
@@ -127,10 +156,20 @@ async fn unpack_deb(apt_get: &Path, name: &str, folder: &Path) -> Result<PathBuf
     let options =
         ["Dir::State::Lists", "Dir::Cache"].map(|key| format!("-o{key}={}", state.path().display()));
     for action in [&["update"][..], &["download", name]] {
-        run(Command::new(apt_get).args(&options).args(action).current_dir(folder)).await?.success()?;
+        run(Command::new(apt_get)
+            .args(&options)
+            .args(action)
+            .current_dir(folder))
+        .await?
+        .success()?;
     }
-    let deb = fs::read_dir(folder)?.next().context("apt-get downloaded nothing")??.path();
-    run(Command::new("dpkg").arg("--extract").arg(&deb).arg(folder)).await?.success()?;
+    let deb = fs::read_dir(folder)?
+        .next()
+        .context("apt-get downloaded nothing")??
+        .path();
+    run(Command::new("dpkg").arg("--extract").arg(&deb).arg(folder))
+        .await?
+        .success()?;
     fs::remove_file(deb)?;
     Ok(folder.join("usr/bin"))
 }

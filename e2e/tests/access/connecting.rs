@@ -38,7 +38,11 @@ fn with_user(plane: &ControlPlane, user: Value) -> Result<Zonewise> {
 
 async fn assert_connects(zonewise: &Zonewise, flags: &[&str]) -> Result<()> {
     let report = zonewise.output(&[flags, &["nodes"]].concat()).await?.success();
-    assert!(report.with_context(|| format!("{flags:?}"))?.starts_with("2 nodes: 2 ok"));
+    assert!(
+        report
+            .with_context(|| format!("{flags:?}"))?
+            .starts_with("2 nodes: 2 ok")
+    );
     Ok(())
 }
 
@@ -57,16 +61,45 @@ async fn what_kubectl_accepts_is_accepted() -> Result<()> {
         .env("NO_PROXY", "example.com,");
     assert_connects(&zonewise, &["--request-timeout", "20s"]).await?;
     assert_connects(&zonewise, &["--as", "someone", "--as-group", "system:masters"]).await?;
-    assert_refused(&zonewise.output(&["nodes", "--as", "someone"]).await?, "forbids you to list nodes");
-    assert_refused(&zonewise.output(&["nodes", "--token", "wrong"]).await?, "refused the credentials");
-    assert_refused(&zonewise.output(&["nodes", "--kubeconfig", "missing"]).await?, "missing");
+    assert_refused(
+        &zonewise.output(&["nodes", "--as", "someone"]).await?,
+        "forbids you to list nodes",
+    );
+    assert_refused(
+        &zonewise.output(&["nodes", "--token", "wrong"]).await?,
+        "refused the credentials",
+    );
+    assert_refused(
+        &zonewise.output(&["nodes", "--kubeconfig", "missing"]).await?,
+        "missing",
+    );
     assert_eq!(zonewise.output(&["-n", "shop", "explain"]).await?.code, Some(1));
 
     let (url, token, authority) = (plane.url(), token(&plane)?, plane.ca_file().display().to_string());
     let bare = Zonewise::offline();
-    assert_connects(&bare, &["-s", &url, "--token", &token, "--certificate-authority", &authority]).await?;
-    assert_connects(&bare, &["--server", &url, "--token", &token, "--insecure-skip-tls-verify"]).await?;
-    assert_refused(&bare.output(&["nodes", "--server", &url, "--token", &token]).await?, "certificate");
+    assert_connects(
+        &bare,
+        &[
+            "-s",
+            &url,
+            "--token",
+            &token,
+            "--certificate-authority",
+            &authority,
+        ],
+    )
+    .await?;
+    assert_connects(
+        &bare,
+        &["--server", &url, "--token", &token, "--insecure-skip-tls-verify"],
+    )
+    .await?;
+    assert_refused(
+        &bare
+            .output(&["nodes", "--server", &url, "--token", &token])
+            .await?,
+        "certificate",
+    );
     Ok(())
 }
 
@@ -78,13 +111,18 @@ async fn an_exec_plugin_runs_once_however_soon_its_token_expires() -> Result<()>
     let variables = json!([{"name": "REPLY", "value": json!({"status": status}).to_string()}, {"name": "RUNS", "value": runs}]);
     let script = r#"echo "$KUBERNETES_EXEC_INFO" >> "$RUNS"; echo "$REPLY""#;
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "/bin/sh", "args": ["-c", script], "env": variables});
-    let output = with_user(&plane, json!({"exec": exec}))?.output(&["explain", "-A"]).await?;
+    let output = with_user(&plane, json!({"exec": exec}))?
+        .output(&["explain", "-A"])
+        .await?;
     assert_eq!(output.code, Some(1), "{output:?}");
     let request: Value = serde_json::from_slice(&std::fs::read(runs)?).context("it ran more than once")?;
     assert_eq!(request["kind"], "ExecCredential");
 
     let missing = json!({"exec": {"command": "/nonexistent/aws", "installHint": "Install the AWS CLI."}});
-    assert_refused(&with_user(&plane, missing)?.output(&["nodes"]).await?, "Install the AWS CLI.");
+    assert_refused(
+        &with_user(&plane, missing)?.output(&["nodes"]).await?,
+        "Install the AWS CLI.",
+    );
     Ok(())
 }
 
@@ -93,7 +131,10 @@ async fn a_version_1_certificate_is_named_as_the_cause() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let certificate = save(&plane, "version-1.crt", include_str!("version-1.crt"))?;
     let user = json!({"client-certificate": certificate, "client-key": plane.service_account_key()});
-    assert_refused(&with_user(&plane, user)?.output(&["nodes"]).await?, "X.509 version 1");
+    assert_refused(
+        &with_user(&plane, user)?.output(&["nodes"]).await?,
+        "X.509 version 1",
+    );
     Ok(())
 }
 
@@ -103,7 +144,10 @@ async fn serve_socks(listener: TcpListener, target: String) -> Result<()> {
         let (mut client, _) = listener.accept().await?;
         let mut request = [0; 300];
         for reply in [&[5, 0][..], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]] {
-            anyhow::ensure!(client.read(&mut request).await? > 0 && request[0] == 5, "this is not SOCKS5");
+            anyhow::ensure!(
+                client.read(&mut request).await? > 0 && request[0] == 5,
+                "this is not SOCKS5"
+            );
             client.write_all(reply).await?;
         }
         let mut server = TcpStream::connect(&target).await?;
@@ -132,7 +176,10 @@ async fn a_slow_server_meets_the_request_timeout() -> Result<()> {
     let proxy = Proxy::start(plane.kubeconfig()).await?;
     proxy.slow_down(Duration::from_secs(20));
     assert_refused(
-        &proxy.front(&Zonewise::offline()).output(&["nodes", "--request-timeout", "1"]).await?,
+        &proxy
+            .front(&Zonewise::offline())
+            .output(&["nodes", "--request-timeout", "1"])
+            .await?,
         "time",
     );
     Ok(())
@@ -141,7 +188,10 @@ async fn a_slow_server_meets_the_request_timeout() -> Result<()> {
 #[tokio::test]
 async fn pages_that_travel_together_lose_no_pod_and_none_is_read_where_none_waits() -> Result<()> {
     let plane = cluster().await?;
-    plane.api.create_all((0..2500).map(|index| pod(&format!("p{index}"), json!({"nodeName": "a"})))).await?;
+    plane
+        .api
+        .create_all((0..2500).map(|index| pod(&format!("p{index}"), json!({"nodeName": "a"}))))
+        .await?;
     let proxy = Proxy::start(plane.kubeconfig()).await?;
     let zonewise = proxy.front(&Zonewise::offline());
     zonewise.output(&["explain", "-n", "default"]).await?.success()?;

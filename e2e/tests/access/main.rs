@@ -11,9 +11,15 @@ use zonewise_e2e::{ControlPlane, Node, Output};
 async fn cluster() -> Result<ControlPlane> {
     let plane = ControlPlane::start().await?;
     let nodes = [Node::ec2("a", "us-east-1a"), Node::ec2("b", "us-east-1b")];
-    plane.api.create_all(nodes.map(|node| node.labelled().json())).await?;
+    plane
+        .api
+        .create_all(nodes.map(|node| node.labelled().json()))
+        .await?;
     plane.kubectl(&["create", "namespace", "shop"]).await?;
-    plane.api.create(&pod("stuck", json!({"nodeSelector": {"pool": "none"}}))).await?;
+    plane
+        .api
+        .create(&pod("stuck", json!({"nodeSelector": {"pool": "none"}})))
+        .await?;
     Ok(plane)
 }
 
@@ -24,6 +30,15 @@ fn pod(name: &str, mut spec: Value) -> Value {
 
 #[track_caller]
 fn assert_refused(output: &Output, words: &str) {
-    assert_eq!((output.code, output.stdout.as_str()), (Some(2), ""), "{}", output.stderr);
-    assert!(output.stderr.contains(words), "{words:?} is not in {:?}", output.stderr);
+    assert_eq!(
+        (output.code, output.stdout.as_str()),
+        (Some(2), ""),
+        "{}",
+        output.stderr
+    );
+    assert!(
+        output.stderr.contains(words),
+        "{words:?} is not in {:?}",
+        output.stderr
+    );
 }

@@ -14,7 +14,10 @@ async fn account(plane: &ControlPlane, lines: &[&str], resource: &str) -> Result
     }
     let question =
         format!("kubectl auth can-i list {resource} -n shop --as system:serviceaccount:shop:on-call");
-    eventually("the right to take effect", async || Ok(plane.shell(&question).await.is_ok())).await?;
+    eventually("the right to take effect", async || {
+        Ok(plane.shell(&question).await.is_ok())
+    })
+    .await?;
     Ok(Zonewise::offline().env("KUBECONFIG", plane.kubeconfig_for("shop", "on-call").await?))
 }
 
@@ -24,7 +27,10 @@ async fn one_namespace_and_then_nodes_give_what_they_allow() -> Result<()> {
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "gone"}}]);
     plane
         .api
-        .create_all([pod("no-claim", json!({"volumes": volumes})), pod("web", json!({"nodeName": "a"}))])
+        .create_all([
+            pod("no-claim", json!({"volumes": volumes})),
+            pod("web", json!({"nodeName": "a"})),
+        ])
         .await?;
     let in_shop = [
         "role view -n shop --verb=list --resource=pods,pvc,deployments,replicasets,statefulsets",
@@ -32,15 +38,22 @@ async fn one_namespace_and_then_nodes_give_what_they_allow() -> Result<()> {
     ];
     let zonewise = account(&plane, &in_shop, "pods").await?;
     let output = zonewise.output(&["explain", "-o", "json"]).await?;
-    let causes = [0, 1]
-        .map(|index| output.json().map(|report| report["pods"][index]["cause"]["rules"][0].clone()).ok());
+    let causes = [0, 1].map(|index| {
+        output
+            .json()
+            .map(|report| report["pods"][index]["cause"]["rules"][0].clone())
+            .ok()
+    });
     assert_eq!(
         (output.code, causes),
         (Some(1), [Some(json!("claim-missing")), Some(json!("not-judged"))]),
         "{output:?}"
     );
     let table = zonewise.output(&["explain", "web"]).await?;
-    assert!(table.code == Some(1) && table.stdout.starts_with("shop/web cannot be judged"), "{table:?}");
+    assert!(
+        table.code == Some(1) && table.stdout.starts_with("shop/web cannot be judged"),
+        "{table:?}"
+    );
     assert_refused(&zonewise.output(&["explain", "-A"]).await?, "pass -n");
     assert_refused(&zonewise.output(&["what-if"]).await?, "list nodes");
 
@@ -49,28 +62,56 @@ async fn one_namespace_and_then_nodes_give_what_they_allow() -> Result<()> {
         "clusterrolebinding nodes --clusterrole=nodes --serviceaccount=shop:on-call",
     ];
     let zonewise = account(&plane, &on_nodes, "nodes").await?;
-    let verdict = zonewise.output(&["explain", "stuck", "-o", "json"]).await?.json()?["pods"][0].take();
+    let verdict = zonewise
+        .output(&["explain", "stuck", "-o", "json"])
+        .await?
+        .json()?["pods"][0]
+        .take();
     assert_eq!(verdict["cause"]["rules"], json!(["node-selector"]));
-    assert!(verdict["notJudged"].to_string().contains("pods outside the namespace shop"), "{verdict}");
-    let scenario =
-        zonewise.output(&["what-if", "--zone-fails=us-east-1a", "-o", "json"]).await?.json()?["scenarios"][0]
-            .take();
+    assert!(
+        verdict["notJudged"]
+            .to_string()
+            .contains("pods outside the namespace shop"),
+        "{verdict}"
+    );
+    let scenario = zonewise
+        .output(&["what-if", "--zone-fails=us-east-1a", "-o", "json"])
+        .await?
+        .json()?["scenarios"][0]
+        .take();
     assert_eq!(
-        (&scenario["workloads"][0]["after"], &scenario["workloads"][0]["certain"]),
+        (
+            &scenario["workloads"][0]["after"],
+            &scenario["workloads"][0]["certain"]
+        ),
         (&json!(0), &json!(false))
     );
-    assert!(scenario["notJudged"].to_string().contains("pods outside the namespace shop"), "{scenario}");
+    assert!(
+        scenario["notJudged"]
+            .to_string()
+            .contains("pods outside the namespace shop"),
+        "{scenario}"
+    );
 
     let file = plane.dir().join("snapshot.json").display().to_string();
     std::fs::write(&file, zonewise.output(&["snapshot"]).await?.success()?)?;
-    let saved = zonewise.output(&["explain", "-f", &file, "stuck", "-o", "json"]).await?.json()?;
+    let saved = zonewise
+        .output(&["explain", "-f", &file, "stuck", "-o", "json"])
+        .await?
+        .json()?;
     assert_eq!(saved["pods"][0], verdict);
     assert_refused(
         &zonewise.output(&["explain", "-f", &file, "-n", "other"]).await?,
         "only the pods of the namespace shop",
     );
-    let plan = zonewise.output(&["plan", "-f", &file, "-o", "json"]).await?.json()?;
-    assert!(plan["gaps"].to_string().contains("the namespace shop alone"), "{plan}");
+    let plan = zonewise
+        .output(&["plan", "-f", &file, "-o", "json"])
+        .await?
+        .json()?;
+    assert!(
+        plan["gaps"].to_string().contains("the namespace shop alone"),
+        "{plan}"
+    );
     Ok(())
 }
 
@@ -86,12 +127,17 @@ async fn the_shipped_role_reads_all_that_an_administrator_would() -> Result<()> 
     ] {
         plane.api.serve(group, version, kind).await?;
     }
-    let role = format!("-f '{}'", project_root().join("manifests/reports-role.yaml").display());
+    let role = format!(
+        "-f '{}'",
+        project_root().join("manifests/reports-role.yaml").display()
+    );
     let binding = "clusterrolebinding reports --clusterrole=zonewise-reports --serviceaccount=shop:on-call";
     let zonewise = account(&plane, &[&role, binding], "nodes").await?;
     let ours = zonewise.output(&["snapshot"]).await?;
-    let administrators =
-        Zonewise::offline().env("KUBECONFIG", plane.kubeconfig()).output(&["snapshot"]).await?;
+    let administrators = Zonewise::offline()
+        .env("KUBECONFIG", plane.kubeconfig())
+        .output(&["snapshot"])
+        .await?;
     assert_eq!((ours.stderr.as_str(), ours.json()?), ("", administrators.json()?));
     Ok(())
 }

@@ -19,8 +19,16 @@ async fn a_node_of_an_unknown_account_gets_its_zone_name_only_and_keeps_its_id()
 
     let _controller = rig.zonewise.start(&[]).await?;
 
-    assert!(warning(&rig, "InstanceNotFound", "plain").await?.contains("--assume-role"));
-    for (node, id) in [("plain", None), ("with-id", Some("use1-az1")), ("ours", Some("use1-az6"))] {
+    assert!(
+        warning(&rig, "InstanceNotFound", "plain")
+            .await?
+            .contains("--assume-role")
+    );
+    for (node, id) in [
+        ("plain", None),
+        ("with-id", Some("use1-az1")),
+        ("ours", Some("use1-az6")),
+    ] {
         rig.api.wait_for_label(node, ZONE, "us-east-1a").await?;
         assert_zone(&rig, node, Some("us-east-1a"), id).await?;
     }
@@ -51,8 +59,12 @@ async fn with_a_role_each_node_uses_its_own_accounts_table() -> Result<()> {
     let nodes = [
         Node::ec2("ours", "us-east-1a"),
         Node::ec2("theirs", "us-east-1a").account(OTHER),
-        Node::ec2("theirs-without-zone", "us-east-1b").account(OTHER).provider_id("aws:///{instance}"),
-        Node::ec2("theirs-with-our-id", "us-east-1c").account(OTHER).label(ZONE_ID, "use1-az2"),
+        Node::ec2("theirs-without-zone", "us-east-1b")
+            .account(OTHER)
+            .provider_id("aws:///{instance}"),
+        Node::ec2("theirs-with-our-id", "us-east-1c")
+            .account(OTHER)
+            .label(ZONE_ID, "use1-az2"),
     ];
     rig.join(&nodes).await?;
     let recorder = LabelRecorder::start(&rig.api).await?;
@@ -69,7 +81,10 @@ async fn with_a_role_each_node_uses_its_own_accounts_table() -> Result<()> {
 #[tokio::test]
 async fn a_role_that_cannot_be_assumed_holds_up_no_node_of_our_own_account() -> Result<()> {
     let rig = Rig::start().await?;
-    let nodes = [Node::ec2("ours", "us-east-1a"), Node::ec2("theirs", "us-east-1a").account(OTHER)];
+    let nodes = [
+        Node::ec2("ours", "us-east-1a"),
+        Node::ec2("theirs", "us-east-1a").account(OTHER),
+    ];
     rig.join(&nodes).await?;
     let recorder = LabelRecorder::start(&rig.api).await?;
     rig.ec2.fail(Operation::AssumeRole, Fault::Deny);
@@ -96,13 +111,21 @@ async fn without_describe_instances_the_table_is_trusted_until_a_node_contradict
         rig.wait_until_labelled(&node).await?;
     }
     let log = controller.log();
-    assert_eq!(log.lines().filter(|line| line.contains("DescribeInstances")).count(), 1, "said once");
+    assert_eq!(
+        log.lines()
+            .filter(|line| line.contains("DescribeInstances"))
+            .count(),
+        1,
+        "said once"
+    );
     let denied = [("operation", "DescribeInstances"), ("result", "denied")];
     assert!(controller.metric("zonewise_ec2_calls_total", &denied).await? >= 1.0);
 
-    rig.join(&[Node::ec2("contradicts", "us-east-1a").account(OTHER).labelled()]).await?;
+    rig.join(&[Node::ec2("contradicts", "us-east-1a").account(OTHER).labelled()])
+        .await?;
     warning(&rig, "ZoneConflict", "contradicts").await?;
-    rig.join(&[Node::ec2("later", "us-east-1b").account(OTHER)]).await?;
+    rig.join(&[Node::ec2("later", "us-east-1b").account(OTHER)])
+        .await?;
     rig.api.wait_for_label("later", ZONE, "us-east-1b").await?;
 
     assert_zone(&rig, "contradicts", Some("us-east-1a"), Some("use1-az1")).await?;
@@ -110,7 +133,8 @@ async fn without_describe_instances_the_table_is_trusted_until_a_node_contradict
 
     // A contradiction that is there from the start counts before the first write.
     drop(controller);
-    rig.join(&[Node::ec2("a-first-in-the-list", "us-east-1c").account(OTHER)]).await?;
+    rig.join(&[Node::ec2("a-first-in-the-list", "us-east-1c").account(OTHER)])
+        .await?;
     run_once(&rig, &[], 1).await?;
     assert_zone(&rig, "a-first-in-the-list", Some("us-east-1c"), None).await
 }
@@ -118,16 +142,22 @@ async fn without_describe_instances_the_table_is_trusted_until_a_node_contradict
 #[tokio::test]
 async fn a_role_that_cannot_be_assumed_is_named_and_fargate_nodes_get_their_zones_name() -> Result<()> {
     let rig = Rig::start().await?;
-    rig.join(&[Node::bare("fargate").provider_id("aws:///us-east-1d/x/fargate-ip-10-0-0-1")]).await?;
+    rig.join(&[Node::bare("fargate").provider_id("aws:///us-east-1d/x/fargate-ip-10-0-0-1")])
+        .await?;
     rig.ec2.require_external_id("agreed");
     let role = role_arn(OTHER);
 
     let controller = rig.zonewise.start(&["--assume-role", &role]).await?;
 
     rig.api.wait_for_label("fargate", ZONE, "us-east-1d").await?;
-    controller.wait_for_log(&format!("cannot assume the role {role}")).await?;
+    controller
+        .wait_for_log(&format!("cannot assume the role {role}"))
+        .await?;
     let log = controller.log();
-    assert!(log.contains("sts:TagSession") && !log.contains("working AWS credentials"), "{log}");
+    assert!(
+        log.contains("sts:TagSession") && !log.contains("working AWS credentials"),
+        "{log}"
+    );
 
     drop(controller);
     run_once(&rig, &["--assume-role", &role, "--external-id", "agreed"], 0).await?;
@@ -137,12 +167,17 @@ async fn a_role_that_cannot_be_assumed_is_named_and_fargate_nodes_get_their_zone
 #[tokio::test]
 async fn the_warning_about_a_node_of_another_region_names_both_regions() -> Result<()> {
     let rig = Rig::start().await?;
-    let far = Node::bare("far").provider_id("aws:///eu-west-1a/i-0far").label(REGION, "eu-west-1");
+    let far = Node::bare("far")
+        .provider_id("aws:///eu-west-1a/i-0far")
+        .label(REGION, "eu-west-1");
     rig.join(&[far]).await?;
 
     let _controller = rig.zonewise.start(&[]).await?;
 
     let note = warning(&rig, "ZoneUnresolved", "far").await?;
-    assert!(note.contains("the region eu-west-1") && note.contains("us-east-1"), "{note}");
+    assert!(
+        note.contains("the region eu-west-1") && note.contains("us-east-1"),
+        "{note}"
+    );
     assert_zone(&rig, "far", None, None).await
 }

@@ -7,10 +7,13 @@ use zonewise_e2e::{Node, Rig, ZONE};
 #[tokio::test]
 async fn pools_claims_and_the_autoscalers_status_are_read_and_user_data_is_not() -> Result<()> {
     let rig = Rig::start().await?;
-    rig.join(&[Node::ec2("a", "us-east-1a").label(ZONE, "us-east-1a")]).await?;
-    for (group, kind) in
-        [("karpenter.sh", "NodePool"), ("karpenter.sh", "NodeClaim"), ("karpenter.k8s.aws", "EC2NodeClass")]
-    {
+    rig.join(&[Node::ec2("a", "us-east-1a").label(ZONE, "us-east-1a")])
+        .await?;
+    for (group, kind) in [
+        ("karpenter.sh", "NodePool"),
+        ("karpenter.sh", "NodeClaim"),
+        ("karpenter.k8s.aws", "EC2NodeClass"),
+    ] {
         rig.api.serve(group, "v1", kind).await?;
     }
     let labels = json!({"app.kubernetes.io/name": "karpenter"});
@@ -51,7 +54,16 @@ async fn pools_claims_and_the_autoscalers_status_are_read_and_user_data_is_not()
     assert!(!snapshot.contains("hunter2") && !snapshot.contains("registry.example.com"));
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, snapshot)?;
-    let saved = admin.output(&["explain", "web", "-o", "json", "-f", &file.path().to_string_lossy()]).await?;
+    let saved = admin
+        .output(&[
+            "explain",
+            "web",
+            "-o",
+            "json",
+            "-f",
+            &file.path().to_string_lossy(),
+        ])
+        .await?;
     assert_eq!(saved.json()?, live);
     Ok(())
 }

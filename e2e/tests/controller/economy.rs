@@ -20,11 +20,14 @@ async fn nothing_is_written_at_rest_or_on_a_restart() -> Result<()> {
 
     for node in &nodes {
         let heartbeat = json!({"status": {"nodeInfo": {"bootID": "rebooted"}}});
-        rig.api.patch(&format!("/api/v1/nodes/{}/status", node.name()), &heartbeat).await?;
+        rig.api
+            .patch(&format!("/api/v1/nodes/{}/status", node.name()), &heartbeat)
+            .await?;
         rig.api.set_labels(node.name(), json!({"team": "shop"})).await?;
     }
     // Events arrive in order: once this node is counted, all of the above was seen.
-    rig.join(&[Node::bare("marker").provider_id("gce://project/zone/marker")]).await?;
+    rig.join(&[Node::bare("marker").provider_id("gce://project/zone/marker")])
+        .await?;
     controller.wait_for_nodes("skipped", 1).await?;
     assert_eq!(rig.ec2.total_calls(), ec2_calls);
     assert_eq!(controller.terminate().await?, Some(0));
@@ -43,8 +46,15 @@ async fn nothing_is_written_at_rest_or_on_a_restart() -> Result<()> {
         "a restart asks once for the table and once for the instances"
     );
     let requests = rig.plane.requests()?;
-    assert!(!requests.iter().any(|request| request.resource == "nodes" && request.verb == "get"));
-    assert!(!requests.iter().any(|request| request.code == 403), "the chart's rights suffice: {requests:?}");
+    assert!(
+        !requests
+            .iter()
+            .any(|request| request.resource == "nodes" && request.verb == "get")
+    );
+    assert!(
+        !requests.iter().any(|request| request.code == 403),
+        "the chart's rights suffice: {requests:?}"
+    );
     Ok(())
 }
 
@@ -61,8 +71,10 @@ async fn instances_are_confirmed_once_in_batches_and_unlabelled_ones_first() -> 
 
     let controller = rig.zonewise.start(&[]).await?;
     rig.wait_until_labelled(&unlabelled).await?;
-    eventually("every instance to be confirmed", async || Ok(rig.ec2.asked_about().len() >= nodes.len()))
-        .await?;
+    eventually("every instance to be confirmed", async || {
+        Ok(rig.ec2.asked_about().len() >= nodes.len())
+    })
+    .await?;
     rig.api.set_labels("node-00000", json!({ZONE_ID: null})).await?;
     rig.wait_until_labelled(&nodes).await?;
     controller.wait_for_nodes("ok", 450).await?;
@@ -72,10 +84,18 @@ async fn instances_are_confirmed_once_in_batches_and_unlabelled_ones_first() -> 
     assert_eq!(asked.iter().collect::<BTreeSet<_>>().len(), nodes.len());
     let calls = rig.ec2.calls(Operation::DescribeInstances);
     assert!(calls <= 6, "{calls} calls for three batches of at most two pages");
-    assert_eq!(controller.metric("zonewise_ec2_calls_total", &[("result", "error")]).await?, 0.0);
+    assert_eq!(
+        controller
+            .metric("zonewise_ec2_calls_total", &[("result", "error")])
+            .await?,
+        0.0
+    );
     // Batches that are sent together arrive in any order, so only the last one is certain to be later.
-    let position =
-        |node: &Node| asked.iter().position(|id| Some(id) == node.instance().map(|instance| &instance.id));
+    let position = |node: &Node| {
+        asked
+            .iter()
+            .position(|id| Some(id) == node.instance().map(|instance| &instance.id))
+    };
     assert!(unlabelled.iter().all(|node| position(node) < Some(400)));
     Ok(())
 }

@@ -11,12 +11,19 @@ async fn once_exits_with_1_only_when_an_ec2_node_stays_unlabelled() -> Result<()
     let rig = Rig::start().await?;
     run_once(&rig, &[], 0).await?;
 
-    rig.join(&[Node::ec2("ours", "us-east-1a"), Node::bare("gce").provider_id("gce://project/zone/gce")])
-        .await?;
+    rig.join(&[
+        Node::ec2("ours", "us-east-1a"),
+        Node::bare("gce").provider_id("gce://project/zone/gce"),
+    ])
+    .await?;
     run_once(&rig, &[], 0).await?;
     assert_zone(&rig, "ours", Some("us-east-1a"), Some("use1-az6")).await?;
 
-    rig.join(&[Node::ec2("theirs", "us-east-1a").account(OTHER), Node::ec2("more", "us-east-1b")]).await?;
+    rig.join(&[
+        Node::ec2("theirs", "us-east-1a").account(OTHER),
+        Node::ec2("more", "us-east-1b"),
+    ])
+    .await?;
     run_once(&rig, &[], 1).await?;
     assert_zone(&rig, "more", Some("us-east-1b"), Some("use1-az1")).await
 }
@@ -33,7 +40,10 @@ async fn once_gives_up_when_ec2_or_the_cluster_is_out_of_reach() -> Result<()> {
     let mut without_cluster = proxy.front(&rig.zonewise).spawn(&["--once"])?;
 
     assert!(matches!(without_ec2.process.wait().await?, Some(1 | 2)));
-    assert!(without_ec2.log().contains("DescribeAvailabilityZones"), "the log names the missing right");
+    assert!(
+        without_ec2.log().contains("DescribeAvailabilityZones"),
+        "the log names the missing right"
+    );
     assert_eq!(without_cluster.process.wait().await?, Some(2));
     assert_eq!(rig.api.labels("node-00000").await?.get(ZONE_ID), None);
     Ok(())
@@ -48,14 +58,22 @@ async fn a_dry_run_prints_the_changes_and_writes_nothing() -> Result<()> {
     ])
     .await?;
 
-    let printed = rig.zonewise.output(&["run", "--once", "--dry-run"]).await?.success()?;
+    let printed = rig
+        .zonewise
+        .output(&["run", "--once", "--dry-run"])
+        .await?
+        .success()?;
     for wanted in ["plain", "us-east-1a", "use1-az6", "spoilt", "use1-az1"] {
         assert!(printed.contains(wanted), "{wanted} is not in {printed:?}");
     }
 
     // Not even a Lease, or a Warning about a node that it cannot find.
     let mut controller = rig.zonewise.start(&["--dry-run", "--leader-elect"]).await?;
-    rig.join(&[Node::ec2("theirs", "us-east-1d").account(OTHER), Node::ec2("late", "us-east-1c")]).await?;
+    rig.join(&[
+        Node::ec2("theirs", "us-east-1d").account(OTHER),
+        Node::ec2("late", "us-east-1c"),
+    ])
+    .await?;
     controller.wait_for_log("use1-az2").await?;
     assert_eq!(controller.terminate().await?, Some(0));
 
@@ -70,7 +88,10 @@ async fn a_zone_map_in_any_of_its_forms_replaces_aws() -> Result<()> {
     let zone = json!({"ZoneName": "us-east-1a", "ZoneId": "use1-az3", "RegionName": "us-east-1", "State": "available"});
     let forms = [
         (json!({"AvailabilityZones": [zone]}).to_string(), "use1-az3"),
-        ("AvailabilityZones:\n- ZoneName: us-east-1a\n  ZoneId: use1-az4\n".to_owned(), "use1-az4"),
+        (
+            "AvailabilityZones:\n- ZoneName: us-east-1a\n  ZoneId: use1-az4\n".to_owned(),
+            "use1-az4",
+        ),
         (json!({"us-east-1a": "use1-az5"}).to_string(), "use1-az5"),
         ("us-east-1a: use1-az2\n".to_owned(), "use1-az2"),
     ];
@@ -87,18 +108,32 @@ async fn a_zone_map_in_any_of_its_forms_replaces_aws() -> Result<()> {
     assert_eq!(rig.ec2.total_calls(), 0);
 
     std::fs::write(&file, "{\"us-east-1a\": ")?;
-    let refused = rig.zonewise.output(&["run", "--once", "--zone-map", &file]).await?;
-    assert!(refused.code == Some(2) && refused.stderr.contains(&file), "{refused:?}");
+    let refused = rig
+        .zonewise
+        .output(&["run", "--once", "--zone-map", &file])
+        .await?;
+    assert!(
+        refused.code == Some(2) && refused.stderr.contains(&file),
+        "{refused:?}"
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn a_selector_from_the_environment_limits_the_nodes_that_are_managed() -> Result<()> {
     let rig = Rig::start().await?;
-    let nodes = [Node::ec2("inside", "us-east-1a").label("pool", "aws"), Node::ec2("outside", "us-east-1b")];
+    let nodes = [
+        Node::ec2("inside", "us-east-1a").label("pool", "aws"),
+        Node::ec2("outside", "us-east-1b"),
+    ];
     rig.join(&nodes).await?;
 
-    let controller = rig.zonewise.clone().env("ZONEWISE_SELECTOR", "pool=aws").start(&[]).await?;
+    let controller = rig
+        .zonewise
+        .clone()
+        .env("ZONEWISE_SELECTOR", "pool=aws")
+        .start(&[])
+        .await?;
     controller.wait_for_nodes("ok", 1).await?;
     assert_zone(&rig, "outside", None, None).await?;
     assert_eq!(rig.ec2.asked_about().len(), 1);
@@ -113,12 +148,21 @@ async fn sigterm_ends_it_with_0_even_while_ec2_hangs_and_json_logs_are_json() ->
     rig.join(&fleet(1)).await?;
     rig.ec2.fail_all(Fault::Hang);
     let zonewise = rig.zonewise.clone().without_env("AWS_REGION");
-    let mut controller = zonewise.start(&["--log-format", "json", "--region", "us-east-1"]).await?;
+    let mut controller = zonewise
+        .start(&["--log-format", "json", "--region", "us-east-1"])
+        .await?;
     eventually("a call to EC2", async || Ok(rig.ec2.total_calls() > 0)).await?;
 
     assert_eq!(controller.terminate().await?, Some(0));
 
-    let lines: Vec<Value> = controller.log().lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
-    assert!(!lines.is_empty() && lines.iter().all(|line| line["level"].is_string()), "{lines:?}");
+    let lines: Vec<Value> = controller
+        .log()
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<_, _>>()?;
+    assert!(
+        !lines.is_empty() && lines.iter().all(|line| line["level"].is_string()),
+        "{lines:?}"
+    );
     Ok(())
 }

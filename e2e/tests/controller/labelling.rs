@@ -12,8 +12,10 @@ use crate::{assert_zone, warning};
 async fn old_and_new_nodes_get_their_labels_in_one_patch_each_and_without_events() -> Result<()> {
     let rig = Rig::start().await?;
     let mut nodes = fleet(4);
-    nodes
-        .extend([Node::ec2("local", "us-east-1-bos-1a"), Node::ec2("wavelength", "us-east-1-wl1-bos-wlz-1")]);
+    nodes.extend([
+        Node::ec2("local", "us-east-1-bos-1a"),
+        Node::ec2("wavelength", "us-east-1-wl1-bos-wlz-1"),
+    ]);
     rig.join(&nodes[..3]).await?;
     let mut controller = rig.zonewise.start(&[]).await?;
     rig.join(&nodes[3..]).await?;
@@ -22,21 +24,43 @@ async fn old_and_new_nodes_get_their_labels_in_one_patch_each_and_without_events
     rig.wait_until_labelled(&nodes).await?;
     for node in &nodes {
         let metadata = rig.api.get(&format!("/api/v1/nodes/{}", node.name())).await?["metadata"].take();
-        assert_eq!(metadata["labels"], node.clone().labelled().json()["metadata"]["labels"]);
-        let managers = metadata["managedFields"].as_array().expect("the API server tracks managers");
-        assert!(managers.iter().any(|entry| entry["manager"] == "zonewise"), "{managers:?}");
+        assert_eq!(
+            metadata["labels"],
+            node.clone().labelled().json()["metadata"]["labels"]
+        );
+        let managers = metadata["managedFields"]
+            .as_array()
+            .expect("the API server tracks managers");
+        assert!(
+            managers.iter().any(|entry| entry["manager"] == "zonewise"),
+            "{managers:?}"
+        );
     }
-    controller.wait_for_metric("zonewise_node_patches_total", &[("result", "ok")], 6).await?;
+    controller
+        .wait_for_metric("zonewise_node_patches_total", &[("result", "ok")], 6)
+        .await?;
     assert!(controller.is_leader().await?);
-    assert_eq!(controller.metric("zonewise_zone_style", &[("style", "name")]).await?, 1.0);
-    let calls = controller.metric("zonewise_ec2_calls_total", &[("result", "ok")]).await?;
+    assert_eq!(
+        controller
+            .metric("zonewise_zone_style", &[("style", "name")])
+            .await?,
+        1.0
+    );
+    let calls = controller
+        .metric("zonewise_ec2_calls_total", &[("result", "ok")])
+        .await?;
     assert_eq!(calls, rig.ec2.total_calls() as f64);
     assert_eq!(controller.status("/healthz").await?, 200);
 
     assert_eq!(controller.terminate().await?, Some(0));
     assert_eq!(rig.node_patches()?.len(), nodes.len());
     assert_eq!(rig.ec2.calls(Operation::DescribeAvailabilityZones), 1);
-    assert_eq!(rig.api.list("/apis/events.k8s.io/v1/namespaces/default/events").await?, [] as [Value; 0]);
+    assert_eq!(
+        rig.api
+            .list("/apis/events.k8s.io/v1/namespaces/default/events")
+            .await?,
+        [] as [Value; 0]
+    );
     Ok(())
 }
 
@@ -53,7 +77,9 @@ async fn deleted_labels_come_back_and_a_wrong_id_is_repaired() -> Result<()> {
     let _controller = rig.zonewise.start(&[]).await?;
     rig.wait_until_labelled(&nodes).await?;
 
-    rig.api.set_labels("stripped", json!({ZONE: null, ZONE_ID: null, REGION: null})).await?;
+    rig.api
+        .set_labels("stripped", json!({ZONE: null, ZONE_ID: null, REGION: null}))
+        .await?;
     rig.api.set_labels("spoilt", json!({ZONE_ID: "nonsense"})).await?;
 
     rig.wait_until_labelled(&nodes).await?;
@@ -89,7 +115,11 @@ async fn an_unknown_zone_has_the_table_fetched_again_but_not_for_every_node() ->
     rig.api.wait_for_label("pioneer", ZONE_ID, "use1-az7").await?;
 
     assert_zone(&rig, "pioneer", Some("us-east-1g"), Some("use1-az7")).await?;
-    assert!(warning(&rig, "ZoneUnresolved", "lost-0").await?.contains("us-east-1z"));
+    assert!(
+        warning(&rig, "ZoneUnresolved", "lost-0")
+            .await?
+            .contains("us-east-1z")
+    );
     assert_eq!(rig.api.labels("lost-0").await?.get(ZONE_ID), None);
     let fetches = rig.ec2.calls(Operation::DescribeAvailabilityZones);
     assert!((2..10).contains(&fetches), "{fetches} fetches");
@@ -105,7 +135,12 @@ async fn a_writer_that_keeps_undoing_a_label_is_named_and_not_fought() -> Result
 
     let undo = json!({"metadata": {"labels": {ZONE_ID: "use1-az4"}}});
     let rival = async {
-        while rig.api.patch("/api/v1/nodes/node-00000?fieldManager=rival-agent", &undo).await.is_ok() {
+        while rig
+            .api
+            .patch("/api/v1/nodes/node-00000?fieldManager=rival-agent", &undo)
+            .await
+            .is_ok()
+        {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };

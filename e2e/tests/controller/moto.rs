@@ -10,12 +10,24 @@ async fn call(url: &str, query: &str) -> Result<String> {
     let signature = "Authorization: AWS4-HMAC-SHA256 Credential=dummy/20260101/us-east-1/ec2/aws4_request, \
                      SignedHeaders=host, Signature=0";
     let mut curl = Command::new("curl");
-    curl.args(["--fail", "--silent", "--show-error", "--noproxy", "*", "--header", signature]);
-    run(curl.args(["--data", &format!("Version=2016-11-15&{query}"), url])).await?.success()
+    curl.args([
+        "--fail",
+        "--silent",
+        "--show-error",
+        "--noproxy",
+        "*",
+        "--header",
+        signature,
+    ]);
+    run(curl.args(["--data", &format!("Version=2016-11-15&{query}"), url]))
+        .await?
+        .success()
 }
 
 fn element<'a>(xml: &'a str, name: &str) -> Result<&'a str> {
-    let (_, rest) = xml.split_once(&format!("<{name}>")).with_context(|| format!("no {name} in {xml}"))?;
+    let (_, rest) = xml
+        .split_once(&format!("<{name}>"))
+        .with_context(|| format!("no {name} in {xml}"))?;
     Ok(rest.split('<').next().unwrap_or_default())
 }
 
@@ -24,7 +36,10 @@ async fn nodes_are_labelled_from_moto() -> Result<()> {
     let port = Port::reserve()?;
     let url = port.http_url();
     let mut moto = Tool::Moto.command().await?;
-    moto.env_clear().envs([("AWS_EC2_METADATA_DISABLED", "true"), ("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")]);
+    moto.env_clear().envs([
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("MOTO_EC2_LOAD_DEFAULT_AMIS", "false"),
+    ]);
     let _moto = Process::spawn(moto.args(["--host", "127.0.0.1", "--port", &port.number().to_string()]))?;
     let rig = Rig::start().await?;
 
@@ -33,7 +48,10 @@ async fn nodes_are_labelled_from_moto() -> Result<()> {
     let launch = "Action=RunInstances&ImageId=ami-12345678&MinCount=1&MaxCount=1&Placement.AvailabilityZone=us-east-1c";
     let mut provider_ids = Vec::new();
     for prefix in ["aws:///us-east-1c/", "aws:///"] {
-        provider_ids.push(format!("{prefix}{}", element(&call(&url, launch).await?, "instanceId")?));
+        provider_ids.push(format!(
+            "{prefix}{}",
+            element(&call(&url, launch).await?, "instanceId")?
+        ));
     }
     rig.join(&[
         Node::bare("with-zone").provider_id(&provider_ids[0]),
@@ -42,11 +60,20 @@ async fn nodes_are_labelled_from_moto() -> Result<()> {
     ])
     .await?;
 
-    let output = rig.zonewise.clone().env("AWS_ENDPOINT_URL", &url).output(&["run", "--once"]).await?;
+    let output = rig
+        .zonewise
+        .clone()
+        .env("AWS_ENDPOINT_URL", &url)
+        .output(&["run", "--once"])
+        .await?;
 
     assert_eq!(output.code, Some(1), "{output:?}");
     let id = element(&zone, "zoneId")?;
-    for (node, id) in [("with-zone", Some(id)), ("without-zone", Some(id)), ("unknown-to-moto", None)] {
+    for (node, id) in [
+        ("with-zone", Some(id)),
+        ("without-zone", Some(id)),
+        ("unknown-to-moto", None),
+    ] {
         assert_zone(&rig, node, Some("us-east-1c"), id).await?;
     }
     Ok(())

@@ -9,7 +9,9 @@ use zonewise_e2e::{Fault, Node, Proxy, Rig, Seen};
 use crate::assert_zone;
 
 async fn record_ids_in(rig: &Rig, namespace: &str) -> Result<()> {
-    rig.api.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await?;
+    rig.api
+        .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
+        .await?;
     let state = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -27,7 +29,12 @@ async fn only_the_state_in_the_controllers_own_namespace_overwrites_a_label() ->
 
     for flags in [&[][..], &["--namespace", "kube-public"]] {
         let output = rig.admin().output(&[&["run", "--once"], flags].concat()).await?;
-        assert!(output.stderr.contains("passing over the ConfigMap tenant/zonewise"), "{output:?}");
+        assert!(
+            output
+                .stderr
+                .contains("passing over the ConfigMap tenant/zonewise"),
+            "{output:?}"
+        );
         assert_zone(&rig, "a", Some("us-east-1a"), Some("use1-az6")).await?;
     }
 
@@ -39,7 +46,8 @@ async fn only_the_state_in_the_controllers_own_namespace_overwrites_a_label() ->
 #[tokio::test]
 async fn a_switch_with_ec2_down_and_no_aws_node_ends_as_held() -> Result<()> {
     let rig = Rig::start_with_switch(Some(true)).await?;
-    rig.join(&[Node::bare("gce").provider_id("gce://project/zone/gce")]).await?;
+    rig.join(&[Node::bare("gce").provider_id("gce://project/zone/gce")])
+        .await?;
     rig.ec2.fail_all(Fault::Throttle);
 
     let mut run = rig.zonewise.spawn(&["--once", "--zone-id-in-standard-key"])?;

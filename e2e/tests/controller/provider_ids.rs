@@ -22,8 +22,12 @@ async fn every_shape_that_names_an_instance_or_a_zone_is_labelled() -> Result<()
         Node::bare("fargate").provider_id("aws:///us-east-1b/4f6c1d0e/fargate-ip-10-0-3-7.ec2.internal"),
         Node::bare("hyperpod")
             .provider_id("aws:///use1-az1/sagemaker/cluster/hyperpod-a1b2c3-i-0123456789abcdef0"),
-        Node::bare("k3s-zone").provider_id("k3s://k3s-zone").label(ZONE, "us-east-1b"),
-        Node::bare("rke2-beta").provider_id("rke2://rke2-beta").label(BETA, "us-east-1b"),
+        Node::bare("k3s-zone")
+            .provider_id("k3s://k3s-zone")
+            .label(ZONE, "us-east-1b"),
+        Node::bare("rke2-beta")
+            .provider_id("rke2://rke2-beta")
+            .label(BETA, "us-east-1b"),
         Node::bare("kubeadm-ebs").label(EBS_KEY, "us-east-1b"),
         Node::bare("kubeadm-id").label(ZONE_ID, "use1-az1"),
     ]);
@@ -34,7 +38,11 @@ async fn every_shape_that_names_an_instance_or_a_zone_is_labelled() -> Result<()
     for node in &nodes {
         assert_zone(&rig, node.name(), Some("us-east-1b"), Some("use1-az1")).await?;
     }
-    assert_eq!(rig.ec2.asked_about().len(), shapes.len(), "the others have no instance to ask about");
+    assert_eq!(
+        rig.ec2.asked_about().len(),
+        shapes.len(),
+        "the others have no instance to ask about"
+    );
     Ok(())
 }
 
@@ -89,12 +97,18 @@ async fn an_address_finds_a_node_only_with_exactly_one_running_match_in_the_give
         ("vpc-0b", "10.0.0.4", "running"),
     ] {
         let twin = at(address, "us-east-1d", vpc, address);
-        rig.ec2.launch(Instance { state, ..twin.instance().expect("an EC2 node").clone() });
+        rig.ec2.launch(Instance {
+            state,
+            ..twin.instance().expect("an EC2 node").clone()
+        });
     }
     rig.join(&found).await?;
     rig.join(&lost).await?;
 
-    let controller = rig.zonewise.start(&["--vpc-id", "vpc-0a", "--vpc-id", "vpc-0b"]).await?;
+    let controller = rig
+        .zonewise
+        .start(&["--vpc-id", "vpc-0a", "--vpc-id", "vpc-0b"])
+        .await?;
 
     rig.wait_until_labelled(&found).await?;
     controller.wait_for_nodes("unresolved", 2).await?;
@@ -107,7 +121,11 @@ async fn an_address_finds_a_node_only_with_exactly_one_running_match_in_the_give
 #[tokio::test]
 async fn a_search_by_address_stays_within_the_limit_on_filter_values() -> Result<()> {
     let rig = Rig::start().await?;
-    let at = |index| Node::numbered(index).no_provider_id().address("vpc-0a", &format!("10.0.0.{index}"));
+    let at = |index| {
+        Node::numbered(index)
+            .no_provider_id()
+            .address("vpc-0a", &format!("10.0.0.{index}"))
+    };
     let nodes: Vec<Node> = (0..210).map(at).collect();
     rig.join(&nodes).await?;
 
@@ -120,7 +138,10 @@ async fn a_search_by_address_stays_within_the_limit_on_filter_values() -> Result
 async fn a_secondary_or_an_ipv6_address_finds_a_node_too() -> Result<()> {
     let rig = Rig::start().await?;
     let at = |name, zone, address| Node::ec2(name, zone).no_provider_id().other_address(address);
-    let nodes = [at("secondary", "us-east-1a", "100.64.0.7"), at("six", "us-east-1b", "2001:db8::7")];
+    let nodes = [
+        at("secondary", "us-east-1a", "100.64.0.7"),
+        at("six", "us-east-1b", "2001:db8::7"),
+    ];
     rig.join(&nodes).await?;
 
     run_once(&rig, &["--vpc-id", "vpc-0main"], 0).await?;

@@ -8,7 +8,9 @@ use crate::{assert_zone, run_once, warning};
 #[tokio::test]
 async fn a_zone_that_names_the_wrong_place_is_a_conflict_with_a_command_that_cures_it() -> Result<()> {
     let rig = Rig::start().await?;
-    let misplaced = Node::ec2("misplaced", "us-east-1a").label(ZONE, "us-east-1b").label(BETA, "us-east-1b");
+    let misplaced = Node::ec2("misplaced", "us-east-1a")
+        .label(ZONE, "us-east-1b")
+        .label(BETA, "us-east-1b");
     rig.join(&[misplaced]).await?;
     let controller = rig.zonewise.start(&[]).await?;
 
@@ -18,8 +20,12 @@ async fn a_zone_that_names_the_wrong_place_is_a_conflict_with_a_command_that_cur
     let labels = rig.api.labels("misplaced").await?;
     assert_eq!([&labels[ZONE], &labels[BETA]], ["us-east-1b"; 2]);
 
-    let (_, command) = note.split_once("kubectl ").unwrap_or_else(|| panic!("no command in {note:?}"));
-    rig.plane.shell(&format!("kubectl {}", command.trim_end_matches('`'))).await?;
+    let (_, command) = note
+        .split_once("kubectl ")
+        .unwrap_or_else(|| panic!("no command in {note:?}"));
+    rig.plane
+        .shell(&format!("kubectl {}", command.trim_end_matches('`')))
+        .await?;
     controller.wait_for_nodes("ok", 1).await?;
     let labels = rig.api.labels("misplaced").await?;
     assert_eq!([&labels[ZONE], &labels[BETA]], ["us-east-1a"; 2]);
@@ -43,7 +49,10 @@ async fn a_missing_zone_is_filled_from_beta_or_else_in_the_style_of_the_other_no
         let nodes: Vec<Node> = others.iter().copied().enumerate().map(other).collect();
         let newcomer = Node::ec2("newcomer", "us-east-1b");
         rig.join(&nodes).await?;
-        rig.join(&[beta.into_iter().fold(newcomer, |node, beta| node.label(BETA, beta))]).await?;
+        rig.join(&[beta
+            .into_iter()
+            .fold(newcomer, |node, beta| node.label(BETA, beta))])
+            .await?;
 
         run_once(&rig, &[], 0).await?;
 
@@ -60,7 +69,8 @@ async fn a_missing_zone_is_filled_from_beta_or_else_in_the_style_of_the_other_no
 async fn where_the_key_holds_ids_a_node_whose_id_is_unknown_gets_no_name() -> Result<()> {
     let rig = Rig::start().await?;
     let settled = Node::ec2("settled", "us-east-1a").label(ZONE, "use1-az6");
-    rig.join(&[settled, Node::ec2("foreign", "us-east-1a").account(OTHER)]).await?;
+    rig.join(&[settled, Node::ec2("foreign", "us-east-1a").account(OTHER)])
+        .await?;
 
     run_once(&rig, &[], 1).await?;
 

@@ -7,12 +7,19 @@ use zonewise_e2e::{ControlPlane, Node, OTHER, Zonewise};
 #[tokio::test]
 async fn live_clusters_are_compared_and_one_that_is_down_is_named() -> Result<()> {
     let (prod, mut data) = tokio::try_join!(ControlPlane::start(), ControlPlane::start())?;
-    prod.api.create(&Node::ec2("p", "us-east-1b").labelled().json()).await?;
-    data.api.create(&Node::ec2("d", "us-east-1a").account(OTHER).labelled().json()).await?;
+    prod.api
+        .create(&Node::ec2("p", "us-east-1b").labelled().json())
+        .await?;
+    data.api
+        .create(&Node::ec2("d", "us-east-1a").account(OTHER).labelled().json())
+        .await?;
     let mut files = Vec::new();
     for (name, plane) in [("prod", &prod), ("data", &data)] {
         let mut config = kube::config::Kubeconfig::read_from(plane.kubeconfig())?;
-        let context = config.contexts[0].context.as_mut().expect("the kubeconfig has a context");
+        let context = config.contexts[0]
+            .context
+            .as_mut()
+            .expect("the kubeconfig has a context");
         (context.cluster, context.user) = (name.into(), Some(name.into()));
         (config.contexts[0].name, config.clusters[0].name) = (name.into(), name.into());
         config.auth_infos[0].name = name.into();
@@ -30,6 +37,10 @@ async fn live_clusters_are_compared_and_one_that_is_down_is_named() -> Result<()
     data.kill_apiserver().await?;
     let output = zonewise.output(&compare).await?;
     assert_eq!((output.code, output.stdout.as_str()), (Some(2), ""));
-    assert!(output.stderr.contains("cannot read the cluster data"), "{}", output.stderr);
+    assert!(
+        output.stderr.contains("cannot read the cluster data"),
+        "{}",
+        output.stderr
+    );
     Ok(())
 }

@@ -16,10 +16,16 @@ const CALLS: &str = "zonewise_ec2_calls_total";
 async fn nothing_is_guessed_during(faults: &[(Fault, &str)]) -> Result<()> {
     let mut drill = Drill::start().await?;
     for &(fault, result) in faults {
-        let controller = drill.start_controller(&["--assume-role", &role_arn(OTHER)]).await?;
+        let controller = drill
+            .start_controller(&["--assume-role", &role_arn(OTHER)])
+            .await?;
         let calls_before = drill.rig.ec2.total_calls();
 
-        show(&drill.suffer(Outage::Ec2(fault), LENGTH, drill.next_node().account(OTHER)).await?);
+        show(
+            &drill
+                .suffer(Outage::Ec2(fault), LENGTH, drill.next_node().account(OTHER))
+                .await?,
+        );
 
         let calls = drill.rig.ec2.total_calls() - calls_before;
         assert!(calls <= 40, "{calls} calls during {fault:?} is no backoff");
@@ -56,7 +62,11 @@ async fn a_controller_that_starts_without_ec2_removes_nothing_and_catches_up() -
         eventually("a call to EC2 to fail", has_failed).await?;
 
         assert_eq!(controller.status("/healthz").await?, 200, "{fault:?}");
-        assert_eq!(drill.rig.api.labels(newcomer.name()).await?.get(ZONE_ID), None, "{fault:?}");
+        assert_eq!(
+            drill.rig.api.labels(newcomer.name()).await?.get(ZONE_ID),
+            None,
+            "{fault:?}"
+        );
         drill.rig.ec2.recover();
         drill.wait_until_right().await?;
     }
@@ -69,9 +79,15 @@ async fn a_controller_that_starts_without_ec2_removes_nothing_and_catches_up() -
 async fn a_node_that_joined_while_ec2_denied_is_asked_about_again() -> Result<()> {
     let mut drill = Drill::start().await?;
     // With two tables its zone name has two IDs, so only a later answer can label the node.
-    let _controller = drill.start_controller(&["--assume-role", &role_arn(OTHER)]).await?;
+    let _controller = drill
+        .start_controller(&["--assume-role", &role_arn(OTHER)])
+        .await?;
 
-    show(&drill.suffer(Outage::Ec2(Fault::Deny), LENGTH, drill.next_node().account(OTHER)).await?);
+    show(
+        &drill
+            .suffer(Outage::Ec2(Fault::Deny), LENGTH, drill.next_node().account(OTHER))
+            .await?,
+    );
     Ok(())
 }
 
@@ -79,14 +95,27 @@ async fn a_node_that_joined_while_ec2_denied_is_asked_about_again() -> Result<()
 async fn the_table_stands_in_while_ec2_denies_but_no_longer() -> Result<()> {
     let mut drill = Drill::start().await?;
     let controller = drill.start_controller(&[]).await?;
-    let recovery = drill.suffer(Outage::Ec2(Fault::Deny), LENGTH, drill.next_node()).await?;
+    let recovery = drill
+        .suffer(Outage::Ec2(Fault::Deny), LENGTH, drill.next_node())
+        .await?;
     assert!(controller.metric(CALLS, &[("result", "denied")]).await? >= 1.0);
     tokio::time::sleep(recovery.target).await;
 
-    drill.rig.join(&[Node::ec2("foreign", "us-east-1a").account(OTHER)]).await?;
+    drill
+        .rig
+        .join(&[Node::ec2("foreign", "us-east-1a").account(OTHER)])
+        .await?;
 
-    drill.rig.api.wait_for_label("foreign", ZONE, "us-east-1a").await?;
-    assert_eq!(drill.rig.api.labels("foreign").await?.get(ZONE_ID), None, "our own table is wrong for it");
+    drill
+        .rig
+        .api
+        .wait_for_label("foreign", ZONE, "us-east-1a")
+        .await?;
+    assert_eq!(
+        drill.rig.api.labels("foreign").await?.get(ZONE_ID),
+        None,
+        "our own table is wrong for it"
+    );
     Ok(())
 }
 
@@ -95,7 +124,10 @@ async fn while_a_zone_is_disrupted_the_others_are_labelled_and_its_nodes_get_the
     let rig = Rig::start().await?;
     rig.ec2.disrupt("us-east-1a");
     let without_zone = |name, zone| Node::ec2(name, zone).provider_id("aws:///{instance}");
-    let hit = [Node::ec2("hit", "us-east-1a"), without_zone("hit-without-zone", "us-east-1a")];
+    let hit = [
+        Node::ec2("hit", "us-east-1a"),
+        without_zone("hit-without-zone", "us-east-1a"),
+    ];
     let spared = [
         Node::ec2("spared-b", "us-east-1b"),
         Node::ec2("spared-c", "us-east-1c"),
@@ -151,7 +183,8 @@ async fn doubt_in_the_table_ends_with_the_denial_that_caused_it() -> Result<()> 
 
     rig.ec2.recover();
     rig.wait_until_labelled(&spoilt).await?;
-    rig.join(&[Node::bare("fargate").provider_id("aws:///us-east-1b/x/fargate-ip-10-0-0-1")]).await?;
+    rig.join(&[Node::bare("fargate").provider_id("aws:///us-east-1b/x/fargate-ip-10-0-0-1")])
+        .await?;
 
     rig.api.wait_for_label("fargate", ZONE_ID, "use1-az1").await
 }

@@ -16,7 +16,11 @@ async fn work_resumes_after_the_api_server_is_killed_and_restarted() -> Result<(
     let mut drill = Drill::start().await?;
     let controller = drill.start_controller(&["--leader-elect"]).await?;
 
-    show(&drill.suffer(Outage::ApiServerKilled, Duration::from_secs(1), drill.next_node()).await?);
+    show(
+        &drill
+            .suffer(Outage::ApiServerKilled, Duration::from_secs(1), drill.next_node())
+            .await?,
+    );
 
     assert!(controller.metric("zonewise_watch_errors_total", &[]).await? >= 1.0);
     assert_eq!(controller.status("/healthz").await?, 200);
@@ -46,7 +50,11 @@ async fn too_many_requests_slows_the_controller_down_until_it_ends() -> Result<(
     let mut drill = Drill::start().await?;
     let _controller = drill.start_controller(&[]).await?;
 
-    show(&drill.suffer(Outage::TooManyRequests, LENGTH, drill.next_node()).await?);
+    show(
+        &drill
+            .suffer(Outage::TooManyRequests, LENGTH, drill.next_node())
+            .await?,
+    );
 
     let patches = drill.proxy.seen(Seen::is_node_patch).len();
     assert!(patches <= 20, "{patches} patches for two nodes is no backoff");
@@ -66,7 +74,11 @@ async fn nothing_is_missed_across_a_410_and_a_slow_two_page_list() -> Result<()>
     drill.join(on_first_page("joined-in-the-gap")).await?;
     drill.join_next().await?;
     drill.leave("node-00001").await?;
-    drill.rig.api.set_labels("node-00000", json!({ZONE_ID: null})).await?;
+    drill
+        .rig
+        .api
+        .set_labels("node-00000", json!({ZONE_ID: null}))
+        .await?;
 
     drill.proxy.hold_later_pages(4);
     drill.proxy.expire_node_watches();

@@ -10,10 +10,17 @@ use crate::show;
 
 /// Every patch of `first` landed before `second` sent any.
 fn assert_wrote_in_turn(first: &Replica, second: &Replica) {
-    let landings = first.patches().into_iter().map(|patch| patch.landed().expect("a patch can still land"));
+    let landings = first
+        .patches()
+        .into_iter()
+        .map(|patch| patch.landed().expect("a patch can still land"));
     let last_of_first = landings.max().expect("the first replica wrote");
     let first_of_second = second.patches().first().expect("the second replica wrote").at;
-    assert!(last_of_first < first_of_second, "both wrote for {:?}", last_of_first - first_of_second);
+    assert!(
+        last_of_first < first_of_second,
+        "both wrote for {:?}",
+        last_of_first - first_of_second
+    );
 }
 
 #[tokio::test]
@@ -23,7 +30,9 @@ async fn a_standby_is_ready_but_silent_until_the_leader_is_killed() -> Result<()
 
     assert!(!standby.controller.is_leader().await?);
     assert_eq!(standby.controller.status("/healthz").await?, 200);
-    let writes = standby.proxy.seen(|seen| !seen.method.is_safe() && !seen.is_about_lease());
+    let writes = standby
+        .proxy
+        .seen(|seen| !seen.method.is_safe() && !seen.is_about_lease());
     assert!(writes.is_empty(), "{writes:?}");
 
     show(&drill.lose_leader(&mut leader, Signal::KILL).await?);
@@ -39,7 +48,9 @@ async fn a_leader_hands_the_lease_over_on_sigterm() -> Result<()> {
     let (mut leader, standby) = drill.start_pair().await?;
     let api = drill.rig.api.clone();
     let holder = async || {
-        let mut lease = api.get("/apis/coordination.k8s.io/v1/namespaces/zonewise/leases/zonewise").await?;
+        let mut lease = api
+            .get("/apis/coordination.k8s.io/v1/namespaces/zonewise/leases/zonewise")
+            .await?;
         anyhow::Ok(lease["spec"]["holderIdentity"].take())
     };
     let old_holder = holder().await?;
@@ -50,7 +61,11 @@ async fn a_leader_hands_the_lease_over_on_sigterm() -> Result<()> {
     assert_ne!(holder().await?, old_holder);
     standby.controller.process.signal(Signal::CONT)?;
     standby.wait_until_leader().await?;
-    assert_ne!(holder().await?, old_holder, "two processes on one host have their own identities");
+    assert_ne!(
+        holder().await?,
+        old_holder,
+        "two processes on one host have their own identities"
+    );
 
     let (mut leader, _standby) = (standby, drill.start_replica(&[]).await?);
     show(&drill.lose_leader(&mut leader, Signal::TERM).await?);
@@ -95,7 +110,10 @@ async fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() 
     drill.join_next().await?;
     new.wait_until_leader().await?;
     old.controller.process.signal(Signal::CONT)?;
-    eventually("the old leader to step down", async || Ok(!old.controller.is_leader().await?)).await?;
+    eventually("the old leader to step down", async || {
+        Ok(!old.controller.is_leader().await?)
+    })
+    .await?;
     old.controller.wait_for_metric("zonewise_nodes", &[], 2).await?;
     new.proxy.restore();
 
@@ -118,11 +136,19 @@ async fn a_rolling_update_that_changes_the_flag_never_has_two_writers() -> Resul
     // The old leader is told to stop while its patches are in flight.
     old.proxy.delay_node_patches(Duration::from_millis(700));
     drill.rig.join(late).await?;
-    eventually("patches in flight", async || Ok(old.patches().len() > early.len())).await?;
+    eventually(
+        "patches in flight",
+        async || Ok(old.patches().len() > early.len()),
+    )
+    .await?;
     assert_eq!(old.controller.terminate().await?, Some(0));
 
     for node in &nodes {
-        drill.rig.api.wait_for_label(node.name(), ZONE, node.zone_id()).await?;
+        drill
+            .rig
+            .api
+            .wait_for_label(node.name(), ZONE, node.zone_id())
+            .await?;
     }
     drill.recorder.catch_up().await?;
     assert_wrote_in_turn(&old, &new);
@@ -147,8 +173,16 @@ async fn on_sigterm_the_lease_is_kept_until_the_last_patch_has_landed() -> Resul
 
     assert_eq!(old.controller.terminate().await?, Some(0));
 
-    let release = old.proxy.seen(Seen::is_about_lease).pop().expect("the leader released the Lease");
-    assert!(old.patches()[1].landed().is_some_and(|landed| landed < release.at));
+    let release = old
+        .proxy
+        .seen(Seen::is_about_lease)
+        .pop()
+        .expect("the leader released the Lease");
+    assert!(
+        old.patches()[1]
+            .landed()
+            .is_some_and(|landed| landed < release.at)
+    );
     drill.join_next().await?;
     drill.wait_until_right().await?;
     assert_wrote_in_turn(&old, &new);
@@ -162,7 +196,11 @@ async fn two_idle_replicas_make_few_requests_and_say_who_they_are() -> Result<()
     let mut drill = Drill::start().await?;
     let (leader, standby) = drill.start_pair().await?;
     tokio::time::sleep(Duration::from_secs(2)).await;
-    let requests = || [&leader, &standby].map(|replica| replica.proxy.seen(|_| true)).concat();
+    let requests = || {
+        [&leader, &standby]
+            .map(|replica| replica.proxy.seen(|_| true))
+            .concat()
+    };
     let before = requests().len();
 
     tokio::time::sleep(IDLE).await;
@@ -170,7 +208,11 @@ async fn two_idle_replicas_make_few_requests_and_say_who_they_are() -> Result<()
     let per_hour = (requests().len() - before) as u64 * 3600 / IDLE.as_secs();
     eprintln!("two idle replicas make {per_hour} requests an hour");
     assert!(per_hour <= 2000, "{per_hour} requests an hour");
-    let is_named = |seen: &Seen| seen.user_agent.as_ref().is_some_and(|agent| agent.starts_with("zonewise/"));
+    let is_named = |seen: &Seen| {
+        seen.user_agent
+            .as_ref()
+            .is_some_and(|agent| agent.starts_with("zonewise/"))
+    };
     assert!(requests().iter().all(is_named));
     Ok(())
 }

@@ -26,9 +26,16 @@ async fn a_patch_in_flight_neither_revives_a_deleted_node_nor_lands_on_its_names
     drill.join(Node::ec2("reborn", "us-east-1c")).await?;
     drill.proxy.restore();
 
-    controller.wait_for_metric("zonewise_node_patches_total", &[("result", "stale")], 2).await?;
+    controller
+        .wait_for_metric("zonewise_node_patches_total", &[("result", "stale")], 2)
+        .await?;
     drill.wait_until_right().await?;
-    assert_eq!(controller.metric("zonewise_node_patches_total", &[("result", "error")]).await?, 0.0);
+    assert_eq!(
+        controller
+            .metric("zonewise_node_patches_total", &[("result", "error")])
+            .await?,
+        0.0
+    );
     controller.wait_for_metric("zonewise_nodes", &[], 2).await
 }
 
@@ -58,7 +65,9 @@ async fn a_zone_that_another_writer_sets_while_our_patch_is_in_flight_stays() ->
     let labelled = Node::ec2("labelled", "us-east-1a");
     let blank = Node::ec2("blank", "us-east-1a");
     rig.join(&[labelled, blank]).await?;
-    rig.api.patch("/api/v1/nodes/blank", &json!({"metadata": {"labels": null}})).await?;
+    rig.api
+        .patch("/api/v1/nodes/blank", &json!({"metadata": {"labels": null}}))
+        .await?;
     let _controller = proxy.front(&rig.zonewise).start(&[]).await?;
 
     for name in ["labelled", "blank"] {
@@ -71,6 +80,8 @@ async fn a_zone_that_another_writer_sets_while_our_patch_is_in_flight_stays() ->
         rig.api.wait_for_label(name, ZONE_ID, "use1-az6").await?;
         assert_eq!(rig.api.labels(name).await?[ZONE], "rack-7");
     }
-    rig.api.patch("/api/v1/nodes/blank", &json!({"metadata": {"labels": null}})).await?;
+    rig.api
+        .patch("/api/v1/nodes/blank", &json!({"metadata": {"labels": null}}))
+        .await?;
     rig.api.wait_for_label("blank", ZONE_ID, "use1-az6").await
 }

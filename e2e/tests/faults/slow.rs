@@ -14,12 +14,18 @@ async fn at_four_and_a_half_seconds_a_request_it_leads_steadily_labels_and_switc
     let proxy = Proxy::start(&rig.kubeconfig).await?;
     proxy.slow_down(Duration::from_millis(4500));
 
-    let controller =
-        proxy.front(&rig.zonewise).start(&["--leader-elect", "--zone-id-in-standard-key"]).await?;
+    let controller = proxy
+        .front(&rig.zonewise)
+        .start(&["--leader-elect", "--zone-id-in-standard-key"])
+        .await?;
 
     eventually_within(Duration::from_secs(150), "the switch", async || {
         let labels = rig.api.all_labels().await?;
-        Ok(nodes.iter().all(|node| labels[node.name()].get(ZONE).is_some_and(|zone| zone == node.zone_id())))
+        Ok(nodes.iter().all(|node| {
+            labels[node.name()]
+                .get(ZONE)
+                .is_some_and(|zone| zone == node.zone_id())
+        }))
     })
     .await?;
     assert!(controller.is_leader().await? && !controller.log().contains("lost the Lease"));
@@ -39,7 +45,12 @@ async fn behind_a_ten_second_webhook_each_node_still_takes_one_patch() -> Result
 
     drill.wait_until_right().await?;
     assert_eq!(drill.proxy.seen(Seen::is_node_patch).len(), 25);
-    assert_eq!(controller.metric("zonewise_node_patches_total", &[("result", "error")]).await?, 0.0);
+    assert_eq!(
+        controller
+            .metric("zonewise_node_patches_total", &[("result", "error")])
+            .await?,
+        0.0
+    );
     Ok(())
 }
 

@@ -28,10 +28,21 @@ async fn a_deleted_or_damaged_config_map_is_written_again() -> Result<()> {
     drill.join_next().await?;
     assert_eq!(sound_state(&api).await?, original);
 
-    api.patch(STATE, &json!({"data": {"zones": "[{\"name\": ", "style": "sideways"}})).await?;
+    api.patch(
+        STATE,
+        &json!({"data": {"zones": "[{\"name\": ", "style": "sideways"}}),
+    )
+    .await?;
     drill.join_next().await?;
-    assert_eq!(api.wait_for_event("StateDamaged", "zonewise").await?["type"], "Warning");
-    let described = drill.rig.plane.kubectl(&["describe", "configmap", "zonewise", "-n", "zonewise"]).await?;
+    assert_eq!(
+        api.wait_for_event("StateDamaged", "zonewise").await?["type"],
+        "Warning"
+    );
+    let described = drill
+        .rig
+        .plane
+        .kubectl(&["describe", "configmap", "zonewise", "-n", "zonewise"])
+        .await?;
     assert!(described.contains("StateDamaged"), "{described}");
     assert_eq!(sound_state(&api).await?, original);
 
@@ -74,7 +85,9 @@ async fn losing_the_config_map_after_a_switch_does_not_bring_names_back() -> Res
 
     // The worst case: the record and the flag are lost together.
     controller.terminate().await?;
-    rig.api.patch(STATE, &json!({"data": {"style": "sideways"}})).await?;
+    rig.api
+        .patch(STATE, &json!({"data": {"style": "sideways"}}))
+        .await?;
     controller = rig.zonewise.start(&[]).await?;
     join_and_get_id(&nodes[2]).await?;
 

@@ -10,8 +10,17 @@ use crate::sandbox;
 const SECRET: &str = "hunter2";
 
 fn assert_refused(output: &Output, words: &str) {
-    assert_eq!((output.code, output.stdout.as_str()), (Some(2), ""), "{}", output.stderr);
-    assert!(output.stderr.contains(words), "{words:?} is not in {:?}", output.stderr);
+    assert_eq!(
+        (output.code, output.stdout.as_str()),
+        (Some(2), ""),
+        "{}",
+        output.stderr
+    );
+    assert!(
+        output.stderr.contains(words),
+        "{words:?} is not in {:?}",
+        output.stderr
+    );
 }
 
 #[tokio::test]

@@ -54,7 +54,12 @@ impl Agent {
                 .arg("-config")
                 .arg(file),
         )?;
-        Ok(Self { http, rpc, process, _folder: folder })
+        Ok(Self {
+            http,
+            rpc,
+            process,
+            _folder: folder,
+        })
     }
 
     pub fn server() -> Value {
@@ -79,7 +84,9 @@ pub struct Api(kube::Client);
 
 impl Api {
     pub fn new(agent: &Agent) -> Result<Self> {
-        Ok(Self(kube::Config::new(agent.http.http_url().parse()?).try_into()?))
+        Ok(Self(
+            kube::Config::new(agent.http.http_url().parse()?).try_into()?,
+        ))
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
@@ -91,6 +98,9 @@ impl Api {
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
         let request = Request::post(format!("/v1/{path}")).body(body.to_string().into_bytes())?;
-        self.0.request(request).await.with_context(|| format!("{path}: {body}"))
+        self.0
+            .request(request)
+            .await
+            .with_context(|| format!("{path}: {body}"))
     }
 }

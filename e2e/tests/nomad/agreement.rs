@@ -30,8 +30,10 @@ impl Cluster {
         let folder = tempfile::tempdir()?;
         let mut agents = vec![Agent::start(&Agent::server()).await?];
         let api = Api::new(&agents[0])?;
-        let has_leader =
-            eventually("a leader", async || Ok(!text(&api.get("status/leader").await?).is_empty())).await;
+        let has_leader = eventually("a leader", async || {
+            Ok(!text(&api.get("status/leader").await?).is_empty())
+        })
+        .await;
         has_leader.with_context(|| agents[0].process.log_tail())?;
         for index in 0..CLIENTS {
             let mut settings = generate::client(rng, index, folder.path())?;
@@ -48,11 +50,19 @@ impl Cluster {
         nodes.sort_by_key(|node| text(&node["Name"]).to_owned());
 
         for node in &nodes[..3] {
-            api.post("jobs", &json!({"Job": generate::resident(rng, text(&node["Name"]))})).await?;
+            api.post(
+                "jobs",
+                &json!({"Job": generate::resident(rng, text(&node["Name"]))}),
+            )
+            .await?;
         }
         eventually("the residents to run", async || {
             let allocations: Vec<Value> = serde_json::from_value(api.get("allocations").await?)?;
-            Ok(allocations.iter().filter(|allocation| allocation["ClientStatus"] == "running").count() == 3)
+            Ok(allocations
+                .iter()
+                .filter(|allocation| allocation["ClientStatus"] == "running")
+                .count()
+                == 3)
         })
         .await?;
         api.post(
@@ -61,14 +71,25 @@ impl Cluster {
         )
         .await?;
         let zonewise = Zonewise::offline().env("NOMAD_ADDR", agents[0].http.http_url());
-        Ok(Self { api, zonewise, nodes, agents, folder })
+        Ok(Self {
+            api,
+            zonewise,
+            nodes,
+            agents,
+            folder,
+        })
     }
 
     /// How many allocations the server would place.
     async fn plan(&self, job: &Value) -> Result<u64> {
-        let plan = self.api.post(&format!("job/{}/plan", text(&job["ID"])), &json!({"Job": job})).await?;
+        let plan = self
+            .api
+            .post(&format!("job/{}/plan", text(&job["ID"])), &json!({"Job": job}))
+            .await?;
         let failed = &plan["FailedTGAllocs"]["app"];
-        let unplaced = failed["CoalescedFailures"].as_u64().map_or(0, |others| others + 1);
+        let unplaced = failed["CoalescedFailures"]
+            .as_u64()
+            .map_or(0, |others| others + 1);
         Ok(job["TaskGroups"][0]["Count"].as_u64().unwrap_or(1) - unplaced)
     }
 
@@ -79,7 +100,10 @@ impl Cluster {
             let mut pinned = job.clone();
             pinned["TaskGroups"][0]["Count"] = json!(1);
             let pin = generate::constraint("${node.unique.id}", "=", text(&node["ID"]));
-            pinned["Constraints"].as_array_mut().context("a job has constraints")?.push(pin);
+            pinned["Constraints"]
+                .as_array_mut()
+                .context("a job has constraints")?
+                .push(pin);
             if self.plan(&pinned).await? == 1 {
                 names.push(text(&node["Name"]));
             }
@@ -99,8 +123,9 @@ impl Cluster {
 }
 
 fn setting(name: &str, default: u64) -> Result<u64> {
-    env::var(name)
-        .map_or(Ok(default), |text| text.parse().with_context(|| format!("{name} must be a number")))
+    env::var(name).map_or(Ok(default), |text| {
+        text.parse().with_context(|| format!("{name} must be a number"))
+    })
 }
 
 #[tokio::test]
@@ -114,11 +139,15 @@ async fn explain_finds_the_nodes_and_the_counts_that_the_server_does() -> Result
         let (mut wrong, mut rules, mut stuck, mut uncured) = (Vec::new(), BTreeSet::new(), 0, 0);
         for job in &jobs {
             let title = format!("default/{}/app", text(&job["ID"]));
-            let verdict =
-                verdicts.iter().find(|verdict| verdict["pod"] == title).context("a job has no verdict")?;
+            let verdict = verdicts
+                .iter()
+                .find(|verdict| verdict["pod"] == title)
+                .context("a job has no verdict")?;
             let (feasible, placed) = (cluster.feasible(job).await?, cluster.plan(job).await?);
             let is_stuck = !verdict["cause"].is_null();
-            let reachable = verdict["replicas"]["reachable"].as_u64().unwrap_or((!is_stuck).into());
+            let reachable = verdict["replicas"]["reachable"]
+                .as_u64()
+                .unwrap_or((!is_stuck).into());
             if verdict["fits"] != json!(feasible)
                 || reachable != placed
                 || is_stuck != (job["TaskGroups"][0]["Count"] != placed)
@@ -154,7 +183,10 @@ async fn explain_finds_the_nodes_and_the_counts_that_the_server_does() -> Result
             "node-status",
             "resources",
         ];
-        assert!(met.iter().all(|rule| rules.contains(rule)), "the jobs met only {rules:?}");
+        assert!(
+            met.iter().all(|rule| rules.contains(rule)),
+            "the jobs met only {rules:?}"
+        );
         Ok(())
     })
     .await
@@ -169,14 +201,20 @@ async fn the_printed_commands_let_registered_jobs_place() -> Result<()> {
         let url = cluster.agents[0].http.http_url();
         let on_ineligible_node =
             generate::constraint("${node.unique.id}", "=", text(&cluster.nodes[5]["ID"]));
-        for (id, constraint) in
-            [("pinned", on_ineligible_node), ("billing/eu", generate::constraint("${meta.team}", "=", "a b"))]
-        {
+        for (id, constraint) in [
+            ("pinned", on_ineligible_node),
+            ("billing/eu", generate::constraint("${meta.team}", "=", "a b")),
+        ] {
             let mut job = generate::resident(&mut Rng::with_seed(1), "none");
             json_patch::merge(&mut job, &json!({"ID": id, "Constraints": [constraint]}));
             job["TaskGroups"][0]["Networks"] = Value::Null;
             cluster.api.post("jobs", &json!({"Job": job})).await?;
-            let explain = async || cluster.zonewise.output(&["explain", "--nomad", id, "-o", "json"]).await;
+            let explain = async || {
+                cluster
+                    .zonewise
+                    .output(&["explain", "--nomad", id, "-o", "json"])
+                    .await
+            };
 
             let stuck = explain().await?;
             assert_eq!(stuck.code, Some(1), "{stuck:?}");

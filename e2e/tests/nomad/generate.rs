@@ -33,16 +33,20 @@ fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
 pub fn client(rng: &mut Rng, index: usize, folder: &Path) -> Result<Value> {
     let name = format!("{}-{index}", ["web", "web", "web", "db", "gpu", "edge"][index]);
     let mut meta = json!({});
-    for (key, values) in
-        [("rack", &["r1", "r2", "r10"][..]), ("level", &LEVELS), ("app", &VERSIONS), ("disks", &LISTS)]
-    {
+    for (key, values) in [
+        ("rack", &["r1", "r2", "r10"][..]),
+        ("level", &LEVELS),
+        ("app", &VERSIONS),
+        ("disks", &LISTS),
+    ] {
         if rng.u8(..5) > 0 {
             meta[key] = json!(pick(rng, values));
         }
     }
     let version = if index == 3 { "v0.3.1" } else { "v1.5.1" };
-    let mut plugins =
-        ["bridge", "firewall", "host-local", "loopback", "portmap"].map(|plugin| (plugin, version)).to_vec();
+    let mut plugins = ["bridge", "firewall", "host-local", "loopback", "portmap"]
+        .map(|plugin| (plugin, version))
+        .to_vec();
     plugins.truncate(if index == 5 { 4 } else { 5 });
     let mut client = json!({
         "enabled": true,
@@ -73,7 +77,11 @@ fn any_constraint(rng: &mut Rng) -> Value {
             pick(rng, &["=", "!=", "<", ">=", "is", "not"]),
             pick(rng, &["r1", "r2", "r10"]),
         ),
-        1 => constraint("${meta.level}", pick(rng, &["<", "<=", ">", ">="]), pick(rng, &LEVELS)),
+        1 => constraint(
+            "${meta.level}",
+            pick(rng, &["<", "<=", ">", ">="]),
+            pick(rng, &LEVELS),
+        ),
         2..=4 => {
             let operand = pick(rng, &["version", "semver"]);
             let signs =
@@ -90,19 +98,26 @@ fn any_constraint(rng: &mut Rng) -> Value {
                 "1",
             ];
             let count = pick(rng, &[1, 1, 2]);
-            let range: Vec<String> =
-                (0..count).map(|_| format!("{} {}", pick(rng, signs), pick(rng, &bounds))).collect();
+            let range: Vec<String> = (0..count)
+                .map(|_| format!("{} {}", pick(rng, signs), pick(rng, &bounds)))
+                .collect();
             constraint("${meta.app}", operand, &range.join(","))
         }
-        5 => constraint("${meta.disks}", pick(rng, &["set_contains", "set_contains_any"]), pick(rng, &LISTS)),
+        5 => constraint(
+            "${meta.disks}",
+            pick(rng, &["set_contains", "set_contains_any"]),
+            pick(rng, &LISTS),
+        ),
         6 => constraint(
             pick(rng, &["${meta.rack}", "${meta.rak}", "${attr.none}"]),
             pick(rng, &["is_set", "is_not_set"]),
             "",
         ),
-        7 => {
-            constraint("${node.unique.name}", "regexp", pick(rng, &["^web", "[0-3]$", "(?i)DB|edge", r"\d"]))
-        }
+        7 => constraint(
+            "${node.unique.name}",
+            "regexp",
+            pick(rng, &["^web", "[0-3]$", "(?i)DB|edge", r"\d"]),
+        ),
         8 => constraint(
             pick(rng, &["${node.class}", "${node.pool}"]),
             pick(rng, &["=", "!="]),
@@ -139,7 +154,11 @@ pub fn resident(rng: &mut Rng, node: &str) -> Value {
 }
 
 pub fn job(rng: &mut Rng, index: usize) -> Value {
-    let mut main = task("main", pick(rng, &[100, 100, 1800, 3600]), pick(rng, &[64, 64, 900, 1900]));
+    let mut main = task(
+        "main",
+        pick(rng, &[100, 100, 1800, 3600]),
+        pick(rng, &[64, 64, 900, 1900]),
+    );
     main["Constraints"] = json!(constraints(rng));
     match rng.u8(..24) {
         0 => main["Driver"] = json!("docker"),
@@ -156,7 +175,11 @@ pub fn job(rng: &mut Rng, index: usize) -> Value {
     }
     let mut of_group = constraints(rng);
     match rng.u8(..8) {
-        0 => of_group.push(constraint("", "distinct_hosts", pick(rng, &["", "true", "false"]))),
+        0 => of_group.push(constraint(
+            "",
+            "distinct_hosts",
+            pick(rng, &["", "true", "false"]),
+        )),
         1 => of_group.push(constraint(
             pick(rng, &["${meta.rack}", "${node.datacenter}"]),
             "distinct_property",

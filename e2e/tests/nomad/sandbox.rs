@@ -25,13 +25,26 @@ pub async fn run_inside(test: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
     }
     // Installing needs the network.
     Tool::Nomad.path().await?;
-    let name = std::thread::current().name().context("a test's thread has its name")?.to_owned();
+    let name = std::thread::current()
+        .name()
+        .context("a test's thread has its name")?
+        .to_owned();
     let mut unshare = Command::new("unshare");
     if !rustix::process::geteuid().is_root() {
         unshare.arg("--map-root-user");
     }
-    unshare.args(["--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]);
-    unshare.arg(env::current_exe()?).args(["--exact", &name, "--nocapture"]).env(INSIDE, "1");
+    unshare.args([
+        "--net",
+        "--mount",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "--kill-child",
+    ]);
+    unshare
+        .arg(env::current_exe()?)
+        .args(["--exact", &name, "--nocapture"])
+        .env(INSIDE, "1");
     let output = run(&mut unshare).await?.success()?;
     ensure!(output.contains("1 passed"), "the test did not run:\n{output}");
     print!("{output}");

@@ -13,32 +13,58 @@ const PODS: &str = "/api/v1/namespaces/zonewise/pods";
 
 async fn install(plane: &ControlPlane) -> Result<()> {
     let manifests = project_root().join("manifests");
-    plane.kubectl(&["apply", "--warnings-as-errors", "--kustomize", &manifests.to_string_lossy()]).await?;
+    plane
+        .kubectl(&[
+            "apply",
+            "--warnings-as-errors",
+            "--kustomize",
+            &manifests.to_string_lossy(),
+        ])
+        .await?;
     Ok(())
 }
 
 /// Pod Security only warns about a Deployment; a Pod gets its real verdict.
 async fn admit(plane: &ControlPlane, objects: &[Value]) -> Result<()> {
-    plane.apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).await?;
+    plane
+        .apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())
+        .await?;
     let pod = json!({"metadata": {"name": "trial"}, "spec": pod_template(objects)?["spec"]});
-    plane.api.post(&format!("{PODS}?dryRun=All&fieldValidation=Strict"), &pod).await?;
+    plane
+        .api
+        .post(&format!("{PODS}?dryRun=All&fieldValidation=Strict"), &pod)
+        .await?;
     Ok(())
 }
 
 #[tokio::test]
 async fn every_example_is_admitted_under_the_restricted_profile() -> Result<()> {
     let plane = ControlPlane::start().await?;
-    plane.apply(&json!(render_chart(&["--set", "createNamespace=true"]).await?[0]).to_string()).await?;
+    plane
+        .apply(&json!(render_chart(&["--set", "createNamespace=true"]).await?[0]).to_string())
+        .await?;
 
-    let examples: Vec<_> = project_root().join("config/values").read_dir()?.collect::<Result<_, _>>()?;
+    let examples: Vec<_> = project_root()
+        .join("config/values")
+        .read_dir()?
+        .collect::<Result<_, _>>()?;
     assert!(!examples.is_empty());
     for example in examples {
-        admit(&plane, &render_chart(&["--values", &example.path().to_string_lossy()]).await?).await?;
+        admit(
+            &plane,
+            &render_chart(&["--values", &example.path().to_string_lossy()]).await?,
+        )
+        .await?;
     }
 
     let on_the_host = render_chart(&["--set", "hostNetwork=true"]).await?;
-    let refusal = admit(&plane, &on_the_host).await.expect_err("the profile is not enforced");
-    assert!(format!("{refusal:#}").contains("violates PodSecurity \"restricted"), "{refusal:#}");
+    let refusal = admit(&plane, &on_the_host)
+        .await
+        .expect_err("the profile is not enforced");
+    assert!(
+        format!("{refusal:#}").contains("violates PodSecurity \"restricted"),
+        "{refusal:#}"
+    );
     Ok(())
 }
 
@@ -46,18 +72,25 @@ async fn every_example_is_admitted_under_the_restricted_profile() -> Result<()> 
 async fn the_replicas_get_a_node_each_on_a_new_cluster_without_zone_labels() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let _scheduler = plane.start_scheduler(json!({})).await?;
-    let _manager =
-        plane.start_controller_manager(&["deployment-controller", "replicaset-controller"]).await?;
+    let _manager = plane
+        .start_controller_manager(&["deployment-controller", "replicaset-controller"])
+        .await?;
     let nodes = [
-        Node::bare("control").uninitialized().taint("node-role.kubernetes.io/control-plane", "NoSchedule"),
-        Node::bare("system").uninitialized().taint("CriticalAddonsOnly", "NoSchedule"),
+        Node::bare("control")
+            .uninitialized()
+            .taint("node-role.kubernetes.io/control-plane", "NoSchedule"),
+        Node::bare("system")
+            .uninitialized()
+            .taint("CriticalAddonsOnly", "NoSchedule"),
     ];
     plane.api.create_all(nodes.iter().map(Node::json)).await?;
     install(&plane).await?;
 
     eventually("one replica on each node", async || {
         let pods = plane.api.list(PODS).await?;
-        Ok(nodes.iter().all(|node| pods.iter().any(|pod| pod["spec"]["nodeName"] == node.name())))
+        Ok(nodes
+            .iter()
+            .all(|node| pods.iter().any(|pod| pod["spec"]["nodeName"] == node.name())))
     })
     .await
 }
@@ -65,7 +98,9 @@ async fn the_replicas_get_a_node_each_on_a_new_cluster_without_zone_labels() -> 
 #[tokio::test]
 async fn the_policys_expressions_pass_the_type_check() -> Result<()> {
     let plane = ControlPlane::start().await?;
-    let _manager = plane.start_controller_manager(&["validatingadmissionpolicy-status-controller"]).await?;
+    let _manager = plane
+        .start_controller_manager(&["validatingadmissionpolicy-status-controller"])
+        .await?;
     install(&plane).await?;
 
     let checked = eventually_some("the type check", async || {
@@ -80,7 +115,10 @@ async fn the_policys_expressions_pass_the_type_check() -> Result<()> {
 /// The chart's arguments, but for `run` and `--listen`, which the harness supplies.
 async fn flags_for(values: &Value) -> Result<Vec<String>> {
     let args = container_args(&render_values(values).await?)?;
-    Ok(args.into_iter().filter(|arg| arg != "run" && !arg.starts_with("--listen=")).collect())
+    Ok(args
+        .into_iter()
+        .filter(|arg| arg != "run" && !arg.starts_with("--listen="))
+        .collect())
 }
 
 #[tokio::test]
@@ -92,7 +130,10 @@ async fn the_binary_takes_every_flag_that_the_chart_can_pass() -> Result<()> {
         "vpcIds": ["vpc-1"],
     });
     let set_ups = [
-        ("switch", json!({"zoneIdInStandardKey": false, "accept": ["karpenter", "vpc-cni"], "aws": aws})),
+        (
+            "switch",
+            json!({"zoneIdInStandardKey": false, "accept": ["karpenter", "vpc-cni"], "aws": aws}),
+        ),
         ("selector", json!({"selector": "pool in (a, b)"})),
     ];
     for (name, values) in set_ups {
@@ -112,7 +153,10 @@ async fn the_example_zone_map_labels_a_node_without_aws() -> Result<()> {
     let rig = Rig::start().await?;
     rig.join(&[Node::ec2("n1", "us-east-1-bos-1a")]).await?;
     let map = project_root().join("config/zone-map.yaml");
-    rig.zonewise.output(&["run", "--once", "--zone-map", &map.to_string_lossy()]).await?.success()?;
+    rig.zonewise
+        .output(&["run", "--once", "--zone-map", &map.to_string_lossy()])
+        .await?
+        .success()?;
     assert_eq!(rig.api.labels("n1").await?[ZONE_ID], "use1-bos1-az1");
     assert_eq!(rig.ec2.total_calls(), 0);
     Ok(())

@@ -13,7 +13,10 @@ async fn it_labels_nodes_and_reports_on_them_as_a_kubectl_plugin() -> Result<()>
 
     std::os::unix::fs::symlink(Zonewise::binary()?, rig.plane.dir().join("kubectl-zonewise"))?;
     let mut kubectl = rig.plane.kubectl_command().await?;
-    let report = run(kubectl.args(["zonewise", "nodes", "-o", "json"]).env("PATH", rig.plane.dir())).await?;
+    let report = run(kubectl
+        .args(["zonewise", "nodes", "-o", "json"])
+        .env("PATH", rig.plane.dir()))
+    .await?;
     assert_eq!(report.code, Some(0), "{report:?}");
     assert_eq!(report.json()?["nodes"][0]["zoneId"], nodes[0].zone_id());
     Ok(())
@@ -21,7 +24,10 @@ async fn it_labels_nodes_and_reports_on_them_as_a_kubectl_plugin() -> Result<()>
 
 #[tokio::test]
 async fn its_completions_load_in_bash_and_complete_commands_and_flags() -> Result<()> {
-    let completions = Zonewise::offline().output(&["completions", "bash"]).await?.success()?;
+    let completions = Zonewise::offline()
+        .output(&["completions", "bash"])
+        .await?
+        .success()?;
     // Calls the registered function as readline does on a Tab.
     let press_tab = r#"
         [[ $(complete -p zonewise) =~ -F\ ([^ ]+) ]] && function=${BASH_REMATCH[1]}
@@ -30,7 +36,10 @@ async fn its_completions_load_in_bash_and_complete_commands_and_flags() -> Resul
         echo "${COMPREPLY[@]}"
     "#;
     let script = completions + press_tab;
-    for (typed, completed) in [("zonewise exp", "explain"), ("zonewise run --leader", "--leader-elect")] {
+    for (typed, completed) in [
+        ("zonewise exp", "explain"),
+        ("zonewise run --leader", "--leader-elect"),
+    ] {
         let output = run_with_input(Command::new("bash").arg("-s").args(typed.split(' ')), &script).await?;
         assert_eq!(output.success()?.trim(), completed);
     }

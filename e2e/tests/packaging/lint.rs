@@ -9,11 +9,19 @@ use crate::run_in_root;
 async fn the_workflow_and_its_shell_steps_pass_actionlint() -> Result<()> {
     let shellcheck = format!("-shellcheck={}", Tool::Shellcheck.path().await?.display());
     let findings = run_in_root(Tool::Actionlint, &[&shellcheck, ".github/workflows/ci.yaml"]).await?;
-    assert_eq!((findings.code, findings.stdout.as_str()), (Some(0), ""), "{}", findings.stderr);
+    assert_eq!(
+        (findings.code, findings.stdout.as_str()),
+        (Some(0), ""),
+        "{}",
+        findings.stderr
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn the_install_script_passes_shellcheck() -> Result<()> {
-    run_in_root(Tool::Shellcheck, &["e2e/tests/packaging/cargo-install.sh"]).await?.success().map(drop)
+    run_in_root(Tool::Shellcheck, &["e2e/tests/packaging/cargo-install.sh"])
+        .await?
+        .success()
+        .map(drop)
 }

@@ -22,7 +22,10 @@ fn read_text(path: &str) -> Result<String> {
 }
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Result<&'a Value> {
-    objects.iter().find(|object| object["kind"] == kind).with_context(|| format!("no {kind} was rendered"))
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind)
+        .with_context(|| format!("no {kind} was rendered"))
 }
 
 fn pod_template(objects: &[Value]) -> Result<&Value> {
@@ -30,7 +33,9 @@ fn pod_template(objects: &[Value]) -> Result<&Value> {
 }
 
 fn container_args(objects: &[Value]) -> Result<Vec<String>> {
-    Ok(serde_json::from_value(pod_template(objects)?["spec"]["containers"][0]["args"].clone())?)
+    Ok(serde_json::from_value(
+        pod_template(objects)?["spec"]["containers"][0]["args"].clone(),
+    )?)
 }
 
 /// Renders the chart with values that would be awkward to spell with `--set`.

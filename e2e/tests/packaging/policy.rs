@@ -52,7 +52,9 @@ impl PatchType {
 }
 
 fn pointer(path: &[&str]) -> String {
-    path.iter().map(|key| format!("/{}", key.replace('/', "~1"))).collect()
+    path.iter()
+        .map(|key| format!("/{}", key.replace('/', "~1")))
+        .collect()
 }
 
 struct Confined {
@@ -66,12 +68,20 @@ impl Confined {
     async fn start() -> Result<Self> {
         let plane = ControlPlane::start().await?;
         let account = Api::connect(&plane.install_chart(Some(true)).await?).await?;
-        let mut node = Node::ec2("n1", "us-east-1a").label(ZONE, "us-east-1a").label("pool", "a").json();
+        let mut node = Node::ec2("n1", "us-east-1a")
+            .label(ZONE, "us-east-1a")
+            .label("pool", "a")
+            .json();
         node["metadata"]["annotations"] = json!({"note": "a"});
         node["spec"]["taints"] = json!([{"key": "dedicated", "effect": "NoSchedule"}]);
         let node = plane.api.create(&node).await?;
         let service = plane.api.create(&service("web", json!({"note": "a"}))).await?;
-        Ok(Self { plane, account, node, service })
+        Ok(Self {
+            plane,
+            account,
+            node,
+            service,
+        })
     }
 
     async fn assert_allowed(&self, object: &Value, path: &'static [&'static str]) -> Result<()> {
@@ -107,7 +117,9 @@ fn service(name: &str, annotations: Value) -> Value {
 }
 
 fn denied(outcome: &Result<Value>) -> bool {
-    outcome.as_ref().is_err_and(|error| format!("{error:#}").contains("denied request: zonewise may"))
+    outcome
+        .as_ref()
+        .is_err_and(|error| format!("{error:#}").contains("denied request: zonewise may"))
 }
 
 fn metadata_changes() -> Vec<Change> {
@@ -129,21 +141,36 @@ fn metadata_changes() -> Vec<Change> {
 #[tokio::test]
 async fn the_account_may_set_its_labels_and_its_annotation() -> Result<()> {
     let confined = Confined::start().await?;
-    confined.assert_allowed(&confined.node, &["metadata", "labels", ZONE]).await?;
-    confined.assert_allowed(&confined.node, &["metadata", "labels", BETA]).await?;
-    confined.assert_allowed(&confined.node, &["metadata", "labels", ZONE_ID]).await?;
-    confined.assert_allowed(&confined.node, &["metadata", "labels", REGION]).await?;
-    confined.assert_allowed(&confined.service, &["metadata", "annotations", REFRESHED_AT]).await
+    confined
+        .assert_allowed(&confined.node, &["metadata", "labels", ZONE])
+        .await?;
+    confined
+        .assert_allowed(&confined.node, &["metadata", "labels", BETA])
+        .await?;
+    confined
+        .assert_allowed(&confined.node, &["metadata", "labels", ZONE_ID])
+        .await?;
+    confined
+        .assert_allowed(&confined.node, &["metadata", "labels", REGION])
+        .await?;
+    confined
+        .assert_allowed(&confined.service, &["metadata", "annotations", REFRESHED_AT])
+        .await
 }
 
 #[tokio::test]
 async fn the_account_may_add_an_objects_first_label_or_annotation() -> Result<()> {
     let Confined { plane, account, .. } = Confined::start().await?;
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "bare"}});
-    let firsts = [(node, "labels", ZONE_ID), (service("bare", Value::Null), "annotations", REFRESHED_AT)];
+    let firsts = [
+        (node, "labels", ZONE_ID),
+        (service("bare", Value::Null), "annotations", REFRESHED_AT),
+    ];
     for (object, field, key) in firsts {
         plane.api.create(&object).await?;
-        let patched = account.patch(&path_of(&object), &json!({"metadata": {field: {key: "a"}}})).await?;
+        let patched = account
+            .patch(&path_of(&object), &json!({"metadata": {field: {key: "a"}}}))
+            .await?;
         assert_eq!(patched["metadata"][field], json!({key: "a"}));
     }
     Ok(())
@@ -157,10 +184,16 @@ async fn every_other_change_to_a_node_is_denied() -> Result<()> {
         (&["metadata", "labels", "pool"], json!("b")),
         (&["metadata", "labels", "pool"], Value::Null),
         (&["metadata", "labels", ZONE], Value::Null),
-        (&["metadata", "labels", "topology.kubernetes.io/zone2"], json!("b")),
+        (
+            &["metadata", "labels", "topology.kubernetes.io/zone2"],
+            json!("b"),
+        ),
         (&["metadata", "annotations", REFRESHED_AT], json!("b")),
         (&["spec", "unschedulable"], json!(true)),
-        (&["spec", "taints"], json!([{"key": "evict", "effect": "NoExecute"}])),
+        (
+            &["spec", "taints"],
+            json!([{"key": "evict", "effect": "NoExecute"}]),
+        ),
         (&["spec", "taints"], Value::Null),
     ]);
     confined.assert_denied(&confined.node, &changes).await
@@ -180,28 +213,54 @@ async fn every_other_change_to_a_service_is_denied() -> Result<()> {
 
 #[tokio::test]
 async fn an_allowed_label_does_not_carry_another_change_through() -> Result<()> {
-    let Confined { plane: _plane, account, node, .. } = Confined::start().await?;
+    let Confined {
+        plane: _plane,
+        account,
+        node,
+        ..
+    } = Confined::start().await?;
     let both = json!({"metadata": {"labels": {ZONE_ID: "use1-az6", "pool": "b"}}});
     assert!(denied(&account.patch(&path_of(&node), &both).await));
 
     let with_status = json!({"metadata": {"labels": {ZONE_ID: "use1-az6"}}, "status": {"conditions": null}});
-    assert_eq!(account.patch(&path_of(&node), &with_status).await?["status"], node["status"]);
+    assert_eq!(
+        account.patch(&path_of(&node), &with_status).await?["status"],
+        node["status"]
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn an_apply_cannot_remove_a_label_by_leaving_it_out() -> Result<()> {
-    let Confined { plane: _plane, account, node, .. } = Confined::start().await?;
+    let Confined {
+        plane: _plane,
+        account,
+        node,
+        ..
+    } = Confined::start().await?;
     let labels = &["metadata", "labels"];
-    Apply.send(&account, &node, &(labels, json!({ZONE_ID: "use1-az6", REGION: "us-east-1"}))).await?;
-    assert!(denied(&Apply.send(&account, &node, &(labels, json!({REGION: "us-east-1"}))).await));
+    Apply
+        .send(
+            &account,
+            &node,
+            &(labels, json!({ZONE_ID: "use1-az6", REGION: "us-east-1"})),
+        )
+        .await?;
+    assert!(denied(
+        &Apply
+            .send(&account, &node, &(labels, json!({REGION: "us-east-1"})))
+            .await
+    ));
     Ok(())
 }
 
 #[tokio::test]
 async fn other_users_are_not_confined() -> Result<()> {
     let Confined { plane, node, .. } = Confined::start().await?;
-    let cordoned = plane.api.patch(&path_of(&node), &json!({"spec": {"unschedulable": true}})).await?;
+    let cordoned = plane
+        .api
+        .patch(&path_of(&node), &json!({"spec": {"unschedulable": true}}))
+        .await?;
     assert_eq!(cordoned["spec"]["unschedulable"], true);
     Ok(())
 }

@@ -16,7 +16,9 @@ async fn may(account: &Api, action: &str) -> Result<bool> {
         "verb": verb, "group": group, "resource": resource, "subresource": subresource,
         "namespace": namespace, "name": name,
     }}});
-    let answer = account.post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
+    let answer = account
+        .post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review)
+        .await?;
     Ok(answer["status"]["allowed"] == true)
 }
 
@@ -38,7 +40,10 @@ async fn workloads_and_volumes_are_readable_only_while_the_flag_is_set() -> Resu
         let account = Api::connect(&plane.install_chart(switch).await?).await?;
         for action in for_the_switch {
             let what = format!("the right to {action} to follow the flag {switch:?}");
-            eventually(&what, async || Ok(may(&account, action).await? == switch.is_some())).await?;
+            eventually(&what, async || {
+                Ok(may(&account, action).await? == switch.is_some())
+            })
+            .await?;
         }
     }
     Ok(())
@@ -84,8 +89,14 @@ async fn the_rights_and_the_policy_follow_the_release_to_any_namespace() -> Resu
     // `default` already holds the Role for Events, and YAML would read `123` as a number.
     for (namespace, roles) in [("default", 1), ("123", 2)] {
         let objects = render_chart(&["--namespace", namespace]).await?;
-        assert_eq!(objects.iter().filter(|object| object["kind"] == "Role").count(), roles);
-        assert_eq!(of_kind(&objects, "ClusterRoleBinding")?["subjects"][0]["namespace"], namespace);
+        assert_eq!(
+            objects.iter().filter(|object| object["kind"] == "Role").count(),
+            roles
+        );
+        assert_eq!(
+            of_kind(&objects, "ClusterRoleBinding")?["subjects"][0]["namespace"],
+            namespace
+        );
         assert_eq!(
             of_kind(&objects, "ValidatingAdmissionPolicy")?["spec"]["matchConditions"][0]["expression"],
             format!("request.userInfo.username == \"system:serviceaccount:{namespace}:zonewise\"")
@@ -101,12 +112,24 @@ async fn custom_resource_groups_can_never_grant_secrets() -> Result<()> {
         render_chart(&[&["--set=zoneIdInStandardKey=true", &value], flags].concat()).await
     };
     let objects = render(r#"["keda.sh"]"#, &[]).await?;
-    let rules = of_kind(&objects, "ClusterRole")?["rules"].as_array().into_iter().flatten();
+    let rules = of_kind(&objects, "ClusterRole")?["rules"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let wide: Vec<_> = rules.filter(|rule| rule["resources"] == json!(["*"])).collect();
-    assert_eq!(wide, [&json!({"apiGroups": ["keda.sh"], "resources": ["*"], "verbs": ["list"]})]);
+    assert_eq!(
+        wide,
+        [&json!({"apiGroups": ["keda.sh"], "resources": ["*"], "verbs": ["list"]})]
+    );
 
-    for groups in [r#"[""]"#, r#"["*"]"#, r#"["*.sh"]"#, "[null]", r#"["keda.sh\", \""]"#, r#"["keda.sh\n"]"#]
-    {
+    for groups in [
+        r#"[""]"#,
+        r#"["*"]"#,
+        r#"["*.sh"]"#,
+        "[null]",
+        r#"["keda.sh\", \""]"#,
+        r#"["keda.sh\n"]"#,
+    ] {
         for flags in [&[][..], &["--skip-schema-validation"]] {
             assert!(render(groups, flags).await.is_err(), "{groups} {flags:?}");
         }

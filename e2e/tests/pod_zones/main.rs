@@ -15,7 +15,10 @@ async fn rig() -> Result<Rig> {
 
 /// Creates a pod and binds it, and returns it as it is then.
 async fn bound(api: &Api, pod: Value, node: &str) -> Result<Value> {
-    let name = api.create(&pod).await?["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    let name = api.create(&pod).await?["metadata"]["name"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
     pod_zones::bind(api, &name, node).await?;
     let pod = api.get(&format!("{PODS}/{name}")).await?;
     assert_eq!(pod["spec"]["nodeName"], node);

@@ -24,7 +24,10 @@ fn with_a_wrong_id(mut pod: Value) -> Value {
 async fn the_scheduler_binds_pods_that_have_their_own_nodes_id() -> Result<()> {
     let rig = rig().await?;
     let _scheduler = rig.plane.start_scheduler(json!({})).await?;
-    let _controller = rig.zonewise.start(&[PUBLISH, "--assume-role", &ec2::role_arn(OTHER)]).await?;
+    let _controller = rig
+        .zonewise
+        .start(&[PUBLISH, "--assume-role", &ec2::role_arn(OTHER)])
+        .await?;
     // One name holds another, and two accounts give one zone name different IDs.
     let nodes = [
         Node::ec2("n1", "us-east-1a"),
@@ -43,7 +46,12 @@ async fn the_scheduler_binds_pods_that_have_their_own_nodes_id() -> Result<()> {
         });
         assert_eq!(ids(&scheduled.await?), [Some(node.zone_id()); 2]);
     }
-    assert!(rig.plane.requests()?.iter().all(|request| request.resource != "pods" && request.code != 403));
+    assert!(
+        rig.plane
+            .requests()?
+            .iter()
+            .all(|request| request.resource != "pods" && request.code != 403)
+    );
     Ok(())
 }
 
@@ -51,11 +59,15 @@ async fn the_scheduler_binds_pods_that_have_their_own_nodes_id() -> Result<()> {
 async fn an_id_from_the_pods_template_never_stays() -> Result<()> {
     let rig = rig().await?;
     let _controller = rig.zonewise.start(&[PUBLISH]).await?;
-    rig.join(&[Node::ec2("known", "us-east-1a"), Node::bare("unknown")]).await?;
+    rig.join(&[Node::ec2("known", "us-east-1a"), Node::bare("unknown")])
+        .await?;
     wait_for_id(&rig.api, "known", Some("use1-az6")).await?;
     for (node, id) in [("known", Some("use1-az6")), ("unknown", None)] {
         let scheduled = bound(&rig.api, with_a_wrong_id(pod(node, None)), node).await?;
-        let placed = rig.api.create(&with_a_wrong_id(pod(&format!("{node}-placed"), Some(node)))).await?;
+        let placed = rig
+            .api
+            .create(&with_a_wrong_id(pod(&format!("{node}-placed"), Some(node))))
+            .await?;
         assert_eq!([ids(&scheduled), ids(&placed)], [[id; 2]; 2], "on {node}");
     }
     Ok(())
@@ -64,20 +76,25 @@ async fn an_id_from_the_pods_template_never_stays() -> Result<()> {
 #[tokio::test]
 async fn a_replica_set_that_selects_by_the_label_keeps_its_pods() -> Result<()> {
     let rig = rig().await?;
-    let _manager = rig.plane.start_controller_manager(&["replicaset-controller"]).await?;
+    let _manager = rig
+        .plane
+        .start_controller_manager(&["replicaset-controller"])
+        .await?;
     let template = with_a_wrong_id(json!({"spec": pod("", None)["spec"]}));
     let set = json!({
         "apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "zonal", "namespace": "default"},
         "spec": {"replicas": 2, "selector": {"matchLabels": {ZONE_ID: "use1-az9"}}, "template": template},
     });
     let path = zonewise_e2e::path_of(&rig.api.create(&set).await?);
-    eventually(
-        "the set to count its pods",
-        async || Ok(rig.api.get(&path).await?["status"]["replicas"] == 2),
-    )
+    eventually("the set to count its pods", async || {
+        Ok(rig.api.get(&path).await?["status"]["replicas"] == 2)
+    })
     .await?;
     let pods = rig.api.list(PODS).await?;
-    assert_eq!(pods.iter().map(ids).collect::<Vec<_>>(), [[None, Some("use1-az9")]; 2]);
+    assert_eq!(
+        pods.iter().map(ids).collect::<Vec<_>>(),
+        [[None, Some("use1-az9")]; 2]
+    );
     Ok(())
 }
 
@@ -85,7 +102,8 @@ async fn a_replica_set_that_selects_by_the_label_keeps_its_pods() -> Result<()> 
 async fn a_node_that_is_created_again_while_the_controller_is_down_never_gives_its_old_id() -> Result<()> {
     let rig = rig().await?;
     let mut controller = rig.zonewise.start(&[PUBLISH]).await?;
-    rig.join(&["labelled", "bare", "stays"].map(|name| Node::ec2(name, "us-east-1a"))).await?;
+    rig.join(&["labelled", "bare", "stays"].map(|name| Node::ec2(name, "us-east-1a")))
+        .await?;
     for node in ["labelled", "bare", "stays"] {
         wait_for_id(&rig.api, node, Some("use1-az6")).await?;
     }
@@ -94,9 +112,21 @@ async fn a_node_that_is_created_again_while_the_controller_is_down_never_gives_i
     for node in ["labelled", "bare"] {
         rig.api.delete(&format!("/api/v1/nodes/{node}")).await?;
     }
-    rig.join(&[Node::ec2("labelled", "us-east-1b").labelled(), Node::ec2("bare", "us-east-1c")]).await?;
-    for (node, id) in [("labelled", Some("use1-az1")), ("bare", None), ("stays", Some("use1-az6"))] {
-        assert_eq!(ids(&bound(&rig.api, pod(node, None), node).await?), [id; 2], "bound to {node}");
+    rig.join(&[
+        Node::ec2("labelled", "us-east-1b").labelled(),
+        Node::ec2("bare", "us-east-1c"),
+    ])
+    .await?;
+    for (node, id) in [
+        ("labelled", Some("use1-az1")),
+        ("bare", None),
+        ("stays", Some("use1-az6")),
+    ] {
+        assert_eq!(
+            ids(&bound(&rig.api, pod(node, None), node).await?),
+            [id; 2],
+            "bound to {node}"
+        );
         assert_eq!(id_on(&rig.api, node).await?.as_deref(), id, "created on {node}");
     }
 
@@ -116,11 +146,19 @@ async fn pods_bind_as_before_whatever_becomes_of_the_data() -> Result<()> {
     rig.join(&[Node::ec2("n1", "us-east-1a")]).await?;
     assert_eq!(ids(&bound(&rig.api, pod("empty", None), "n1").await?), [None; 2]);
     for (version, id) in [("1", Some("use1-az6")), ("2", None)] {
-        rig.api.patch(PUBLISHED_IDS, &json!({"data": {"version": version, "use1-az6": "\nn1\n"}})).await?;
+        rig.api
+            .patch(
+                PUBLISHED_IDS,
+                &json!({"data": {"version": version, "use1-az6": "\nn1\n"}}),
+            )
+            .await?;
         wait_for_id(&rig.api, "n1", id).await?;
     }
     assert_eq!(ids(&bound(&rig.api, pod("newer", None), "n1").await?), [None; 2]);
     rig.api.delete(PUBLISHED_IDS).await?;
-    assert_eq!(ids(&bound(&rig.api, with_a_wrong_id(pod("missing", None)), "n1").await?), [None; 2]);
+    assert_eq!(
+        ids(&bound(&rig.api, with_a_wrong_id(pod("missing", None)), "n1").await?),
+        [None; 2]
+    );
     Ok(())
 }

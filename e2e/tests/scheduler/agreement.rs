@@ -20,13 +20,23 @@ async fn a_pending_pod_fits_exactly_the_nodes_that_the_scheduler_accepts() -> Re
         let verdicts = verdicts(&stage.plane).await?;
         coverage.add(&scenario, &verdicts);
         let report = stage.report(&["explain", "-A"]).await?;
-        assert_eq!(report["pods"].as_array().map(Vec::len), Some(scenario.pending.len()));
+        assert_eq!(
+            report["pods"].as_array().map(Vec::len),
+            Some(scenario.pending.len())
+        );
 
         let nodes: BTreeSet<_> = stage.plane.api.all_labels().await?.into_keys().collect();
         for pod in &scenario.pending {
             let entry = pod.entry_in(&report);
-            tally.compare(&stage, "pending", pod, &verdicts[&pod.id()], entry).await?;
-            assert_eq!(accounted_for(entry), nodes, "{}: each node fits or has a reason", pod.id());
+            tally
+                .compare(&stage, "pending", pod, &verdicts[&pod.id()], entry)
+                .await?;
+            assert_eq!(
+                accounted_for(entry),
+                nodes,
+                "{}: each node fits or has a reason",
+                pod.id()
+            );
         }
     }
     println!("{coverage}");
@@ -53,7 +63,9 @@ async fn a_template_fits_where_a_pod_made_from_it_does() -> Result<()> {
             });
             stage.plane.api.create(&deployment).await?;
             let report = stage.explain(pod, &format!("deployment/{}", pod.name())).await?;
-            tally.compare(&stage, "template", pod, &verdicts[&pod.id()], &report).await?;
+            tally
+                .compare(&stage, "template", pod, &verdicts[&pod.id()], &report)
+                .await?;
         }
     }
     tally.assert_agreement();
@@ -69,7 +81,9 @@ async fn a_bound_pods_replacement_fits_where_the_pod_did_while_pending() -> Resu
         let verdicts = verdicts(&stage.plane).await?;
         for pod in scenario.pending.iter().filter(|pod| pod.is_replaceable()) {
             let verdict = &verdicts[&pod.id()];
-            let Some(node) = verdict.fits.first() else { continue };
+            let Some(node) = verdict.fits.first() else {
+                continue;
+            };
             bind(&stage.plane.api, pod, node).await?;
             let report = stage.explain(pod, pod.name()).await?;
             tally.compare(&stage, pod.name(), pod, verdict, &report).await?;
@@ -94,13 +108,22 @@ async fn a_conflict_over_an_inline_disk_is_listed_as_not_judged() -> Result<()> 
             },
         })
     };
-    stage.plane.api.create_all([Node::bare("only").json(), pod("first", "only"), pod("second", "")]).await?;
+    stage
+        .plane
+        .api
+        .create_all([Node::bare("only").json(), pod("first", "only"), pod("second", "")])
+        .await?;
 
     let verdict = &verdicts(&stage.plane).await?["shop/second"];
     let report = stage.report(&["explain", "-n", "shop", "second"]).await?;
 
     assert!(verdict.message.contains("no available disk"), "{verdict:?}");
-    assert!(report["pods"][0]["notJudged"].to_string().contains("inline disk data"), "{report:#}");
+    assert!(
+        report["pods"][0]["notJudged"]
+            .to_string()
+            .contains("inline disk data"),
+        "{report:#}"
+    );
     Ok(())
 }
 
@@ -146,18 +169,27 @@ impl Tally {
 
 fn accounted_for(entry: &Value) -> BTreeSet<String> {
     let rejected = items(&entry["rejected"]).flat_map(|reason| items(&reason["nodes"]));
-    items(&entry["fits"]).chain(rejected).filter_map(Value::as_str).map(str::to_owned).collect()
+    items(&entry["fits"])
+        .chain(rejected)
+        .filter_map(Value::as_str)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Binds the pod, and provisions its ephemeral volumes on that node alone.
 async fn bind(api: &Api, pod: &PendingPod, node: &str) -> Result<()> {
     let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": pod.name()}, "target": {"name": node}});
-    api.post(&format!("{}/binding", path_of(&pod.object)), &binding).await?;
+    api.post(&format!("{}/binding", path_of(&pod.object)), &binding)
+        .await?;
 
     let hostname = &api.labels(node).await?["kubernetes.io/hostname"];
     let here = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [hostname]}]});
     for volume in items(&pod.object["spec"]["volumes"]).filter(|volume| volume["ephemeral"].is_object()) {
-        let name = format!("{}-{}", pod.name(), volume["name"].as_str().context("a volume name")?);
+        let name = format!(
+            "{}-{}",
+            pod.name(),
+            volume["name"].as_str().context("a volume name")?
+        );
         api.create(&json!({
             "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
             "spec": {
@@ -169,8 +201,14 @@ async fn bind(api: &Api, pod: &PendingPod, node: &str) -> Result<()> {
         }))
         .await?;
         let bound = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": name}});
-        api.patch(&format!("/api/v1/namespaces/{}/persistentvolumeclaims/{name}", pod.namespace()), &bound)
-            .await?;
+        api.patch(
+            &format!(
+                "/api/v1/namespaces/{}/persistentvolumeclaims/{name}",
+                pod.namespace()
+            ),
+            &bound,
+        )
+        .await?;
     }
     Ok(())
 }

@@ -17,9 +17,13 @@ async fn a_rollout_that_its_own_old_pods_block_goes_on() -> Result<()> {
     let term = json!({"topologyKey": HOSTNAME, "labelSelector": selector("web")});
     let apart =
         json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
-    shop.create(replicated("Deployment", "web", 2, "1", apart)).await?;
+    shop.create(replicated("Deployment", "web", 2, "1", apart))
+        .await?;
     shop.wait_for_running("web", 2).await?;
-    shop.stage.plane.kubectl(&["-n", NAMESPACE, "set", "image", "deployment/web", "main=web-2"]).await?;
+    shop.stage
+        .plane
+        .kubectl(&["-n", NAMESPACE, "set", "image", "deployment/web", "main=web-2"])
+        .await?;
 
     shop.run_cure(&shop.stuck_pod().await?, "maxUnavailable").await?;
 
@@ -29,11 +33,14 @@ async fn a_rollout_that_its_own_old_pods_block_goes_on() -> Result<()> {
 #[tokio::test]
 async fn a_daemon_set_gets_onto_its_full_node() -> Result<()> {
     let shop = Shop::open([Node::numbered(0)]).await?;
-    shop.create(replicated("Deployment", "web", 2, "2", json!({}))).await?;
+    shop.create(replicated("Deployment", "web", 2, "2", json!({})))
+        .await?;
     shop.wait_for_running("web", 2).await?;
-    shop.create(workload("DaemonSet", "agent", "500m", json!({}))).await?;
+    shop.create(workload("DaemonSet", "agent", "500m", json!({})))
+        .await?;
 
-    shop.run_cure(&shop.stuck_pod().await?, "priorityClassName").await?;
+    shop.run_cure(&shop.stuck_pod().await?, "priorityClassName")
+        .await?;
 
     shop.wait_for_running("agent", 1).await
 }
@@ -41,11 +48,13 @@ async fn a_daemon_set_gets_onto_its_full_node() -> Result<()> {
 #[tokio::test]
 async fn a_moved_pod_makes_room_for_one_that_is_pinned() -> Result<()> {
     let shop = Shop::open([Node::numbered(0)]).await?;
-    shop.create(replicated("Deployment", "web", 1, "3", json!({}))).await?;
+    shop.create(replicated("Deployment", "web", 1, "3", json!({})))
+        .await?;
     shop.wait_for_running("web", 1).await?;
     shop.create(Node::numbered(1).labelled().json()).await?;
     let pinned = json!({"nodeSelector": {HOSTNAME: Node::numbered(0).name()}});
-    shop.create(replicated("StatefulSet", "db", 1, "3", pinned)).await?;
+    shop.create(replicated("StatefulSet", "db", 1, "3", pinned))
+        .await?;
 
     shop.run_cure(&shop.stuck_pod().await?, "cordon").await?;
 
@@ -60,11 +69,18 @@ async fn a_spread_stops_counting_a_tainted_zone() -> Result<()> {
     let spread = json!({
         "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector("web"),
     });
-    shop.create(replicated("Deployment", "web", 3, "100m", json!({"topologySpreadConstraints": [spread]})))
-        .await?;
+    shop.create(replicated(
+        "Deployment",
+        "web",
+        3,
+        "100m",
+        json!({"topologySpreadConstraints": [spread]}),
+    ))
+    .await?;
     shop.wait_for_running("web", 2).await?;
 
-    shop.run_cure(&shop.stuck_pod().await?, "nodeTaintsPolicy").await?;
+    shop.run_cure(&shop.stuck_pod().await?, "nodeTaintsPolicy")
+        .await?;
 
     shop.wait_for_running("web", 3).await
 }
@@ -72,7 +88,8 @@ async fn a_spread_stops_counting_a_tainted_zone() -> Result<()> {
 #[tokio::test]
 async fn a_stateful_set_that_asks_for_too_much_starts_with_less() -> Result<()> {
     let shop = Shop::open([Node::numbered(0)]).await?;
-    shop.create(replicated("StatefulSet", "db", 1, "64", json!({}))).await?;
+    shop.create(replicated("StatefulSet", "db", 1, "64", json!({})))
+        .await?;
 
     shop.run_cure(&shop.stuck_pod().await?, "set resources").await?;
 
@@ -87,13 +104,17 @@ async fn a_raised_quota_admits_every_replica() -> Result<()> {
     shop.create(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}))
         .await?;
     shop.live.until_quotas_are_counted().await?;
-    shop.create(replicated("Deployment", "web", 3, "1", json!({}))).await?;
+    shop.create(replicated("Deployment", "web", 3, "1", json!({})))
+        .await?;
     shop.wait_for_running("web", 1).await?;
 
     shop.run_cure("deployment/web", "resourcequota").await?;
 
     // A refused ReplicaSet backs off, and a raised quota does not wake it.
-    shop.with_new_controllers().await?.wait_for_running("web", 3).await
+    shop.with_new_controllers()
+        .await?
+        .wait_for_running("web", 3)
+        .await
 }
 
 struct Shop {
@@ -104,13 +125,23 @@ struct Shop {
 impl Shop {
     async fn open(nodes: impl IntoIterator<Item = Node>) -> Result<Self> {
         let stage = Stage::start().await?;
-        stage.plane.api.create_all(nodes.into_iter().map(|node| node.labelled().json())).await?;
-        Ok(Self { live: Live::start(&stage.plane).await?, stage })
+        stage
+            .plane
+            .api
+            .create_all(nodes.into_iter().map(|node| node.labelled().json()))
+            .await?;
+        Ok(Self {
+            live: Live::start(&stage.plane).await?,
+            stage,
+        })
     }
 
     async fn with_new_controllers(self) -> Result<Self> {
         drop(self.live);
-        Ok(Self { live: Live::start(&self.stage.plane).await?, stage: self.stage })
+        Ok(Self {
+            live: Live::start(&self.stage.plane).await?,
+            stage: self.stage,
+        })
     }
 
     async fn create(&self, object: Value) -> Result<()> {
@@ -120,13 +151,20 @@ impl Shop {
     async fn wait_for_running(&self, image: &str, count: usize) -> Result<()> {
         let runs_it = |pod: &&Value| is_running(pod) && pod["spec"]["containers"][0]["image"] == image;
         let what = format!("{count} pods of {image} to run");
-        self.live.until(&what, async |pods| Ok(pods.iter().filter(runs_it).count() >= count)).await
+        self.live
+            .until(&what, async |pods| {
+                Ok(pods.iter().filter(runs_it).count() >= count)
+            })
+            .await
     }
 
     async fn stuck_pod(&self) -> Result<String> {
         let mut stuck = None;
         let found = self.live.until("a pod to be refused", async |pods| {
-            stuck = pods.iter().find(|pod| why_unschedulable(pod).is_some()).map(|pod| name(pod).to_owned());
+            stuck = pods
+                .iter()
+                .find(|pod| why_unschedulable(pod).is_some())
+                .map(|pod| name(pod).to_owned());
             Ok(stuck.is_some())
         });
         found.await?;
@@ -138,7 +176,10 @@ impl Shop {
         let report = self.stage.report(&["explain", "-n", NAMESPACE, target]).await?;
         let cures = &report["pods"][0]["cures"];
         let command = items(cures).next().map_or("", |cure| text(&cure["command"]));
-        ensure!(command.contains(words), "the first cure's command lacks {words:?}: {cures:#}");
+        ensure!(
+            command.contains(words),
+            "the first cure's command lacks {words:?}: {cures:#}"
+        );
         // `kubectl delete` waits for the kubelet.
         let kubelets = self.live.until("the command to end", async |_| Ok(false));
         tokio::select! {
@@ -163,5 +204,8 @@ fn workload(kind: &str, name: &str, cpu: &str, pod_spec: Value) -> Value {
 }
 
 fn replicated(kind: &str, name: &str, replicas: u8, cpu: &str, pod_spec: Value) -> Value {
-    with(workload(kind, name, cpu, pod_spec), json!({"spec": {"replicas": replicas}}))
+    with(
+        workload(kind, name, cpu, pod_spec),
+        json!({"spec": {"replicas": replicas}}),
+    )
 }

@@ -62,7 +62,8 @@ impl Coverage {
             for feature in &pod.features {
                 self.pod_features.entry(feature).or_default().add(verdict);
             }
-            self.refusals.extend(REFUSALS.iter().filter(|words| verdict.message.contains(*words)));
+            self.refusals
+                .extend(REFUSALS.iter().filter(|words| verdict.message.contains(*words)));
         }
     }
 
@@ -71,7 +72,10 @@ impl Coverage {
         unused.retain(|name| !self.pod_features.contains_key(name) && !self.surroundings.contains_key(name));
         assert!(unused.is_empty(), "these features never occurred: {unused:?}");
 
-        let unheard: Vec<_> = REFUSALS.iter().filter(|words| !self.refusals.contains(*words)).collect();
+        let unheard: Vec<_> = REFUSALS
+            .iter()
+            .filter(|words| !self.refusals.contains(*words))
+            .collect();
         assert!(unheard.is_empty(), "the scheduler never said: {unheard:?}");
 
         let percent = self.all.fitting * 100 / self.all.pods;
@@ -92,6 +96,10 @@ impl fmt::Display for Coverage {
             writeln!(f, "{pods:>6} {fitting:>6}  {name}")?;
         }
         let features = self.surroundings.len() + self.pod_features.len();
-        write!(f, "{} pods, {} fit somewhere, {features} features", self.all.pods, self.all.fitting)
+        write!(
+            f,
+            "{} pods, {} fit somewhere, {features} features",
+            self.all.pods, self.all.fitting
+        )
     }
 }

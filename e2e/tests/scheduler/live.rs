@@ -28,8 +28,14 @@ pub struct Live {
 
 impl Live {
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
-        let programs = [start_controllers(plane).await?, plane.start_scheduler(json!({})).await?];
-        Ok(Self { api: plane.api.clone(), _programs: programs })
+        let programs = [
+            start_controllers(plane).await?,
+            plane.start_scheduler(json!({})).await?,
+        ];
+        Ok(Self {
+            api: plane.api.clone(),
+            _programs: programs,
+        })
     }
 
     /// Plays the kubelets and the provisioners until `check` passes. It is shown all pods.
@@ -54,7 +60,9 @@ impl Live {
         let size = |resources: &Value| resources.as_object().map(|resources| resources.len());
         eventually("the quotas to be counted", async || {
             let quotas = self.api.list("/api/v1/resourcequotas").await?;
-            Ok(quotas.iter().all(|quota| size(&quota["status"]["used"]) == size(&quota["spec"]["hard"])))
+            Ok(quotas
+                .iter()
+                .all(|quota| size(&quota["status"]["used"]) == size(&quota["spec"]["hard"])))
         })
         .await
     }
@@ -65,7 +73,9 @@ impl Live {
             self.api.delete(&path).await?;
         } else if !is_running(pod) {
             let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-            self.api.patch(&format!("{path}/status"), &json!({"status": status})).await?;
+            self.api
+                .patch(&format!("{path}/status"), &json!({"status": status}))
+                .await?;
         }
         Ok(())
     }

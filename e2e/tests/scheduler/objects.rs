@@ -57,9 +57,12 @@ pub async fn place(api: &Api, mut object: Value) -> Result<()> {
     if is_being_deleted(&object) {
         object["metadata"]["finalizers"] = json!(["example.com/linger"]);
     }
-    api.create(&object).await.with_context(|| format!("creating {object}"))?;
+    api.create(&object)
+        .await
+        .with_context(|| format!("creating {object}"))?;
     if object["kind"] != "Node" && object["status"].is_object() {
-        api.patch(&format!("{path}/status"), &json!({"status": object["status"]})).await?;
+        api.patch(&format!("{path}/status"), &json!({"status": object["status"]}))
+            .await?;
     }
     if is_being_deleted(&object) {
         api.delete(&path).await?;
@@ -70,7 +73,8 @@ pub async fn place(api: &Api, mut object: Value) -> Result<()> {
 /// Sees to it that nothing is at `path`, whatever finalizers hold it there.
 pub async fn remove(api: &Api, path: &str) -> Result<()> {
     if api.find(path).await?.is_some() {
-        api.patch(path, &json!({"metadata": {"finalizers": null}})).await?;
+        api.patch(path, &json!({"metadata": {"finalizers": null}}))
+            .await?;
     }
     if api.find(path).await?.is_some() {
         api.delete(path).await?;

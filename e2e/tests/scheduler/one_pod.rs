@@ -31,8 +31,12 @@ async fn the_short_cut_on_a_large_cluster_keeps_the_nodes_and_the_zones() -> Res
     let mut stage = Stage::with_default_pods(80).await?;
     let mut short_cuts = 0;
     while let Some(scenario) = stage.next().await? {
-        let reserved =
-            (0..LARGE).map(|index| Node::numbered(index).labelled().taint("reserved", "NoSchedule").json());
+        let reserved = (0..LARGE).map(|index| {
+            Node::numbered(index)
+                .labelled()
+                .taint("reserved", "NoSchedule")
+                .json()
+        });
         stage.plane.api.create_all(reserved).await?;
         let report = stage.report(&["explain", "-A"]).await?;
         for pod in &scenario.pending {

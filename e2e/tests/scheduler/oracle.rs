@@ -30,8 +30,12 @@ type Shown = Arc<Mutex<BTreeMap<String, Vec<String>>>>;
 /// may hear of the pod before it hears of the pod's volume.
 pub async fn verdicts(plane: &ControlPlane) -> Result<BTreeMap<String, Verdict>> {
     let shown = Shown::default();
-    let extender =
-        Server::start(Router::new().route("/filter", post(filter)).with_state(shown.clone())).await?;
+    let extender = Server::start(
+        Router::new()
+            .route("/filter", post(filter))
+            .with_state(shown.clone()),
+    )
+    .await?;
     let _scheduler = plane
         .start_scheduler(json!({
             "percentageOfNodesToScore": 100,
@@ -44,7 +48,10 @@ pub async fn verdicts(plane: &ControlPlane) -> Result<BTreeMap<String, Verdict>>
     // With no feasible node the extender is never called, so only the pod's condition shows that it was judged.
     let messages: Vec<(String, String)> =
         eventually_some("the scheduler has refused every pod", async || {
-            let pods = plane.api.list("/api/v1/pods?fieldSelector=spec.nodeName%3D").await?;
+            let pods = plane
+                .api
+                .list("/api/v1/pods?fieldSelector=spec.nodeName%3D")
+                .await?;
             Ok(pods.iter().map(|pod| Some((id(pod), refusal(pod)?))).collect())
         })
         .await?;
@@ -61,7 +68,10 @@ async fn filter(State(shown): State<Shown>, body: Bytes) -> String {
     let request: Value = serde_json::from_slice(&body).expect("the scheduler sends JSON");
     let mut nodes: Vec<String> = serde_json::from_value(request["NodeNames"].clone()).expect("node names");
     nodes.sort();
-    shown.lock().expect("no handler panics").insert(id(&request["Pod"]), nodes);
+    shown
+        .lock()
+        .expect("no handler panics")
+        .insert(id(&request["Pod"]), nodes);
     json!({"NodeNames": []}).to_string()
 }
 
@@ -72,6 +82,8 @@ fn id(pod: &Value) -> String {
 
 fn refusal(pod: &Value) -> Option<String> {
     let conditions = pod["status"]["conditions"].as_array()?;
-    let scheduled = conditions.iter().find(|condition| condition["type"] == "PodScheduled")?;
+    let scheduled = conditions
+        .iter()
+        .find(|condition| condition["type"] == "PodScheduled")?;
     Some(scheduled["message"].as_str()?.to_owned())
 }

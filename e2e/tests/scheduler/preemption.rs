@@ -22,7 +22,12 @@ async fn preemption_frees_no_attachment() -> Result<()> {
         "spec": {"attacher": EBS, "nodeName": "only", "source": {"persistentVolumeName": volume}},
     }))
     .await?;
-    create_with_volume(&stage, "high", json!({"priorityClassName": "system-cluster-critical"})).await?;
+    create_with_volume(
+        &stage,
+        "high",
+        json!({"priorityClassName": "system-cluster-critical"}),
+    )
+    .await?;
 
     let report = stage.report(&["explain", "-n", "shop", "high"]).await?;
     let _scheduler = stage.plane.start_scheduler(json!({})).await?;
@@ -31,10 +36,17 @@ async fn preemption_frees_no_attachment() -> Result<()> {
     })
     .await?;
 
-    assert!(pod["status"]["nominatedNodeName"].is_null(), "it preempts: {}", pod["status"]);
+    assert!(
+        pod["status"]["nominatedNodeName"].is_null(),
+        "it preempts: {}",
+        pod["status"]
+    );
     assert!(why_unschedulable(&pod).is_some_and(|why| why.contains("exceed max volume count")));
     let cause = text(&report["pods"][0]["cause"]["message"]);
-    assert!(cause.contains("attach limit") && !cause.contains("Preemption can make room"), "{cause}");
+    assert!(
+        cause.contains("attach limit") && !cause.contains("Preemption can make room"),
+        "{cause}"
+    );
     Ok(())
 }
 

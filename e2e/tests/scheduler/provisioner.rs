@@ -15,14 +15,18 @@ const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
 /// Binds each of the claims for which the scheduler has chosen a node or a volume.
 pub async fn serve(api: &Api, claims: &[Value]) -> Result<()> {
-    let unbound: Vec<_> = claims.iter().filter(|claim| claim["spec"]["volumeName"].is_null()).collect();
+    let unbound: Vec<_> = claims
+        .iter()
+        .filter(|claim| claim["spec"]["volumeName"].is_null())
+        .collect();
     if unbound.is_empty() {
         return Ok(());
     }
     let volumes = api.list(VOLUMES).await?;
     for claim in unbound {
-        let chosen =
-            volumes.iter().find(|volume| volume["spec"]["claimRef"]["uid"] == claim["metadata"]["uid"]);
+        let chosen = volumes
+            .iter()
+            .find(|volume| volume["spec"]["claimRef"]["uid"] == claim["metadata"]["uid"]);
         let volume = match chosen {
             Some(volume) => Some(volume.clone()),
             None => provision(api, claim).await?,
@@ -43,7 +47,9 @@ pub async fn bind(api: &Api, claim: &Value, volume: &Value) -> Result<()> {
     let phase = json!({"status": {"phase": "Bound"}});
     api.patch(&path, &binding).await?;
     api.patch(&format!("{path}/status"), &phase).await?;
-    api.patch(&format!("{VOLUMES}/{}/status", name(volume)), &phase).await.map(drop)
+    api.patch(&format!("{VOLUMES}/{}/status", name(volume)), &phase)
+        .await
+        .map(drop)
 }
 
 /// Makes a volume that is kept for `claim`.
@@ -63,14 +69,23 @@ pub async fn create_volume(api: &Api, claim: &Value, driver: &str, affinity: &Va
 
 async fn provision(api: &Api, claim: &Value) -> Result<Option<Value>> {
     let annotations = &claim["metadata"]["annotations"];
-    let Some(node) = annotations[SELECTED_NODE].as_str() else { return Ok(None) };
-    let class = annotations[BETA_CLASS].as_str().unwrap_or(text(&claim["spec"]["storageClassName"]));
-    let class = api.get(&format!("/apis/{STORAGE}/storageclasses/{class}")).await?;
+    let Some(node) = annotations[SELECTED_NODE].as_str() else {
+        return Ok(None);
+    };
+    let class = annotations[BETA_CLASS]
+        .as_str()
+        .unwrap_or(text(&claim["spec"]["storageClassName"]));
+    let class = api
+        .get(&format!("/apis/{STORAGE}/storageclasses/{class}"))
+        .await?;
     let driver = match text(&class["provisioner"]) {
         "kubernetes.io/aws-ebs" => EBS,
         driver => driver,
     };
-    let csi_node = api.find(&format!("/apis/{STORAGE}/csinodes/{node}")).await?.unwrap_or_default();
+    let csi_node = api
+        .find(&format!("/apis/{STORAGE}/csinodes/{node}"))
+        .await?
+        .unwrap_or_default();
     let Some(registered) = items(&csi_node["spec"]["drivers"]).find(|known| known["name"] == driver) else {
         return Ok(None);
     };

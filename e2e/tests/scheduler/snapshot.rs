@@ -10,7 +10,14 @@ const REPORTS: &[&[&str]] = &[
     &["plan"],
     &["plan", "--to", "name"],
     &["explain", "-A"],
-    &["explain", "-n", "kube-system", "cronjob/backup", "statefulset/db", "leaky"],
+    &[
+        "explain",
+        "-n",
+        "kube-system",
+        "cronjob/backup",
+        "statefulset/db",
+        "leaky",
+    ],
     &["segments", "-A"],
 ];
 
@@ -44,13 +51,24 @@ async fn a_snapshot_leaves_out_environment_values_arguments_and_annotations() ->
     let stage = Stage::start().await?;
     stage.plane.apply(WORKLOADS).await?;
 
-    let output = stage.zonewise.clone().env("RUST_LOG", "trace").output(&["snapshot"]).await?;
+    let output = stage
+        .zonewise
+        .clone()
+        .env("RUST_LOG", "trace")
+        .output(&["snapshot"])
+        .await?;
 
-    assert!(!output.stderr.contains("hunter2"), "the log holds a private value");
+    assert!(
+        !output.stderr.contains("hunter2"),
+        "the log holds a private value"
+    );
     let snapshot = output.success()?;
     for kept in ["leaky", "backup", "aws-node", "ENI_CONFIG_LABEL_DEF"] {
         assert!(snapshot.contains(kept), "the snapshot lacks {kept}");
     }
-    assert!(!snapshot.contains("hunter2"), "the snapshot holds a private value: {snapshot}");
+    assert!(
+        !snapshot.contains("hunter2"),
+        "the snapshot holds a private value: {snapshot}"
+    );
     Ok(())
 }

@@ -34,7 +34,10 @@ impl Stage {
 
     /// For a test that decides by itself when it has seen enough.
     pub async fn endless() -> Result<Self> {
-        Ok(Self { clusters: usize::MAX, ..Self::start().await? })
+        Ok(Self {
+            clusters: usize::MAX,
+            ..Self::start().await?
+        })
     }
 
     pub async fn with_default_pods(default: u64) -> Result<Self> {
@@ -68,20 +71,34 @@ impl Stage {
         let scenario = self.generator.scenario();
         let api = &self.plane.api;
         // Claims come last: an ephemeral one needs its pod's uid.
-        let (claims, others): (Vec<_>, Vec<_>) =
-            scenario.objects.iter().cloned().partition(|object| object["kind"] == "PersistentVolumeClaim");
+        let (claims, others): (Vec<_>, Vec<_>) = scenario
+            .objects
+            .iter()
+            .cloned()
+            .partition(|object| object["kind"] == "PersistentVolumeClaim");
         for objects in [others, claims] {
-            stream::iter(objects).map(Ok).try_for_each_concurrent(16, |object| place(api, object)).await?;
+            stream::iter(objects)
+                .map(Ok)
+                .try_for_each_concurrent(16, |object| place(api, object))
+                .await?;
         }
-        self.being_deleted =
-            scenario.objects.iter().filter(|object| is_being_deleted(object)).map(path_of).collect();
+        self.being_deleted = scenario
+            .objects
+            .iter()
+            .filter(|object| is_being_deleted(object))
+            .map(path_of)
+            .collect();
         Ok(Some(scenario))
     }
 
     /// Runs a report on the live cluster.
     pub async fn report(&self, args: &[&str]) -> Result<Value> {
         let output = self.zonewise.output(&[args, &["-o", "json"]].concat()).await?;
-        ensure!(matches!(output.code, Some(0 | 1)), "zonewise {args:?} failed: {}", output.stderr);
+        ensure!(
+            matches!(output.code, Some(0 | 1)),
+            "zonewise {args:?} failed: {}",
+            output.stderr
+        );
         output.json()
     }
 
@@ -94,19 +111,26 @@ impl Stage {
     pub async fn save(&self, label: &str) -> Result<PathBuf> {
         let name = format!("oracle-seed-{}-cluster-{}-{label}.json", self.seed, self.shown);
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-        std::fs::write(&path, self.plane.kubectl(&["get", KINDS, "-A", "-o", "json"]).await?)?;
+        std::fs::write(
+            &path,
+            self.plane.kubectl(&["get", KINDS, "-A", "-o", "json"]).await?,
+        )?;
         Ok(path)
     }
 
     async fn clear(&mut self) -> Result<()> {
         let api = &self.plane.api;
         for path in self.being_deleted.drain(..) {
-            api.patch(&path, &json!({"metadata": {"finalizers": null}})).await?;
+            api.patch(&path, &json!({"metadata": {"finalizers": null}}))
+                .await?;
         }
         for namespace in NAMESPACES {
-            api.delete(&format!("/api/v1/namespaces/{namespace}/pods")).await?;
-            api.delete(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims")).await?;
-            api.delete(&format!("/apis/apps/v1/namespaces/{namespace}/deployments")).await?;
+            api.delete(&format!("/api/v1/namespaces/{namespace}/pods"))
+                .await?;
+            api.delete(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims"))
+                .await?;
+            api.delete(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"))
+                .await?;
         }
         for path in ["nodes", "persistentvolumes"] {
             api.delete(&format!("/api/v1/{path}")).await?;
@@ -123,6 +147,7 @@ pub fn seed() -> Result<u64> {
 }
 
 pub fn setting(name: &str, default: u64) -> Result<u64> {
-    std::env::var(name)
-        .map_or(Ok(default), |text| text.parse().with_context(|| format!("{name} must be a number")))
+    std::env::var(name).map_or(Ok(default), |text| {
+        text.parse().with_context(|| format!("{name} must be a number"))
+    })
 }

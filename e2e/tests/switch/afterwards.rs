@@ -16,7 +16,9 @@ async fn a_new_node_waits_for_the_cloud_controller_and_then_has_its_name_correct
     let recorder = LabelRecorder::start(&api).await?;
     let node = Node::ec2("new", "us-east-1d");
 
-    cluster.join([node.clone().no_provider_id().uninitialized()]).await?;
+    cluster
+        .join([node.clone().no_provider_id().uninitialized()])
+        .await?;
     controller.wait_for_nodes("waiting", 1).await?;
     let initialised = json!({
         "metadata": {"labels": {ZONE: node.zone(), BETA: node.zone()}},
@@ -40,16 +42,26 @@ async fn a_later_blocker_raises_an_alert_and_never_leaves_the_cluster_mixed() ->
 
     let event = cluster.rig.api.wait_for_event("SwitchUnsafe", "zonewise").await?;
     assert_eq!(event["type"], "Warning");
-    controller.wait_for_metric("zonewise_switch_blockers", &[("rule", "node-selector")], 1).await?;
+    controller
+        .wait_for_metric("zonewise_switch_blockers", &[("rule", "node-selector")], 1)
+        .await?;
     assert_eq!(controller.metric("zonewise_switch_held", &[]).await?, 0.0);
 
     // One node arrives with a name, and on another a restarted kubelet puts the name back.
-    cluster.join([Style::Names.label(Node::ec2("d", "us-east-1d"))]).await?;
-    cluster.rig.api.set_labels("a", json!({ZONE: "us-east-1a"})).await?;
+    cluster
+        .join([Style::Names.label(Node::ec2("d", "us-east-1d"))])
+        .await?;
+    cluster
+        .rig
+        .api
+        .set_labels("a", json!({ZONE: "us-east-1a"}))
+        .await?;
     cluster.wait_until_uniform(Style::Ids).await?;
 
     cluster.rig.api.delete(&blocker).await?;
-    controller.wait_for_metric("zonewise_switch_blockers", &[], 0).await
+    controller
+        .wait_for_metric("zonewise_switch_blockers", &[], 0)
+        .await
 }
 
 #[tokio::test]
@@ -61,7 +73,10 @@ async fn losing_the_flag_and_its_rights_keeps_ids() -> Result<()> {
 
     let _controller = cluster.controller(&[]).await?;
     cluster
-        .join([Node::ec2("d", "us-east-1d"), Style::Names.label(Node::ec2("named", "us-east-1a"))])
+        .join([
+            Node::ec2("d", "us-east-1d"),
+            Style::Names.label(Node::ec2("named", "us-east-1a")),
+        ])
         .await?;
 
     cluster.wait_until_uniform(Style::Ids).await?;
@@ -81,7 +96,8 @@ async fn endpoint_slices_get_the_new_zones() -> Result<()> {
         "apiVersion": "v1", "kind": "Service", "metadata": {"name": "near", "namespace": "default"},
         "spec": {"selector": {"app": "near"}, "ports": [{"port": 80}], "trafficDistribution": "PreferClose"},
     });
-    api.create_all([service, workload("DaemonSet", "near", json!({}))]).await?;
+    api.create_all([service, workload("DaemonSet", "near", json!({}))])
+        .await?;
     pods.wait_until_on("near", &["a", "b", "c"]).await?;
     wait_for_endpoints(&cluster, Style::Names).await?;
 
@@ -94,8 +110,11 @@ async fn wait_for_endpoints(cluster: &Cluster, style: Style) -> Result<()> {
     let path = "/apis/discovery.k8s.io/v1/endpointslices?labelSelector=kubernetes.io/service-name%3Dnear";
     eventually("the endpoints to show each node's zone", async || {
         let slices = cluster.rig.api.list(path).await?;
-        let endpoints: Vec<&Value> =
-            slices.iter().filter_map(|slice| slice["endpoints"].as_array()).flatten().collect();
+        let endpoints: Vec<&Value> = slices
+            .iter()
+            .filter_map(|slice| slice["endpoints"].as_array())
+            .flatten()
+            .collect();
         for node in &cluster.nodes {
             let is_right = |endpoint: &&Value| {
                 endpoint["nodeName"] == node.name()

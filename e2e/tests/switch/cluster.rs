@@ -51,12 +51,16 @@ pub struct Finding {
 
 impl Plan {
     pub fn blockers(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.severity == "blocker")
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == "blocker")
     }
 
     /// Each blocker as `rule object`.
     pub fn summary(&self) -> BTreeSet<String> {
-        self.blockers().map(|finding| format!("{} {}", finding.rule, finding.object)).collect()
+        self.blockers()
+            .map(|finding| format!("{} {}", finding.rule, finding.object))
+            .collect()
     }
 
     pub fn blocker(&self, object: &str) -> Result<&Finding> {
@@ -78,7 +82,10 @@ impl Cluster {
     }
 
     pub async fn with(chart_switch: Option<bool>, nodes: impl IntoIterator<Item = Node>) -> Result<Self> {
-        let mut cluster = Self { rig: Rig::start_with_switch(chart_switch).await?, nodes: Vec::new() };
+        let mut cluster = Self {
+            rig: Rig::start_with_switch(chart_switch).await?,
+            nodes: Vec::new(),
+        };
         cluster.join(nodes).await?;
         Ok(cluster)
     }
@@ -98,19 +105,36 @@ impl Cluster {
 
     /// Starts a controller that checks again every second.
     pub async fn controller(&self, flags: &[&str]) -> Result<Controller> {
-        self.rig.zonewise.start(&[flags, &["--check-interval", "1"]].concat()).await
+        self.rig
+            .zonewise
+            .start(&[flags, &["--check-interval", "1"]].concat())
+            .await
     }
 
     pub async fn run_once(&self, flags: &[&str], exit_code: i32) -> Result<()> {
-        let output = self.rig.zonewise.output(&[&["run", "--once"], flags].concat()).await?;
-        ensure!(output.code == Some(exit_code), "run {flags:?} should exit with {exit_code}: {output:?}");
+        let output = self
+            .rig
+            .zonewise
+            .output(&[&["run", "--once"], flags].concat())
+            .await?;
+        ensure!(
+            output.code == Some(exit_code),
+            "run {flags:?} should exit with {exit_code}: {output:?}"
+        );
         Ok(())
     }
 
     pub async fn plan(&self, flags: &[&str]) -> Result<Plan> {
-        let output = self.rig.admin().output(&[&["plan", "-o", "json"], flags].concat()).await?;
+        let output = self
+            .rig
+            .admin()
+            .output(&[&["plan", "-o", "json"], flags].concat())
+            .await?;
         let plan: Plan = serde_json::from_value(output.json()?)?;
-        ensure!(output.code == Some(i32::from(plan.verdict != "safe")), "wrong exit code: {output:?}");
+        ensure!(
+            output.code == Some(i32::from(plan.verdict != "safe")),
+            "wrong exit code: {output:?}"
+        );
         Ok(plan)
     }
 
@@ -125,13 +149,19 @@ impl Cluster {
 
     /// Pastes the finding's command into a shell.
     pub async fn cure(&self, finding: &Finding) -> Result<()> {
-        let command = finding.command.as_deref().with_context(|| format!("no command in {finding:#?}"))?;
+        let command = finding
+            .command
+            .as_deref()
+            .with_context(|| format!("no command in {finding:#?}"))?;
         self.rig.plane.shell(command).await.map(drop)
     }
 
     pub async fn delete(&self, yaml: &str) -> Result<()> {
         let mut kubectl = self.rig.plane.kubectl_command().await?;
-        run_with_input(kubectl.args(["delete", "--filename=-"]), yaml).await?.success().map(drop)
+        run_with_input(kubectl.args(["delete", "--filename=-"]), yaml)
+            .await?
+            .success()
+            .map(drop)
     }
 
     /// Fails unless every node has its ZONE-ID, and its ZONE and any BETA in this style.
@@ -149,7 +179,10 @@ impl Cluster {
     }
 
     pub async fn wait_until_uniform(&self, style: Style) -> Result<()> {
-        eventually("uniform labels", async || self.is_uniform(style).await.map(|()| true)).await
+        eventually("uniform labels", async || {
+            self.is_uniform(style).await.map(|()| true)
+        })
+        .await
     }
 
     /// Fails unless every node's ZONE went from its name straight to its ID, and stayed.
@@ -163,7 +196,12 @@ impl Cluster {
 
     /// The style in the controller's ConfigMap, or null.
     pub async fn recorded_style(&self) -> Result<Value> {
-        Ok(self.rig.api.find(STATE).await?.map_or(Value::Null, |state| state["data"]["style"].clone()))
+        Ok(self
+            .rig
+            .api
+            .find(STATE)
+            .await?
+            .map_or(Value::Null, |state| state["data"]["style"].clone()))
     }
 
     /// Adds a DaemonSet that a switch would strip of its pod, and returns its path.

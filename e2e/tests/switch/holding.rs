@@ -19,11 +19,16 @@ async fn a_held_switch_says_why_keeps_labelling_and_goes_ahead_once_clear() -> R
     let controller = cluster.controller(&[TO_IDS]).await?;
 
     wait_until_held(&controller).await?;
-    controller.wait_for_metric("zonewise_switch_blockers", &[("rule", "node-selector")], 1).await?;
+    controller
+        .wait_for_metric("zonewise_switch_blockers", &[("rule", "node-selector")], 1)
+        .await?;
     controller.wait_for_log("DaemonSet/default/blocker").await?;
     let event = api.wait_for_event("SwitchHeld", "zonewise").await?;
     assert_eq!(event["type"], "Warning");
-    assert!(event["note"].to_string().contains("DaemonSet/default/blocker"), "{event}");
+    assert!(
+        event["note"].to_string().contains("DaemonSet/default/blocker"),
+        "{event}"
+    );
 
     cluster.wait_until_uniform(Style::Names).await?;
     api.set_labels("a", json!({ZONE_ID: null})).await?;
@@ -35,7 +40,9 @@ async fn a_held_switch_says_why_keeps_labelling_and_goes_ahead_once_clear() -> R
 
     cluster.wait_until_uniform(Style::Ids).await?;
     controller.wait_for_metric("zonewise_switch_held", &[], 0).await?;
-    controller.wait_for_metric("zonewise_switch_blockers", &[], 0).await?;
+    controller
+        .wait_for_metric("zonewise_switch_blockers", &[], 0)
+        .await?;
     cluster.each_switched_once(&recorder).await
 }
 
@@ -43,8 +50,15 @@ async fn a_held_switch_says_why_keeps_labelling_and_goes_ahead_once_clear() -> R
 async fn accept_overrides_one_rule_and_no_other() -> Result<()> {
     let cluster = Cluster::labelled().await?;
     cluster.add_blocker("us-east-1a").await?;
-    cluster.rig.api.set_labels("a", json!({"karpenter.sh/nodepool": "default"})).await?;
-    let (one, both) = (["--accept", "karpenter"], ["--accept", "karpenter", "--accept", "node-selector"]);
+    cluster
+        .rig
+        .api
+        .set_labels("a", json!({"karpenter.sh/nodepool": "default"}))
+        .await?;
+    let (one, both) = (
+        ["--accept", "karpenter"],
+        ["--accept", "karpenter", "--accept", "node-selector"],
+    );
 
     assert_eq!(cluster.plan(&one).await?.verdict, "blocked");
     cluster.run_once(&[&[TO_IDS], &one[..]].concat(), 1).await?;
@@ -65,7 +79,10 @@ async fn a_refused_read_holds_the_switch_until_the_right_is_granted() -> Result<
     cluster.rig.api.wait_for_event("SwitchHeld", "zonewise").await?;
     cluster.wait_until_uniform(Style::Names).await?;
     let plan = cluster.rig.zonewise.output(&["plan", "-o", "json"]).await?;
-    assert_eq!((plan.code, plan.json()?["verdict"].as_str()), (Some(1), Some("incomplete")));
+    assert_eq!(
+        (plan.code, plan.json()?["verdict"].as_str()),
+        (Some(1), Some("incomplete"))
+    );
 
     cluster.rig.plane.install_chart(Some(true)).await?;
 
@@ -75,8 +92,9 @@ async fn a_refused_read_holds_the_switch_until_the_right_is_granted() -> Result<
 #[tokio::test]
 async fn a_node_that_would_keep_its_zone_name_holds_the_switch() -> Result<()> {
     let cluster = Cluster::labelled().await?;
-    let hybrid =
-        Node::bare("hybrid").provider_id("eks-hybrid:///us-east-1/prod/rack-1").label(ZONE, "us-east-1a");
+    let hybrid = Node::bare("hybrid")
+        .provider_id("eks-hybrid:///us-east-1/prod/rack-1")
+        .label(ZONE, "us-east-1a");
     cluster.rig.join(&[hybrid]).await?;
 
     assert_eq!(cluster.plan(&[]).await?.verdict, "incomplete");
@@ -89,9 +107,16 @@ async fn neither_a_selector_nor_a_dry_run_switches_anything() -> Result<()> {
     let cluster = Cluster::start().await?;
 
     for direction in [TO_IDS, TO_NAMES] {
-        cluster.run_once(&[direction, "--selector", "kubernetes.io/hostname=a"], 2).await?;
+        cluster
+            .run_once(&[direction, "--selector", "kubernetes.io/hostname=a"], 2)
+            .await?;
     }
-    let dry_run = cluster.rig.zonewise.output(&["run", "--once", "--dry-run", TO_IDS]).await?.success()?;
+    let dry_run = cluster
+        .rig
+        .zonewise
+        .output(&["run", "--once", "--dry-run", TO_IDS])
+        .await?
+        .success()?;
 
     assert!(dry_run.contains(&format!("{ZONE}=use1-az6")), "{dry_run}");
     let writes = cluster.rig.writes()?;
@@ -108,10 +133,15 @@ async fn without_the_flag_a_first_install_keeps_ids_and_reads_no_pods_or_volumes
     cluster.join([Node::ec2("d", "us-east-1d")]).await?;
 
     cluster.wait_until_uniform(Style::Ids).await?;
-    controller.wait_for_metric("zonewise_zone_style", &[("style", "id")], 1).await?;
+    controller
+        .wait_for_metric("zonewise_zone_style", &[("style", "id")], 1)
+        .await?;
     assert_eq!(cluster.recorded_style().await?, Value::Null);
     for request in cluster.rig.plane.requests()? {
-        assert!(["nodes", "configmaps", "events"].contains(&request.resource.as_str()), "{request:?}");
+        assert!(
+            ["nodes", "configmaps", "events"].contains(&request.resource.as_str()),
+            "{request:?}"
+        );
         assert_ne!(request.code, 403, "{request:?}");
     }
     Ok(())

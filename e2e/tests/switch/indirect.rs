@@ -42,11 +42,16 @@ async fn built_in_selectors_hold_the_switch_until_their_commands_are_run() -> Re
         "pod-selector Service/default/it",
     ];
     assert_eq!(Vec::from_iter(plan.summary()), expected);
-    for finding in plan.blockers().filter(|finding| finding.object != "Service/default/it") {
+    for finding in plan
+        .blockers()
+        .filter(|finding| finding.object != "Service/default/it")
+    {
         cluster.cure(finding).await?;
     }
     assert_eq!(Vec::from_iter(cluster.plan(&[]).await?.summary()), expected[5..]);
-    let policy = api.get("/apis/networking.k8s.io/v1/namespaces/default/networkpolicies/it").await?;
+    let policy = api
+        .get("/apis/networking.k8s.io/v1/namespaces/default/networkpolicies/it")
+        .await?;
     assert_eq!(policy["spec"]["ingress"][0]["ports"][0]["port"], 80);
 
     cluster.run_once(&[TO_IDS], 1).await?;
@@ -80,11 +85,18 @@ async fn a_custom_resource_holds_the_switch_first_unread_and_then_as_a_blocker()
     let api = &cluster.rig.api;
     define_scaled_jobs(&cluster).await?;
     let job = |selection: Value| {
-        object("keda.sh/v1alpha1", "ScaledJob", json!({"token": "hunter2", "template": selection}))
+        object(
+            "keda.sh/v1alpha1",
+            "ScaledJob",
+            json!({"token": "hunter2", "template": selection}),
+        )
     };
     api.apply(&job(json!({"nodeSelector": {ZONE: A}}))).await?;
 
-    assert_eq!(Vec::from_iter(cluster.plan(&[]).await?.summary()), ["custom-resource ScaledJob/default/it"]);
+    assert_eq!(
+        Vec::from_iter(cluster.plan(&[]).await?.summary()),
+        ["custom-resource ScaledJob/default/it"]
+    );
     let admin = cluster.rig.admin();
     let table = admin.output(&["plan"]).await?.stdout;
     assert!(table.contains("\n  customResourceGroups: [keda.sh]\n"), "{table}");
@@ -92,18 +104,29 @@ async fn a_custom_resource_holds_the_switch_first_unread_and_then_as_a_blocker()
     assert!(!snapshot.contains("hunter2"));
     let file = cluster.rig.plane.dir().join("snapshot.json");
     std::fs::write(&file, snapshot)?;
-    assert_eq!(admin.output(&["plan", "-f", &file.to_string_lossy()]).await?.stdout, table);
+    assert_eq!(
+        admin
+            .output(&["plan", "-f", &file.to_string_lossy()])
+            .await?
+            .stdout,
+        table
+    );
 
     let controller = cluster.controller(&[TO_IDS]).await?;
     wait_until_held(&controller).await?;
     controller.wait_for_log("customResourceGroups: [keda.sh]").await?;
 
-    let chart =
-        render_chart(&["--set=zoneIdInStandardKey=true", "--set=customResourceGroups={keda.sh}"]).await?;
+    let chart = render_chart(&[
+        "--set=zoneIdInStandardKey=true",
+        "--set=customResourceGroups={keda.sh}",
+    ])
+    .await?;
     for role in chart.iter().filter(|object| object["kind"] == "ClusterRole") {
         api.apply(role).await?;
     }
-    controller.wait_for_metric("zonewise_switch_blockers", &[("rule", "custom-resource")], 1).await?;
+    controller
+        .wait_for_metric("zonewise_switch_blockers", &[("rule", "custom-resource")], 1)
+        .await?;
     cluster.is_uniform(Style::Names).await?;
 
     api.apply(&job(
@@ -111,7 +134,14 @@ async fn a_custom_resource_holds_the_switch_first_unread_and_then_as_a_blocker()
     ))
     .await?;
     cluster.wait_until_uniform(Style::Ids).await?;
-    assert!(cluster.rig.plane.requests()?.iter().all(|request| request.resource != "secrets"));
+    assert!(
+        cluster
+            .rig
+            .plane
+            .requests()?
+            .iter()
+            .all(|request| request.resource != "secrets")
+    );
     Ok(())
 }
 

@@ -37,7 +37,10 @@ async fn signs_on_a_single_node_hold_the_switch() -> Result<()> {
     let cluster = Cluster::labelled().await?;
     let api = &cluster.rig.api;
 
-    for (key, value) in [("karpenter.sh/nodepool", "default"), ("eks.amazonaws.com/compute-type", "auto")] {
+    for (key, value) in [
+        ("karpenter.sh/nodepool", "default"),
+        ("eks.amazonaws.com/compute-type", "auto"),
+    ] {
         api.set_labels("b", json!({key: value})).await?;
         assert_holds(&cluster, "karpenter").await?;
         api.set_labels("b", json!({key: null})).await?;
@@ -68,7 +71,11 @@ async fn a_cluster_with_no_zone_labels_yet_is_checked_too() -> Result<()> {
 async fn custom_networking_blocks_until_each_eni_config_has_a_copy_under_its_id() -> Result<()> {
     let cluster = Cluster::labelled().await?;
     let api = &cluster.rig.api;
-    cluster.rig.api.serve("crd.k8s.amazonaws.com", "v1alpha1", "ENIConfig").await?;
+    cluster
+        .rig
+        .api
+        .serve("crd.k8s.amazonaws.com", "v1alpha1", "ENIConfig")
+        .await?;
     let eni_configs = |style: Style| {
         cluster.nodes.iter().map(move |node| {
             json!({
@@ -97,7 +104,10 @@ async fn custom_networking_blocks_until_each_eni_config_has_a_copy_under_its_id(
 async fn assert_holds(cluster: &Cluster, rule: &str) -> Result<()> {
     let plan = cluster.plan(&[]).await?;
     assert_eq!(plan.verdict, "blocked", "{rule}: {plan:#?}");
-    assert!(plan.blockers().all(|finding| finding.rule == rule), "{rule}: {plan:#?}");
+    assert!(
+        plan.blockers().all(|finding| finding.rule == rule),
+        "{rule}: {plan:#?}"
+    );
     cluster.run_once(&[TO_IDS], 1).await?;
     cluster.is_uniform(Style::Names).await
 }

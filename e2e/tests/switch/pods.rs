@@ -35,22 +35,35 @@ pub struct Pods {
 impl Pods {
     pub async fn start(cluster: &Cluster) -> Result<Self> {
         let plane = &cluster.rig.plane;
-        let programs =
-            [plane.start_scheduler(json!({})).await?, plane.start_controller_manager(CONTROLLERS).await?];
+        let programs = [
+            plane.start_scheduler(json!({})).await?,
+            plane.start_controller_manager(CONTROLLERS).await?,
+        ];
         let mut kubelets = JoinSet::new();
         kubelets.spawn(act_as_kubelets(plane.api.clone()));
-        Ok(Self { api: plane.api.clone(), _programs: programs, _kubelets: kubelets })
+        Ok(Self {
+            api: plane.api.clone(),
+            _programs: programs,
+            _kubelets: kubelets,
+        })
     }
 
     /// Switches to IDs, and waits until the scheduler and the DaemonSet controller have noticed.
     pub async fn switch(&self, cluster: &Cluster, accepted_rules: &[&str]) -> Result<()> {
-        let flags = accepted_rules.iter().flat_map(|rule| ["--accept", rule]).chain([TO_IDS]);
+        let flags = accepted_rules
+            .iter()
+            .flat_map(|rule| ["--accept", rule])
+            .chain([TO_IDS]);
         cluster.run_once(&flags.collect::<Vec<_>>(), 0).await?;
         cluster.is_uniform(Style::Ids).await?;
         for node in &cluster.nodes {
             let witness = format!("witness-{}", node.name());
             self.api
-                .create(&workload("DaemonSet", &witness, json!({"nodeSelector": {ZONE: node.zone_id()}})))
+                .create(&workload(
+                    "DaemonSet",
+                    &witness,
+                    json!({"nodeSelector": {ZONE: node.zone_id()}}),
+                ))
                 .await?;
             self.wait_until_on(&witness, &[node.name()]).await?;
         }
@@ -61,8 +74,10 @@ impl Pods {
     pub async fn wait_until_on(&self, app: &str, nodes: &[&str]) -> Result<()> {
         eventually(&format!("{app} to run on {nodes:?}"), async || {
             let pods = self.of(app).await?;
-            let mut found: Vec<_> =
-                pods.iter().map(|pod| pod["spec"]["nodeName"].as_str().unwrap_or("none")).collect();
+            let mut found: Vec<_> = pods
+                .iter()
+                .map(|pod| pod["spec"]["nodeName"].as_str().unwrap_or("none"))
+                .collect();
             found.sort_unstable();
             ensure!(found == nodes, "it is on {found:?}");
             Ok(pods.iter().all(|pod| pod["status"]["phase"] == "Running"))
@@ -75,7 +90,10 @@ impl Pods {
         eventually(&format!("{app} to be stuck with {words:?}"), async || {
             let pods = self.of(app).await?;
             for status in pods.iter().map(|pod| &pod["status"]) {
-                ensure!(text(&status["conditions"][0]["message"]).contains(words), "a pod has {status}");
+                ensure!(
+                    text(&status["conditions"][0]["message"]).contains(words),
+                    "a pod has {status}"
+                );
             }
             Ok(!pods.is_empty())
         })
@@ -89,12 +107,17 @@ impl Pods {
             pod["metadata"]["deletionTimestamp"].is_null()
                 && !text(&pod["metadata"]["name"]).starts_with("witness")
         });
-        Ok(pods.iter().map(|pod| text(&pod["metadata"]["uid"]).to_owned()).collect())
+        Ok(pods
+            .iter()
+            .map(|pod| text(&pod["metadata"]["uid"]).to_owned())
+            .collect())
     }
 
     /// Deletes the app's pods, as a drain would.
     pub async fn evict(&self, app: &str) -> Result<()> {
-        self.api.delete(&format!("{PODS}?labelSelector=app%3D{app}")).await
+        self.api
+            .delete(&format!("{PODS}?labelSelector=app%3D{app}"))
+            .await
     }
 
     async fn of(&self, app: &str) -> Result<Vec<Value>> {
@@ -105,7 +128,10 @@ impl Pods {
 /// Starts each pod that is given a node, and ends each that is deleted.
 async fn act_as_kubelets(api: Api) {
     for round in 0_u32.. {
-        let pods = api.list(&format!("{PODS}?fieldSelector=spec.nodeName!%3D")).await.unwrap_or_default();
+        let pods = api
+            .list(&format!("{PODS}?fieldSelector=spec.nodeName!%3D"))
+            .await
+            .unwrap_or_default();
         for (index, pod) in pods.iter().enumerate() {
             let path = format!("{PODS}/{}", text(&pod["metadata"]["name"]));
             let same_pod = json!({"uid": pod["metadata"]["uid"]});
@@ -119,7 +145,10 @@ async fn act_as_kubelets(api: Api) {
                     "conditions": [{"type": "Ready", "status": "True"}],
                 });
                 let _ = api
-                    .patch(&format!("{path}/status"), &json!({"metadata": same_pod, "status": status}))
+                    .patch(
+                        &format!("{path}/status"),
+                        &json!({"metadata": same_pod, "status": status}),
+                    )
                     .await;
             }
         }

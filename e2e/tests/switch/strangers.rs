@@ -16,16 +16,24 @@ async fn reports_believe_one_config_map_and_name_the_rest() -> Result<()> {
         })
     };
     let style = async |flags: &[&str]| -> Result<(Value, String)> {
-        let output = cluster.rig.admin().output(&[&["nodes", "-o", "json"], flags].concat()).await?;
+        let output = cluster
+            .rig
+            .admin()
+            .output(&[&["nodes", "-o", "json"], flags].concat())
+            .await?;
         Ok((output.json()?["style"].take(), output.stderr))
     };
-    api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "tenant"}})).await?;
+    api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "tenant"}}))
+        .await?;
     api.create(&state("tenant", "id")).await?;
 
     let (in_force, notes) = style(&["-n", "tenant"]).await?;
     assert_eq!(in_force, "name");
     assert!(notes.contains("--controller-namespace tenant"), "{notes}");
-    assert_eq!(style(&["--controller-namespace", "tenant"]).await?, (json!("id"), String::new()));
+    assert_eq!(
+        style(&["--controller-namespace", "tenant"]).await?,
+        (json!("id"), String::new())
+    );
 
     // The context's namespace counts live, and a snapshot remembers that.
     api.create(&state("default", "id")).await?;

@@ -18,7 +18,12 @@ use crate::cluster::{Cluster, Style, TO_IDS, TO_NAMES, wait_until_held};
 async fn each_node_changes_once_in_one_patch_to_its_own_accounts_id() -> Result<()> {
     let mut cluster = Cluster::start().await?;
     let foreign = Style::Names.label(Node::ec2("foreign", "us-east-1a").account(OTHER));
-    cluster.join([foreign, Node::ec2("no-beta", "us-east-1b").label(ZONE, "us-east-1b")]).await?;
+    cluster
+        .join([
+            foreign,
+            Node::ec2("no-beta", "us-east-1b").label(ZONE, "us-east-1b"),
+        ])
+        .await?;
     let (api, role) = (&cluster.rig.api, ec2::role_arn(OTHER));
     let recorder = LabelRecorder::start(api).await?;
 
@@ -27,11 +32,17 @@ async fn each_node_changes_once_in_one_patch_to_its_own_accounts_id() -> Result<
     cluster.wait_until_uniform(Style::Ids).await?;
     api.wait_for_event("SwitchStarted", "zonewise").await?;
     api.wait_for_event("SwitchFinished", "zonewise").await?;
-    controller.wait_for_metric("zonewise_zone_style", &[("style", "id")], 1).await?;
+    controller
+        .wait_for_metric("zonewise_zone_style", &[("style", "id")], 1)
+        .await?;
     cluster.each_switched_once(&recorder).await?;
     for sighting in recorder.history() {
         let zone = sighting.labels.get(ZONE).expect("ZONE is never removed");
-        assert_eq!(sighting.labels.get(BETA), (sighting.node != "no-beta").then_some(zone), "{sighting:?}");
+        assert_eq!(
+            sighting.labels.get(BETA),
+            (sighting.node != "no-beta").then_some(zone),
+            "{sighting:?}"
+        );
     }
     Ok(())
 }
@@ -44,7 +55,10 @@ async fn the_style_is_recorded_before_the_first_node_changes() -> Result<()> {
 
     let _controller = proxy.front(&cluster.rig.zonewise).start(&[TO_IDS]).await?;
 
-    eventually("the first patch", async || Ok(!proxy.seen(Seen::is_node_patch).is_empty())).await?;
+    eventually("the first patch", async || {
+        Ok(!proxy.seen(Seen::is_node_patch).is_empty())
+    })
+    .await?;
     cluster.is_uniform(Style::Names).await?;
     assert_eq!(cluster.recorded_style().await?, "id");
     Ok(())
@@ -52,11 +66,20 @@ async fn the_style_is_recorded_before_the_first_node_changes() -> Result<()> {
 
 #[tokio::test]
 async fn a_controller_killed_half_way_finishes_the_switch_even_past_a_new_blocker() -> Result<()> {
-    let cluster =
-        Cluster::with(Some(true), fleet(150).into_iter().map(|node| Style::Names.label(node))).await?;
+    let cluster = Cluster::with(
+        Some(true),
+        fleet(150).into_iter().map(|node| Style::Names.label(node)),
+    )
+    .await?;
     cluster.run_once(&[], 0).await?;
     let recorder = LabelRecorder::start(&cluster.rig.api).await?;
-    let switched = || recorder.latest().values().filter(|labels| labels[ZONE].starts_with("use1-")).count();
+    let switched = || {
+        recorder
+            .latest()
+            .values()
+            .filter(|labels| labels[ZONE].starts_with("use1-"))
+            .count()
+    };
     let proxy = Proxy::start(&cluster.rig.kubeconfig).await?;
     proxy.delay_node_patches(Duration::from_secs(2));
     let mut doomed = proxy.front(&cluster.rig.zonewise).start(&[TO_IDS]).await?;
@@ -91,7 +114,11 @@ async fn a_writer_that_copies_beta_over_zone_finds_nothing_to_undo_in_either_dir
         copier_has_caught_up(style).await?;
     }
 
-    assert_eq!(copies.load(Ordering::SeqCst), 3, "it copied more than the three baits");
+    assert_eq!(
+        copies.load(Ordering::SeqCst),
+        3,
+        "it copied more than the three baits"
+    );
     Ok(())
 }
 
@@ -107,7 +134,14 @@ async fn the_way_back_is_guarded_in_the_same_way() -> Result<()> {
     cluster.is_uniform(Style::Ids).await?;
     assert_eq!(cluster.recorded_style().await?, "id");
 
-    cluster.cure(cluster.plan(&["--to", "name"]).await?.blocker("DaemonSet/default/blocker")?).await?;
+    cluster
+        .cure(
+            cluster
+                .plan(&["--to", "name"])
+                .await?
+                .blocker("DaemonSet/default/blocker")?,
+        )
+        .await?;
 
     cluster.wait_until_uniform(Style::Names).await?;
     assert_eq!(cluster.recorded_style().await?, "name");
@@ -117,13 +151,18 @@ async fn the_way_back_is_guarded_in_the_same_way() -> Result<()> {
 /// What the AWS cloud-controller-manager does to every node that changes.
 async fn copy_beta_over_zone(api: Api, copies: Arc<AtomicUsize>) {
     let nodes = kube::Api::<k8s_openapi::api::core::v1::Node>::all(api.client());
-    let mut changes = watcher(nodes, watcher::Config::default()).default_backoff().applied_objects().boxed();
+    let mut changes = watcher(nodes, watcher::Config::default())
+        .default_backoff()
+        .applied_objects()
+        .boxed();
     while let Some(change) = changes.next().await {
         let Ok(node) = change else { continue };
         let beta = node.labels().get(BETA);
         if node.labels().get(ZONE) != beta {
             copies.fetch_add(1, Ordering::SeqCst);
-            api.set_labels(&node.name_any(), json!({ZONE: beta})).await.expect("the node exists");
+            api.set_labels(&node.name_any(), json!({ZONE: beta}))
+                .await
+                .expect("the node exists");
         }
     }
 }

@@ -23,17 +23,25 @@ async fn accepting_the_volume_rules_does_the_predicted_harm() -> Result<()> {
     assert_eq!(plan.summary(), expected.map(String::from).into());
     assert_eq!(plan.blocker("StorageClass/zonal")?.when, "new-volume");
 
-    pods.switch(&cluster, &["volume-affinity", "volume-label", "storage-class"]).await?;
+    pods.switch(&cluster, &["volume-affinity", "volume-label", "storage-class"])
+        .await?;
 
     for app in APPS {
         pods.wait_until_on(app, &["b"]).await?;
         pods.evict(app).await?;
     }
-    pods.wait_until_stuck("pinned", "didn't match PersistentVolume's node affinity").await?;
-    pods.wait_until_stuck("labelled", "no available volume zone").await?;
+    pods.wait_until_stuck("pinned", "didn't match PersistentVolume's node affinity")
+        .await?;
+    pods.wait_until_stuck("labelled", "no available volume zone")
+        .await?;
     pods.wait_until_on("unaffected", &["b"]).await?;
-    cluster.rig.api.create_all([claim("new", "zonal"), deployment("new")]).await?;
-    pods.wait_until_stuck("new", "didn't find available persistent volumes to bind").await
+    cluster
+        .rig
+        .api
+        .create_all([claim("new", "zonal"), deployment("new")])
+        .await?;
+    pods.wait_until_stuck("new", "didn't find available persistent volumes to bind")
+        .await
 }
 
 #[tokio::test]
@@ -45,7 +53,9 @@ async fn with_the_printed_cures_the_plan_is_safe_and_every_volume_stays_usable()
     cluster.cure(plan.blocker("StorageClass/zonal")?).await?;
     // Affinity is immutable, so the cure is the same disk in a new object.
     let recreated = app_with_volume("pinned", volume("pinned", ZONE_ID, "use1-az1"));
-    cluster.delete(&json!({"apiVersion": "v1", "kind": "List", "items": recreated}).to_string()).await?;
+    cluster
+        .delete(&json!({"apiVersion": "v1", "kind": "List", "items": recreated}).to_string())
+        .await?;
     api.create_all(recreated).await?;
     cluster.wait_until_safe(&[]).await?;
     every_volume_is_usable(&cluster, &pods, "before").await?;
@@ -68,14 +78,21 @@ async fn a_running_pods_ephemeral_volume_blocks_because_of_its_next_mount() -> R
     cluster
         .rig
         .api
-        .create_all([class("local", "kubernetes.io/no-provisioner", json!([])), disk, app])
+        .create_all([
+            class("local", "kubernetes.io/no-provisioner", json!([])),
+            disk,
+            app,
+        ])
         .await?;
     pods.wait_until_on("scratch", &["b"]).await?;
 
     let plan = cluster.plan(&[]).await?;
 
     let finding = plan.blocker("PersistentVolume/scratch")?;
-    assert_eq!((finding.rule.as_str(), finding.when.as_str()), ("volume-affinity", "restart"));
+    assert_eq!(
+        (finding.rule.as_str(), finding.when.as_str()),
+        ("volume-affinity", "restart")
+    );
     Ok(())
 }
 
@@ -84,8 +101,11 @@ async fn start() -> Result<(Cluster, Pods)> {
     let pods = Pods::start(&cluster).await?;
     let mut labelled = volume("labelled", "kubernetes.io/os", "linux");
     labelled["metadata"]["labels"] = json!({ZONE: "us-east-1b"});
-    let volumes =
-        [volume("pinned", ZONE, "us-east-1b"), labelled, volume("unaffected", EBS_KEY, "us-east-1b")];
+    let volumes = [
+        volume("pinned", ZONE, "us-east-1b"),
+        labelled,
+        volume("unaffected", EBS_KEY, "us-east-1b"),
+    ];
     for (app, volume) in APPS.into_iter().zip(volumes) {
         cluster.rig.api.create_all(app_with_volume(app, volume)).await?;
     }
@@ -106,8 +126,10 @@ async fn every_volume_is_usable(cluster: &Cluster, pods: &Pods, new_app: &str) -
     let (api, claim) = (&cluster.rig.api, claim(new_app, "zonal"));
     api.create_all([claim.clone(), deployment(new_app)]).await?;
     eventually("a volume to be requested on node c", async || {
-        Ok(api.get(&path_of(&claim)).await?["metadata"]["annotations"]["volume.kubernetes.io/selected-node"]
-            == "c")
+        Ok(
+            api.get(&path_of(&claim)).await?["metadata"]["annotations"]["volume.kubernetes.io/selected-node"]
+                == "c",
+        )
     })
     .await
 }

@@ -37,10 +37,17 @@ const IMMUTABLE: [&str; 2] = ["Job/default/import", "Pod/default/solo"];
 async fn accepting_the_node_selector_rule_does_the_predicted_harm() -> Result<()> {
     let (cluster, pods) = start().await?;
     let plan = cluster.plan(&[]).await?;
-    let expected = EDITABLE.iter().chain(&IMMUTABLE).map(|object| format!("node-selector {object}"));
+    let expected = EDITABLE
+        .iter()
+        .chain(&IMMUTABLE)
+        .map(|object| format!("node-selector {object}"));
     assert_eq!(plan.summary(), expected.collect());
     for finding in plan.blockers() {
-        assert_eq!(finding.when == "now", finding.object.starts_with("DaemonSet/"), "{finding:?}");
+        assert_eq!(
+            finding.when == "now",
+            finding.object.starts_with("DaemonSet/"),
+            "{finding:?}"
+        );
     }
 
     pods.switch(&cluster, &["node-selector"]).await?;
@@ -52,7 +59,8 @@ async fn accepting_the_node_selector_rule_does_the_predicted_harm() -> Result<()
     wait_for(&pods, &RUNNING[3..]).await?;
     replace_everything(&cluster, &pods, ONE_OFFS).await?;
     for (app, _) in RUNNING[3..].iter().chain(&DORMANT) {
-        pods.wait_until_stuck(app, "didn't match Pod's node affinity/selector").await?;
+        pods.wait_until_stuck(app, "didn't match Pod's node affinity/selector")
+            .await?;
     }
     Ok(())
 }
@@ -62,18 +70,32 @@ async fn with_the_printed_cures_the_plan_is_safe_and_no_pod_notices_the_switch()
     let (cluster, pods) = start().await?;
     let plan = cluster.plan(&[]).await?;
 
-    for finding in plan.blockers().filter(|finding| EDITABLE.contains(&finding.object.as_str())) {
+    for finding in plan
+        .blockers()
+        .filter(|finding| EDITABLE.contains(&finding.object.as_str()))
+    {
         cluster.cure(finding).await?;
     }
     // A ReplicaSet does not roll, and its old pod would die at the next restart of its kubelet.
     cluster.plan(&[]).await?.blocker("ReplicaSet/default/legacy")?;
     pods.evict("legacy").await?;
-    let one_offs =
-        ONE_OFFS.replace("topology.kubernetes.io/zone: us-east-1a", "topology.k8s.aws/zone-id: use1-az6");
+    let one_offs = ONE_OFFS.replace(
+        "topology.kubernetes.io/zone: us-east-1a",
+        "topology.k8s.aws/zone-id: use1-az6",
+    );
     recreate(&cluster, &pods, &one_offs).await?;
-    for workload in ["daemonset/agent", "daemonset/shy", "daemonset/edge", "deployment/web", "statefulset/db"]
-    {
-        cluster.rig.plane.kubectl(&["rollout", "status", "--timeout=60s", workload]).await?;
+    for workload in [
+        "daemonset/agent",
+        "daemonset/shy",
+        "daemonset/edge",
+        "deployment/web",
+        "statefulset/db",
+    ] {
+        cluster
+            .rig
+            .plane
+            .kubectl(&["rollout", "status", "--timeout=60s", workload])
+            .await?;
     }
     wait_for(&pods, &RUNNING).await?;
     cluster.wait_until_safe(&[]).await?;
@@ -114,7 +136,15 @@ async fn replace_everything(cluster: &Cluster, pods: &Pods, one_offs: &str) -> R
     for app in ["agent", "shy", "edge", "web", "db", "legacy"] {
         pods.evict(app).await?;
     }
-    cluster.rig.plane.kubectl(&["scale", "deployment/idle", "--replicas=1"]).await?;
-    cluster.rig.plane.kubectl(&["create", "job", "tonight", "--from=cronjob/backup"]).await?;
+    cluster
+        .rig
+        .plane
+        .kubectl(&["scale", "deployment/idle", "--replicas=1"])
+        .await?;
+    cluster
+        .rig
+        .plane
+        .kubectl(&["create", "job", "tonight", "--from=cronjob/backup"])
+        .await?;
     recreate(cluster, pods, one_offs).await
 }

@@ -12,7 +12,11 @@ use tempfile::TempDir;
 use zonewise_e2e::{Command, Server, Tool, Toolbox, run};
 
 const PROGRAM: &str = "#!/bin/sh\necho downloaded\n";
-const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+const ARCH: &str = if cfg!(target_arch = "aarch64") {
+    "arm64"
+} else {
+    "amd64"
+};
 
 /// Serves a folder's files by their names alone, to a toolbox that finds nothing on its own.
 struct Upstream {
@@ -33,9 +37,18 @@ impl Upstream {
             std::future::ready(fs::read(folder.join(name)).map_err(|_| StatusCode::NOT_FOUND))
         }))
         .await?;
-        let toolbox =
-            Toolbox { search_path: Vec::new(), cache: cache.path().to_owned(), mirror: Some(server.url()) };
-        Ok(Self { files, requests, toolbox, _cache: cache, _server: server })
+        let toolbox = Toolbox {
+            search_path: Vec::new(),
+            cache: cache.path().to_owned(),
+            mirror: Some(server.url()),
+        };
+        Ok(Self {
+            files,
+            requests,
+            toolbox,
+            _cache: cache,
+            _server: server,
+        })
     }
 
     fn file(&self, name: &str) -> PathBuf {
@@ -43,13 +56,17 @@ impl Upstream {
     }
 
     async fn shell(&self, script: &str) -> Result<()> {
-        run(Command::new("sh").args(["-ec", script]).current_dir(&self.files)).await?.success().map(drop)
+        run(Command::new("sh").args(["-ec", script]).current_dir(&self.files))
+            .await?
+            .success()
+            .map(drop)
     }
 
     /// As Kubernetes publishes: the bare program, and a bare digest beside it.
     async fn publish_kubectl(&self) -> Result<()> {
         fs::write(self.file("kubectl"), PROGRAM)?;
-        self.shell("sha256sum kubectl | head -c 64 > kubectl.sha256").await
+        self.shell("sha256sum kubectl | head -c 64 > kubectl.sha256")
+            .await
     }
 }
 
@@ -67,7 +84,11 @@ async fn a_program_is_downloaded_once_however_many_ask_at_once() -> Result<()> {
     for path in paths {
         assert_eq!(output_of(&path).await?, "downloaded\n");
     }
-    assert_eq!(upstream.requests.load(Ordering::Relaxed), 2, "one for the digest and one for the program");
+    assert_eq!(
+        upstream.requests.load(Ordering::Relaxed),
+        2,
+        "one for the digest and one for the program"
+    );
     Ok(())
 }
 
@@ -81,7 +102,10 @@ async fn an_archive_is_checked_against_its_own_line_of_the_list_and_unpacked() -
     );
     upstream.shell(&pack).await?;
 
-    assert_eq!(output_of(&upstream.toolbox.find(Tool::Etcd).await?).await?, "downloaded\n");
+    assert_eq!(
+        output_of(&upstream.toolbox.find(Tool::Etcd).await?).await?,
+        "downloaded\n"
+    );
     Ok(())
 }
 
@@ -91,19 +115,32 @@ async fn a_download_with_a_bad_checksum_is_refused_and_not_cached() -> Result<()
     upstream.publish_kubectl().await?;
     fs::write(upstream.file("kubectl"), "#!/bin/sh\necho damaged\n")?;
 
-    let error = upstream.toolbox.find(Tool::Kubectl).await.expect_err("the digest differs");
+    let error = upstream
+        .toolbox
+        .find(Tool::Kubectl)
+        .await
+        .expect_err("the digest differs");
     assert!(format!("{error:#}").contains("has the checksum"), "{error:#}");
 
     upstream.publish_kubectl().await?;
-    assert_eq!(output_of(&upstream.toolbox.find(Tool::Kubectl).await?).await?, "downloaded\n");
+    assert_eq!(
+        output_of(&upstream.toolbox.find(Tool::Kubectl).await?).await?,
+        "downloaded\n"
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn a_missing_release_says_how_to_supply_the_program() -> Result<()> {
     let upstream = Upstream::start().await?;
-    let error =
-        format!("{:#}", upstream.toolbox.find(Tool::KubeApiserver).await.expect_err("nothing is published"));
+    let error = format!(
+        "{:#}",
+        upstream
+            .toolbox
+            .find(Tool::KubeApiserver)
+            .await
+            .expect_err("nothing is published")
+    );
     assert!(
         error.contains("kube-apiserver") && error.contains("KUBEBUILDER_ASSETS") && error.contains("404"),
         "{error}"
@@ -115,9 +152,15 @@ async fn a_missing_release_says_how_to_supply_the_program() -> Result<()> {
 async fn a_program_on_the_search_path_is_used_without_a_download() -> Result<()> {
     let mut upstream = Upstream::start().await?;
     upstream.publish_kubectl().await?;
-    upstream.toolbox.search_path.push(upstream.files.path().to_owned());
+    upstream
+        .toolbox
+        .search_path
+        .push(upstream.files.path().to_owned());
 
-    assert_eq!(upstream.toolbox.find(Tool::Kubectl).await?, upstream.file("kubectl"));
+    assert_eq!(
+        upstream.toolbox.find(Tool::Kubectl).await?,
+        upstream.file("kubectl")
+    );
     assert_eq!(upstream.requests.load(Ordering::Relaxed), 0);
     Ok(())
 }

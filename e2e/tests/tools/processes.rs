@@ -14,7 +14,9 @@ async fn shell_with_child() -> Result<(Process, u32)> {
 async fn sleeper_in(process: &Process) -> Result<u32> {
     eventually_some("the ID of the sleep", async || {
         let log = process.log();
-        Ok(log.split_once("sleeping ").and_then(|(_, rest)| rest.split_once('\n')?.0.parse().ok()))
+        Ok(log
+            .split_once("sleeping ")
+            .and_then(|(_, rest)| rest.split_once('\n')?.0.parse().ok()))
     })
     .await
 }
@@ -41,8 +43,11 @@ async fn no_process_outlives_a_harness_that_is_killed() -> Result<()> {
     }
     for signal in [Signal::KILL, Signal::TERM] {
         let mut this_test = Command::new(std::env::current_exe()?);
-        let victim =
-            Process::spawn(this_test.args(["no_process_outlives", "--nocapture"]).env(AS_VICTIM, "1"))?;
+        let victim = Process::spawn(
+            this_test
+                .args(["no_process_outlives", "--nocapture"])
+                .env(AS_VICTIM, "1"),
+        )?;
         let sleeper = sleeper_in(&victim).await?;
         assert!(is_alive(sleeper));
         victim.signal(signal)?;

@@ -11,13 +11,18 @@ const PATIENCE: Duration = Duration::from_millis(500);
 #[tokio::test]
 async fn each_fault_of_the_proxy_reaches_its_client() -> Result<()> {
     let plane = ControlPlane::start().await?;
-    plane.api.create_all((0..3).map(|index| Node::numbered(index).json())).await?;
+    plane
+        .api
+        .create_all((0..3).map(|index| Node::numbered(index).json()))
+        .await?;
     let proxy = Proxy::start(plane.kubeconfig()).await?;
     let api = Api::connect(&proxy.kubeconfig()).await?;
     let list = || api.list("/api/v1/nodes");
     assert_eq!(list().await?.len(), 3);
 
-    for silence in [Proxy::forget_connections, Proxy::hang, |proxy: &Proxy| proxy.throttle(1)] {
+    for silence in [Proxy::forget_connections, Proxy::hang, |proxy: &Proxy| {
+        proxy.throttle(1)
+    }] {
         silence(&proxy);
         assert!(timeout(PATIENCE, list()).await.is_err());
         proxy.restore();

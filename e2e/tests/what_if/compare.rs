@@ -47,14 +47,21 @@ impl Tally {
         let wrong_so_far = self.wrong.len();
         for outcome in &case.outcomes {
             let label = format!("seed {} {}", case.seed, outcome.flags.join(" "));
-            let prediction = predict(dump.path(), outcome).await.with_context(|| label.clone())?;
+            let prediction = predict(dump.path(), outcome)
+                .await
+                .with_context(|| label.clone())?;
             self.outcomes += 1;
             self.compare_workloads(&label, case, outcome, &prediction);
-            self.compare_drain(&label, dump.path(), outcome, &prediction).await?;
+            self.compare_drain(&label, dump.path(), outcome, &prediction)
+                .await?;
         }
         if self.wrong.len() > wrong_so_far {
             // Playing the seed again would place its pods otherwise.
-            println!("seed {} is kept for replay in {}", case.seed, keep(case)?.display());
+            println!(
+                "seed {} is kept for replay in {}",
+                case.seed,
+                keep(case)?.display()
+            );
         }
         Ok(())
     }
@@ -68,16 +75,20 @@ impl Tally {
         for workload in outcome.after.keys().chain(listed).collect::<BTreeSet<_>>() {
             let before = case.before.get(workload).copied().unwrap_or(0);
             let Some(&real) = outcome.after.get(workload) else {
-                self.wrong.push(format!("{label}: {workload} is listed, but does not exist"));
+                self.wrong
+                    .push(format!("{label}: {workload} is listed, but does not exist"));
                 continue;
             };
-            let (predicted, certain, how) =
-                match prediction.workloads.iter().find(|answer| answer.workload == *workload) {
-                    Some(answer) => (answer.after, answer.certain, "predicted"),
-                    None if real == before => continue,
-                    // To leave a workload out is to promise that it stays as it is.
-                    None => (before, true, "not listed, so"),
-                };
+            let (predicted, certain, how) = match prediction
+                .workloads
+                .iter()
+                .find(|answer| answer.workload == *workload)
+            {
+                Some(answer) => (answer.after, answer.certain, "predicted"),
+                None if real == before => continue,
+                // To leave a workload out is to promise that it stays as it is.
+                None => (before, true, "not listed, so"),
+            };
             self.touched += 1;
             self.certain += usize::from(certain);
             if predicted == real {
@@ -98,8 +109,12 @@ impl Tally {
         outcome: &Outcome,
         prediction: &Prediction,
     ) -> Result<()> {
-        let Some(real) = outcome.drained else { return Ok(()) };
-        let predicted = prediction.drained.with_context(|| format!("{label}: `drained` is null"))?;
+        let Some(real) = outcome.drained else {
+            return Ok(());
+        };
+        let predicted = prediction
+            .drained
+            .with_context(|| format!("{label}: `drained` is null"))?;
         self.drains += 1;
         if predicted == real {
             self.exact_drains += 1;
@@ -109,23 +124,43 @@ impl Tally {
         let text = what_if(dump, outcome, &[]).await?.stdout;
         let certain = prediction.workloads.iter().all(|answer| answer.certain)
             && !text.contains("the drain may not finish");
-        self.differ(certain, format!("{label}: drained is really {real}, predicted {predicted}"));
+        self.differ(
+            certain,
+            format!("{label}: drained is really {real}, predicted {predicted}"),
+        );
         Ok(())
     }
 
     fn differ(&mut self, certain: bool, difference: String) {
-        let list = if certain { &mut self.wrong } else { &mut self.missed };
+        let list = if certain {
+            &mut self.wrong
+        } else {
+            &mut self.missed
+        };
         list.push(difference);
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{} outcomes, {} touched workloads", self.outcomes, self.touched)?;
+        writeln!(
+            f,
+            "{} outcomes, {} touched workloads",
+            self.outcomes, self.touched
+        )?;
         writeln!(f, "  exact: {} ({:.1}%)", self.exact, self.percent(self.exact))?;
-        writeln!(f, "  certain: {} ({:.1}%)", self.certain, self.percent(self.certain))?;
+        writeln!(
+            f,
+            "  certain: {} ({:.1}%)",
+            self.certain,
+            self.percent(self.certain)
+        )?;
         writeln!(f, "  certain and wrong: {}", self.wrong.len())?;
-        writeln!(f, "  drains judged rightly: {} of {}", self.exact_drains, self.drains)?;
+        writeln!(
+            f,
+            "  drains judged rightly: {} of {}",
+            self.exact_drains, self.drains
+        )?;
         for difference in &self.missed {
             writeln!(f, "uncertain: {difference}")?;
         }
@@ -143,9 +178,17 @@ async fn predict(dump: &Path, outcome: &Outcome) -> Result<Prediction> {
 async fn what_if(dump: &Path, outcome: &Outcome, format: &[&str]) -> Result<Output> {
     let mut command = Zonewise::offline().command(&["what-if", "-f"])?;
     command.arg(dump).args(&outcome.flags).args(format);
-    let manifests = outcome.manifests.as_ref().map(Value::to_string).unwrap_or_default();
+    let manifests = outcome
+        .manifests
+        .as_ref()
+        .map(Value::to_string)
+        .unwrap_or_default();
     let output = run_with_input(&mut command, &manifests).await?;
-    ensure!(matches!(output.code, Some(0 | 1)), "what-if failed: {}", output.stderr);
+    ensure!(
+        matches!(output.code, Some(0 | 1)),
+        "what-if failed: {}",
+        output.stderr
+    );
     Ok(output)
 }
 

@@ -42,15 +42,23 @@ async fn what_if_predicts_what_a_real_cluster_does() -> Result<()> {
     println!("{} scenarios, {tally}", cases.len());
 
     assert!(tally.touched > 0, "nothing was compared");
-    assert!(tally.wrong.is_empty(), "certain answers were wrong:\n{}", tally.wrong.join("\n"));
+    assert!(
+        tally.wrong.is_empty(),
+        "certain answers were wrong:\n{}",
+        tally.wrong.join("\n")
+    );
     if cases.len() >= LARGE_RUN {
         assert!(tally.percent(tally.exact) >= 90.0, "too few answers are exact");
-        assert!(tally.percent(tally.certain) >= 70.0, "too few answers are certain");
+        assert!(
+            tally.percent(tally.certain) >= 70.0,
+            "too few answers are certain"
+        );
     }
     Ok(())
 }
 
 fn setting(name: &str, default: u64) -> Result<u64> {
-    env::var(name)
-        .map_or(Ok(default), |text| text.parse().with_context(|| format!("{name} must be a number")))
+    env::var(name).map_or(Ok(default), |text| {
+        text.parse().with_context(|| format!("{name} must be a number"))
+    })
 }

@@ -19,7 +19,11 @@ const SCENARIOS_PER_PLANE: usize = 2;
 
 /// Plays a scenario for each seed, and appends each to `record` as it ends.
 pub async fn play_all(seeds: Range<u64>, record: Option<&Path>) -> Result<Vec<Case>> {
-    let planes = seeds.clone().count().div_ceil(SCENARIOS_PER_PLANE).min(MOST_PLANES);
+    let planes = seeds
+        .clone()
+        .count()
+        .div_ceil(SCENARIOS_PER_PLANE)
+        .min(MOST_PLANES);
     let shares = (0..planes).map(|plane| seeds.clone().skip(plane).step_by(planes));
     let played = try_join_all(shares.map(|share| play_on_one_plane(share, record))).await?;
     let mut cases: Vec<Case> = played.into_iter().flatten().collect();
@@ -32,7 +36,9 @@ async fn play_on_one_plane(seeds: impl Iterator<Item = u64>, record: Option<&Pat
     cluster.api.create_all(priority_classes()).await?;
     let mut cases = Vec::new();
     for seed in seeds {
-        let case = play(&mut cluster, seed).await.with_context(|| format!("cannot play seed {seed}"))?;
+        let case = play(&mut cluster, seed)
+            .await
+            .with_context(|| format!("cannot play seed {seed}"))?;
         if let Some(file) = record {
             case.append_to(file)?;
         }
@@ -50,8 +56,12 @@ async fn play(cluster: &mut Cluster, seed: u64) -> Result<Case> {
     }
     cluster.settle().await?;
 
-    let mut case =
-        Case { seed, cluster: cluster.dump().await?, before: cluster.running().await?, outcomes: Vec::new() };
+    let mut case = Case {
+        seed,
+        cluster: cluster.dump().await?,
+        before: cluster.running().await?,
+        outcomes: Vec::new(),
+    };
     // Each change adds to those before it, and the state after each is an outcome.
     let mut outcome = Outcome::default();
     for change in &scenario.changes {
@@ -69,7 +79,10 @@ async fn make(cluster: &mut Cluster, change: &Change, outcome: &mut Outcome) -> 
             let kind = workload["kind"].as_str().context("a kind")?.to_lowercase();
             let name = workload["metadata"]["name"].as_str().context("a name")?;
             outcome.flags.push(format!("--scale={kind}/{name}={replicas}"));
-            cluster.api.patch(&path_of(workload), &json!({"spec": {"replicas": replicas}})).await?;
+            cluster
+                .api
+                .patch(&path_of(workload), &json!({"spec": {"replicas": replicas}}))
+                .await?;
             cluster.settle().await
         }
         Change::Apply(workload) => {
@@ -87,7 +100,9 @@ async fn make(cluster: &mut Cluster, change: &Change, outcome: &mut Outcome) -> 
             cluster.delete_dead_nodes().await
         }
         Change::Drain(nodes) => {
-            outcome.flags.extend(nodes.iter().map(|node| format!("--drain={node}")));
+            outcome
+                .flags
+                .extend(nodes.iter().map(|node| format!("--drain={node}")));
             outcome.drained = Some(cluster.drain(nodes).await?);
             Ok(())
         }

@@ -19,7 +19,10 @@ pub async fn read_live(source: &Source, names: &[String]) -> Result<Cluster> {
         false => {
             let saved = files::read(&source.files)?.nomad.jobs;
             ensure!(!saved.is_empty(), "with --nomad, -f is for jobs, and it has none");
-            saved.into_values().map(|job| reader.in_its_namespace(job)).collect()
+            saved
+                .into_values()
+                .map(|job| reader.in_its_namespace(job))
+                .collect()
         }
     };
     cluster.nomad = reader.cluster_for(jobs).await?;
@@ -27,7 +30,10 @@ pub async fn read_live(source: &Source, names: &[String]) -> Result<Cluster> {
 }
 
 fn refuse_job_files(names: &[String]) -> Result<()> {
-    match names.iter().find(|name| name.ends_with(".hcl") || name.ends_with(".nomad")) {
+    match names
+        .iter()
+        .find(|name| name.ends_with(".hcl") || name.ends_with(".nomad"))
+    {
         Some(file) => bail!("{file}: {}", files::hcl_advice(file)),
         None => Ok(()),
     }
@@ -44,8 +50,11 @@ pub fn choose<'c>(
     let jobs = || nomad.jobs.values().filter(is_in_scope);
     let is_named =
         |job: &Job, name: &String| *name == job.id || *name == format!("{}/{}", job.namespace(), job.id);
-    let others: Vec<String> =
-        names.iter().filter(|name| !jobs().any(|job| is_named(job, name))).cloned().collect();
+    let others: Vec<String> = names
+        .iter()
+        .filter(|name| !jobs().any(|job| is_named(job, name)))
+        .cloned()
+        .collect();
     let chosen = jobs().filter(|job| names.is_empty() || names.iter().any(|name| is_named(job, name)));
     let groups: Vec<TaskGroup<'_>> = chosen.flat_map(TaskGroup::all_of).collect();
 
@@ -55,9 +64,21 @@ pub fn choose<'c>(
             nomad.is_live || !nomad.jobs.is_empty(),
             "the input has no Nomad job; add the output of `nomad job inspect JOB` or `nomad job run -output FILE`",
         );
-        let known =
-            || text::list(nomad.jobs.values().map(|job| format!("{}/{}", job.namespace(), job.id)), 5);
-        ensure!(others.is_empty(), "the input has no job {}; it has {}", text::or(&others), known());
+        let known = || {
+            text::list(
+                nomad
+                    .jobs
+                    .values()
+                    .map(|job| format!("{}/{}", job.namespace(), job.id)),
+                5,
+            )
+        };
+        ensure!(
+            others.is_empty(),
+            "the input has no job {}; it has {}",
+            text::or(&others),
+            known()
+        );
         ensure!(
             nomad.is_live || !groups.is_empty(),
             "the input has no job in that namespace; it has {}",

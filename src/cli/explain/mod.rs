@@ -55,7 +55,10 @@ struct Query {
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<Outcome> {
         let source = &self.report.source;
-        ensure!(self.names.is_empty() || self.selector.is_none(), "give names or -l, and not both");
+        ensure!(
+            self.names.is_empty() || self.selector.is_none(),
+            "give names or -l, and not both"
+        );
         let zone_map = self.report.zone_map()?;
         let mut query = Query {
             names: Vec::new(),
@@ -63,11 +66,20 @@ impl Args {
             namespace: source.namespace.clone().filter(|_| !source.all_namespaces),
         };
         let read = if self.nomad.is_live {
-            ensure!(self.selector.is_none(), "-l selects pods, and cannot be used with --nomad");
-            Narrowed { cluster: jobs::read_live(source, &self.names).await?, nodes: None }
+            ensure!(
+                self.selector.is_none(),
+                "-l selects pods, and cannot be used with --nomad"
+            );
+            Narrowed {
+                cluster: jobs::read_live(source, &self.names).await?,
+                nodes: None,
+            }
         } else {
             match source.open_with_any_rights(access)? {
-                Input::Saved(cluster) => Narrowed { cluster: *cluster, nodes: None },
+                Input::Saved(cluster) => Narrowed {
+                    cluster: *cluster,
+                    nodes: None,
+                },
                 Input::Live(live) => {
                     query.names = name::parse_all(&self.names)?;
                     if !source.all_namespaces {
@@ -86,8 +98,12 @@ impl Args {
         let mut zones = zone_map.clone();
 
         let is_only_nomad = self.nomad.is_live || (cluster.coverage.is_empty() && !cluster.nomad.is_empty());
-        let (groups, other_names) =
-            jobs::choose(&cluster.nomad, &self.names, query.namespace.as_deref(), is_only_nomad)?;
+        let (groups, other_names) = jobs::choose(
+            &cluster.nomad,
+            &self.names,
+            query.namespace.as_deref(),
+            is_only_nomad,
+        )?;
         if is_only_nomad {
             explained.if_none = "No Nomad job is pending or running (-A looks in all namespaces)".into();
         } else if self.names.is_empty() || !other_names.is_empty() {
@@ -116,15 +132,26 @@ impl Args {
 impl Query {
     fn subjects<'c>(&self, cluster: &'c Cluster) -> Result<Vec<Subject<'c>>> {
         let namespace = self.namespace.as_deref();
-        let mut subjects =
-            self.names.iter().map(|name| name.find(cluster, namespace)).collect::<Result<Vec<_>>>()?;
+        let mut subjects = self
+            .names
+            .iter()
+            .map(|name| name.find(cluster, namespace))
+            .collect::<Result<Vec<_>>>()?;
         if self.names.is_empty() {
             ensure!(
                 cluster.has_read(Kind::Pod),
                 "the input has no Pods; add them, or name a workload, as in `explain deployment/web`"
             );
-            namespace.map(|namespace| require_namespace(cluster, namespace)).transpose()?;
-            subjects.extend(cluster.pods.iter().filter(|pod| self.selects(pod)).map(Subject::Pod));
+            namespace
+                .map(|namespace| require_namespace(cluster, namespace))
+                .transpose()?;
+            subjects.extend(
+                cluster
+                    .pods
+                    .iter()
+                    .filter(|pod| self.selects(pod))
+                    .map(Subject::Pod),
+            );
         }
         subjects.sort_by_cached_key(Subject::title);
         subjects.dedup_by_key(|subject| subject.title());
@@ -139,7 +166,11 @@ impl Query {
     }
 
     fn nothing_found(&self) -> String {
-        let labelled = if self.selector.is_some() { " with those labels" } else { "" };
+        let labelled = if self.selector.is_some() {
+            " with those labels"
+        } else {
+            ""
+        };
         match &self.namespace {
             Some(namespace) => {
                 format!("No unscheduled pod{labelled} in the namespace {namespace} (-A looks in all)")
@@ -150,8 +181,14 @@ impl Query {
 
     fn selects(&self, pod: &Pod) -> bool {
         pod.is_unscheduled()
-            && self.namespace.as_ref().is_none_or(|wanted| pod.metadata.namespace == *wanted)
-            && self.selector.as_ref().is_none_or(|selector| selector.matches_labels(&pod.metadata.labels))
+            && self
+                .namespace
+                .as_ref()
+                .is_none_or(|wanted| pod.metadata.namespace == *wanted)
+            && self
+                .selector
+                .as_ref()
+                .is_none_or(|selector| selector.matches_labels(&pod.metadata.labels))
     }
 }
 
@@ -165,7 +202,10 @@ fn require_namespace(cluster: &Cluster, namespace: &str) -> Result<()> {
     match cluster.coverage.get(&Kind::Namespace) {
         _ if exists => Ok(()),
         Some(Coverage::All) => bail!("the namespace {namespace} does not exist; check the name, or use -A"),
-        _ if let Some(only) = cluster.only_namespace_of(Kind::Pod).filter(|only| *only != namespace) => {
+        _ if let Some(only) = cluster
+            .only_namespace_of(Kind::Pod)
+            .filter(|only| *only != namespace) =>
+        {
             bail!("the input has only the pods of the namespace {only}")
         }
         Some(Coverage::Refused) => {

@@ -59,7 +59,10 @@ pub fn parse_all(words: &[String]) -> Result<Vec<Name>> {
             match (names, kind.as_str()) {
                 ([], "pod" | "pods" | "po") => Ok(Vec::new()),
                 ([], _) => Ok(vec![Name::parse(kind)?]),
-                _ => names.iter().map(|name| Name::parse(&format!("{kind}/{name}"))).collect(),
+                _ => names
+                    .iter()
+                    .map(|name| Name::parse(&format!("{kind}/{name}")))
+                    .collect(),
             }
         }
         _ => words.iter().map(|word| Name::parse(word)).collect(),
@@ -79,9 +82,16 @@ impl Name {
             [kind, namespace, name] => (kind_called(kind).ok_or_else(invalid)?, Some(namespace), name),
             _ => return Err(invalid()),
         };
-        let namespace = namespace.map(crate::cli::namespace).transpose().map_err(|_| invalid())?;
+        let namespace = namespace
+            .map(crate::cli::namespace)
+            .transpose()
+            .map_err(|_| invalid())?;
         ensure!(!name.is_empty(), invalid());
-        Ok(Self { kind, namespace, name: name.to_owned() })
+        Ok(Self {
+            kind,
+            namespace,
+            name: name.to_owned(),
+        })
     }
 
     /// `namespace` is `None` for all of them.
@@ -95,14 +105,20 @@ impl Name {
             .iter()
             .filter(|pod| kind == Kind::Pod && is_it(&pod.metadata))
             .map(|pod| (&pod.metadata.namespace, Subject::Pod(pod)));
-        let workloads = cluster.workloads_of(kind).iter().filter(|workload| is_it(&workload.metadata));
+        let workloads = cluster
+            .workloads_of(kind)
+            .iter()
+            .filter(|workload| is_it(&workload.metadata));
         let mut found: Vec<(&Str, _)> = pods
             .chain(workloads.map(|one| (&one.metadata.namespace, Subject::Workload(kind, one))))
             .collect();
         if found.len() > 1 {
             let namespaces = text::list(found.iter().map(|(namespace, _)| namespace), 5);
             found.retain(|(namespace, _)| *namespace == "default");
-            ensure!(!found.is_empty(), "there is a {kind} {name} in each of {namespaces}; choose with -n");
+            ensure!(
+                !found.is_empty(),
+                "there is a {kind} {name} in each of {namespaces}; choose with -n"
+            );
         }
         match (found.pop(), namespace) {
             (Some((_, subject)), _) => Ok(subject),

@@ -36,24 +36,49 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
     {
         return Ok(Narrowed { cluster, nodes: None });
     }
-    let mut read = Narrowed { cluster: Cluster::default(), nodes: None };
-    let mut needed: BTreeSet<Kind> = query.names.iter().map(|name| name.kind).chain([Kind::Pod]).collect();
+    let mut read = Narrowed {
+        cluster: Cluster::default(),
+        nodes: None,
+    };
+    let mut needed: BTreeSet<Kind> = query
+        .names
+        .iter()
+        .map(|name| name.kind)
+        .chain([Kind::Pod])
+        .collect();
     needed.extend(needed.contains(&Kind::Deployment).then_some(Kind::ReplicaSet));
     let mut wanted = WANTED.to_vec();
     if needed.len() > 1 {
         wanted.extend(FOR_NEW_PODS);
     }
-    if let [Name { kind: Kind::Pod, namespace, name }] = &query.names[..]
-        && let Some(namespace) = namespace.as_ref().or(query.namespace.as_ref()).filter(|_| !reads_every_pod)
+    if let [
+        Name {
+            kind: Kind::Pod,
+            namespace,
+            name,
+        },
+    ] = &query.names[..]
+        && let Some(namespace) = namespace
+            .as_ref()
+            .or(query.namespace.as_ref())
+            .filter(|_| !reads_every_pod)
     {
-        let pod = List::all(Kind::Pod).in_namespace(namespace).with_field("metadata.name", name);
+        let pod = List::all(Kind::Pod)
+            .in_namespace(namespace)
+            .with_field("metadata.name", name);
         let cluster = reader.read(read.cluster, [pod]).await?;
         live::require(&cluster, &[Kind::Pod])?;
         query.subjects(&cluster)?;
-        read = one_pod::narrow(reader, reader.read(cluster, wanted.drain(..).map(List::all)).await?).await?;
+        read = one_pod::narrow(
+            reader,
+            reader.read(cluster, wanted.drain(..).map(List::all)).await?,
+        )
+        .await?;
     }
     if read.nodes.is_none() {
-        read.cluster = reader.read(read.cluster, needed.iter().copied().chain(wanted).map(List::all)).await?;
+        read.cluster = reader
+            .read(read.cluster, needed.iter().copied().chain(wanted).map(List::all))
+            .await?;
     }
     live::require(&read.cluster, &needed.iter().copied().collect::<Vec<_>>())?;
     let owners = owners(&query.subjects(&read.cluster)?, &needed);
@@ -84,7 +109,9 @@ pub async fn for_scenario(reader: &Reader, also_needed: &[Kind]) -> Result<Clust
         &[Kind::PodDisruptionBudget, Kind::Service],
     ]
     .concat();
-    let cluster = reader.read(Cluster::default(), kinds.into_iter().map(List::all)).await?;
+    let cluster = reader
+        .read(Cluster::default(), kinds.into_iter().map(List::all))
+        .await?;
     live::require(&cluster, &[&[Kind::Node, Kind::Pod], also_needed].concat())?;
     let lists = autoscalers(&cluster);
     reader.read(cluster, lists).await
@@ -113,11 +140,15 @@ fn owners(subjects: &[Subject<'_>], already_read: &BTreeSet<Kind>) -> Vec<List> 
         };
         owners.extend(kinds.into_iter().map(|kind| (kind, &pod.metadata.namespace)));
     }
-    let owners: Vec<_> = owners.into_iter().filter(|(kind, _)| !already_read.contains(kind)).collect();
+    let owners: Vec<_> = owners
+        .into_iter()
+        .filter(|(kind, _)| !already_read.contains(kind))
+        .collect();
     let lists = |of_kind: &[(Kind, &Str)]| match of_kind.len() {
-        ..=MOST_NAMESPACES => {
-            of_kind.iter().map(|(kind, namespace)| List::all(*kind).in_namespace(namespace)).collect()
-        }
+        ..=MOST_NAMESPACES => of_kind
+            .iter()
+            .map(|(kind, namespace)| List::all(*kind).in_namespace(namespace))
+            .collect(),
         _ => vec![List::all(of_kind[0].0)],
     };
     owners.chunk_by(|a, b| a.0 == b.0).flat_map(lists).collect()

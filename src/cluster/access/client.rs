@@ -13,9 +13,10 @@ pub fn client(mut config: Config, patience: Duration) -> Result<Client> {
     config.read_timeout = Some(patience);
     config.write_timeout = Some(patience);
     config.reset_reader_on_write = true;
-    config
-        .headers
-        .push((USER_AGENT, HeaderValue::from_static(concat!("zonewise/", env!("CARGO_PKG_VERSION")))));
+    config.headers.push((
+        USER_AGENT,
+        HeaderValue::from_static(concat!("zonewise/", env!("CARGO_PKG_VERSION"))),
+    ));
     Client::try_from(config).map_err(|error| {
         // rustls reports this as an invalid private key.
         if format!("{error:?}").contains("UnsupportedCertVersion") {

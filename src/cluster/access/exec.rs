@@ -27,10 +27,15 @@ struct Credentials {
 
 pub fn replace_with_credentials(user: &mut AuthInfo) -> Result<()> {
     let has_others = user.token.is_some() || user.token_file.is_some() || user.auth_provider.is_some();
-    let Some(exec) = user.exec.take().filter(|_| !has_others) else { return Ok(()) };
+    let Some(exec) = user.exec.take().filter(|_| !has_others) else {
+        return Ok(());
+    };
     let credentials = run(&exec)?;
     user.token = credentials.token.map(Into::into);
-    if let Some((certificate, key)) = credentials.client_certificate_data.zip(credentials.client_key_data) {
+    if let Some((certificate, key)) = credentials
+        .client_certificate_data
+        .zip(credentials.client_key_data)
+    {
         user.client_certificate_data = Some(base64(certificate));
         user.client_key_data = Some(base64(key).into());
     }
@@ -38,11 +43,17 @@ pub fn replace_with_credentials(user: &mut AuthInfo) -> Result<()> {
 }
 
 fn base64(text: String) -> String {
-    json!(ByteString(text.into_bytes())).as_str().unwrap_or_default().to_owned()
+    json!(ByteString(text.into_bytes()))
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn run(exec: &ExecConfig) -> Result<Credentials> {
-    let program = exec.command.as_deref().context("the kubeconfig's exec plugin has no command")?;
+    let program = exec
+        .command
+        .as_deref()
+        .context("the kubeconfig's exec plugin has no command")?;
     let is_interactive =
         exec.interactive_mode != Some(ExecInteractiveMode::Never) && std::io::stdin().is_terminal();
     let mut spec = json!({"interactive": is_interactive});
@@ -50,14 +61,21 @@ fn run(exec: &ExecConfig) -> Result<Credentials> {
         spec["cluster"] = json!(cluster);
     }
     let request = json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": spec});
-    let variables =
-        exec.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value")));
+    let variables = exec
+        .env
+        .iter()
+        .flatten()
+        .filter_map(|variable| variable.get("name").zip(variable.get("value")));
     let output = Command::new(program)
         .args(exec.args.iter().flatten())
         .envs(variables)
         .env("KUBERNETES_EXEC_INFO", request.to_string())
         // Piped input is the report's.
-        .stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() })
+        .stdin(if is_interactive {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        })
         .stderr(Stdio::inherit())
         .output()
         .map_err(|error| {
@@ -65,7 +83,10 @@ fn run(exec: &ExecConfig) -> Result<Credentials> {
                 .install_hint
                 .as_deref()
                 .map(|hint| format!(". {}", hint.split_whitespace().collect::<Vec<_>>().join(" ")));
-            anyhow!("cannot run the kubeconfig's exec plugin {program}: {error}{}", hint.unwrap_or_default())
+            anyhow!(
+                "cannot run the kubeconfig's exec plugin {program}: {error}{}",
+                hint.unwrap_or_default()
+            )
         })?;
     ensure!(
         output.status.success(),

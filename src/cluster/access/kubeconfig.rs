@@ -54,19 +54,34 @@ pub fn choose(
     cluster: Option<&str>,
     user: Option<&str>,
 ) -> Result<Chosen> {
-    let Kubeconfig { contexts, clusters, auth_infos, current_context, .. } = kubeconfig;
+    let Kubeconfig {
+        contexts,
+        clusters,
+        auth_infos,
+        current_context,
+        ..
+    } = kubeconfig;
     let context = match context.or(current_context.as_deref()) {
         Some(name) => {
-            let found = contexts.into_iter().find(|known| known.name == name).and_then(|known| known.context);
+            let found = contexts
+                .into_iter()
+                .find(|known| known.name == name)
+                .and_then(|known| known.context);
             found.with_context(|| {
                 format!("the kubeconfig has no context {name}; `kubectl config get-contexts` lists them")
             })?
         }
         None => Default::default(),
     };
-    let cluster = match cluster.or(Some(context.cluster.as_str())).filter(|name| !name.is_empty()) {
+    let cluster = match cluster
+        .or(Some(context.cluster.as_str()))
+        .filter(|name| !name.is_empty())
+    {
         Some(name) => {
-            let found = clusters.into_iter().find(|known| known.name == name).and_then(|known| known.cluster);
+            let found = clusters
+                .into_iter()
+                .find(|known| known.name == name)
+                .and_then(|known| known.cluster);
             found.with_context(|| format!("the kubeconfig has no cluster {name}"))?
         }
         None => Cluster::default(),
@@ -81,19 +96,31 @@ pub fn choose(
         Some(name) => find_user(name).with_context(|| format!("the kubeconfig has no user {name}"))?,
         None => context.user.as_deref().and_then(find_user).unwrap_or_default(),
     };
-    Ok(Chosen { cluster, user, namespace: context.namespace.filter(|namespace| !namespace.is_empty()) })
+    Ok(Chosen {
+        cluster,
+        user,
+        namespace: context.namespace.filter(|namespace| !namespace.is_empty()),
+    })
 }
 
 pub fn config_for(cluster: &Cluster, mut user: AuthInfo) -> Result<Config> {
-    let server = cluster.server.as_deref().context("no context is current; pass --context or --server")?;
-    let server = if server.contains("://") { server.to_owned() } else { format!("https://{server}") };
+    let server = cluster
+        .server
+        .as_deref()
+        .context("no context is current; pass --context or --server")?;
+    let server = if server.contains("://") {
+        server.to_owned()
+    } else {
+        format!("https://{server}")
+    };
     let mut config = Config::new(server.parse().context("the server's address is no URL")?);
     config.root_cert = authorities(cluster)?;
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
     config.tls_server_name = cluster.tls_server_name.clone().filter(|name| !name.is_empty());
     config.disable_compression = cluster.disable_compression.unwrap_or(false);
-    config.proxy_url =
-        proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url, |name| env::var(name).ok())?;
+    config.proxy_url = proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url, |name| {
+        env::var(name).ok()
+    })?;
     if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some(cluster.try_into()?);
     }
@@ -103,7 +130,10 @@ pub fn config_for(cluster: &Cluster, mut user: AuthInfo) -> Result<Config> {
 
 fn authorities(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>> {
     let given = |field: &Option<String>| field.clone().filter(|text| !text.is_empty());
-    let bundle = match (given(&cluster.certificate_authority_data), given(&cluster.certificate_authority)) {
+    let bundle = match (
+        given(&cluster.certificate_authority_data),
+        given(&cluster.certificate_authority),
+    ) {
         (Some(data), _) => {
             let data: String = data.split_whitespace().collect();
             serde_json::from_value::<ByteString>(data.into())

@@ -75,20 +75,40 @@ struct Overrides {
 
 /// Go's syntax, or whole seconds.
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let with_unit = || text.parse::<kube::core::Duration>().ok().filter(|time| !time.is_negative());
-    let parsed = text.parse().ok().map(Duration::from_secs).or_else(|| with_unit().map(Duration::from));
-    parsed.map(|time| time.min(Duration::from_secs(86_400))).ok_or("give a time such as 30s or 2m")
+    let with_unit = || {
+        text.parse::<kube::core::Duration>()
+            .ok()
+            .filter(|time| !time.is_negative())
+    };
+    let parsed = text
+        .parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(|| with_unit().map(Duration::from));
+    parsed
+        .map(|time| time.min(Duration::from_secs(86_400)))
+        .ok_or("give a time such as 30s or 2m")
 }
 
 impl Access {
     /// Each context that was named, with the access to it.
     pub fn each_context(&self) -> impl Iterator<Item = (&str, Self)> {
-        self.context.iter().map(|name| (name.as_str(), Self { context: vec![name.clone()], ..self.clone() }))
+        self.context.iter().map(|name| {
+            (
+                name.as_str(),
+                Self {
+                    context: vec![name.clone()],
+                    ..self.clone()
+                },
+            )
+        })
     }
 
     /// The name of the kubeconfig's own choice.
     pub fn current_context(&self) -> Option<String> {
-        kubeconfig::read(self.kubeconfig.as_deref()).ok()??.current_context
+        kubeconfig::read(self.kubeconfig.as_deref())
+            .ok()??
+            .current_context
     }
 
     /// `None` leaves it to the defaults, as 0 does.
@@ -97,8 +117,16 @@ impl Access {
     }
 
     pub fn config(&self) -> Result<Config> {
-        ensure!(self.context.len() < 2, "only `zonewise zones` takes more than one --context");
-        let Overrides { cluster, user, server, .. } = &self.overrides;
+        ensure!(
+            self.context.len() < 2,
+            "only `zonewise zones` takes more than one --context"
+        );
+        let Overrides {
+            cluster,
+            user,
+            server,
+            ..
+        } = &self.overrides;
         let context = self.context.first().map(String::as_str);
         let kubeconfig = kubeconfig::read(self.kubeconfig.as_deref())?;
         if kubeconfig.is_none() && context.is_none() && server.is_none() {
@@ -111,8 +139,12 @@ impl Access {
             self.overrides.apply_to_user(&mut config.auth_info)?;
             return Ok(config);
         }
-        let mut chosen =
-            kubeconfig::choose(kubeconfig.unwrap_or_default(), context, cluster.as_deref(), user.as_deref())?;
+        let mut chosen = kubeconfig::choose(
+            kubeconfig.unwrap_or_default(),
+            context,
+            cluster.as_deref(),
+            user.as_deref(),
+        )?;
         self.overrides.apply_to_cluster(&mut chosen.cluster);
         self.overrides.apply_to_user(&mut chosen.user)?;
         let mut config = config_for(&chosen.cluster, chosen.user).context("cannot use the kubeconfig")?;
@@ -131,7 +163,9 @@ impl Access {
 impl Overrides {
     fn apply_to_cluster(&self, cluster: &mut Cluster) {
         if self.certificate_authority.is_some() || self.insecure_skip_tls_verify == Some(true) {
-            cluster.certificate_authority.clone_from(&self.certificate_authority);
+            cluster
+                .certificate_authority
+                .clone_from(&self.certificate_authority);
             cluster.certificate_authority_data = None;
             cluster.insecure_skip_tls_verify = None;
         }
@@ -162,7 +196,10 @@ impl Overrides {
             user.impersonate_groups = Some(self.as_group.clone());
         }
         let needs_user = !self.as_group.is_empty() || self.as_uid.is_some();
-        ensure!(user.impersonate.is_some() || !needs_user, "--as-group and --as-uid need --as");
+        ensure!(
+            user.impersonate.is_some() || !needs_user,
+            "--as-group and --as-uid need --as"
+        );
         Ok(())
     }
 }

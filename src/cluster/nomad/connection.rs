@@ -45,12 +45,18 @@ impl Connection {
     pub fn from_environment() -> Result<Self> {
         let address = variable("NOMAD_ADDR").unwrap_or_else(|| USUAL_ADDRESS.into());
         let (scheme, rest) = address.split_once("://").unwrap_or_default();
-        ensure!(matches!(scheme, "http" | "https"), "NOMAD_ADDR must start with http:// or https://");
-        let (login, host) =
-            rest.rsplit_once('@').map_or((None, rest), |(login, host)| (Some(login.to_owned()), host));
+        ensure!(
+            matches!(scheme, "http" | "https"),
+            "NOMAD_ADDR must start with http:// or https://"
+        );
+        let (login, host) = rest
+            .rsplit_once('@')
+            .map_or((None, rest), |(login, host)| (Some(login.to_owned()), host));
         let address = format!("{scheme}://{}", host.trim_end_matches('/'));
         let login = variable("NOMAD_HTTP_AUTH").or(login);
-        let login = login.as_deref().map(|login| login.split_once(':').unwrap_or((login, "")));
+        let login = login
+            .as_deref()
+            .map(|login| login.split_once(':').unwrap_or((login, "")));
 
         let cluster = json!({
             "server": address,
@@ -70,16 +76,25 @@ impl Connection {
         if let Some(token) = variable("NOMAD_TOKEN") {
             let mut token = HeaderValue::from_str(token.trim()).context("NOMAD_TOKEN is not a token")?;
             token.set_sensitive(true);
-            config.headers.push((HeaderName::from_static("x-nomad-token"), token));
+            config
+                .headers
+                .push((HeaderName::from_static("x-nomad-token"), token));
         }
         let client = access::client(config, PATIENCE).context(unusable)?;
-        Ok(Self { client, address, region: variable("NOMAD_REGION") })
+        Ok(Self {
+            client,
+            address,
+            region: variable("NOMAD_REGION"),
+        })
     }
 
     /// `path` is under `/v1/`, and has a query, be it an empty one.
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Reply<T>> {
-        let region =
-            self.region.as_deref().map(|region| format!("&region={}", escaped(region))).unwrap_or_default();
+        let region = self
+            .region
+            .as_deref()
+            .map(|region| format!("&region={}", escaped(region)))
+            .unwrap_or_default();
         let request = http::Request::get(format!("/v1/{path}{region}")).body(kube::client::Body::empty())?;
         let exchange = async {
             let (head, body) = self.client.send(request).await?.into_parts();
@@ -108,13 +123,22 @@ impl Connection {
 
 /// The first line of a reply. A proxy's error page may repeat the request's headers.
 fn without_token(reply: &str) -> String {
-    let reply =
-        variable("NOMAD_TOKEN").map_or(reply.to_owned(), |token| reply.replace(token.trim(), "[the token]"));
-    reply.lines().next().unwrap_or_default().chars().take(200).collect()
+    let reply = variable("NOMAD_TOKEN").map_or(reply.to_owned(), |token| {
+        reply.replace(token.trim(), "[the token]")
+    });
+    reply
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .take(200)
+        .collect()
 }
 
 fn file_in(name: &str) -> Result<Option<Vec<u8>>> {
-    variable(name).map(|path| std::fs::read(&path).with_context(|| format!("{name}: {path}"))).transpose()
+    variable(name)
+        .map(|path| std::fs::read(&path).with_context(|| format!("{name}: {path}")))
+        .transpose()
 }
 
 fn authorities() -> Result<Option<Vec<u8>>> {
@@ -125,7 +149,15 @@ fn authorities() -> Result<Option<Vec<u8>>> {
         let paths = std::fs::read_dir(&folder)?
             .map(|entry| Ok(entry?.path()))
             .collect::<std::io::Result<Vec<_>>>()?;
-        paths.into_iter().filter(|path| path.is_file()).map(std::fs::read).collect()
+        paths
+            .into_iter()
+            .filter(|path| path.is_file())
+            .map(std::fs::read)
+            .collect()
     };
-    Ok(Some(read().with_context(|| format!("NOMAD_CAPATH: {folder}"))?.join(&b'\n')))
+    Ok(Some(
+        read()
+            .with_context(|| format!("NOMAD_CAPATH: {folder}"))?
+            .join(&b'\n'),
+    ))
 }

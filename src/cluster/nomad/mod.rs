@@ -42,14 +42,24 @@ struct Listed {
 
 impl Listed {
     fn path_under(&self, collection: &str) -> String {
-        format!("{collection}/{}?namespace={}", escaped(&self.id), escaped(&self.namespace))
+        format!(
+            "{collection}/{}?namespace={}",
+            escaped(&self.id),
+            escaped(&self.namespace)
+        )
     }
 }
 
 impl Reader {
     pub fn connect(namespace: Option<&str>, all_namespaces: bool) -> Result<Self> {
-        let namespace = if all_namespaces { Some(ALL_NAMESPACES) } else { namespace };
-        let namespace = namespace.map(str::to_owned).or_else(|| variable("NOMAD_NAMESPACE"));
+        let namespace = if all_namespaces {
+            Some(ALL_NAMESPACES)
+        } else {
+            namespace
+        };
+        let namespace = namespace
+            .map(str::to_owned)
+            .or_else(|| variable("NOMAD_NAMESPACE"));
         Ok(Self {
             connection: Connection::from_environment()?,
             namespace: namespace.unwrap_or(DEFAULT.into()),
@@ -67,10 +77,15 @@ impl Reader {
     /// The jobs with these IDs, or with none given all that are pending or running.
     pub async fn jobs(&self, ids: &[String]) -> Result<Vec<Job>> {
         let wanted: Vec<Listed> = if ids.is_empty() || self.namespace == ALL_NAMESPACES {
-            let mut listed: Vec<Listed> =
-                self.list(&format!("jobs?namespace={}", escaped(&self.namespace)), LIST_JOBS).await?;
+            let mut listed: Vec<Listed> = self
+                .list(&format!("jobs?namespace={}", escaped(&self.namespace)), LIST_JOBS)
+                .await?;
             listed.retain(|job| {
-                if ids.is_empty() { job.status != "dead" } else { ids.iter().any(|id| *id == job.id) }
+                if ids.is_empty() {
+                    job.status != "dead"
+                } else {
+                    ids.iter().any(|id| *id == job.id)
+                }
             });
             listed
         } else {
@@ -81,8 +96,9 @@ impl Reader {
             };
             ids.iter().map(listed).collect()
         };
-        let jobs: Vec<Job> =
-            self.each("jobs", wanted.iter().map(|job| job.path_under("job")), READ_JOB).await?;
+        let jobs: Vec<Job> = self
+            .each("jobs", wanted.iter().map(|job| job.path_under("job")), READ_JOB)
+            .await?;
         if let Some(id) = ids.iter().find(|id| !jobs.iter().any(|job| job.id == **id)) {
             bail!("Nomad has no job {id} in the namespace {}", self.namespace);
         }
@@ -94,12 +110,18 @@ impl Reader {
 
     /// All that a verdict on `jobs` needs.
     pub async fn cluster_for(&self, jobs: Vec<Job>) -> Result<Nomad> {
-        let mut nomad = Nomad { is_live: true, ..Nomad::default() };
+        let mut nomad = Nomad {
+            is_live: true,
+            ..Nomad::default()
+        };
         if jobs.is_empty() {
             return Ok(nomad);
         }
         let mounts_csi = |job: &Job| {
-            job.task_groups.iter().flat_map(|group| group.volumes.values()).any(|volume| volume.is_csi())
+            job.task_groups
+                .iter()
+                .flat_map(|group| group.volumes.values())
+                .any(|volume| volume.is_csi())
         };
         let with_csi: Vec<&Job> = jobs.iter().filter(|job| mounts_csi(job)).collect();
         let volumes = async {
@@ -107,7 +129,11 @@ impl Reader {
             for job in &with_csi {
                 self.list_volumes(job.namespace()).await?;
             }
-            if with_csi.is_empty() { Ok(Vec::new()) } else { self.volumes(ALL_NAMESPACES).await }
+            if with_csi.is_empty() {
+                Ok(Vec::new())
+            } else {
+                self.volumes(ALL_NAMESPACES).await
+            }
         };
         let allocations = self
             .connection
@@ -116,14 +142,18 @@ impl Reader {
             tokio::try_join!(self.nodes(), volumes, allocations, self.sees_all())?;
         match allocations {
             Reply::Found(allocations) => {
-                nomad
-                    .allocations
-                    .extend(allocations.into_iter().map(|allocation| (allocation.id.clone(), allocation)));
+                nomad.allocations.extend(
+                    allocations
+                        .into_iter()
+                        .map(|allocation| (allocation.id.clone(), allocation)),
+                );
                 nomad.withheld.extend(
                     (!sees_all).then(|| "allocations in any namespace where the token lacks read-job".into()),
                 );
             }
-            _ => nomad.withheld.push(format!("what other allocations hold: the token lacks {READ_JOB}")),
+            _ => nomad
+                .withheld
+                .push(format!("what other allocations hold: the token lacks {READ_JOB}")),
         }
         add(&mut nomad, nodes, volumes);
         for job in jobs {
@@ -133,7 +163,10 @@ impl Reader {
     }
 
     pub async fn nodes_and_volumes(&self) -> Result<Nomad> {
-        let mut nomad = Nomad { is_live: true, ..Nomad::default() };
+        let mut nomad = Nomad {
+            is_live: true,
+            ..Nomad::default()
+        };
         let (nodes, volumes) = tokio::try_join!(self.nodes(), self.volumes(&self.namespace))?;
         if volumes.is_empty() {
             self.require_namespace().await?;
@@ -145,21 +178,40 @@ impl Reader {
     /// The list lacks attributes and meta, so each node takes a request.
     async fn nodes(&self) -> Result<Vec<Node>> {
         let listed: Vec<Listed> = self.list("nodes?", READ_NODES).await?;
-        self.each("nodes", listed.iter().map(|node| format!("node/{}?", escaped(&node.id))), READ_NODES).await
+        self.each(
+            "nodes",
+            listed.iter().map(|node| format!("node/{}?", escaped(&node.id))),
+            READ_NODES,
+        )
+        .await
     }
 
     async fn list_volumes(&self, namespace: &str) -> Result<Vec<Volume>> {
-        self.list(&format!("volumes?type=csi&namespace={}", escaped(namespace)), LIST_VOLUMES).await
+        self.list(
+            &format!("volumes?type=csi&namespace={}", escaped(namespace)),
+            LIST_VOLUMES,
+        )
+        .await
     }
 
     /// The list has only the number of claims, so each volume that has any takes a request.
     async fn volumes(&self, namespace: &str) -> Result<Vec<Volume>> {
-        let (mut volumes, claimed): (Vec<_>, Vec<_>) =
-            self.list_volumes(namespace).await?.into_iter().partition(Volume::has_claims);
+        let (mut volumes, claimed): (Vec<_>, Vec<_>) = self
+            .list_volumes(namespace)
+            .await?
+            .into_iter()
+            .partition(Volume::has_claims);
         let path = |volume: &Volume| {
-            format!("volume/csi/{}?namespace={}", escaped(&volume.id), escaped(volume.namespace()))
+            format!(
+                "volume/csi/{}?namespace={}",
+                escaped(&volume.id),
+                escaped(volume.namespace())
+            )
         };
-        volumes.extend(self.each("volumes", claimed.iter().map(path), READ_VOLUME).await?);
+        volumes.extend(
+            self.each("volumes", claimed.iter().map(path), READ_VOLUME)
+                .await?,
+        );
         Ok(volumes)
     }
 
@@ -189,7 +241,10 @@ impl Reader {
             .get::<serde::de::IgnoredAny>(&format!("namespace/{}?", escaped(&self.namespace)))
             .await?
         {
-            Reply::NotFound => bail!("Nomad has no namespace {}; check the name, or use -A", self.namespace),
+            Reply::NotFound => bail!(
+                "Nomad has no namespace {}; check the name, or use -A",
+                self.namespace
+            ),
             _ => Ok(()),
         }
     }
@@ -197,7 +252,10 @@ impl Reader {
     async fn list<T: DeserializeOwned>(&self, path: &str, right: &str) -> Result<Vec<T>> {
         match self.get(path, right).await? {
             Some(list) => Ok(list),
-            None => bail!("NOMAD_ADDR answers 404 for /v1/{}: is that a Nomad agent?", resource_of(path)),
+            None => bail!(
+                "NOMAD_ADDR answers 404 for /v1/{}: is that a Nomad agent?",
+                resource_of(path)
+            ),
         }
     }
 
@@ -230,7 +288,10 @@ impl Reader {
                 } else {
                     "set NOMAD_TOKEN to a token with"
                 };
-                bail!("Nomad refuses to show {} ({words}); {token} {right}", resource_of(path))
+                bail!(
+                    "Nomad refuses to show {} ({words}); {token} {right}",
+                    resource_of(path)
+                )
             }
         }
     }
@@ -242,7 +303,11 @@ fn resource_of(path: &str) -> &str {
 
 fn add(nomad: &mut Nomad, nodes: Vec<Node>, volumes: Vec<Volume>) {
     for node in nodes {
-        nomad.add_node(Node { is_described: true, has_all_plugins: true, ..node });
+        nomad.add_node(Node {
+            is_described: true,
+            has_all_plugins: true,
+            ..node
+        });
     }
     for volume in volumes {
         nomad.add_volume(volume);

@@ -42,7 +42,13 @@ pub struct Accounts {
 
 impl Accounts {
     pub fn new(settings: AwsSettings, index: IndexHandle, metrics: Metrics, setbacks: Setbacks) -> Self {
-        Self { settings: Arc::new(settings), clients: Arc::default(), index, metrics, setbacks }
+        Self {
+            settings: Arc::new(settings),
+            clients: Arc::default(),
+            index,
+            metrics,
+            setbacks,
+        }
     }
 
     /// Finds the region. Calls wait for this.
@@ -88,7 +94,9 @@ impl Accounts {
         let in_time = timeout(call.timeout, &mut request).await;
         let is_late = in_time.is_err();
         let reply = in_time.unwrap_or_else(|_| Err(Failure::timeout(call.timeout)));
-        self.metrics.ec2_calls(operation, reply.as_ref().err().map(|failure| failure.cause)).inc();
+        self.metrics
+            .ec2_calls(operation, reply.as_ref().err().map(|failure| failure.cause))
+            .inc();
         if let Err(failure) = &reply {
             self.react_to(failure, call, operation).await;
         }
@@ -103,7 +111,8 @@ impl Accounts {
         let needs_a_person =
             failure.cause == Cause::Credentials || (failure.cause == Cause::Denied && is_needed);
         if call.account == 0 && needs_a_person {
-            self.setbacks.report(format!("cannot call ec2:{operation}: {failure}"));
+            self.setbacks
+                .report(format!("cannot call ec2:{operation}: {failure}"));
         }
         if failure.cause == Cause::Credentials {
             // The SDK would keep using credentials that it thinks are still good.

@@ -20,12 +20,18 @@ pub struct Calls {
 impl Calls {
     /// The earliest time for a call that is `wanted` then. `None` while one is in flight.
     pub fn next(&self, wanted: Instant) -> Option<Instant> {
-        self.in_flight.is_none().then(|| self.backoff.retry_at(wanted).unwrap_or(wanted))
+        self.in_flight
+            .is_none()
+            .then(|| self.backoff.retry_at(wanted).unwrap_or(wanted))
     }
 
     pub fn start(&mut self, account: usize, now: Instant) -> Call {
         self.in_flight = Some(now);
-        Call { account, started: now, timeout: (2 * self.latency).clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT) }
+        Call {
+            account,
+            started: now,
+            timeout: (2 * self.latency).clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT),
+        }
     }
 
     /// Says whether calls had been failing.

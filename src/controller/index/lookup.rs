@@ -58,7 +58,11 @@ struct Question {
 
 impl Lookup {
     pub fn new(uid: Str, query: Query, accounts: usize, now: Instant) -> Self {
-        let question = Question { reply: None, due: Some(now), repeat_after: FIRST_REPEAT };
+        let question = Question {
+            reply: None,
+            due: Some(now),
+            repeat_after: FIRST_REPEAT,
+        };
         Self {
             uid,
             query,
@@ -85,11 +89,15 @@ impl Lookup {
     pub fn due(&self, account: usize) -> Option<Instant> {
         let first_has_had_its_turn =
             self.questions.first()?.reply.is_some() || self.answer == Answer::Stalled;
-        self.questions[account].due.filter(|_| account == 0 || first_has_had_its_turn)
+        self.questions[account]
+            .due
+            .filter(|_| account == 0 || first_has_had_its_turn)
     }
 
     pub fn is_denied_by(&self, account: usize) -> bool {
-        self.questions.get(account).is_some_and(|question| question.reply == Some(Reply::Denied))
+        self.questions
+            .get(account)
+            .is_some_and(|question| question.reply == Some(Reply::Denied))
     }
 
     /// Has `account` asked again, behind the nodes that have waited longer. Its last reply stands till then.
@@ -115,7 +123,9 @@ impl Lookup {
     }
 
     pub fn record(&mut self, account: usize, reply: Reply, now: Instant) -> bool {
-        let Some(question) = self.questions.get_mut(account) else { return false };
+        let Some(question) = self.questions.get_mut(account) else {
+            return false;
+        };
         question.due = (reply != Reply::Denied).then(|| now + question.repeat_after);
         question.repeat_after = (2 * question.repeat_after).min(SLOWEST_REPEAT);
         question.reply = Some(reply);

@@ -47,8 +47,17 @@ pub struct Lookups {
 
 impl Lookups {
     pub fn new(roles: impl Iterator<Item = Option<Str>>, vpcs: usize) -> Self {
-        let accounts = roles.map(|role| Account { role, ..Account::default() }).collect();
-        Self { accounts, vpcs, ..Self::default() }
+        let accounts = roles
+            .map(|role| Account {
+                role,
+                ..Account::default()
+            })
+            .collect();
+        Self {
+            accounts,
+            vpcs,
+            ..Self::default()
+        }
     }
 
     pub fn get(&self, node: &str) -> Option<&Lookup> {
@@ -91,10 +100,15 @@ impl Lookups {
         };
         let kept = self.by_node.remove(node.name()).filter(still_applies);
         let start = |query| Lookup::new(node.metadata.uid.clone(), query, self.accounts.len(), now);
-        let Some(mut lookup) = kept.or_else(|| query.map(start)) else { return };
+        let Some(mut lookup) = kept.or_else(|| query.map(start)) else {
+            return;
+        };
         if !lookup.is_found() {
             lookup.claimed_zone = named_zone(node, table).map(Str::from);
-            lookup.labels_held = [keys::ZONE, keys::ZONE_ID].iter().filter_map(|key| node.label(key)).count();
+            lookup.labels_held = [keys::ZONE, keys::ZONE_ID]
+                .iter()
+                .filter_map(|key| node.label(key))
+                .count();
             self.next_poll = Some(now);
         }
         self.by_node.insert(node.name().clone(), lookup);
@@ -114,7 +128,10 @@ impl Lookups {
             self.probe(account, now);
             for (search, nodes) in self.due(account, now) {
                 let batch = self.batch(account, search, nodes);
-                let calls = self.accounts[account].calls.entry(batch.search.clone()).or_default();
+                let calls = self.accounts[account]
+                    .calls
+                    .entry(batch.search.clone())
+                    .or_default();
                 started.push((calls.start(account, now), batch));
             }
         }
@@ -122,11 +139,17 @@ impl Lookups {
     }
 
     fn probe(&mut self, account: usize, now: Instant) {
-        let Some(denial) = &mut self.accounts[account].denial else { return };
+        let Some(denial) = &mut self.accounts[account].denial else {
+            return;
+        };
         if denial.probe_at <= now {
             // Should this probe come to nothing, as when its node leaves, another follows.
             *denial = denial.renewed(now);
-            match self.by_node.values_mut().find(|lookup| lookup.is_denied_by(account)) {
+            match self
+                .by_node
+                .values_mut()
+                .find(|lookup| lookup.is_denied_by(account))
+            {
                 Some(lookup) => lookup.ask_again(account, now),
                 // No node goes without an answer because of it.
                 None => self.accounts[account].denial = None,
@@ -142,7 +165,9 @@ impl Lookups {
         account.fallback_until.take_if(|until| *until <= now);
         let mut due = BTreeMap::<Search, Vec<Str>>::new();
         for (name, lookup) in &mut self.by_node {
-            let Some(wanted) = lookup.due(position) else { continue };
+            let Some(wanted) = lookup.due(position) else {
+                continue;
+            };
             let search = account.search_for(lookup);
             let calls = account.calls.entry(search.clone()).or_default();
             if calls.backoff.is_failing(now) && lookup.stall(position) {
@@ -173,9 +198,18 @@ impl Lookups {
         });
         let query = |name: Str| {
             let lookup = &self.by_node[&name];
-            (NodeRef { name, uid: lookup.uid.clone() }, lookup.query.clone())
+            (
+                NodeRef {
+                    name,
+                    uid: lookup.uid.clone(),
+                },
+                lookup.query.clone(),
+            )
         };
-        Batch { search, queries: nodes.into_iter().take(room).map(query).collect() }
+        Batch {
+            search,
+            queries: nodes.into_iter().take(room).map(query).collect(),
+        }
     }
 
     pub fn record(&mut self, call: Call, batch: &Batch, reply: Result<Vec<Instance>, Failure>, now: Instant) {
@@ -224,7 +258,10 @@ impl Lookups {
             return;
         }
         let role = account.role.as_deref();
-        info!(role, "ec2:DescribeInstances is allowed now; confirming the nodes that went without");
+        info!(
+            role,
+            "ec2:DescribeInstances is allowed now; confirming the nodes that went without"
+        );
         for (name, lookup) in &mut self.by_node {
             if lookup.is_denied_by(position) && lookup.forget_denial(position, now) {
                 self.changed.push(name.clone());
@@ -239,7 +276,10 @@ impl Account {
             Query::Address(IpAddr::V4(_)) => Search::Ipv4Filter,
             Query::Address(IpAddr::V6(_)) => Search::Ipv6Filter,
             Query::Instance(_) if self.fallback_until.is_none() => Search::IdFilter,
-            Query::Instance(_) => lookup.claimed_zone.clone().map_or(Search::SingleId, Search::IdsInZone),
+            Query::Instance(_) => lookup
+                .claimed_zone
+                .clone()
+                .map_or(Search::SingleId, Search::IdsInZone),
         }
     }
 
@@ -263,7 +303,10 @@ impl Account {
                 _ => None,
             };
             let role = self.role.as_deref();
-            warn!(role, zone, "ec2:DescribeInstances failed, and will be tried again: {failure}");
+            warn!(
+                role,
+                zone, "ec2:DescribeInstances failed, and will be tried again: {failure}"
+            );
         }
     }
 
@@ -274,7 +317,10 @@ impl Account {
                 "ec2:DescribeInstances is not allowed, so accounts are not confirmed: \
                  the zone table is trusted for missing labels"
             );
-            self.denial = Some(Denial { since: now, probe_at: now + FIRST_PROBE });
+            self.denial = Some(Denial {
+                since: now,
+                probe_at: now + FIRST_PROBE,
+            });
         }
     }
 }
@@ -282,7 +328,10 @@ impl Account {
 impl Denial {
     fn renewed(self, now: Instant) -> Self {
         let delay = ((now - self.since) / 2).clamp(FIRST_PROBE, SLOWEST_PROBE);
-        Self { probe_at: now + delay, ..self }
+        Self {
+            probe_at: now + delay,
+            ..self
+        }
     }
 }
 

@@ -58,7 +58,10 @@ pub struct NodeRef {
 
 impl From<&Node> for NodeRef {
     fn from(node: &Node) -> Self {
-        Self { name: node.name().clone(), uid: node.metadata.uid.clone() }
+        Self {
+            name: node.name().clone(),
+            uid: node.metadata.uid.clone(),
+        }
     }
 }
 

@@ -104,8 +104,9 @@ impl Index {
     /// What to do now. Call it after [`Self::apply`], and at [`Self::next_poll`].
     pub fn poll(&mut self, now: Instant) -> Vec<Effect> {
         let batches = self.resolver.lookups.poll(now).into_iter();
-        let mut effects: Vec<Effect> =
-            batches.map(|(call, batch)| Effect::DescribeInstances(call, batch)).collect();
+        let mut effects: Vec<Effect> = batches
+            .map(|(call, batch)| Effect::DescribeInstances(call, batch))
+            .collect();
         if self.is_listed {
             let terms = self.mark_dirty(now);
             self.revision += u64::from(!self.dirty.is_empty());
@@ -169,18 +170,23 @@ impl Index {
     /// Adds the nodes that EC2, the passing of time or a change of terms bears on.
     fn mark_dirty(&mut self, now: Instant) -> Terms {
         self.dirty.extend(self.resolver.lookups.take_changed());
-        self.dirty.extend(std::iter::from_fn(|| self.queue.pop_delayed(now)));
+        self.dirty
+            .extend(std::iter::from_fn(|| self.queue.pop_delayed(now)));
         let may_write = match self.role {
             Role::Standby => false,
             // In a cluster with no zone labels yet, that check decides which style they start in.
             Role::BeforeFirstCheck => !self.nodes.census().is_empty(),
             Role::Leader => true,
         };
-        let terms =
-            Terms { policy: self.policy(), may_write, table_is_doubted: self.resolver.update_doubt() };
+        let terms = Terms {
+            policy: self.policy(),
+            may_write,
+            table_is_doubted: self.resolver.update_doubt(),
+        };
         if self.terms.replace(terms) != Some(terms) {
             debug!(?terms, "reconciling every node");
-            self.dirty.extend(self.nodes.managed().map(|record| record.seen.node.name().clone()));
+            self.dirty
+                .extend(self.nodes.managed().map(|record| record.seen.node.name().clone()));
         }
         terms
     }
@@ -195,16 +201,32 @@ impl Index {
 
     /// Works out how a node's labels stand, and queues it if they need a patch.
     fn reconcile(&mut self, name: &Str, terms: Terms, now: Instant, effects: &mut Vec<Effect>) {
-        let Some((location, assessment)) = self.assess(name, terms.policy, now) else { return };
-        let Some(record) = self.nodes.get_mut(name) else { return };
+        let Some((location, assessment)) = self.assess(name, terms.policy, now) else {
+            return;
+        };
+        let Some(record) = self.nodes.get_mut(name) else {
+            return;
+        };
         debug!(node = name.as_str(), state = ?assessment.state, changes = ?assessment.changes, "reconciled");
         record.state = assessment.state;
-        self.resolver.check_zone_is_known(&record.seen.node, record.claims_zone_since);
+        self.resolver
+            .check_zone_is_known(&record.seen.node, record.claims_zone_since);
 
-        let held_until = record.reverts.hold(&assessment.changes, now).map(|(_, until)| until);
+        let held_until = record
+            .reverts
+            .hold(&assessment.changes, now)
+            .map(|(_, until)| until);
         let needs_patch = !assessment.changes.is_empty();
-        include(&mut self.awaiting_ec2, name, location.problem == Some(Problem::Pending));
-        include(&mut self.awaiting_patch, name, needs_patch && held_until.is_none());
+        include(
+            &mut self.awaiting_ec2,
+            name,
+            location.problem == Some(Problem::Pending),
+        );
+        include(
+            &mut self.awaiting_patch,
+            name,
+            needs_patch && held_until.is_none(),
+        );
         if !terms.may_write {
             self.queue.remove(name);
             return;
@@ -236,7 +258,9 @@ impl Index {
         let name = &patch.node.name;
         self.queue.finish(name);
         self.dirty.insert(name.clone());
-        let Some(record) = self.nodes.get_same(&patch.node) else { return };
+        let Some(record) = self.nodes.get_same(&patch.node) else {
+            return;
+        };
         let first_failure = match outcome {
             PatchOutcome::Applied { version } => {
                 self.queue.backoff.reset();
@@ -255,7 +279,10 @@ impl Index {
             }
         };
         if let Some(error) = first_failure {
-            warn!(node = name.as_str(), "cannot label the node, and will try again: {error}");
+            warn!(
+                node = name.as_str(),
+                "cannot label the node, and will try again: {error}"
+            );
         }
     }
 }

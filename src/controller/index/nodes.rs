@@ -41,7 +41,8 @@ impl Nodes {
 
     /// The record of `node`, unless another has taken its name.
     pub fn get_same(&mut self, node: &NodeRef) -> Option<&mut Record> {
-        self.get_mut(&node.name).filter(|record| record.seen.node.metadata.uid == node.uid)
+        self.get_mut(&node.name)
+            .filter(|record| record.seen.node.metadata.uid == node.uid)
     }
 
     /// Adds or updates a node. Says whether that changes anything that matters.

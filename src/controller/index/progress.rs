@@ -71,7 +71,10 @@ impl Index {
     }
 
     pub fn count(&self, state: NodeState) -> usize {
-        self.nodes.managed().filter(|record| record.state == state).count()
+        self.nodes
+            .managed()
+            .filter(|record| record.state == state)
+            .count()
     }
 
     /// Whether the last poll took in every input.
@@ -85,7 +88,11 @@ impl Index {
         let has_answered = self.awaiting_ec2.is_empty() && self.resolver.tables.is_complete();
         // One account that is down is no reason to stop waiting for another.
         let waits_in_vain = || {
-            self.resolver.is_down(now) && self.awaiting_ec2.iter().all(|node| !self.resolver.is_asking(node))
+            self.resolver.is_down(now)
+                && self
+                    .awaiting_ec2
+                    .iter()
+                    .all(|node| !self.resolver.is_asking(node))
         };
         self.is_up_to_date() && (has_answered || waits_in_vain())
     }
@@ -99,7 +106,10 @@ impl Index {
     pub fn has_done_its_best(&self, now: Instant) -> bool {
         let keeps_failing = |name: &Str| {
             self.queue.backoff.is_down(now)
-                || self.nodes.get(name).is_some_and(|record| record.backoff.is_down(now))
+                || self
+                    .nodes
+                    .get(name)
+                    .is_some_and(|record| record.backoff.is_down(now))
         };
         self.role == Role::Leader && self.has_heard_ec2(now) && self.awaiting_patch.iter().all(keeps_failing)
     }
@@ -114,6 +124,9 @@ impl Index {
             let is_ours = Provider::of(&node).is_aws() && !node.is_uninitialized();
             record.state == NodeState::Outdated || (is_ours && lacks_label)
         };
-        self.nodes.managed().filter(is_unlabelled).map(|record| record.seen.node.name())
+        self.nodes
+            .managed()
+            .filter(is_unlabelled)
+            .map(|record| record.seen.node.name())
     }
 }

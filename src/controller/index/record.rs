@@ -53,7 +53,9 @@ impl Record {
 
     /// The node as it is, to the best of our knowledge.
     pub fn node(&self) -> Cow<'_, Node> {
-        let Some(write) = &self.unseen_write else { return Cow::Borrowed(&self.seen.node) };
+        let Some(write) = &self.unseen_write else {
+            return Cow::Borrowed(&self.seen.node);
+        };
         let mut node = self.seen.node.clone();
         node.metadata.labels = node.metadata.labels.with(write.changes.iter().cloned());
         Cow::Owned(node)
@@ -63,7 +65,10 @@ impl Record {
     pub fn update(&mut self, seen: SeenNode) -> bool {
         let old = std::mem::replace(&mut self.seen, seen);
         let version = self.version();
-        let has_caught_up = self.unseen_write.take_if(|write| write.version <= version).is_some();
+        let has_caught_up = self
+            .unseen_write
+            .take_if(|write| write.version <= version)
+            .is_some();
         self.note_labels();
         let new = &self.seen;
         has_caught_up
@@ -86,9 +91,15 @@ impl Record {
         self.reverts.record_write(&changes, now);
         if version > self.version() {
             // Of two values for one key, `Labels::with` keeps the first.
-            let earlier = self.unseen_write.take().into_iter().flat_map(|write| write.changes);
-            self.unseen_write =
-                Some(Write { version, changes: changes.into_iter().chain(earlier).collect() });
+            let earlier = self
+                .unseen_write
+                .take()
+                .into_iter()
+                .flat_map(|write| write.changes);
+            self.unseen_write = Some(Write {
+                version,
+                changes: changes.into_iter().chain(earlier).collect(),
+            });
         }
     }
 
@@ -111,7 +122,9 @@ impl Record {
         let read = ZONAL.into_iter().chain([REGION]);
         Patch {
             node: (&*node).into(),
-            expected: read.map(|key| (key, node.metadata.labels.get(key).cloned())).collect(),
+            expected: read
+                .map(|key| (key, node.metadata.labels.get(key).cloned()))
+                .collect(),
             has_labels: self.seen.has_labels || self.unseen_write.is_some(),
             is_repair: changes.iter().any(|(key, _)| repairs(key)) && !self.reverts.is_backing_off(now),
             changes,

@@ -87,7 +87,10 @@ impl Resolver {
         let doubter = self.contradicting.iter().find(|node| !self.is_confirmed(node));
         if let Some(node) = doubter.filter(|_| !self.is_doubted) {
             let node = node.as_str();
-            warn!(node, "this node's zone ID contradicts the zone table, which is no longer trusted for IDs");
+            warn!(
+                node,
+                "this node's zone ID contradicts the zone table, which is no longer trusted for IDs"
+            );
         }
         self.is_doubted = doubter.is_some() || self.doubter_left;
         self.is_doubted
@@ -96,9 +99,10 @@ impl Resolver {
     /// Has the tables fetched again for as long as they lack the zone that `node` has claimed `since`.
     pub fn check_zone_is_known(&mut self, node: &Node, since: Instant) {
         let is_unknown = match self.lookups.get(node.name()).map(Lookup::answer) {
-            Some(Answer::Found(placement)) => {
-                self.tables.of(placement.account).is_some_and(|table| !table.knows(&placement.zone_name))
-            }
+            Some(Answer::Found(placement)) => self
+                .tables
+                .of(placement.account)
+                .is_some_and(|table| !table.knows(&placement.zone_name)),
             _ => labelling::named_zone(node, self.table()).is_some_and(|zone| !self.table().knows(zone)),
         };
         if is_unknown {
@@ -109,11 +113,17 @@ impl Resolver {
     }
 
     pub fn poll_tables(&mut self, now: Instant) -> impl Iterator<Item = Effect> {
-        self.tables.poll(self.unknown_zone_since(), now).into_iter().map(Effect::DescribeZones)
+        self.tables
+            .poll(self.unknown_zone_since(), now)
+            .into_iter()
+            .map(Effect::DescribeZones)
     }
 
     pub fn next_poll(&self, now: Instant) -> Option<Instant> {
-        earliest([self.tables.next_poll(self.unknown_zone_since(), now), self.lookups.next_poll()])
+        earliest([
+            self.tables.next_poll(self.unknown_zone_since(), now),
+            self.lookups.next_poll(),
+        ])
     }
 
     fn unknown_zone_since(&self) -> Option<Instant> {
@@ -126,7 +136,9 @@ impl Resolver {
 
     /// Whether a call about `node` is on its way, and none has failed yet.
     pub fn is_asking(&self, node: &str) -> bool {
-        self.lookups.get(node).is_some_and(|lookup| *lookup.answer() == Answer::Pending)
+        self.lookups
+            .get(node)
+            .is_some_and(|lookup| *lookup.answer() == Answer::Pending)
     }
 
     /// `since` is when the node first claimed its zone.
@@ -140,7 +152,13 @@ impl Resolver {
     }
 
     pub fn evidence(&self, node: &Node, now: Instant) -> Evidence {
-        let awaited = |is_failing| if is_failing { Evidence::Unavailable } else { Evidence::Pending };
+        let awaited = |is_failing| {
+            if is_failing {
+                Evidence::Unavailable
+            } else {
+                Evidence::Pending
+            }
+        };
         match self.lookups.get(node.name()).map(Lookup::answer) {
             Some(Answer::Pending) => Evidence::Pending,
             Some(Answer::Stalled) => Evidence::Unavailable,
@@ -161,7 +179,11 @@ impl Resolver {
 fn confirmed(placement: &Placement, table: &ZoneTable) -> Evidence {
     let name = &placement.zone_name;
     let region = table.iter().find_map(|zone| zone.region.clone());
-    let stated = placement.zone_id.clone().map(|id| Zone { name: name.clone(), id, region });
+    let stated = placement.zone_id.clone().map(|id| Zone {
+        name: name.clone(),
+        id,
+        region,
+    });
     let stated = stated.filter(|zone| zone.is_well_formed() && table.style_of(&zone.id) == Some(Style::Id));
     match stated.or_else(|| table.named(Style::Name, name).next().cloned()) {
         Some(zone) => Evidence::Found(zone),

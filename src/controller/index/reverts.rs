@@ -27,7 +27,8 @@ impl Reverts {
     }
 
     fn are_forgiven(&self, now: Instant) -> bool {
-        self.last_write.is_some_and(|last| now > last + self.delay() + FORGIVEN_AFTER)
+        self.last_write
+            .is_some_and(|last| now > last + self.delay() + FORGIVEN_AFTER)
     }
 
     pub fn is_backing_off(&self, now: Instant) -> bool {
@@ -35,7 +36,10 @@ impl Reverts {
     }
 
     fn reverted_key(&self, changes: &Changes) -> Option<&'static str> {
-        changes.iter().find(|change| self.written.contains(change)).map(|(key, _)| *key)
+        changes
+            .iter()
+            .find(|change| self.written.contains(change))
+            .map(|(key, _)| *key)
     }
 
     /// The key for which `changes` have to wait, and until when.
@@ -49,7 +53,8 @@ impl Reverts {
             *self = Self::default();
         }
         self.count += u32::from(self.reverted_key(changes).is_some());
-        self.written.retain(|(key, _)| changes.iter().all(|(changed, _)| changed != key));
+        self.written
+            .retain(|(key, _)| changes.iter().all(|(changed, _)| changed != key));
         self.written.extend_from_slice(changes);
         self.written.shrink_to_fit();
         self.last_write = Some(now);

@@ -37,12 +37,22 @@ pub struct Tables {
 
 impl Tables {
     pub fn from_ec2(roles: impl Iterator<Item = Option<Str>>) -> Self {
-        let accounts = roles.map(|role| Account { role, table: None, calls: Calls::default() });
-        Self { accounts: accounts.collect(), merged: ZoneTable::default() }
+        let accounts = roles.map(|role| Account {
+            role,
+            table: None,
+            calls: Calls::default(),
+        });
+        Self {
+            accounts: accounts.collect(),
+            merged: ZoneTable::default(),
+        }
     }
 
     pub fn fixed(zone_map: ZoneTable) -> Self {
-        Self { accounts: Vec::new(), merged: zone_map }
+        Self {
+            accounts: Vec::new(),
+            merged: zone_map,
+        }
     }
 
     pub fn merged(&self) -> &ZoneTable {
@@ -55,7 +65,10 @@ impl Tables {
 
     /// The role of each account whose table is missing. `None` is the controller's own account.
     pub fn missing(&self) -> impl Iterator<Item = Option<&Str>> {
-        self.accounts.iter().filter(|account| account.table.is_none()).map(|account| account.role.as_ref())
+        self.accounts
+            .iter()
+            .filter(|account| account.table.is_none())
+            .map(|account| account.role.as_ref())
     }
 
     pub fn is_complete(&self) -> bool {
@@ -64,7 +77,10 @@ impl Tables {
 
     /// Whether some table is older than `moment`, and so may lack a zone that was new then.
     pub fn predates(&self, moment: Instant) -> bool {
-        self.accounts.iter().filter_map(|account| account.table.as_ref()).any(|table| table.asked_at < moment)
+        self.accounts
+            .iter()
+            .filter_map(|account| account.table.as_ref())
+            .any(|table| table.asked_at < moment)
     }
 
     pub fn is_failing_in(&self, account: usize, now: Instant) -> bool {
@@ -72,11 +88,15 @@ impl Tables {
     }
 
     pub fn is_failing(&self, now: Instant) -> bool {
-        self.accounts.iter().any(|account| account.calls.backoff.is_failing(now))
+        self.accounts
+            .iter()
+            .any(|account| account.calls.backoff.is_failing(now))
     }
 
     pub fn is_down(&self, now: Instant) -> bool {
-        self.accounts.iter().any(|account| account.calls.backoff.is_down(now))
+        self.accounts
+            .iter()
+            .any(|account| account.calls.backoff.is_down(now))
     }
 
     /// Starts the calls that are due. `unknown_since` is when a node last named a zone that no table has.
@@ -91,7 +111,10 @@ impl Tables {
     }
 
     pub fn next_poll(&self, unknown_since: Option<Instant>, now: Instant) -> Option<Instant> {
-        self.accounts.iter().filter_map(|account| account.next_fetch(unknown_since, now)).min()
+        self.accounts
+            .iter()
+            .filter_map(|account| account.next_fetch(unknown_since, now))
+            .min()
     }
 
     /// Says whether this changes what is known, or whether EC2 counts as failing.
@@ -103,17 +126,27 @@ impl Tables {
             Err(failure) => {
                 let was_failing = account.calls.backoff.is_failing(now);
                 if account.calls.fail(call, now) {
-                    warn!(role, "ec2:DescribeAvailabilityZones failed, and will be tried again: {failure}");
+                    warn!(
+                        role,
+                        "ec2:DescribeAvailabilityZones failed, and will be tried again: {failure}"
+                    );
                 }
                 return !was_failing;
             }
         };
         account.calls.succeed(call, now);
-        if account.table.as_ref().is_some_and(|newer| newer.asked_at > call.started) {
+        if account
+            .table
+            .as_ref()
+            .is_some_and(|newer| newer.asked_at > call.started)
+        {
             return false;
         }
         info!(role, zones = zones.iter().count(), "fetched the zone table");
-        account.table = Some(Fetched { zones, asked_at: call.started });
+        account.table = Some(Fetched {
+            zones,
+            asked_at: call.started,
+        });
         let tables = self.accounts.iter().filter_map(|account| account.table.as_ref());
         self.merged = tables.flat_map(|table| table.zones.iter().cloned()).collect();
         true

@@ -26,7 +26,12 @@ impl Story {
         let api = ApiServer::default();
         let mut leader = Replica::start(roles, &api, now);
         leader.lead(&api, now);
-        let mut story = Self { now, api, cloud: Cloud::default(), leader };
+        let mut story = Self {
+            now,
+            api,
+            cloud: Cloud::default(),
+            leader,
+        };
         story.cloud.fault = fault;
         story.run_for(Duration::ZERO);
         story
@@ -34,11 +39,19 @@ impl Story {
 
     fn join(&mut self, name: &str, place: Place) {
         self.cloud.launch(format!("i-{name}").into(), place, self.now);
-        self.api.create(name.into(), format!("aws:///{}/i-{name}", place.name()).into(), place);
+        self.api.create(
+            name.into(),
+            format!("aws:///{}/i-{name}", place.name()).into(),
+            place,
+        );
     }
 
     fn join_fargate(&mut self, name: &str) {
-        self.api.create(name.into(), format!("aws:///{}/x/fargate-{name}", HOME.name()).into(), HOME);
+        self.api.create(
+            name.into(),
+            format!("aws:///{}/x/fargate-{name}", HOME.name()).into(),
+            HOME,
+        );
     }
 
     fn run_for(&mut self, duration: Duration) {
@@ -48,7 +61,11 @@ impl Story {
             if self.now == end {
                 return;
             }
-            self.now = self.leader.index.next_poll(self.now).map_or(end, |at| at.min(end));
+            self.now = self
+                .leader
+                .index
+                .next_poll(self.now)
+                .map_or(end, |at| at.min(end));
         }
     }
 
@@ -71,7 +88,10 @@ fn with_ec2_healthy_a_node_takes_one_write_and_then_nothing_is_due() {
         story.join(&format!("n{number}"), HOME);
     }
     story.run_for(Duration::ZERO);
-    assert_eq!((story.api.writes, story.leader.index.count(NodeState::Ok)), (450, 450));
+    assert_eq!(
+        (story.api.writes, story.leader.index.count(NodeState::Ok)),
+        (450, 450)
+    );
     assert!(story.leader.index.is_settled());
     assert_eq!(story.leader.index.next_poll(story.now), None);
 }
@@ -125,10 +145,14 @@ fn while_a_zone_is_disrupted_the_others_are_labelled_at_once_and_it_gets_names()
 fn a_passing_denial_leaves_no_doubt_behind() {
     let mut story = Story::with(0, Fault::InstancesDenied);
     story.join("spoilt", HOME);
-    story.api.edit("spoilt", |labels| *labels = labels.with([(ZONE_ID, "use1-az3")]));
+    story
+        .api
+        .edit("spoilt", |labels| *labels = labels.with([(ZONE_ID, "use1-az3")]));
     story.join_fargate("fargate");
     story.run_for(Duration::ZERO);
-    story.api.edit("fargate", |labels| labels.retain(|key| key != ZONE_ID));
+    story
+        .api
+        .edit("fargate", |labels| labels.retain(|key| key != ZONE_ID));
     story.run_for(Duration::from_secs(1));
     assert_eq!(story.labels("fargate"), [Some(HOME.name()), None]);
 
@@ -141,10 +165,15 @@ fn a_passing_denial_leaves_no_doubt_behind() {
 #[test]
 fn while_the_denial_lasts_so_does_the_doubt_of_a_node_that_has_left() {
     let mut story = Story::with(0, Fault::InstancesDenied);
-    let foreign = Place { account: STRANGER, zone: 0 };
+    let foreign = Place {
+        account: STRANGER,
+        zone: 0,
+    };
     story.join("ours", HOME);
     story.join("first", foreign);
-    story.api.edit("first", |labels| *labels = labels.with([(ZONE_ID, foreign.id())]));
+    story
+        .api
+        .edit("first", |labels| *labels = labels.with([(ZONE_ID, foreign.id())]));
     story.run_for(Duration::ZERO);
     story.api.delete(&"first".into());
     story.run_for(Duration::from_secs(600));

@@ -21,7 +21,10 @@ pub struct Observer {
 
 impl Observer {
     pub fn new(identity: String) -> Self {
-        Self { identity, rival: None }
+        Self {
+            identity,
+            rival: None,
+        }
     }
 
     /// Takes note of the Lease, and says from when it may be taken if it stays as it is.
@@ -34,8 +37,12 @@ impl Observer {
             // With no holder at all, the Lease is new. Whoever held a deleted one may still be writing.
             _ => {}
         }
-        let Some((spec, since)) = &self.rival else { return now };
-        let stated = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+        let Some((spec, since)) = &self.rival else {
+            return now;
+        };
+        let stated = spec
+            .lease_duration_seconds
+            .and_then(|seconds| u64::try_from(seconds).ok());
         *since + stated.map_or(LEASE_DURATION, Duration::from_secs)
     }
 }
@@ -60,8 +67,16 @@ mod tests {
         assert_eq!(observer.free_at(&held(Some("them"), 0), at(0)), at(15));
         assert_eq!(observer.free_at(&held(Some("them"), 0), at(9)), at(15));
         assert_eq!(observer.free_at(&held(Some("them"), 1), at(10)), at(25));
-        assert_eq!(observer.free_at(&held(None, 0), at(11)), at(25), "deleting it frees nothing");
-        assert_eq!(observer.free_at(&held(Some(""), 1), at(12)), at(12), "releasing it does");
+        assert_eq!(
+            observer.free_at(&held(None, 0), at(11)),
+            at(25),
+            "deleting it frees nothing"
+        );
+        assert_eq!(
+            observer.free_at(&held(Some(""), 1), at(12)),
+            at(12),
+            "releasing it does"
+        );
         assert_eq!(observer.free_at(&held(Some("us"), 2), at(13)), at(13));
     }
 }

@@ -39,7 +39,12 @@ pub struct Elector {
 impl Elector {
     pub fn new(config: Config, identity: String, gate: Gate) -> Result<Self> {
         let client = Connection::new(config, LONGEST_SILENCE)?.client();
-        Ok(Self { client, identity, gate, is_leader: watch::Sender::new(false) })
+        Ok(Self {
+            client,
+            identity,
+            gate,
+            is_leader: watch::Sender::new(false),
+        })
     }
 
     pub fn leadership(&self) -> watch::Receiver<bool> {
@@ -49,7 +54,10 @@ impl Elector {
     /// Leads whenever this process may.
     pub async fn run(&self, mut retry: Retry) -> ! {
         let namespace = self.client.default_namespace();
-        info!(identity = self.identity, "asking for the Lease {namespace}/{NAME}");
+        info!(
+            identity = self.identity,
+            "asking for the Lease {namespace}/{NAME}"
+        );
         let mut observer = Observer::new(self.identity.clone());
         loop {
             let started = Instant::now();
@@ -74,14 +82,19 @@ impl Elector {
         }
         let released = timeout(RELEASE_TIMEOUT, self.change_if_ours("holderIdentity", json!(""))).await;
         if !matches!(released, Ok(Ok(()))) {
-            warn!("could not release the Lease; it runs out within {} s", LEASE_DURATION.as_secs());
+            warn!(
+                "could not release the Lease; it runs out within {} s",
+                LEASE_DURATION.as_secs()
+            );
         }
     }
 
     /// Waits for the Lease to be free, and claims it. Gives when the claim began, or `None` to try again.
     async fn acquire(&self, observer: &mut Observer) -> kube::Result<Option<Instant>> {
         let lease = self.read_or_create().await?;
-        let Some(lease) = self.wait_until_free(lease, observer).await else { return Ok(None) };
+        let Some(lease) = self.wait_until_free(lease, observer).await else {
+            return Ok(None);
+        };
         let transitions = lease.spec.as_ref().and_then(|spec| spec.lease_transitions);
         let now = Some(MicroTime(Timestamp::now()));
         let spec = LeaseSpec {
@@ -94,7 +107,10 @@ impl Elector {
         };
         let claim = json!({"metadata": {"resourceVersion": lease.metadata.resource_version}, "spec": spec});
         let started = Instant::now();
-        match Write::merge_patch(&self.leases(), NAME, &claim).send(&self.client).await {
+        match Write::merge_patch(&self.leases(), NAME, &claim)
+            .send(&self.client)
+            .await
+        {
             Ok(_) => Ok(Some(started)),
             Err(error) if access::status(&error) == Some(409) => Ok(None),
             Err(error) => Err(error),
@@ -108,16 +124,22 @@ impl Elector {
         // It names no holder, so a race to create it harms nobody: the claim that follows settles it.
         let empty =
             json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": NAME}});
-        Write::apply(&self.leases(), NAME, &empty).send(&self.client).await?;
+        Write::apply(&self.leases(), NAME, &empty)
+            .send(&self.client)
+            .await?;
         self.api().get(NAME).await
     }
 
     /// Follows the Lease by a watch. `None` once that ends, so without the right to watch, this polls.
     async fn wait_until_free(&self, mut lease: Lease, observer: &mut Observer) -> Option<Lease> {
-        let params = WatchParams::default().fields(&format!("metadata.name={NAME}")).disable_bookmarks();
+        let params = WatchParams::default()
+            .fields(&format!("metadata.name={NAME}"))
+            .disable_bookmarks();
         let version = lease.metadata.resource_version.clone().unwrap_or_default();
         let api = self.api();
-        let mut events = futures::stream::once(api.watch(&params, &version)).try_flatten().boxed();
+        let mut events = futures::stream::once(api.watch(&params, &version))
+            .try_flatten()
+            .boxed();
         loop {
             let now = Instant::now();
             let free_at = observer.free_at(&lease.spec.clone().unwrap_or_default(), now);
@@ -181,7 +203,9 @@ impl Elector {
             {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
             {"op": "add", "path": format!("/spec/{field}"), "value": value},
         ]);
-        Write::json_patch(&self.leases(), NAME, &operations).send(&self.client).await?;
+        Write::json_patch(&self.leases(), NAME, &operations)
+            .send(&self.client)
+            .await?;
         Ok(())
     }
 
@@ -190,6 +214,9 @@ impl Elector {
     }
 
     fn leases(&self) -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.client.default_namespace())
+        format!(
+            "/apis/coordination.k8s.io/v1/namespaces/{}/leases",
+            self.client.default_namespace()
+        )
     }
 }

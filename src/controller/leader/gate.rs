@@ -49,7 +49,11 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(connection: Connection) -> Self {
-        Self { client: connection.client(), connection, state: watch::Sender::default() }
+        Self {
+            client: connection.client(),
+            connection,
+            state: watch::Sender::default(),
+        }
     }
 
     pub fn open_for_good(&self) {
@@ -57,7 +61,8 @@ impl Gate {
     }
 
     pub(super) fn renew(&self, renewal_began: Instant) {
-        self.state.send_modify(|state| state.term = Term::RenewedAt(renewal_began));
+        self.state
+            .send_modify(|state| state.term = Term::RenewedAt(renewal_began));
     }
 
     /// Also cancels the writes under way.
@@ -96,7 +101,11 @@ impl Gate {
     }
 
     async fn term_ends(&self) {
-        let _ = self.state.subscribe().wait_for(|state| state.term == Term::None).await;
+        let _ = self
+            .state
+            .subscribe()
+            .wait_for(|state| state.term == Term::None)
+            .await;
     }
 
     /// Lets no more writes through, and waits for those under way. Says whether none can still land.
@@ -105,6 +114,9 @@ impl Gate {
         let mut states = self.state.subscribe();
         let _ = timeout(patience, states.wait_for(|state| state.in_flight == 0)).await;
         let state = self.state.borrow();
-        state.in_flight == 0 && state.last_unknown_outcome.is_none_or(|at| at.elapsed() > LEASE_DURATION)
+        state.in_flight == 0
+            && state
+                .last_unknown_outcome
+                .is_none_or(|at| at.elapsed() > LEASE_DURATION)
     }
 }

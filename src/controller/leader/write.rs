@@ -40,7 +40,12 @@ pub enum WriteError {
 impl Write {
     pub fn create(collection: &str, object: &Value) -> Self {
         let path = collection.to_owned();
-        Self { method: Method::POST, path, content_type: "application/json", body: object.to_string() }
+        Self {
+            method: Method::POST,
+            path,
+            content_type: "application/json",
+            body: object.to_string(),
+        }
     }
 
     pub fn json_patch(collection: &str, name: &str, operations: &Value) -> Self {
@@ -98,8 +103,13 @@ impl WriteError {
     /// Whether a JSON patch's test failed. Validation and admission give 422 too, but say why.
     pub fn is_failed_test(&self) -> bool {
         let Self::Api(error) = self else { return false };
-        let kube::Error::Api(status) = &**error else { return false };
-        let has_causes = status.details.as_ref().is_some_and(|details| !details.causes.is_empty());
+        let kube::Error::Api(status) = &**error else {
+            return false;
+        };
+        let has_causes = status
+            .details
+            .as_ref()
+            .is_some_and(|details| !details.causes.is_empty());
         status.code == 422 && !has_causes && !status.message.contains("denied")
     }
 

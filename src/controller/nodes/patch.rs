@@ -24,14 +24,20 @@ pub struct Patcher {
 impl Patcher {
     #[instrument(level = "debug", skip_all, fields(node = patch.node.name.as_str()))]
     pub async fn perform(self, patch: Patch) {
-        let outcome = if self.dry_run { pretend(&patch) } else { self.send(&patch).await };
+        let outcome = if self.dry_run {
+            pretend(&patch)
+        } else {
+            self.send(&patch).await
+        };
         self.index.apply(Input::Patched(patch, outcome));
     }
 
     async fn send(&self, patch: &Patch) -> PatchOutcome {
         let write = ApiWrite::json_patch("/api/v1/nodes", &patch.node.name, &operations(patch));
         let outcome = match self.gate.write(write).await {
-            Ok(written) => PatchOutcome::Applied { version: written.resource_version.parse().unwrap_or(0) },
+            Ok(written) => PatchOutcome::Applied {
+                version: written.resource_version.parse().unwrap_or(0),
+            },
             Err(WriteError::NotLeader) => return PatchOutcome::NotSent,
             Err(error) if error.is_failed_test() || error.status() == Some(404) => PatchOutcome::Stale,
             Err(error) if matches!(error.status(), None | Some(401 | 429 | 502..=504)) => {

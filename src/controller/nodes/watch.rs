@@ -33,7 +33,9 @@ pub struct NodeWatch {
 
 impl NodeWatch {
     pub async fn run(&self, mut retry: Retry) -> ! {
-        let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
+        let config = watcher::Config::default()
+            .page_size(PAGE_SIZE)
+            .timeout(WATCH_SECONDS);
         let api = Api::all(self.client_that_reports_health());
         let from_a_list = || watcher(api.clone(), config.clone()).boxed();
         let mut events = from_a_list();
@@ -92,7 +94,11 @@ impl NodeWatch {
         if !node.is_uninitialized() {
             node.spec.taints = Vec::new();
         }
-        SeenNode { node, is_managed: self.selector.matches_labels(&labels), has_labels: !labels.is_empty() }
+        SeenNode {
+            node,
+            is_managed: self.selector.matches_labels(&labels),
+            has_labels: !labels.is_empty(),
+        }
     }
 }
 
@@ -120,7 +126,13 @@ impl From<Node> for SlimNode {
         node.status.node_info = Default::default();
         node.spec.unschedulable = false;
         let resource_version = Some(node.metadata.resource_version.to_string());
-        Self { metadata: ObjectMeta { resource_version, ..Default::default() }, node }
+        Self {
+            metadata: ObjectMeta {
+                resource_version,
+                ..Default::default()
+            },
+            node,
+        }
     }
 }
 

@@ -94,20 +94,36 @@ mod tests {
     use super::*;
 
     fn state(id: &str, style: Option<Style>) -> State {
-        State { zones: ZoneTable::from_iter([Zone::new("us-east-1a", id)]), style }
+        State {
+            zones: ZoneTable::from_iter([Zone::new("us-east-1a", id)]),
+            style,
+        }
     }
 
     #[test]
     fn a_deleted_or_damaged_config_map_is_written_again_with_its_style() {
         let switched = state("use1-az6", Some(Style::Id));
-        let damaged = StateError::Damaged { key: "style", style: None };
-        for stored in [None, Some(Err(damaged.clone())), Some(Ok(state("use1-az6", None)))] {
+        let damaged = StateError::Damaged {
+            key: "style",
+            style: None,
+        };
+        for stored in [
+            None,
+            Some(Err(damaged.clone())),
+            Some(Ok(state("use1-az6", None))),
+        ] {
             let mut memory = Memory::default();
             memory.observe(Some(Ok(switched.clone())));
             assert_eq!(memory.next_write(Wish::default(), Instant::now()), Ok(None));
-            assert_eq!(memory.observe(stored.clone()), stored.clone().and_then(Result::err));
+            assert_eq!(
+                memory.observe(stored.clone()),
+                stored.clone().and_then(Result::err)
+            );
             assert_eq!(memory.observe(stored), None, "a fault is news once");
-            assert_eq!(memory.next_write(Wish::default(), Instant::now()), Ok(Some(switched.clone())));
+            assert_eq!(
+                memory.next_write(Wish::default(), Instant::now()),
+                Ok(Some(switched.clone()))
+            );
         }
     }
 
@@ -115,21 +131,36 @@ mod tests {
     fn a_newer_format_is_left_alone_and_holds_a_switch() {
         let mut memory = Memory::default();
         memory.observe(Some(Err(StateError::Newer(2))));
-        let table = Wish { zones: Some(state("use1-az6", None).zones), ..Wish::default() };
+        let table = Wish {
+            zones: Some(state("use1-az6", None).zones),
+            ..Wish::default()
+        };
         assert_eq!(memory.next_write(table, Instant::now()), Ok(None));
-        let switch = Wish { style: Some(Style::Id), ..Wish::default() };
-        assert_eq!(memory.next_write(switch, Instant::now()), Err(Obstacle::Format(StateError::Newer(2))));
+        let switch = Wish {
+            style: Some(Style::Id),
+            ..Wish::default()
+        };
+        assert_eq!(
+            memory.next_write(switch, Instant::now()),
+            Err(Obstacle::Format(StateError::Newer(2)))
+        );
     }
 
     #[test]
     fn another_writers_table_is_replaced_only_after_a_pause() {
         let ours = state("use1-az6", None);
-        let wish = || Wish { zones: Some(ours.zones.clone()), ..Wish::default() };
+        let wish = || Wish {
+            zones: Some(ours.zones.clone()),
+            ..Wish::default()
+        };
         let now = Instant::now();
         let mut memory = Memory::default();
         memory.record_write(ours.clone(), now);
         memory.observe(Some(Ok(state("use1-az1", None))));
         assert_eq!(memory.next_write(wish(), now), Err(Obstacle::OtherWriter));
-        assert_eq!(memory.next_write(wish(), now + REWRITE_PAUSE), Ok(Some(ours.clone())));
+        assert_eq!(
+            memory.next_write(wish(), now + REWRITE_PAUSE),
+            Ok(Some(ours.clone()))
+        );
     }
 }

@@ -37,7 +37,13 @@ struct Known {
 
 impl StateStore {
     pub fn new(map: OwnConfigMap, index: IndexHandle, events: Events, dry_run: bool) -> Self {
-        Self { map, index, events, dry_run, known: Mutex::default() }
+        Self {
+            map,
+            index,
+            events,
+            dry_run,
+            known: Mutex::default(),
+        }
     }
 
     /// Gives the index the recorded style.
@@ -77,7 +83,14 @@ impl StateStore {
     /// The style takes effect only once it is stored, so that a successor finishes the job.
     pub async fn record_style(&self, style: Style) -> Result<()> {
         let known = &mut *self.known.lock().await;
-        self.write(known, Wish { style: Some(style), ..Wish::default() }).await
+        self.write(
+            known,
+            Wish {
+                style: Some(style),
+                ..Wish::default()
+            },
+        )
+        .await
     }
 
     /// Records an Event about the ConfigMap. `kubectl describe` finds Events by uid, so it has to exist.
@@ -85,7 +98,15 @@ impl StateStore {
         let known = &mut *self.known.lock().await;
         if known.metadata.is_none() {
             // If this fails, the Event is still worth having, and `maintain` reports the cause.
-            let _ = self.write(known, Wish { must_exist: true, ..Wish::default() }).await;
+            let _ = self
+                .write(
+                    known,
+                    Wish {
+                        must_exist: true,
+                        ..Wish::default()
+                    },
+                )
+                .await;
         }
         self.event(known, reason, note);
     }
@@ -125,9 +146,15 @@ impl StateStore {
             return Ok(());
         }
         wish.zones = self.index.read(|index| index.complete_table().cloned());
-        let Some(state) = known.memory.next_write(wish, Instant::now())? else { return Ok(()) };
+        let Some(state) = known.memory.next_write(wish, Instant::now())? else {
+            return Ok(());
+        };
         // A damaged style is removed.
-        known.metadata = Some(self.map.write(known.metadata.as_ref(), state.encode(), ["style"]).await?);
+        known.metadata = Some(
+            self.map
+                .write(known.metadata.as_ref(), state.encode(), ["style"])
+                .await?,
+        );
         self.index.apply(Input::StyleRecorded(state.style));
         known.memory.record_write(state, Instant::now());
         Ok(())

@@ -29,14 +29,21 @@ struct FullRead {
 
 impl Checker {
     pub fn new(client: Client, index: IndexHandle, full_read_every: Duration) -> Self {
-        Self { client, index, full_read_every, last_full_read: None }
+        Self {
+            client,
+            index,
+            full_read_every,
+            last_full_read: None,
+        }
     }
 
     /// The plan that decides whether to switch now.
     pub async fn check(&mut self, request: &Request) -> Result<Plan> {
         // While what held the switch last time still does, there is no need to read every pod.
-        if let Some(read) =
-            self.last_full_read.as_ref().filter(|read| read.at.elapsed() < self.full_read_every)
+        if let Some(read) = self
+            .last_full_read
+            .as_ref()
+            .filter(|read| read.at.elapsed() < self.full_read_every)
         {
             let plan = self.plan(request, Scope::WithPods(&read.blocking_pods)).await?;
             if plan.verdict != Verdict::Safe {
@@ -45,8 +52,13 @@ impl Checker {
         }
         let plan = self.plan(request, Scope::Everything).await?;
         let blockers = plan.findings.iter().filter(|finding| finding.holds());
-        let pods = blockers.filter_map(|finding| finding.witness.clone()).take(MOST_BLOCKING_PODS);
-        self.last_full_read = Some(FullRead { at: Instant::now(), blocking_pods: pods.collect() });
+        let pods = blockers
+            .filter_map(|finding| finding.witness.clone())
+            .take(MOST_BLOCKING_PODS);
+        self.last_full_read = Some(FullRead {
+            at: Instant::now(),
+            blocking_pods: pods.collect(),
+        });
         if plan.verdict != Verdict::Safe {
             return Ok(plan);
         }
@@ -55,7 +67,14 @@ impl Checker {
     }
 
     pub async fn audit(&self, request: &Request) -> Result<Plan> {
-        self.plan(&Request { audit: true, ..request.clone() }, Scope::Everything).await
+        self.plan(
+            &Request {
+                audit: true,
+                ..request.clone()
+            },
+            Scope::Everything,
+        )
+        .await
     }
 
     async fn plan(&self, request: &Request, scope: Scope<'_>) -> Result<Plan> {
@@ -65,24 +84,42 @@ impl Checker {
             bail!("the zone table changed during the check");
         }
         let (nodes, policy) = self.index.read(|index| {
-            let nodes = index.locations(Instant::now()).map(|(node, location)| (node.into_owned(), location));
+            let nodes = index
+                .locations(Instant::now())
+                .map(|(node, location)| (node.into_owned(), location));
             (nodes.collect::<Vec<_>>(), index.policy())
         });
         let request = request.clone();
         // On another thread, so that labelling never waits for a check.
         let plan = tokio::task::spawn_blocking(move || {
-            let nodes = nodes.iter().map(|(node, location)| (node, location.clone())).collect();
-            switch::plan(&cluster, &Survey { table, table_is_complete: true, policy, nodes }, &request)
+            let nodes = nodes
+                .iter()
+                .map(|(node, location)| (node, location.clone()))
+                .collect();
+            switch::plan(
+                &cluster,
+                &Survey {
+                    table,
+                    table_is_complete: true,
+                    policy,
+                    nodes,
+                },
+                &request,
+            )
         });
         Ok(plan.await?)
     }
 
     /// Waits for EC2. An account's table shows how its future nodes pair names and IDs, so none may be missing.
     async fn complete_table(&self) -> Result<ZoneTable> {
-        self.index.wait_until(|index| index.has_heard_ec2(Instant::now())).await;
+        self.index
+            .wait_until(|index| index.has_heard_ec2(Instant::now()))
+            .await;
         self.index.read(|index| {
-            let account =
-                |role: Option<&Str>| role.map_or("the controller's own account", Str::as_str).to_owned();
+            let account = |role: Option<&Str>| {
+                role.map_or("the controller's own account", Str::as_str)
+                    .to_owned()
+            };
             match index.complete_table() {
                 Some(table) => Ok(table.clone()),
                 None => bail!(

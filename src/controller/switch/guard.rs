@@ -70,7 +70,11 @@ impl Guard<'_> {
                 Attempt::Failed => {
                     let now = Instant::now();
                     backoff.fail(started, now);
-                    let delay = if backoff.is_down(now) { self.check_interval } else { RETRY_DELAY };
+                    let delay = if backoff.is_down(now) {
+                        self.check_interval
+                    } else {
+                        RETRY_DELAY
+                    };
                     self.wait_for_tables_or(delay.min(self.check_interval)).await;
                 }
             }
@@ -96,15 +100,22 @@ impl Guard<'_> {
 
     /// Waits for the next audit, unless someone records another style first.
     async fn rest(&self) {
-        let is_undone = self.index.wait_until(|index| index.recorded_style() != Some(self.request.to));
-        if timeout(self.check_interval * SLOW_INTERVALS, is_undone).await.is_ok() {
+        let is_undone = self
+            .index
+            .wait_until(|index| index.recorded_style() != Some(self.request.to));
+        if timeout(self.check_interval * SLOW_INTERVALS, is_undone)
+            .await
+            .is_ok()
+        {
             sleep(self.check_interval).await;
         }
     }
 
     async fn wait_for_tables_or(&self, delay: Duration) {
         let was_complete = self.index.read(|index| index.complete_table().is_some());
-        let arrive = self.index.wait_until(|index| !was_complete && index.complete_table().is_some());
+        let arrive = self
+            .index
+            .wait_until(|index| !was_complete && index.complete_table().is_some());
         let _ = timeout(delay, arrive).await;
     }
 
@@ -115,7 +126,10 @@ impl Guard<'_> {
         self.metrics.set_held(outcome.is_err());
         if let Err((attempt, why)) = outcome {
             let command = format!("zonewise plan --to {}", to.as_str());
-            let note = format!("the switch to zone {} is held (see `{command}`): {why}", to.plural());
+            let note = format!(
+                "the switch to zone {} is held (see `{command}`): {why}",
+                to.plural()
+            );
             self.announce(progress, Reason::SwitchHeld, note).await;
             return attempt;
         }
@@ -143,7 +157,9 @@ impl Guard<'_> {
     async fn finish(&self) -> bool {
         self.index.apply(Input::Role(Role::Leader));
         self.metrics.set_held(false);
-        self.index.wait_until(|index| index.has_done_its_best(Instant::now())).await;
+        self.index
+            .wait_until(|index| index.has_done_its_best(Instant::now()))
+            .await;
         let is_settled = self.index.read(Index::is_settled);
         if let Some(gate) = self.gate {
             let table = self.index.read(|index| index.table().clone());
@@ -190,6 +206,11 @@ fn summary(plan: &Plan) -> String {
         let objects = text::list(alike.iter().map(|finding| &finding.object), 2);
         parts.push(format!("{} ({objects})", alike[0].rule.as_str()));
     }
-    parts.extend(plan.gaps.iter().take(3).map(|gap| format!("incomplete, as {gap}")));
+    parts.extend(
+        plan.gaps
+            .iter()
+            .take(3)
+            .map(|gap| format!("incomplete, as {gap}")),
+    );
     parts.join("; ")
 }

@@ -22,16 +22,23 @@ pub async fn refresh(client: &Client, gate: &Gate, table: &ZoneTable, style: Sty
     let reader = Reader::new(client.clone(), None);
     for pause in PAUSES {
         tokio::time::sleep(pause).await;
-        let cluster = reader.read(Cluster::default(), [List::all(Kind::EndpointSlice)]).await?;
+        let cluster = reader
+            .read(Cluster::default(), [List::all(Kind::EndpointSlice)])
+            .await?;
         live::require(&cluster, &[Kind::EndpointSlice])?;
         let stale = switch::stale_services(&cluster.slices, table, style);
         if stale.is_empty() {
             break;
         }
-        info!(services = stale.len(), "refreshing Services whose EndpointSlices carry the old zones");
+        info!(
+            services = stale.len(),
+            "refreshing Services whose EndpointSlices carry the old zones"
+        );
         stream::iter(stale)
             .map(Ok)
-            .try_for_each_concurrent(PATCHES_AT_ONCE, |(namespace, name)| annotate(gate, namespace, name))
+            .try_for_each_concurrent(PATCHES_AT_ONCE, |(namespace, name)| {
+                annotate(gate, namespace, name)
+            })
             .await?;
     }
     Ok(())
@@ -44,7 +51,11 @@ async fn annotate(gate: &Gate, namespace: &str, name: &str) -> Result<(), WriteE
     }
     let patch = json!({"metadata": {"annotations": {keys::REFRESHED_AT: Timestamp::now().to_string()}}});
     match gate
-        .write(Write::merge_patch(&format!("/api/v1/namespaces/{namespace}/services"), name, &patch))
+        .write(Write::merge_patch(
+            &format!("/api/v1/namespaces/{namespace}/services"),
+            name,
+            &patch,
+        ))
         .await
     {
         Err(error) if error.status() != Some(404) => Err(error),

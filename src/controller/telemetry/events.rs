@@ -35,7 +35,10 @@ pub enum Reason {
 
 impl Reason {
     fn is_warning(self) -> bool {
-        !matches!(self, Self::LabelRepaired | Self::SwitchStarted | Self::SwitchFinished)
+        !matches!(
+            self,
+            Self::LabelRepaired | Self::SwitchStarted | Self::SwitchFinished
+        )
     }
 }
 
@@ -57,7 +60,10 @@ impl Events {
         if let Some(gate) = gate {
             tokio::spawn(publish(gate, queued));
         }
-        Self { queue, identity: identity.into() }
+        Self {
+            queue,
+            identity: identity.into(),
+        }
     }
 
     pub fn about_node(&self, node: &NodeRef, reason: Reason, note: &str) {
@@ -65,8 +71,10 @@ impl Events {
     }
 
     pub fn about_state(&self, namespace: &str, uid: Option<&Str>, reason: Reason, note: &str) {
-        let regarding =
-            ObjectReference { namespace: Some(namespace.into()), ..reference("ConfigMap", NAME, uid) };
+        let regarding = ObjectReference {
+            namespace: Some(namespace.into()),
+            ..reference("ConfigMap", NAME, uid)
+        };
         self.record(regarding, reason, note);
     }
 
@@ -79,7 +87,10 @@ impl Events {
 
     fn record(&self, regarding: ObjectReference, reason: Reason, note: &str) {
         let mut note = printable(note).into_owned();
-        let node = regarding.name.as_deref().filter(|_| regarding.namespace.is_none());
+        let node = regarding
+            .name
+            .as_deref()
+            .filter(|_| regarding.namespace.is_none());
         if reason.is_warning() {
             warn!(node, %reason, "{note}");
         } else {

@@ -35,29 +35,44 @@ impl Status {
     }
 
     fn after_failure(self, now: Instant) -> Self {
-        Self::Down { since: now - self.down_for(now) }
+        Self::Down {
+            since: now - self.down_for(now),
+        }
     }
 
     fn after_grant(self, now: Instant) -> Self {
         match self {
-            Self::Up { since, .. } => Self::Up { since, last_granted: now },
-            Self::Down { .. } => Self::Up { since: now, last_granted: now },
+            Self::Up { since, .. } => Self::Up {
+                since,
+                last_granted: now,
+            },
+            Self::Down { .. } => Self::Up {
+                since: now,
+                last_granted: now,
+            },
         }
     }
 }
 
 impl WatchHealth {
     pub fn new(errors: Counter) -> Self {
-        Self { status: watch::Sender::new(Status::Down { since: Instant::now() }), errors }
+        Self {
+            status: watch::Sender::new(Status::Down {
+                since: Instant::now(),
+            }),
+            errors,
+        }
     }
 
     pub fn granted(&self) {
-        self.status.send_modify(|status| *status = status.after_grant(Instant::now()));
+        self.status
+            .send_modify(|status| *status = status.after_grant(Instant::now()));
     }
 
     pub fn failed(&self) {
         self.errors.inc();
-        self.status.send_modify(|status| *status = status.after_failure(Instant::now()));
+        self.status
+            .send_modify(|status| *status = status.after_failure(Instant::now()));
     }
 
     pub fn up_for(&self) -> Duration {

@@ -39,13 +39,29 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("zonewise");
         let metrics = Self {
-            nodes: register(&mut registry, "nodes", "Managed nodes, by the state of their labels"),
+            nodes: register(
+                &mut registry,
+                "nodes",
+                "Managed nodes, by the state of their labels",
+            ),
             patches: register(&mut registry, "node_patches", "Patches sent for nodes"),
             ec2_calls: register(&mut registry, "ec2_calls", "Calls to EC2"),
-            blockers: register(&mut registry, "switch_blockers", "Blockers that the last check found"),
-            style: register(&mut registry, "zone_style", "The style in force in the standard zone key"),
+            blockers: register(
+                &mut registry,
+                "switch_blockers",
+                "Blockers that the last check found",
+            ),
+            style: register(
+                &mut registry,
+                "zone_style",
+                "The style in force in the standard zone key",
+            ),
             leader: register(&mut registry, "leader", "Whether this process may write"),
-            held: register(&mut registry, "switch_held", "Whether a switch that was asked for is held"),
+            held: register(
+                &mut registry,
+                "switch_held",
+                "Whether a switch that was asked for is held",
+            ),
             watch_errors: register(&mut registry, "watch_errors", "Failed lists and watches of nodes"),
             contests: register(
                 &mut registry,
@@ -58,7 +74,12 @@ impl Metrics {
             metrics.patches(result);
         }
         for operation in [Operation::DescribeAvailabilityZones, Operation::DescribeInstances] {
-            for failure in [None, Some(Cause::Throttled), Some(Cause::Denied), Some(Cause::Other)] {
+            for failure in [
+                None,
+                Some(Cause::Throttled),
+                Some(Cause::Denied),
+                Some(Cause::Other),
+            ] {
                 metrics.ec2_calls(operation, failure);
             }
         }
@@ -77,7 +98,8 @@ impl Metrics {
             Some(Cause::Denied) => "denied",
             Some(_) => "error",
         };
-        self.ec2_calls.get_or_create_owned(&[("operation", operation.into()), ("result", result)])
+        self.ec2_calls
+            .get_or_create_owned(&[("operation", operation.into()), ("result", result)])
     }
 
     pub fn set_held(&self, is_held: bool) {
@@ -86,8 +108,13 @@ impl Metrics {
 
     pub fn count_blockers(&self, findings: &[Finding]) {
         for rule in Rule::BLOCKERS {
-            let count = findings.iter().filter(|finding| finding.rule == rule && finding.holds()).count();
-            self.blockers.get_or_create(&[("rule", rule.as_str())]).set(count as i64);
+            let count = findings
+                .iter()
+                .filter(|finding| finding.rule == rule && finding.holds())
+                .count();
+            self.blockers
+                .get_or_create(&[("rule", rule.as_str())])
+                .set(count as i64);
         }
     }
 
@@ -98,11 +125,15 @@ impl Metrics {
 
     pub fn render(&self, index: &Index, is_leader: bool) -> Result<String, std::fmt::Error> {
         for state in NodeState::ALL {
-            self.nodes.get_or_create(&[("state", state.as_str())]).set(index.count(state) as i64);
+            self.nodes
+                .get_or_create(&[("state", state.as_str())])
+                .set(index.count(state) as i64);
         }
         for style in [Some(Style::Name), Some(Style::Id), None] {
             let label = style.map_or("custom", Style::as_str);
-            self.style.get_or_create(&[("style", label)]).set(i64::from(index.policy().style() == style));
+            self.style
+                .get_or_create(&[("style", label)])
+                .set(i64::from(index.policy().style() == style));
         }
         self.leader.set(is_leader.into());
         let mut text = String::new();

@@ -61,12 +61,21 @@ async fn readiness(State(server): State<Server>) -> impl IntoResponse {
     if server.index.read(Index::is_listed) {
         server.watch_status(UNREADY_AFTER)
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "the nodes have not been listed yet\n".into())
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the nodes have not been listed yet\n".into(),
+        )
     }
 }
 
 async fn metrics(State(server): State<Server>) -> impl IntoResponse {
-    let text = server.index.read(|index| server.metrics.render(index, server.gate.is_open()));
-    let content_type = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-    text.map(|text| (content_type, text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    let text = server
+        .index
+        .read(|index| server.metrics.render(index, server.gate.is_open()));
+    let content_type = [(
+        header::CONTENT_TYPE,
+        "application/openmetrics-text; version=1.0.0; charset=utf-8",
+    )];
+    text.map(|text| (content_type, text))
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }

@@ -50,11 +50,17 @@ impl<'c> Explained<'c> {
         let mut contents = Vec::new();
         for (anchor, group) in groups.iter().enumerate() {
             let verdict = group.verdict(Detail::EveryReason);
-            let link = |member| (anchor, headline(std::slice::from_ref(member), group.terms, &verdict));
+            let link = |member| {
+                (
+                    anchor,
+                    headline(std::slice::from_ref(member), group.terms, &verdict),
+                )
+            };
             contents.extend(group.members.iter().map(link));
             page.blocks.push(Block::Anchor(anchor));
             answer(page, group, &verdict);
-            page.blocks.push(Block::Fold(Span::plain("Every zone, and every reason")));
+            page.blocks
+                .push(Block::Fold(Span::plain("Every zone, and every reason")));
             grid::draw(page, &verdict.grid);
             page.rejections(&verdict.rejected);
             page.blocks.push(Block::EndOfFold);
@@ -66,8 +72,10 @@ impl<'c> Explained<'c> {
 
     fn in_brief(&self, page: &mut Page, groups: &[&Group<'c>]) {
         let (with_cures, others) = groups.split_at(groups.len().min(MOST_WITH_CURES));
-        let mut verdicts: Vec<Verdict> =
-            with_cures.iter().map(|group| group.verdict(Detail::Summary)).collect();
+        let mut verdicts: Vec<Verdict> = with_cures
+            .iter()
+            .map(|group| group.verdict(Detail::Summary))
+            .collect();
         let shared_gaps = take_shared_gaps(&mut verdicts);
         for (group, verdict) in with_cures.iter().zip(&verdicts) {
             answer(page, group, verdict);
@@ -81,17 +89,26 @@ impl<'c> Explained<'c> {
             page.heading("The others, in short. Name one to see what would help it.");
             let line =
                 |group: &&Group<'c>| headline(&group.members, group.terms, &group.verdict(Detail::CauseOnly));
-            page.blocks.push(Block::Bullets(with_cause.iter().map(line).collect()));
-            page.overflow(unshown.iter().map(|group| group.members.len()).sum(), 0, "to explain");
+            page.blocks
+                .push(Block::Bullets(with_cause.iter().map(line).collect()));
+            page.overflow(
+                unshown.iter().map(|group| group.members.len()).sum(),
+                0,
+                "to explain",
+            );
         }
     }
 }
 
 /// What several stuck verdicts all leave open is said once.
 fn take_shared_gaps(verdicts: &mut [Verdict]) -> Vec<String> {
-    let mut stuck: Vec<&mut Verdict> =
-        verdicts.iter_mut().filter(|verdict| verdict.cause.is_some()).collect();
-    let [first, _, ..] = &stuck[..] else { return Vec::new() };
+    let mut stuck: Vec<&mut Verdict> = verdicts
+        .iter_mut()
+        .filter(|verdict| verdict.cause.is_some())
+        .collect();
+    let [first, _, ..] = &stuck[..] else {
+        return Vec::new();
+    };
     let mut shared = first.not_judged.clone();
     shared.retain(|gap| stuck.iter().all(|verdict| verdict.not_judged.contains(gap)));
     for verdict in &mut stuck {
@@ -101,20 +118,30 @@ fn take_shared_gaps(verdicts: &mut [Verdict]) -> Vec<String> {
 }
 
 fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
-    page.blocks.push(Block::Conclusion(headline(&group.members, group.terms, verdict)));
+    page.blocks
+        .push(Block::Conclusion(headline(&group.members, group.terms, verdict)));
     if let Some(reported) = &verdict.reported {
-        page.blocks.push(Block::Text(Span::new(Tone::Warning, format!("Kubernetes says: \"{reported}\""))));
+        page.blocks.push(Block::Text(Span::new(
+            Tone::Warning,
+            format!("Kubernetes says: \"{reported}\""),
+        )));
     }
     match &verdict.cause {
-        Some(cause) => {
-            page.blocks.extend(cause.details.iter().map(|detail| Block::Text(Span::plain(detail))))
-        }
+        Some(cause) => page.blocks.extend(
+            cause
+                .details
+                .iter()
+                .map(|detail| Block::Text(Span::plain(detail))),
+        ),
         None => page.aside(page.nodes(&verdict.fits)),
     }
     if group.members.len() > 1 {
         page.aside(format!(
             "Like it: {}",
-            text::list(group.members[1..].iter().map(|member| &member.title), page.most(3))
+            text::list(
+                group.members[1..].iter().map(|member| &member.title),
+                page.most(3)
+            )
         ));
     }
     if !verdict.cures.is_empty() {
@@ -139,19 +166,36 @@ fn pools(page: &mut Page, verdict: &Verdict) {
     if pools.is_empty() {
         return;
     }
-    page.heading(if is_told { "Karpenter's other pools" } else { "Karpenter's pools" });
+    page.heading(if is_told {
+        "Karpenter's other pools"
+    } else {
+        "Karpenter's pools"
+    });
     for pool in pools.iter().take(page.most(MOST_POOLS)) {
-        let zones =
-            if pool.zones.is_empty() { String::new() } else { format!(" in {}", text::or(&pool.zones)) };
+        let zones = if pool.zones.is_empty() {
+            String::new()
+        } else {
+            format!(" in {}", text::or(&pool.zones))
+        };
         let title = match pool.may_launch {
             true => Span::new(Tone::Good, format!("may launch a node{zones}")),
             false => Span::new(Tone::Bad, "will not launch one"),
         };
-        let reasons =
-            pool.rejected.iter().map(|rejection| (rejection.rule.into(), Span::plain(&rejection.message)));
-        let warning = pool.warning.iter().map(|warning| ("but", Span::new(Tone::Warning, warning)));
+        let reasons = pool
+            .rejected
+            .iter()
+            .map(|rejection| (rejection.rule.into(), Span::plain(&rejection.message)));
+        let warning = pool
+            .warning
+            .iter()
+            .map(|warning| ("but", Span::new(Tone::Warning, warning)));
         let details = reasons.chain(warning).collect();
-        page.blocks.push(Block::Entry(Entry { tag: Span::plain(&pool.pool), title, details, command: None }));
+        page.blocks.push(Block::Entry(Entry {
+            tag: Span::plain(&pool.pool),
+            title,
+            details,
+            command: None,
+        }));
     }
     page.overflow(pools.len(), page.most(MOST_POOLS), "pools");
 }
@@ -161,18 +205,26 @@ fn headline(members: &[Member<'_>], Terms { pod, replica }: Terms, verdict: &Ver
     if members.len() > 1 {
         who += &format!(" (and {} like it)", members.len() - 1);
     }
-    let nodes = format!("{} of {}", verdict.fits.len(), text::count(verdict.fits.out_of(), "node"));
+    let nodes = format!(
+        "{} of {}",
+        verdict.fits.len(),
+        text::count(verdict.fits.out_of(), "node")
+    );
     let (tone, fares) = match &verdict.cause {
         Some(cause) if cause.rules == [Rule::NotJudged] => {
-            return Span::new(Tone::Warning, format!("{who} cannot be judged: {}.", cause.summary));
+            return Span::new(
+                Tone::Warning,
+                format!("{who} cannot be judged: {}.", cause.summary),
+            );
         }
         Some(cause) if verdict.replaces.is_some() => {
             (Tone::Bad, format!("would be stuck: {}.", cause.summary))
         }
         Some(cause) => (Tone::Bad, format!("is stuck: {}.", cause.summary)),
-        None if verdict.reported.is_some() => {
-            (Tone::Warning, format!("passes these checks on {nodes}, but the scheduler has refused it."))
-        }
+        None if verdict.reported.is_some() => (
+            Tone::Warning,
+            format!("passes these checks on {nodes}, but the scheduler has refused it."),
+        ),
         None if !verdict.not_judged.is_empty() => {
             (Tone::Warning, format!("fits {nodes}, as far as that was judged."))
         }
@@ -181,9 +233,15 @@ fn headline(members: &[Member<'_>], Terms { pod, replica }: Terms, verdict: &Ver
     let line = match (members[0].node, &verdict.replaces, verdict.replicas) {
         (Some(node), ..) => format!("A replacement for {who} (now on {node}) {fares}"),
         (_, Some(old), _) => format!("{who} has all its {replica}s. A replacement for {old} {fares}"),
-        (.., Some(Replicas { wanted, running, reachable, outdated }))
-            if verdict.cause.is_some() && wanted > 0 =>
-        {
+        (
+            ..,
+            Some(Replicas {
+                wanted,
+                running,
+                reachable,
+                outdated,
+            }),
+        ) if verdict.cause.is_some() && wanted > 0 => {
             format!(
                 "{who} can {} {} of {}. The next {pod} {fares}",
                 if outdated > 0 { "update" } else { "run" },
@@ -192,7 +250,10 @@ fn headline(members: &[Member<'_>], Terms { pod, replica }: Terms, verdict: &Ver
             )
         }
         (.., Some(Replicas { wanted, .. })) if wanted > 0 => {
-            format!("{who} can run its {}. Its next {pod} {fares}", text::count(wanted, replica))
+            format!(
+                "{who} can run its {}. Its next {pod} {fares}",
+                text::count(wanted, replica)
+            )
         }
         _ => format!("{who} {fares}"),
     };

@@ -46,8 +46,14 @@ struct Terms {
     replica: &'static str,
 }
 
-const KUBERNETES: Terms = Terms { pod: "pod", replica: "replica" };
-const NOMAD: Terms = Terms { pod: "allocation", replica: "allocation" };
+const KUBERNETES: Terms = Terms {
+    pod: "pod",
+    replica: "replica",
+};
+const NOMAD: Terms = Terms {
+    pod: "allocation",
+    replica: "allocation",
+};
 
 impl<'c> Explained<'c> {
     pub fn add_pods(&mut self, explainer: Explainer<'c>, subjects: Vec<Subject<'c>>) {
@@ -62,9 +68,20 @@ impl<'c> Explained<'c> {
                 let is_stuck = explainer.borrow_mut().is_stuck(subject);
                 let explainer = explainer.clone();
                 let judge = Box::new(move |detail| explainer.borrow_mut().explain(subject, detail));
-                self.groups.push(Group { members: Vec::new(), is_stuck, terms: KUBERNETES, judge });
+                self.groups.push(Group {
+                    members: Vec::new(),
+                    is_stuck,
+                    terms: KUBERNETES,
+                    judge,
+                });
             }
-            self.add_member(position, Member { title: subject.title(), node: subject.node() });
+            self.add_member(
+                position,
+                Member {
+                    title: subject.title(),
+                    node: subject.node(),
+                },
+            );
         }
     }
 
@@ -77,7 +94,13 @@ impl<'c> Explained<'c> {
                 terms: NOMAD,
                 judge,
             });
-            self.add_member(self.groups.len() - 1, Member { title: group.title(), node: None });
+            self.add_member(
+                self.groups.len() - 1,
+                Member {
+                    title: group.title(),
+                    node: None,
+                },
+            );
         }
     }
 
@@ -87,20 +110,29 @@ impl<'c> Explained<'c> {
     }
 
     pub fn stuck(&self) -> usize {
-        self.groups.iter().filter(|group| group.is_stuck).map(|group| group.members.len()).sum()
+        self.groups
+            .iter()
+            .filter(|group| group.is_stuck)
+            .map(|group| group.members.len())
+            .sum()
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let mut kept = HashMap::new();
         self.subjects.iter().map(move |&(position, member)| {
             let group = &self.groups[position];
-            let verdict =
-                kept.remove(&position).unwrap_or_else(|| Rc::new(group.verdict(Detail::EveryReason)));
+            let verdict = kept
+                .remove(&position)
+                .unwrap_or_else(|| Rc::new(group.verdict(Detail::EveryReason)));
             if member + 1 < group.members.len() && kept.len() < MOST_KEPT {
                 kept.insert(position, verdict.clone());
             }
             let Member { title, node } = &group.members[member];
-            Entry { pod: title, node: *node, verdict }
+            Entry {
+                pod: title,
+                node: *node,
+                verdict,
+            }
         })
     }
 }

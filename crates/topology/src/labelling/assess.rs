@@ -26,8 +26,14 @@ pub enum NodeState {
 
 impl NodeState {
     /// Every state, the worst first.
-    pub const ALL: [Self; 6] =
-        [Self::Conflict, Self::Unresolved, Self::Outdated, Self::Waiting, Self::Skipped, Self::Ok];
+    pub const ALL: [Self; 6] = [
+        Self::Conflict,
+        Self::Unresolved,
+        Self::Outdated,
+        Self::Waiting,
+        Self::Skipped,
+        Self::Ok,
+    ];
 
     /// The state as reports and metrics spell it.
     pub fn as_str(self) -> &'static str {
@@ -79,7 +85,9 @@ enum Held {
 }
 
 fn classify(value: &Str, node: &Node, location: &Location, table: &ZoneTable) -> Held {
-    let Some(style) = table.style_of(value) else { return Held::Opaque };
+    let Some(style) = table.style_of(value) else {
+        return Held::Opaque;
+    };
     match location.written(style) {
         Some(own) if own == value => Held::OwnZone,
         Some(_) => Held::OtherZone(style),
@@ -125,9 +133,15 @@ pub fn assess(node: &Node, location: &Location, table: &ZoneTable, policy: Polic
     let wanted = [
         (ZONE, standard),
         // Left behind, the twin would be copied back over the standard key.
-        (BETA, standard.filter(|_| node.metadata.labels.get(BETA).is_some())),
+        (
+            BETA,
+            standard.filter(|_| node.metadata.labels.get(BETA).is_some()),
+        ),
         (ZONE_ID, location.id.as_ref()),
-        (REGION, location.region.as_ref().filter(|_| node.label(REGION).is_none())),
+        (
+            REGION,
+            location.region.as_ref().filter(|_| node.label(REGION).is_none()),
+        ),
     ];
     let differing = |(key, value): (&'static str, Option<&Str>)| {
         Some((key, value.filter(|_| value != node.label(key))?.clone()))
@@ -144,7 +158,11 @@ pub fn assess(node: &Node, location: &Location, table: &ZoneTable, policy: Polic
         _ if changes.is_empty() => (NodeState::Ok, None),
         _ => (NodeState::Outdated, None),
     };
-    Assessment { state, changes, message }
+    Assessment {
+        state,
+        changes,
+        message,
+    }
 }
 
 fn conflict(node: &Node, location: &Location, held: &[(&str, Held)], policy: Policy) -> Option<String> {
@@ -152,8 +170,15 @@ fn conflict(node: &Node, location: &Location, held: &[(&str, Held)], policy: Pol
         Held::OtherZone(style) => Some((*key, *style)),
         _ => None,
     })?;
-    let right = policy.style().and_then(|style| location.written(style)).or(location.written(style))?;
-    let keys = if node.label(BETA).is_some() { &SWITCHED[..] } else { &[ZONE] };
+    let right = policy
+        .style()
+        .and_then(|style| location.written(style))
+        .or(location.written(style))?;
+    let keys = if node.label(BETA).is_some() {
+        &SWITCHED[..]
+    } else {
+        &[ZONE]
+    };
     Some(format!(
         "{key} is {}, but the node is in {right}. Changing it can delete pods, so zonewise leaves it. To correct it, run: {}",
         node.label(key)?,

@@ -95,7 +95,11 @@ pub enum Problem {
          If it is not, run: {command}",
         key = keys::ZONE_ID
     )]
-    Contradiction { found: Str, expected: Str, command: String },
+    Contradiction {
+        found: Str,
+        expected: Str,
+        command: String,
+    },
     #[error(
         "its zone ID is {found}, but {peers}. Either a label is wrong or the nodes are in different accounts: \
          check the instance's zone in EC2, or let the controller confirm its account (--assume-role)"
@@ -126,13 +130,22 @@ impl Location {
     }
 
     fn unknown(problem: Problem) -> Self {
-        Self { problem: Some(problem), ..Self::default() }
+        Self {
+            problem: Some(problem),
+            ..Self::default()
+        }
     }
 
     fn partly(style: Style, value: &str, problem: Problem) -> Self {
         match style {
-            Style::Name => Self { name: Some(value.into()), ..Self::unknown(problem) },
-            Style::Id => Self { id: Some(value.into()), ..Self::unknown(problem) },
+            Style::Name => Self {
+                name: Some(value.into()),
+                ..Self::unknown(problem)
+            },
+            Style::Id => Self {
+                id: Some(value.into()),
+                ..Self::unknown(problem)
+            },
         }
     }
 }
@@ -155,7 +168,9 @@ fn awaits_provider_id(node: &Node) -> bool {
 /// The first of the node's zone labels that holds a zone in `style`.
 pub(super) fn labelled<'a>(node: &'a Node, table: &ZoneTable, style: Style) -> Option<&'a str> {
     let mut values = keys::ZONAL.iter().filter_map(|key| node.label(key));
-    values.find(|value| table.style_of(value) == Some(style)).map(Str::as_str)
+    values
+        .find(|value| table.style_of(value) == Some(style))
+        .map(Str::as_str)
 }
 
 /// The zone, by name or ID, that the node itself claims: in its provider ID, else in a label.
@@ -170,20 +185,37 @@ pub fn named_zone<'a>(node: &'a Node, table: &ZoneTable) -> Option<&'a str> {
 /// The region that most of `nodes` are labelled with. Other clouds' nodes have no say.
 pub fn region_of<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Option<&'a Str> {
     let mut counts = BTreeMap::<&Str, usize>::new();
-    let on_aws = nodes.into_iter().filter(|node| Provider::of(node) != Provider::Foreign);
-    on_aws.filter_map(Node::region).for_each(|region| *counts.entry(region).or_default() += 1);
-    counts.into_iter().max_by_key(|(_, count)| *count).map(|(region, _)| region)
+    let on_aws = nodes
+        .into_iter()
+        .filter(|node| Provider::of(node) != Provider::Foreign);
+    on_aws
+        .filter_map(Node::region)
+        .for_each(|region| *counts.entry(region).or_default() += 1);
+    counts
+        .into_iter()
+        .max_by_key(|(_, count)| *count)
+        .map(|(region, _)| region)
 }
 
 /// Whether the node's own ID label disagrees with the table, as a node of another account's would.
 pub fn contradicts(node: &Node, table: &ZoneTable) -> bool {
-    matches!(locate(node, table, &Evidence::Table).problem, Some(Problem::Contradiction { .. }))
+    matches!(
+        locate(node, table, &Evidence::Table).problem,
+        Some(Problem::Contradiction { .. })
+    )
 }
 
 /// The command that sets labels on a node.
 pub(super) fn label_command(node: &Node, keys: &[&str], value: &str) -> String {
-    let pairs: Vec<String> = keys.iter().map(|key| text::shell_word(&format!("{key}={value}"))).collect();
-    format!("kubectl label node {} {} --overwrite", text::shell_word(node.name()), pairs.join(" "))
+    let pairs: Vec<String> = keys
+        .iter()
+        .map(|key| text::shell_word(&format!("{key}={value}")))
+        .collect();
+    format!(
+        "kubectl label node {} {} --overwrite",
+        text::shell_word(node.name()),
+        pairs.join(" ")
+    )
 }
 
 /// Works out where `node` is.
@@ -203,7 +235,10 @@ pub fn locate(node: &Node, table: &ZoneTable, evidence: &Evidence) -> Location {
         (Evidence::Unlisted(name), _) => Location::unknown(Problem::UnknownZone(name.clone())),
         (Evidence::NotFound, Provider::Instance { zone, id }) => {
             let name = zone.filter(|zone| table.named(Style::Name, zone).next().is_some());
-            Location { name: name.map(Str::from), ..Location::unknown(Problem::InstanceNotFound(id.into())) }
+            Location {
+                name: name.map(Str::from),
+                ..Location::unknown(Problem::InstanceNotFound(id.into()))
+            }
         }
         (Evidence::NotFound | Evidence::Ambiguous, _) => {
             let address = node.internal_ip().map(|address| address.to_string());
@@ -232,7 +267,11 @@ fn other_region(node: &Node, table: &ZoneTable) -> Option<Problem> {
         _ if Style::by_shape(zone) == Some(Style::Name) => format!("{zone}, a zone of another region"),
         _ => return None,
     };
-    Some(Problem::OtherRegion { zone: zone.into(), place, region: region.clone() })
+    Some(Problem::OtherRegion {
+        zone: zone.into(),
+        place,
+        region: region.clone(),
+    })
 }
 
 /// Only pairing a name with an ID needs the node's account. The half that the node states does not.
@@ -253,20 +292,26 @@ fn by_table(node: &Node, table: &ZoneTable, named: &str, doubted: bool) -> Locat
         return Location::unknown(Problem::UnknownZone(named.into()));
     };
     let candidates: Vec<&Zone> = table.named(style, named).collect();
-    let own_id =
-        node.label(keys::ZONE_ID).map(Str::as_str).filter(|id| table.style_of(id) == Some(Style::Id));
+    let own_id = node
+        .label(keys::ZONE_ID)
+        .map(Str::as_str)
+        .filter(|id| table.style_of(id) == Some(Style::Id));
     let own_counterpart = match style {
         Style::Name => own_id.or_else(|| labelled(node, table, Style::Id).filter(|_| candidates.len() > 1)),
         Style::Id => labelled(node, table, Style::Name),
     };
-    if let Some(agreed) =
-        candidates.iter().find(|zone| Some(zone.written(style.other()).as_str()) == own_counterpart)
+    if let Some(agreed) = candidates
+        .iter()
+        .find(|zone| Some(zone.written(style.other()).as_str()) == own_counterpart)
     {
         return (*agreed).into();
     }
     // A provider ID that holds an ID is right in every account, and so needs no benefit of the doubt.
     let id_is_certain = style == Style::Id && matches!(Provider::of(node), Provider::Zone(_));
-    let problem = match (own_id.filter(|own| !id_is_certain && *own != named), &candidates[..]) {
+    let problem = match (
+        own_id.filter(|own| !id_is_certain && *own != named),
+        &candidates[..],
+    ) {
         (Some(found), [zone, ..]) => Problem::Contradiction {
             found: found.into(),
             expected: zone.id.clone(),

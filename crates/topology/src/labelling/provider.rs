@@ -34,7 +34,11 @@ impl<'a> Provider<'a> {
     pub fn parse(provider_id: &'a str) -> Self {
         match provider_id.split_once("://") {
             Some(("aws", path)) => {
-                match path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>()[..] {
+                match path
+                    .split('/')
+                    .filter(|part| !part.is_empty())
+                    .collect::<Vec<_>>()[..]
+                {
                     [id] if is_instance_id(id) => Self::Instance { zone: None, id },
                     [zone, id] if is_instance_id(id) => Self::Instance { zone: Some(zone), id },
                     [zone, _, _, ..] => Self::Zone(zone),
@@ -44,7 +48,10 @@ impl<'a> Provider<'a> {
             }
             Some(("k3s" | "rke2", _)) => Self::Silent,
             None if provider_id.is_empty() => Self::Silent,
-            None if is_instance_id(provider_id) => Self::Instance { zone: None, id: provider_id },
+            None if is_instance_id(provider_id) => Self::Instance {
+                zone: None,
+                id: provider_id,
+            },
             _ => Self::Foreign,
         }
     }

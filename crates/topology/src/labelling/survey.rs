@@ -26,8 +26,10 @@ pub struct Survey<'a> {
 /// The pair that a labelled node vouches for.
 fn vouched_zone(node: &Node, given: &ZoneTable) -> Option<Zone> {
     let named = named_zone(node, given)?;
-    let own_id =
-        node.label(keys::ZONE_ID).map(Str::as_str).filter(|id| given.style_of(id) == Some(Style::Id));
+    let own_id = node
+        .label(keys::ZONE_ID)
+        .map(Str::as_str)
+        .filter(|id| given.style_of(id) == Some(Style::Id));
     let (name, id) = match given.style_of(named) {
         Some(Style::Id) => (labelled(node, given, Style::Name)?, named),
         _ => (named, own_id.or_else(|| labelled(node, given, Style::Id))?),
@@ -43,12 +45,29 @@ impl Votes {
     /// A node's word alone cannot show a second account, so only a zone's commonest ID goes unchallenged.
     fn dispute(&self, held: &Zone) -> Option<Location> {
         let own = self.0.get(held)?;
-        let rivals = self.0.iter().filter(|(zone, _)| zone.name == held.name && zone.id != held.id);
-        let (rival, count) = rivals.max_by_key(|(_, count)| **count).filter(|(_, count)| *count >= own)?;
+        let rivals = self
+            .0
+            .iter()
+            .filter(|(zone, _)| zone.name == held.name && zone.id != held.id);
+        let (rival, count) = rivals
+            .max_by_key(|(_, count)| **count)
+            .filter(|(_, count)| *count >= own)?;
         let verb = if *count == 1 { "has" } else { "have" };
-        let peers = format!("{} in {} {verb} {}", text::count(*count, "other node"), held.name, rival.id);
-        let problem = Problem::Disputed { found: held.id.clone(), peers };
-        Some(Location { name: Some(held.name.clone()), problem: Some(problem), ..Location::default() })
+        let peers = format!(
+            "{} in {} {verb} {}",
+            text::count(*count, "other node"),
+            held.name,
+            rival.id
+        );
+        let problem = Problem::Disputed {
+            found: held.id.clone(),
+            peers,
+        };
+        Some(Location {
+            name: Some(held.name.clone()),
+            problem: Some(problem),
+            ..Location::default()
+        })
     }
 }
 
@@ -66,7 +85,10 @@ impl<'a> Survey<'a> {
         table.extend(votes.0.keys().cloned());
         let place = |(node, held): (&'a Node, Option<Zone>)| {
             let disputed = held.and_then(|zone| votes.dispute(&zone));
-            (node, disputed.unwrap_or_else(|| locate(node, &table, &Evidence::Table)))
+            (
+                node,
+                disputed.unwrap_or_else(|| locate(node, &table, &Evidence::Table)),
+            )
         };
         Self {
             nodes: nodes.iter().zip(held).map(place).collect(),
@@ -78,19 +100,34 @@ impl<'a> Survey<'a> {
 
     /// The same, with the pairs that nodes hold against the table: they may be another account's.
     pub(crate) fn with_contested_pairs(&self) -> Self {
-        let contested = self.nodes.iter().filter_map(|(_, location)| match &location.problem {
-            Some(Problem::Contradiction { found, .. }) => {
-                Some(Zone::new(location.name.clone()?, found.clone()))
-            }
-            _ => None,
-        });
-        Self { table: self.table.iter().cloned().chain(contested).collect(), ..self.clone() }
+        let contested = self
+            .nodes
+            .iter()
+            .filter_map(|(_, location)| match &location.problem {
+                Some(Problem::Contradiction { found, .. }) => {
+                    Some(Zone::new(location.name.clone()?, found.clone()))
+                }
+                _ => None,
+            });
+        Self {
+            table: self.table.iter().cloned().chain(contested).collect(),
+            ..self.clone()
+        }
     }
 
     /// The zone that reports file a node under: by name where that is known.
     pub(crate) fn zone_of<'b>(&self, node: &'b Node, location: &'b Location) -> Option<&'b str> {
-        let labelled = || keys::ZONAL.iter().find_map(|key| node.label(key)).map(Str::as_str);
-        location.name.as_deref().or_else(|| named_zone(node, &self.table)).or_else(labelled)
+        let labelled = || {
+            keys::ZONAL
+                .iter()
+                .find_map(|key| node.label(key))
+                .map(Str::as_str)
+        };
+        location
+            .name
+            .as_deref()
+            .or_else(|| named_zone(node, &self.table))
+            .or_else(labelled)
     }
 
     /// The zone labels that nodes lack, and that `zonewise run` would add, by node.
@@ -114,7 +151,10 @@ impl<'a> Survey<'a> {
 
     /// The report of `zonewise nodes`.
     pub fn report(&self) -> NodesReport {
-        let zones = self.table.iter().map(|zone| Zone { region: None, ..zone.clone() });
+        let zones = self.table.iter().map(|zone| Zone {
+            region: None,
+            ..zone.clone()
+        });
         NodesReport {
             style: self.policy.style(),
             style_is_recorded: matches!(self.policy, Policy::Enforce(_)),
@@ -138,14 +178,19 @@ impl<'a> Survey<'a> {
             }
             _ => None,
         };
-        let own_id =
-            || node.label(keys::ZONE_ID).filter(|_| Provider::of(node) != Provider::Foreign).cloned();
+        let own_id = || {
+            node.label(keys::ZONE_ID)
+                .filter(|_| Provider::of(node) != Provider::Foreign)
+                .cloned()
+        };
         NodeRow {
             name: node.name().clone(),
             zone_name: location.name.clone().or_else(|| claimed(Style::Name)),
             zone_id: location.id.clone().or_else(|| claimed(Style::Id)).or_else(own_id),
             state: assessment.state,
-            message: assessment.message.or_else(|| (!changes.is_empty()).then(|| changes.join("; "))),
+            message: assessment
+                .message
+                .or_else(|| (!changes.is_empty()).then(|| changes.join("; "))),
         }
     }
 }

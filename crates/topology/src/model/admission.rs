@@ -82,6 +82,11 @@ impl ResourceQuota {
             operator: scope.operator,
             values: scope.values,
         });
-        self.spec.scopes.iter().cloned().map(Requirement::exists).chain(selected)
+        self.spec
+            .scopes
+            .iter()
+            .cloned()
+            .map(Requirement::exists)
+            .chain(selected)
     }
 }

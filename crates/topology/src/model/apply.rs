@@ -74,7 +74,12 @@ impl Cluster {
                     workload.spec.replicas = workload.spec.replicas.or(old.spec.replicas);
                     workload.status.update_revision = old.status.update_revision.clone();
                 }
-                applied.workloads.push(AppliedWorkload { kind: *kind, namespace, name, has_new_template });
+                applied.workloads.push(AppliedWorkload {
+                    kind: *kind,
+                    namespace,
+                    name,
+                    has_new_template,
+                });
             }
             Object::Pod(pod) if self.pod(&pod.metadata.namespace, &pod.metadata.name).is_some() => {
                 return false;
@@ -84,7 +89,9 @@ impl Cluster {
                 applied.pods.push(key(&pod.metadata));
             }
             Object::PersistentVolumeClaim(claim)
-                if self.claim(&claim.metadata.namespace, &claim.metadata.name).is_some() =>
+                if self
+                    .claim(&claim.metadata.namespace, &claim.metadata.name)
+                    .is_some() =>
             {
                 return false;
             }
@@ -95,11 +102,17 @@ impl Cluster {
                 class.metadata.creation_timestamp = "9999".into();
             }
             Object::ResourceQuota(quota) => {
-                let old = self.quotas.iter().find(|old| key(&old.metadata) == key(&quota.metadata));
+                let old = self
+                    .quotas
+                    .iter()
+                    .find(|old| key(&old.metadata) == key(&quota.metadata));
                 quota.status = old.map(|old| old.status.clone()).unwrap_or_default();
             }
             Object::NodePool(pool) => {
-                let old = self.node_pools.iter().find(|old| old.metadata.name == pool.metadata.name);
+                let old = self
+                    .node_pools
+                    .iter()
+                    .find(|old| old.metadata.name == pool.metadata.name);
                 pool.status = old.map(|old| old.status.clone()).unwrap_or_default();
             }
             Object::NodeClass(kind, class) => return self.node_class(*kind, &class.metadata.name).is_none(),

@@ -37,8 +37,14 @@ wire! {
 impl Cluster {
     /// `None` where there is no status. An error where it cannot be read.
     pub fn node_groups(&self) -> Option<Result<Vec<NodeGroup>, String>> {
-        let maps = self.config_maps.iter().filter(|map| map.metadata.name == AUTOSCALER_STATUS);
-        let status = maps.min_by_key(|map| map.metadata.namespace != "kube-system")?.data.get(KEY)?;
+        let maps = self
+            .config_maps
+            .iter()
+            .filter(|map| map.metadata.name == AUTOSCALER_STATUS);
+        let status = maps
+            .min_by_key(|map| map.metadata.namespace != "kube-system")?
+            .data
+            .get(KEY)?;
         Some(match status.starts_with("Cluster-autoscaler status at") {
             true => Ok(from_text(status)),
             false => serde_saphyr::from_str(status)
@@ -52,7 +58,10 @@ impl Cluster {
 fn from_text(status: &str) -> Vec<NodeGroup> {
     let group = |text: &str| {
         let after = |marker: &str| {
-            text.split_once(marker)?.1.split([' ', ',', ')', '\n']).find(|word| !word.is_empty())
+            text.split_once(marker)?
+                .1
+                .split([' ', ',', ')', '\n'])
+                .find(|word| !word.is_empty())
         };
         Some(NodeGroup {
             name: text.split_whitespace().next()?.into(),
@@ -61,7 +70,10 @@ fn from_text(status: &str) -> Vec<NodeGroup> {
                 cloud_provider_target: after("cloudProviderTarget=")?.parse().ok()?,
                 max_size: after("maxSize=")?.parse().ok(),
             },
-            scale_up: ScaleUp { status: after("ScaleUp:")?.into(), ..ScaleUp::default() },
+            scale_up: ScaleUp {
+                status: after("ScaleUp:")?.into(),
+                ..ScaleUp::default()
+            },
         })
     };
     status.split(" Name:").skip(1).filter_map(group).collect()

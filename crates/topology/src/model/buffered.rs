@@ -36,7 +36,10 @@ impl<'de> DeserializeSeed<'de> for UpTo {
     type Value = Buffered;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Buffered, D::Error> {
-        let mut json = serde_json::Serializer::new(Limited { bytes: Vec::new(), most: self.0 });
+        let mut json = serde_json::Serializer::new(Limited {
+            bytes: Vec::new(),
+            most: self.0,
+        });
         serde_transcode::transcode(deserializer, &mut json).map_err(D::Error::custom)?;
         Ok(Buffered(json.into_inner().bytes))
     }
@@ -46,9 +49,21 @@ impl Buffered {
     /// An object with these fields.
     pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, &'a Self)>) -> Self {
         let field = |(key, value): (&str, &Self)| {
-            [serde_json::Value::from(key).to_string().as_bytes(), b":", &value.0].concat()
+            [
+                serde_json::Value::from(key).to_string().as_bytes(),
+                b":",
+                &value.0,
+            ]
+            .concat()
         };
-        Self([&b"{"[..], &fields.into_iter().map(field).collect::<Vec<_>>().join(&b','), b"}"].concat())
+        Self(
+            [
+                &b"{"[..],
+                &fields.into_iter().map(field).collect::<Vec<_>>().join(&b','),
+                b"}",
+            ]
+            .concat(),
+        )
     }
 
     pub fn len(&self) -> usize {
@@ -75,5 +90,8 @@ impl Buffered {
 /// A place in the buffer would mean nothing to the file's owner.
 fn without_place(error: serde_json::Error) -> String {
     let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(message.as_str(), |(words, _)| words).to_owned()
+    message
+        .rsplit_once(" at line ")
+        .map_or(message.as_str(), |(words, _)| words)
+        .to_owned()
 }

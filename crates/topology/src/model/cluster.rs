@@ -19,7 +19,10 @@ pub enum Coverage {
 }
 
 fn find<'a, T>(objects: &'a [T], wanted: (&str, &str), metadata: impl Fn(&T) -> &Meta) -> Option<&'a T> {
-    objects.binary_search_by(|object| metadata(object).key().cmp(&wanted)).ok().map(|index| &objects[index])
+    objects
+        .binary_search_by(|object| metadata(object).key().cmp(&wanted))
+        .ok()
+        .map(|index| &objects[index])
 }
 
 impl Cluster {
@@ -152,7 +155,9 @@ impl Cluster {
     }
 
     pub fn node_index(&self, name: &str) -> Option<usize> {
-        self.nodes.binary_search_by(|node| node.name().as_str().cmp(name)).ok()
+        self.nodes
+            .binary_search_by(|node| node.name().as_str().cmp(name))
+            .ok()
     }
 
     pub fn pod(&self, namespace: &str, name: &str) -> Option<&Pod> {
@@ -160,7 +165,9 @@ impl Cluster {
     }
 
     pub(crate) fn pod_index(&self, namespace: &str, name: &str) -> Option<usize> {
-        self.pods.binary_search_by(|pod| pod.metadata.key().cmp(&(namespace, name))).ok()
+        self.pods
+            .binary_search_by(|pod| pod.metadata.key().cmp(&(namespace, name)))
+            .ok()
     }
 
     pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
@@ -198,7 +205,9 @@ impl Cluster {
     }
 
     pub fn workload(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Workload> {
-        find(self.workloads_of(kind), (namespace, name), |object| &object.metadata)
+        find(self.workloads_of(kind), (namespace, name), |object| {
+            &object.metadata
+        })
     }
 
     pub fn named_of(&self, kind: Kind) -> &[Named] {
@@ -211,7 +220,9 @@ impl Cluster {
 
     /// The ConfigMaps that have the name of the controller's.
     pub fn state_maps(&self) -> impl Iterator<Item = &ConfigMap> {
-        self.config_maps.iter().filter(|map| map.metadata.name == state::NAME)
+        self.config_maps
+            .iter()
+            .filter(|map| map.metadata.name == state::NAME)
     }
 
     /// The one ConfigMap that is believed. Anyone with a namespace can make another of the same name.
@@ -226,6 +237,7 @@ impl Cluster {
 
     /// The controller's state, which is empty where no ConfigMap is believed.
     pub fn state(&self) -> Result<State, StateError> {
-        self.state_map().map_or_else(|| Ok(State::default()), |map| State::decode(&map.data))
+        self.state_map()
+            .map_or_else(|| Ok(State::default()), |map| State::decode(&map.data))
     }
 }

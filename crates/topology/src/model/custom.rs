@@ -14,8 +14,12 @@ use crate::Str;
 use crate::matcher::{Requirement, Selector};
 
 /// These compute their answers, and store nothing that could hold a selector.
-const METRICS_GROUPS: [&str; 4] =
-    ["metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io", "metrics.eks.amazonaws.com"];
+const METRICS_GROUPS: [&str; 4] = [
+    "metrics.k8s.io",
+    "custom.metrics.k8s.io",
+    "external.metrics.k8s.io",
+    "metrics.eks.amazonaws.com",
+];
 
 wire! {
     pub struct CustomResource {
@@ -35,7 +39,9 @@ wire! {
 
 impl FoundSelector {
     pub fn selector(&self) -> Selector {
-        Selector { terms: self.terms.clone() }
+        Selector {
+            terms: self.terms.clone(),
+        }
     }
 }
 
@@ -63,8 +69,17 @@ pub struct CustomResources {
 impl CustomResources {
     /// A later copy replaces an earlier one, also where it no longer has a selector.
     pub fn add(&mut self, object: CustomResource) {
-        let namespace = if object.namespace.is_empty() { "default".into() } else { object.namespace.clone() };
-        let key = [object.group.clone(), object.kind.clone(), namespace, object.name.clone()];
+        let namespace = if object.namespace.is_empty() {
+            "default".into()
+        } else {
+            object.namespace.clone()
+        };
+        let key = [
+            object.group.clone(),
+            object.kind.clone(),
+            namespace,
+            object.name.clone(),
+        ];
         match self.objects.get_mut(&key) {
             // Manifests that use `generateName` are not copies of each other.
             Some(known) if object.name.is_empty() => known.selectors.extend(object.selectors),
@@ -74,7 +89,9 @@ impl CustomResources {
 
     /// Those that select on the standard key.
     pub fn iter(&self) -> impl Iterator<Item = &CustomResource> {
-        self.objects.values().filter(|object| !object.selectors.is_empty())
+        self.objects
+            .values()
+            .filter(|object| !object.selectors.is_empty())
     }
 
     /// Adds another reading of the same cluster. The fuller account of each group stays.
@@ -105,7 +122,10 @@ impl CustomKind {
     pub fn searched(api_version: &str, kind: &str) -> Option<Self> {
         let group = group_of(api_version);
         let is_searched = Self::searches_group(group) && Kind::identify(Some(api_version), kind).is_none();
-        is_searched.then(|| Self { group: group.into(), kind: kind.into() })
+        is_searched.then(|| Self {
+            group: group.into(),
+            kind: kind.into(),
+        })
     }
 
     pub fn searches_group(group: &str) -> bool {
@@ -137,8 +157,11 @@ impl<'de> Visitor<'de> for &CustomKind {
             name: Value,
             namespace: Value,
         }
-        let mut object =
-            CustomResource { group: self.group.clone(), kind: self.kind.clone(), ..Default::default() };
+        let mut object = CustomResource {
+            group: self.group.clone(),
+            kind: self.kind.clone(),
+            ..Default::default()
+        };
         while let Some(key) = map.next_key::<Str>()? {
             match key.as_str() {
                 "metadata" => {
@@ -149,8 +172,10 @@ impl<'de> Visitor<'de> for &CustomKind {
                 // It reports, and asks for nothing.
                 "status" => drop(map.next_value::<IgnoredAny>()?),
                 _ => {
-                    let value =
-                        map.next_value_seed(UpTo(MOST_FIELD_BYTES))?.parse().map_err(A::Error::custom)?;
+                    let value = map
+                        .next_value_seed(UpTo(MOST_FIELD_BYTES))?
+                        .parse()
+                        .map_err(A::Error::custom)?;
                     object.selectors.extend(search::selectors(&key, &value));
                 }
             }

@@ -22,7 +22,10 @@ enum Type {
 impl Type {
     fn of(api_version: Option<&str>, name: &str) -> Self {
         let custom = || Some(Self::Custom(CustomKind::searched(api_version?, name)?));
-        Kind::identify(api_version, name).map(Self::Known).or_else(custom).unwrap_or(Self::PassedOver)
+        Kind::identify(api_version, name)
+            .map(Self::Known)
+            .or_else(custom)
+            .unwrap_or(Self::PassedOver)
     }
 }
 
@@ -38,7 +41,12 @@ pub(super) struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn read<'de, D: Deserializer<'de>>(cluster: &'a mut Cluster, document: D) -> Result<(), D::Error> {
-        Decoder { cluster, listed_kind: None, waiting: None }.deserialize(document)?;
+        Decoder {
+            cluster,
+            listed_kind: None,
+            waiting: None,
+        }
+        .deserialize(document)?;
         match cluster.pending_fault.take() {
             Some(fault) if cluster.oldest_format.is_none() => Err(D::Error::custom(fault)),
             _ => Ok(()),
@@ -50,7 +58,11 @@ impl<'a> Decoder<'a> {
         listed_kind: Option<Type>,
         waiting: Option<&'b mut Vec<Buffered>>,
     ) -> Decoder<'b> {
-        Decoder { cluster: self.cluster, listed_kind, waiting }
+        Decoder {
+            cluster: self.cluster,
+            listed_kind,
+            waiting,
+        }
     }
 
     fn object<'de, D: Deserializer<'de>>(&mut self, kind: Type, body: D) -> Result<(), D::Error> {
@@ -86,17 +98,24 @@ impl<'a> Decoder<'a> {
             item.replay(|body| self.object(kind, body))
                 .map_err(|error| format!("items[{index}]: {error}"))?;
         }
-        let Some((_, header)) = head.early.into_iter().find(|(key, _)| key == snapshot::HEADER_FIELD) else {
+        let Some((_, header)) = head
+            .early
+            .into_iter()
+            .find(|(key, _)| key == snapshot::HEADER_FIELD)
+        else {
             return Ok(());
         };
         self.cluster.has_met_known_kind = true;
         if let Ok(Versioned { version }) = header.parse()
             && version > snapshot::VERSION.into()
         {
-            return Err(format!("this snapshot has format version {version}: upgrade zonewise to read it"));
+            return Err(format!(
+                "this snapshot has format version {version}: upgrade zonewise to read it"
+            ));
         }
-        let header: Header =
-            header.parse().map_err(|error| format!("the snapshot's header is damaged: {error}"))?;
+        let header: Header = header
+            .parse()
+            .map_err(|error| format!("the snapshot's header is damaged: {error}"))?;
         header.apply_to(self.cluster);
         Ok(())
     }
@@ -121,8 +140,10 @@ impl<'a> Decoder<'a> {
             }
             (None, None)
                 if !has("ID")
-                    && let Some((_, job)) =
-                        head.early.iter().find(|(key, job)| key == "Job" && job.starts_with(b'{')) =>
+                    && let Some((_, job)) = head
+                        .early
+                        .iter()
+                        .find(|(key, job)| key == "Job" && job.starts_with(b'{')) =>
             {
                 job.replay(|job| self.nested(None, None).deserialize(job))
             }
@@ -154,7 +175,11 @@ impl Head {
     }
 
     fn listed_kind(&self) -> Option<Type> {
-        let name = self.kind.as_ref()?.strip_suffix("List").filter(|name| !name.is_empty())?;
+        let name = self
+            .kind
+            .as_ref()?
+            .strip_suffix("List")
+            .filter(|name| !name.is_empty())?;
         Some(Type::of(self.api_version.as_deref(), name))
     }
 }
@@ -183,7 +208,10 @@ impl<'de> Visitor<'de> for Decoder<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
         let (listed_kind, mut waiting) = (self.listed_kind.take(), self.waiting.take());
-        while items.next_element_seed(self.nested(listed_kind.clone(), waiting.as_deref_mut()))?.is_some() {}
+        while items
+            .next_element_seed(self.nested(listed_kind.clone(), waiting.as_deref_mut()))?
+            .is_some()
+        {}
         Ok(())
     }
 
@@ -211,7 +239,11 @@ impl<'de> Visitor<'de> for Decoder<'_> {
                 (&head.api_version, &head.kind, head.may_be_list())
             {
                 let kind = Type::of(Some(api_version), name);
-                let body = Resumed { early: head.early.into_iter(), value: None, rest: map };
+                let body = Resumed {
+                    early: head.early.into_iter(),
+                    value: None,
+                    rest: map,
+                };
                 return self.object(kind, MapAccessDeserializer::new(body));
             }
         }

@@ -113,7 +113,11 @@ impl NodeClaimSpec {
                 ("Lte", Some(bound)) => (Operator::Lt, bound.saturating_add(1)),
                 _ => return written.clone(),
             };
-            Requirement { key: written.key.clone(), operator, values: vec![format_smolstr!("{bound}")] }
+            Requirement {
+                key: written.key.clone(),
+                operator,
+                values: vec![format_smolstr!("{bound}")],
+            }
         })
     }
 }
@@ -132,7 +136,10 @@ impl Meta {
 
 impl Cluster {
     pub fn node_class(&self, kind: Kind, name: &str) -> Option<&NodeClass> {
-        self.node_classes.get(&kind)?.iter().find(|class| class.metadata.name == name)
+        self.node_classes
+            .get(&kind)?
+            .iter()
+            .find(|class| class.metadata.name == name)
     }
 
     /// The major and minor version, from the image of its Deployment or pods, or else from the chart's label.

@@ -89,13 +89,21 @@ pub(super) fn group_of(api_version: &str) -> &str {
 }
 
 impl Kind {
-    pub const WORKLOADS: [Self; 6] =
-        [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::ReplicaSet, Self::Job, Self::CronJob];
+    pub const WORKLOADS: [Self; 6] = [
+        Self::Deployment,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::ReplicaSet,
+        Self::Job,
+        Self::CronJob,
+    ];
 
     /// Goes by group and kind: other projects have their own `Node` and `StatefulSet`.
     pub fn identify(api_version: Option<&str>, name: &str) -> Option<Self> {
         let kind = Self::ALL.iter().copied().find(|kind| kind.name() == name)?;
-        api_version.is_none_or(|version| group_of(version) == kind.group()).then_some(kind)
+        api_version
+            .is_none_or(|version| group_of(version) == kind.group())
+            .then_some(kind)
     }
 
     pub fn group(self) -> &'static str {

@@ -14,7 +14,10 @@ pub struct Labels<V = Str>(Option<Arc<[(Str, V)]>>);
 impl<V> Labels<V> {
     pub fn get(&self, key: &str) -> Option<&V> {
         // Most keys differ in length, which makes a scan quicker than a binary search.
-        self.pairs().iter().find(|(candidate, _)| candidate == key).map(|(_, value)| value)
+        self.pairs()
+            .iter()
+            .find(|(candidate, _)| candidate == key)
+            .map(|(_, value)| value)
     }
 
     /// The pairs, by key.
@@ -53,7 +56,13 @@ impl<V: Clone> Labels<V> {
     }
 
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        *self = Self::from_pairs(self.pairs().iter().filter(|(key, _)| keep(key)).cloned().collect());
+        *self = Self::from_pairs(
+            self.pairs()
+                .iter()
+                .filter(|(key, _)| keep(key))
+                .cloned()
+                .collect(),
+        );
     }
 }
 
@@ -72,7 +81,12 @@ impl<V> Default for Labels<V> {
 
 impl<K: Into<Str>, T: Into<V>, V> FromIterator<(K, T)> for Labels<V> {
     fn from_iter<I: IntoIterator<Item = (K, T)>>(pairs: I) -> Self {
-        Self::from_pairs(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Self::from_pairs(
+            pairs
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 }
 

@@ -9,18 +9,32 @@ pub(crate) mod annotation {
     pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
     pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
     pub const STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
-    pub const DEFAULT_CLASS: [&str; 2] =
-        ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+    pub const DEFAULT_CLASS: [&str; 2] = [
+        "storageclass.kubernetes.io/is-default-class",
+        "storageclass.beta.kubernetes.io/is-default-class",
+    ];
     pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
     pub const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-    pub const REVISIONS: [&str; 2] = ["deployment.kubernetes.io/revision", "rollout.argoproj.io/revision"];
-    pub const TOPOLOGY_MODES: [&str; 2] =
-        ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"];
+    pub const REVISIONS: [&str; 2] = [
+        "deployment.kubernetes.io/revision",
+        "rollout.argoproj.io/revision",
+    ];
+    pub const TOPOLOGY_MODES: [&str; 2] = [
+        "service.kubernetes.io/topology-mode",
+        "service.kubernetes.io/topology-aware-hints",
+    ];
 
     pub fn is_read(key: &str) -> bool {
-        [BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASS, MIGRATED_PLUGINS, NODE_SELECTOR, DO_NOT_DISRUPT]
-            .contains(&key)
+        [
+            BIND_COMPLETED,
+            SELECTED_NODE,
+            STORAGE_CLASS,
+            MIGRATED_PLUGINS,
+            NODE_SELECTOR,
+            DO_NOT_DISRUPT,
+        ]
+        .contains(&key)
             || DEFAULT_CLASS.contains(&key)
             || REVISIONS.contains(&key)
             || TOPOLOGY_MODES.contains(&key)
@@ -74,9 +88,15 @@ impl Condition {
 
     /// Its reason and message.
     pub fn explanation(&self) -> String {
-        let parts = [&self.reason, &self.message].into_iter().filter(|part| !part.is_empty());
+        let parts = [&self.reason, &self.message]
+            .into_iter()
+            .filter(|part| !part.is_empty());
         let explanation = parts.map(Str::as_str).collect::<Vec<_>>().join(": ");
-        if explanation.is_empty() { format!("its status is {}", self.status) } else { explanation }
+        if explanation.is_empty() {
+            format!("its status is {}", self.status)
+        } else {
+            explanation
+        }
     }
 }
 

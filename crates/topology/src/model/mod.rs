@@ -2,7 +2,10 @@
 //!
 //! The types read and write the API's own JSON shape, so a snapshot is this model written out:
 //! what is not here cannot leak. Their fields mean what they mean in the Kubernetes API.
-#![allow(missing_docs, reason = "the fields are documented by the Kubernetes API reference")]
+#![allow(
+    missing_docs,
+    reason = "the fields are documented by the Kubernetes API reference"
+)]
 
 mod admission;
 mod apply;

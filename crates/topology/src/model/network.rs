@@ -52,9 +52,10 @@ impl NetworkPolicy {
     /// Each selector on pods, with its JSON pointer.
     pub fn pod_selectors(&self) -> Vec<(String, &LabelSelector)> {
         let mut selectors = vec![("/spec/podSelector".to_owned(), &self.spec.pod_selector)];
-        for (direction, side, rules) in
-            [("ingress", "from", &self.spec.ingress), ("egress", "to", &self.spec.egress)]
-        {
+        for (direction, side, rules) in [
+            ("ingress", "from", &self.spec.ingress),
+            ("egress", "to", &self.spec.egress),
+        ] {
             for (rule_index, rule) in rules.iter().enumerate() {
                 let peers = if side == "from" { &rule.from } else { &rule.to };
                 for (index, peer) in peers.iter().enumerate() {
@@ -67,7 +68,11 @@ impl NetworkPolicy {
     }
 
     pub(super) fn trim(&mut self) {
-        if !self.pod_selectors().iter().any(|(_, selector)| selector.mentions(ZONE)) {
+        if !self
+            .pod_selectors()
+            .iter()
+            .any(|(_, selector)| selector.mentions(ZONE))
+        {
             self.spec = NetworkPolicySpec::default();
         }
     }
@@ -78,12 +83,17 @@ impl Service {
     pub fn pod_selector(&self) -> LabelSelector {
         let mut match_labels = self.spec.selector.clone();
         match_labels.retain(|key| key == ZONE);
-        LabelSelector { match_labels, match_expressions: Vec::new() }
+        LabelSelector {
+            match_labels,
+            match_expressions: Vec::new(),
+        }
     }
 
     /// Whether kube-proxy keeps this Service's traffic within a zone.
     pub fn routes_by_zone(&self) -> bool {
-        let modes = annotation::TOPOLOGY_MODES.iter().filter_map(|key| self.metadata.annotations.get(key));
+        let modes = annotation::TOPOLOGY_MODES
+            .iter()
+            .filter_map(|key| self.metadata.annotations.get(key));
         !self.spec.traffic_distribution.is_empty()
             || modes.into_iter().any(|mode| mode.eq_ignore_ascii_case("auto"))
     }
@@ -98,7 +108,9 @@ impl EndpointSlice {
     }
 
     pub(super) fn trim(&mut self) {
-        self.metadata.labels.retain(|key| key == SERVICE_NAME || key == MANAGED_BY);
+        self.metadata
+            .labels
+            .retain(|key| key == SERVICE_NAME || key == MANAGED_BY);
         self.endpoints.sort_by(|a, b| a.zone.cmp(&b.zone));
         self.endpoints.dedup();
         self.endpoints.shrink_to_fit();

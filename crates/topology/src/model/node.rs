@@ -87,17 +87,28 @@ impl Node {
 
     /// Whether a cloud-controller-manager has yet to set this node up.
     pub fn is_uninitialized(&self) -> bool {
-        self.spec.taints.iter().any(|taint| taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
+        self.spec
+            .taints
+            .iter()
+            .any(|taint| taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
     }
 
     pub fn is_of_eks(&self) -> bool {
         self.status.node_info.kubelet_version.contains("-eks-")
-            || self.metadata.labels.iter().any(|(key, _)| key.starts_with("eks.amazonaws.com/"))
+            || self
+                .metadata
+                .labels
+                .iter()
+                .any(|(key, _)| key.starts_with("eks.amazonaws.com/"))
     }
 
     /// The first private IPv4 address or, where the node has none, the first IPv6 one.
     pub fn internal_ip(&self) -> Option<IpAddr> {
-        self.status.addresses.iter().filter_map(Address::internal_ip).min_by_key(IpAddr::is_ipv6)
+        self.status
+            .addresses
+            .iter()
+            .filter_map(Address::internal_ip)
+            .min_by_key(IpAddr::is_ipv6)
     }
 
     /// The field managers, zonewise aside, that own one of the zone labels.
@@ -115,12 +126,16 @@ impl Node {
         if self.status.allocatable.is_empty() {
             self.status.allocatable = capacity;
         }
-        self.status.addresses.retain(|address| address.internal_ip().is_some());
+        self.status
+            .addresses
+            .retain(|address| address.internal_ip().is_some());
         self.status.addresses.shrink_to_fit();
         self.metadata.managed_fields.retain_mut(|owner| {
             let labels = &mut owner.fields_v1.metadata.labels;
             labels.retain(|field| {
-                field.strip_prefix("f:").is_some_and(|key| keys::READ_BY_CONTROLLER.contains(&key))
+                field
+                    .strip_prefix("f:")
+                    .is_some_and(|key| keys::READ_BY_CONTROLLER.contains(&key))
             });
             !labels.is_empty() && owner.manager != crate::state::NAME
         });
@@ -136,7 +151,11 @@ impl Address {
 
 impl Taint {
     pub fn key_and_value(&self) -> String {
-        if self.value.is_empty() { self.key.to_string() } else { format!("{}={}", self.key, self.value) }
+        if self.value.is_empty() {
+            self.key.to_string()
+        } else {
+            format!("{}={}", self.key, self.value)
+        }
     }
 }
 

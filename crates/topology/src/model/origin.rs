@@ -67,28 +67,64 @@ impl Origin {
             size: cluster.recognised,
             ..Self::default()
         };
-        let mark = |kind, name: &Str, field| Mark { kind, name: name.clone(), field };
+        let mark = |kind, name: &Str, field| Mark {
+            kind,
+            name: name.clone(),
+            field,
+        };
         for namespace in cluster.named_of(Kind::Namespace) {
-            origin.mark(mark(Kind::Namespace, &namespace.metadata.name, UID), &namespace.metadata.uid)?;
+            origin.mark(
+                mark(Kind::Namespace, &namespace.metadata.name, UID),
+                &namespace.metadata.uid,
+            )?;
         }
         for volume in &cluster.volumes {
-            origin.mark(mark(Kind::PersistentVolume, &volume.metadata.name, UID), &volume.metadata.uid)?;
+            origin.mark(
+                mark(Kind::PersistentVolume, &volume.metadata.name, UID),
+                &volume.metadata.uid,
+            )?;
         }
         for node in &cluster.nodes {
             origin.mark(mark(Kind::Node, node.name(), UID), &node.metadata.uid)?;
-            origin.mark(mark(Kind::Node, node.name(), "provider ID"), &node.spec.provider_id)?;
+            origin.mark(
+                mark(Kind::Node, node.name(), "provider ID"),
+                &node.spec.provider_id,
+            )?;
             origin.nodes.insert(node.name().clone());
-            origin.regions.extend(node.region().filter(|_| Provider::of(node) != Provider::Foreign).cloned());
+            origin.regions.extend(
+                node.region()
+                    .filter(|_| Provider::of(node) != Provider::Foreign)
+                    .cloned(),
+            );
             origin.is_dump |= !node.metadata.uid.is_empty();
         }
-        origin.hosts.extend(cluster.pods.iter().filter(|pod| pod.is_bound()).map(|pod| pod.node.clone()));
-        let workloads =
-            cluster.workloads.iter().flat_map(|(kind, all)| all.iter().map(|one| (*kind, &one.metadata)));
-        let named = cluster.named.iter().flat_map(|(kind, all)| all.iter().map(|one| (*kind, &one.metadata)));
-        let classes = cluster.classes.iter().map(|class| (Kind::StorageClass, &class.metadata));
-        let volumes = cluster.volumes.iter().map(|volume| (Kind::PersistentVolume, &volume.metadata));
+        origin.hosts.extend(
+            cluster
+                .pods
+                .iter()
+                .filter(|pod| pod.is_bound())
+                .map(|pod| pod.node.clone()),
+        );
+        let workloads = cluster
+            .workloads
+            .iter()
+            .flat_map(|(kind, all)| all.iter().map(|one| (*kind, &one.metadata)));
+        let named = cluster
+            .named
+            .iter()
+            .flat_map(|(kind, all)| all.iter().map(|one| (*kind, &one.metadata)));
+        let classes = cluster
+            .classes
+            .iter()
+            .map(|class| (Kind::StorageClass, &class.metadata));
+        let volumes = cluster
+            .volumes
+            .iter()
+            .map(|volume| (Kind::PersistentVolume, &volume.metadata));
         for (kind, metadata) in workloads.chain(named).chain(classes).chain(volumes) {
-            origin.objects.insert((kind, metadata.namespace.clone(), metadata.name.clone()));
+            origin
+                .objects
+                .insert((kind, metadata.namespace.clone(), metadata.name.clone()));
         }
         Ok(origin)
     }
@@ -101,7 +137,9 @@ impl Origin {
         match self.marks.insert(mark.clone(), value.clone()) {
             Some(known) if known != *value => {
                 let Mark { kind, name, field } = mark;
-                Err(TwoClusters(format!("the {kind} {name} has the {field} {known}, and also {value}")))
+                Err(TwoClusters(format!(
+                    "the {kind} {name} has the {field} {known}, and also {value}"
+                )))
             }
             _ => Ok(()),
         }
@@ -131,10 +169,15 @@ impl Origin {
         }
         if !self.regions.is_empty() && !other.regions.is_empty() && self.regions.is_disjoint(&other.regions) {
             let [ours, theirs] = [self, other].map(|origin| text::list(&origin.regions, 3));
-            return Err(TwoClusters(format!("it has a list of nodes in {ours}, and another in {theirs}")));
+            return Err(TwoClusters(format!(
+                "it has a list of nodes in {ours}, and another in {theirs}"
+            )));
         }
         // Every node may have been replaced between two dumps.
-        let shares_a_uid = self.marks.keys().any(|mark| mark.field == UID && other.marks.contains_key(mark));
+        let shares_a_uid = self
+            .marks
+            .keys()
+            .any(|mark| mark.field == UID && other.marks.contains_key(mark));
         let refers_across = !self.hosts.is_disjoint(&other.nodes) || !other.hosts.is_disjoint(&self.nodes);
         let is_whole = |origin: &Self| origin.has_all_nodes || !origin.hosts.is_disjoint(&origin.nodes);
         let repeats_objects = self.is_dump && other.is_dump && !self.objects.is_disjoint(&other.objects);

@@ -43,7 +43,10 @@ impl Pod {
 
     /// The names of its claims, ephemeral ones included.
     pub fn claim_names(&self) -> impl Iterator<Item = Str> {
-        self.spec.volumes.iter().filter_map(|volume| volume.claim_name(&self.metadata.name))
+        self.spec
+            .volumes
+            .iter()
+            .filter_map(|volume| volume.claim_name(&self.metadata.name))
     }
 }
 
@@ -72,12 +75,22 @@ wire! {
 impl PodStatus {
     /// While a pod is resized in place, the scheduler counts the larger of its old and new size.
     fn apply_resizes(&self, spec: &mut PodSpec) {
-        let refused =
-            self.conditions.iter().any(|c| c.r#type == "PodResizePending" && c.reason == "Infeasible");
-        let sidecars = spec.init_containers.iter_mut().filter(|container| container.is_sidecar());
+        let refused = self
+            .conditions
+            .iter()
+            .any(|c| c.r#type == "PodResizePending" && c.reason == "Infeasible");
+        let sidecars = spec
+            .init_containers
+            .iter_mut()
+            .filter(|container| container.is_sidecar());
         for container in spec.containers.iter_mut().chain(sidecars) {
-            let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
-            let Some(status) = statuses.find(|status| status.name == container.name) else { continue };
+            let mut statuses = self
+                .container_statuses
+                .iter()
+                .chain(&self.init_container_statuses);
+            let Some(status) = statuses.find(|status| status.name == container.name) else {
+                continue;
+            };
             let Some(actual) = &status.resources else { continue };
             let requests = &mut container.resources.requests;
             if refused {
@@ -93,7 +106,13 @@ impl PodStatus {
 }
 
 impl From<SavedPod> for Pod {
-    fn from(SavedPod { mut metadata, mut spec, status }: SavedPod) -> Self {
+    fn from(
+        SavedPod {
+            mut metadata,
+            mut spec,
+            status,
+        }: SavedPod,
+    ) -> Self {
         spec.trim();
         status.apply_resizes(&mut spec);
         metadata.annotations.keep_only(annotation::DO_NOT_DISRUPT);
@@ -127,7 +146,11 @@ impl From<SavedPod> for Pod {
 impl From<Pod> for SavedPod {
     fn from(pod: Pod) -> Self {
         let phase = if pod.finished { "Succeeded" } else { "" };
-        let unready = Condition { r#type: READY.into(), status: "False".into(), ..Condition::default() };
+        let unready = Condition {
+            r#type: READY.into(),
+            status: "False".into(),
+            ..Condition::default()
+        };
         let condition = |message: Arc<str>| Condition {
             r#type: SCHEDULED.into(),
             status: "False".into(),
@@ -136,7 +159,10 @@ impl From<Pod> for SavedPod {
         };
         Self {
             metadata: pod.metadata,
-            spec: PodSpec { node_name: pod.node, ..Arc::unwrap_or_clone(pod.spec) },
+            spec: PodSpec {
+                node_name: pod.node,
+                ..Arc::unwrap_or_clone(pod.spec)
+            },
             status: PodStatus {
                 phase: phase.into(),
                 nominated_node_name: pod.nominated_node,

@@ -118,22 +118,33 @@ impl PodSpec {
 
     /// `nodeSelector` and required node affinity together.
     pub fn required_nodes(&self) -> Selector {
-        let affinity = self.required_node_affinity().map_or_else(Selector::anything, NodeSelector::selector);
+        let affinity = self
+            .required_node_affinity()
+            .map_or_else(Selector::anything, NodeSelector::selector);
         Selector::equal_to(&self.node_selector).and(&affinity)
     }
 
     /// The required terms of pod affinity and anti-affinity.
     pub fn required_pod_terms(&self) -> impl Iterator<Item = &PodAffinityTerm> {
-        self.affinity
-            .iter()
-            .flat_map(|all| all.pod_affinity.required.iter().chain(&all.pod_anti_affinity.required))
+        self.affinity.iter().flat_map(|all| {
+            all.pod_affinity
+                .required
+                .iter()
+                .chain(&all.pod_anti_affinity.required)
+        })
     }
 
     /// The selectors by which its required rules count other pods, where it has these `labels`.
     pub fn pod_selectors(&self, labels: &Labels) -> Vec<Selector> {
-        let spreads = self.topology_spread_constraints.iter().filter(|spread| spread.is_required());
+        let spreads = self
+            .topology_spread_constraints
+            .iter()
+            .filter(|spread| spread.is_required());
         let terms = self.required_pod_terms().map(|term| term.selector(labels));
-        spreads.map(|spread| spread.selector(labels)).chain(terms).collect()
+        spreads
+            .map(|spread| spread.selector(labels))
+            .chain(terms)
+            .collect()
     }
 
     /// Adds tolerations for the taints by which Kubernetes marks these node `conditions`.
@@ -174,21 +185,36 @@ impl PodSpec {
 
     /// The taints among `taints` that keep this pod away.
     pub fn repelled_by<'a>(&self, taints: &'a [Taint]) -> impl Iterator<Item = &'a Taint> {
-        taints.iter().filter(|taint| taint.effect != "PreferNoSchedule" && !self.tolerates(taint))
+        taints
+            .iter()
+            .filter(|taint| taint.effect != "PreferNoSchedule" && !self.tolerates(taint))
     }
 
     /// The host ports that the pod holds for as long as it runs.
     pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
-        let sidecars = self.init_containers.iter().filter(|container| container.is_sidecar());
-        self.containers.iter().chain(sidecars).flat_map(|container| &container.ports)
+        let sidecars = self
+            .init_containers
+            .iter()
+            .filter(|container| container.is_sidecar());
+        self.containers
+            .iter()
+            .chain(sidecars)
+            .flat_map(|container| &container.ports)
     }
 
     /// The name of every resource that the pod asks for, with repeats.
     pub fn resource_names(&self) -> impl Iterator<Item = &Str> {
-        let containers =
-            self.containers.iter().chain(&self.init_containers).map(|container| &container.resources);
-        let lists = containers.chain([&self.resources]).flat_map(|demand| [&demand.requests, &demand.limits]);
-        lists.chain([&self.overhead]).flat_map(|list| list.iter().map(|(name, _)| name))
+        let containers = self
+            .containers
+            .iter()
+            .chain(&self.init_containers)
+            .map(|container| &container.resources);
+        let lists = containers
+            .chain([&self.resources])
+            .flat_map(|demand| [&demand.requests, &demand.limits]);
+        lists
+            .chain([&self.overhead])
+            .flat_map(|list| list.iter().map(|(name, _)| name))
     }
 
     /// How much of `resource` the scheduler sets aside for the pod.
@@ -198,7 +224,12 @@ impl PodSpec {
         }
         let stated = |container: &Container| container.resources.requests.get(resource).copied();
         // The API server fills a missing pod-level request from the containers, else from the limit.
-        let none_stated = || self.containers.iter().chain(&self.init_containers).all(|c| stated(c).is_none());
+        let none_stated = || {
+            self.containers
+                .iter()
+                .chain(&self.init_containers)
+                .all(|c| stated(c).is_none())
+        };
         let limit = self
             .resources
             .limits
@@ -212,7 +243,13 @@ impl PodSpec {
     /// The pod's limit, as quotas count it. Zero where it has none.
     pub fn limit(&self, resource: &str) -> Quantity {
         let of_containers = || self.peak(|container| container.resources.limits.get(resource).copied());
-        match self.resources.limits.get(resource).copied().unwrap_or_else(of_containers) {
+        match self
+            .resources
+            .limits
+            .get(resource)
+            .copied()
+            .unwrap_or_else(of_containers)
+        {
             Quantity::ZERO => Quantity::ZERO,
             limit => limit + self.overhead.get(resource).copied().unwrap_or_default(),
         }
@@ -229,7 +266,11 @@ impl PodSpec {
                 sidecars = sidecars + of(container);
             }
         }
-        self.containers.iter().map(of).fold(sidecars, |sum, one| sum + one).max(init_peak)
+        self.containers
+            .iter()
+            .map(of)
+            .fold(sidecars, |sum, one| sum + one)
+            .max(init_peak)
     }
 
     /// Applies the API server's defaults, which templates lack, and drops what no decision reads.
@@ -298,7 +339,11 @@ impl Container {
 
 impl Port {
     pub fn protocol(&self) -> &str {
-        if self.protocol.is_empty() { "TCP" } else { &self.protocol }
+        if self.protocol.is_empty() {
+            "TCP"
+        } else {
+            &self.protocol
+        }
     }
 
     pub fn clashes_with(&self, other: &Self) -> bool {
@@ -312,9 +357,14 @@ impl Port {
 impl PodVolume {
     /// A disk named in the pod itself, which the scheduler checks for conflicts.
     pub fn is_inline_disk(&self) -> bool {
-        [&self.aws_elastic_block_store, &self.gce_persistent_disk, &self.iscsi, &self.rbd]
-            .iter()
-            .any(|disk| disk.is_some())
+        [
+            &self.aws_elastic_block_store,
+            &self.gce_persistent_disk,
+            &self.iscsi,
+            &self.rbd,
+        ]
+        .iter()
+        .any(|disk| disk.is_some())
     }
 
     /// The claim behind this volume, in a pod called `pod`.

@@ -32,7 +32,11 @@ impl Quantity {
     /// As the scheduler counts `resource`: in whole numbers, rounded up, for everything but CPU.
     #[must_use]
     pub fn as_counted(self, resource: &str) -> Self {
-        if resource == "cpu" { self } else { Self((self.0 + 999).div_euclid(1000) * 1000) }
+        if resource == "cpu" {
+            self
+        } else {
+            Self((self.0 + 999).div_euclid(1000) * 1000)
+        }
     }
 
     /// Rounded down to whole mebibytes, where it is a long run of digits that nobody could read.
@@ -40,13 +44,21 @@ impl Quantity {
     pub fn readable(self) -> Self {
         const MEBIBYTE: i128 = 1000 << 20;
         let is_round = self.0 % MEBIBYTE == 0 || self.0 % 1_000_000_000 == 0;
-        if is_round || self.0 < 16 * MEBIBYTE { self } else { Self(self.0 / MEBIBYTE * MEBIBYTE) }
+        if is_round || self.0 < 16 * MEBIBYTE {
+            self
+        } else {
+            Self(self.0 / MEBIBYTE * MEBIBYTE)
+        }
     }
 
     /// Up to whole gibibytes for memory and storage, and else to a whole number.
     #[must_use]
     pub fn rounded_up(self, resource: &str) -> Self {
-        let unit = if matches!(resource, "memory" | "ephemeral-storage") { 1000 << 30 } else { 1000 };
+        let unit = if matches!(resource, "memory" | "ephemeral-storage") {
+            1000 << 30
+        } else {
+            1000
+        };
         Self((self.0 + unit - 1).div_euclid(unit) * unit)
     }
 
@@ -71,8 +83,11 @@ impl Quantity {
 
     fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let (number, suffix) = unsigned
-            .split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+        let (number, suffix) = unsigned.split_at(
+            unsigned
+                .find(|c: char| !c.is_ascii_digit() && c != '.')
+                .unwrap_or(unsigned.len()),
+        );
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if whole.len() + fraction.len() == 0 {
             return None;
@@ -87,8 +102,15 @@ impl Quantity {
             _ => (1, suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into()),
         };
         let shift = exponent + 3 - i32::try_from(fraction.len()).ok()?;
-        let (scaled, power) = (digits.saturating_mul(factor), 10u128.saturating_pow(shift.unsigned_abs()));
-        let thousandths = if shift >= 0 { scaled.saturating_mul(power) } else { scaled.div_ceil(power) };
+        let (scaled, power) = (
+            digits.saturating_mul(factor),
+            10u128.saturating_pow(shift.unsigned_abs()),
+        );
+        let thousandths = if shift >= 0 {
+            scaled.saturating_mul(power)
+        } else {
+            scaled.div_ceil(power)
+        };
         let size = thousandths.min(Self::MAX) as i128;
         Some(Self(if text.starts_with('-') { -size } else { size }))
     }
@@ -108,9 +130,17 @@ impl fmt::Display for Quantity {
             return write!(f, "{}m", self.0);
         }
         let whole = self.0 / 1000;
-        let binary = BINARY.iter().zip(1..).map(|(suffix, power)| (1024i128.pow(power), *suffix));
-        let decimal = DECIMAL[4..].iter().zip(1..).map(|(suffix, power)| (1000i128.pow(power), *suffix));
-        let exact = binary.chain(decimal).filter(|(unit, _)| whole != 0 && whole % unit == 0);
+        let binary = BINARY
+            .iter()
+            .zip(1..)
+            .map(|(suffix, power)| (1024i128.pow(power), *suffix));
+        let decimal = DECIMAL[4..]
+            .iter()
+            .zip(1..)
+            .map(|(suffix, power)| (1000i128.pow(power), *suffix));
+        let exact = binary
+            .chain(decimal)
+            .filter(|(unit, _)| whole != 0 && whole % unit == 0);
         let (unit, suffix) = exact.max().unwrap_or((1, ""));
         write!(f, "{}{suffix}", whole / unit)
     }

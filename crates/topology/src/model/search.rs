@@ -13,7 +13,10 @@ use crate::{Str, Style};
 
 /// The selectors in `value`, which is the object's top-level field `field`.
 pub(super) fn selectors(field: &str, value: &Value) -> Vec<FoundSelector> {
-    let mut search = Search { path: field.to_owned(), found: Vec::new() };
+    let mut search = Search {
+        path: field.to_owned(),
+        found: Vec::new(),
+    };
     search.visit(field, value);
     search.found
 }
@@ -63,20 +66,29 @@ impl Search {
 
     fn keep(&mut self, requirement: Option<Requirement>) {
         if let Some(requirement) = requirement {
-            self.found
-                .push(FoundSelector { path: self.path.as_str().into(), terms: vec![vec![requirement]] });
+            self.found.push(FoundSelector {
+                path: self.path.as_str().into(),
+                terms: vec![vec![requirement]],
+            });
         }
     }
 
     /// False unless `value` is a valid list of terms on the standard key.
     fn take_node_terms(&mut self, value: &Value) -> bool {
-        let Ok(node_selector_terms) = Vec::<NodeSelectorTerm>::deserialize(value) else { return false };
+        let Ok(node_selector_terms) = Vec::<NodeSelectorTerm>::deserialize(value) else {
+            return false;
+        };
         let selector = NodeSelector { node_selector_terms }.selector();
-        let is_valid = selector.requirements().all(|wanted| !matches!(wanted.operator, Operator::Unknown(_)));
+        let is_valid = selector
+            .requirements()
+            .all(|wanted| !matches!(wanted.operator, Operator::Unknown(_)));
         if !is_valid || !selector.mentions(&SWITCHED) {
             return false;
         }
-        self.found.push(FoundSelector { path: self.path.as_str().into(), terms: selector.terms });
+        self.found.push(FoundSelector {
+            path: self.path.as_str().into(),
+            terms: selector.terms,
+        });
         true
     }
 }
@@ -94,10 +106,16 @@ fn texts(value: &Value) -> Option<Vec<Str>> {
 fn expression(fields: &Map<String, Value>) -> Option<Requirement> {
     let key = fields.get("key")?.as_str().filter(|key| SWITCHED.contains(key))?;
     let values = texts(fields.get("values")?).filter(|values| !values.is_empty())?;
-    let excludes =
-        fields.get("operator").and_then(Value::as_str).is_some_and(|word| word.eq_ignore_ascii_case("NotIn"));
+    let excludes = fields
+        .get("operator")
+        .and_then(Value::as_str)
+        .is_some_and(|word| word.eq_ignore_ascii_case("NotIn"));
     let operator = if excludes { Operator::NotIn } else { Operator::In };
-    Some(Requirement { key: key.into(), operator, values })
+    Some(Requirement {
+        key: key.into(),
+        operator,
+        values,
+    })
 }
 
 /// A selector in a string, such as `labelSelector: "KEY in (a, b)"`. Only the zones in it are kept.

@@ -80,7 +80,9 @@ impl NodeSelector {
     pub fn selector(&self) -> Selector {
         let terms = self.node_selector_terms.iter().filter(|term| !term.is_empty());
         Selector {
-            terms: terms.map(|term| [&term.match_expressions[..], &term.match_fields].concat()).collect(),
+            terms: terms
+                .map(|term| [&term.match_expressions[..], &term.match_fields].concat())
+                .collect(),
         }
     }
 }
@@ -127,7 +129,9 @@ impl PodAffinityTerm {
                 .requirements()
                 .any(|old| (&old.key, &old.operator, old.values.len()) == (&new.key, &new.operator, 1))
         };
-        written.and(&Selector::all_of(keyed.filter(|requirement| !is_merged(requirement))))
+        written.and(&Selector::all_of(
+            keyed.filter(|requirement| !is_merged(requirement)),
+        ))
     }
 }
 
@@ -140,6 +144,8 @@ impl Spread {
     pub fn selector(&self, own: &Labels) -> Selector {
         let written = pods_selected_by(self.label_selector.as_ref());
         let keyed = like_own(&self.match_label_keys, Operator::In, own);
-        written.and(&Selector::all_of(keyed.filter(|new| written.requirements().all(|old| old != new))))
+        written.and(&Selector::all_of(
+            keyed.filter(|new| written.requirements().all(|old| old != new)),
+        ))
     }
 }

@@ -46,7 +46,10 @@ impl Shared {
 
     pub fn labels(&mut self, labels: &mut Labels) {
         if !self.labels.contains(labels) {
-            *labels = labels.iter().map(|(key, value)| (self.text(key), self.text(value))).collect();
+            *labels = labels
+                .iter()
+                .map(|(key, value)| (self.text(key), self.text(value)))
+                .collect();
         }
         share(&mut self.labels, labels);
     }

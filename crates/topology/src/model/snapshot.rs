@@ -57,8 +57,10 @@ impl Header {
         }
         cluster.controller_namespace = self.controller_namespace.or(cluster.controller_namespace.take());
         cluster.only_namespace = self.only_namespace.or(cluster.only_namespace.take());
-        cluster.oldest_format =
-            [cluster.oldest_format, self.from_version, Some(self.version)].into_iter().flatten().min();
+        cluster.oldest_format = [cluster.oldest_format, self.from_version, Some(self.version)]
+            .into_iter()
+            .flatten()
+            .min();
         let mut custom = CustomResources::default();
         custom.discovery = self.custom_resources.discovery;
         custom.groups = self.custom_resources.groups;
@@ -109,5 +111,11 @@ pub(super) fn write<S: SerializeSeq>(
     objects: &[impl Serialize],
 ) -> Result<(), S::Error> {
     let api_version = kind.api_version();
-    objects.iter().try_for_each(|object| items.serialize_element(&Item { api_version, kind, object }))
+    objects.iter().try_for_each(|object| {
+        items.serialize_element(&Item {
+            api_version,
+            kind,
+            object,
+        })
+    })
 }

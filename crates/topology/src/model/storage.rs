@@ -132,7 +132,10 @@ wire! {
 
 impl Volume {
     pub fn class(&self) -> &Str {
-        self.metadata.annotations.get(annotation::STORAGE_CLASS).unwrap_or(&self.spec.storage_class_name)
+        self.metadata
+            .annotations
+            .get(annotation::STORAGE_CLASS)
+            .unwrap_or(&self.spec.storage_class_name)
     }
 
     pub fn size(&self) -> Quantity {
@@ -149,14 +152,25 @@ impl Volume {
 
     /// The CSI driver that mounts the volume.
     pub fn driver(&self) -> Option<&str> {
-        self.spec.csi.as_ref().map(|csi| csi.driver.as_str()).or(self.is_in_tree_ebs().then_some(EBS_DRIVER))
+        self.spec
+            .csi
+            .as_ref()
+            .map(|csi| csi.driver.as_str())
+            .or(self.is_in_tree_ebs().then_some(EBS_DRIVER))
     }
 
     /// The nodes that `nodeAffinity` allows. Kubernetes passes over `matchFields` here.
     pub fn affinity(&self) -> Selector {
-        let mut selector =
-            self.spec.node_affinity.required.as_ref().map_or_else(Selector::anything, NodeSelector::selector);
-        selector.terms.iter_mut().for_each(|term| term.retain(|requirement| requirement.key != NAME_FIELD));
+        let mut selector = self
+            .spec
+            .node_affinity
+            .required
+            .as_ref()
+            .map_or_else(Selector::anything, NodeSelector::selector);
+        selector
+            .terms
+            .iter_mut()
+            .for_each(|term| term.retain(|requirement| requirement.key != NAME_FIELD));
         selector
     }
 
@@ -167,7 +181,9 @@ impl Volume {
             return selector;
         }
         let in_affinity = [ZONE, BETA].into_iter().find(|key| selector.mentions(&[key]));
-        let in_labels = [ZONE, BETA].into_iter().find(|key| self.metadata.labels.get(key).is_some());
+        let in_labels = [ZONE, BETA]
+            .into_iter()
+            .find(|key| self.metadata.labels.get(key).is_some());
         let zone_key = in_affinity.or(in_labels).unwrap_or(ZONE);
         for requirement in selector.terms.iter_mut().flatten() {
             if requirement.key == zone_key {
@@ -176,10 +192,16 @@ impl Volume {
                 requirement.key = REGION.into();
             }
         }
-        match self.metadata.labels.get(zone_key).filter(|_| in_affinity.is_none()) {
-            Some(zones) => {
-                selector.and(&Selector::all_of([Requirement::one_of(EBS_ZONE, zones.split(ZONE_SEPARATOR))]))
-            }
+        match self
+            .metadata
+            .labels
+            .get(zone_key)
+            .filter(|_| in_affinity.is_none())
+        {
+            Some(zones) => selector.and(&Selector::all_of([Requirement::one_of(
+                EBS_ZONE,
+                zones.split(ZONE_SEPARATOR),
+            )])),
             None => selector,
         }
     }
@@ -241,18 +263,26 @@ impl ZoneLabels {
     /// without a deprecated key answers with the standard one.
     pub fn on(&self, node: Target<'_>) -> Option<&Selector> {
         let has = Self::KEYS.map(|key| node.get(key).is_some());
-        has.contains(&true).then(|| &self.by_beta_keys[usize::from(has[0]) + 2 * usize::from(has[1])])
+        has.contains(&true)
+            .then(|| &self.by_beta_keys[usize::from(has[0]) + 2 * usize::from(has[1])])
     }
 }
 
 impl Claim {
     pub fn class(&self) -> Option<&Str> {
-        self.metadata.annotations.get(annotation::STORAGE_CLASS).or(self.spec.storage_class_name.as_ref())
+        self.metadata
+            .annotations
+            .get(annotation::STORAGE_CLASS)
+            .or(self.spec.storage_class_name.as_ref())
     }
 
     /// The scheduler goes by the annotation. The phase says the same in a dump that has none.
     pub fn is_bound(&self) -> bool {
-        let completed = self.metadata.annotations.get(annotation::BIND_COMPLETED).is_some();
+        let completed = self
+            .metadata
+            .annotations
+            .get(annotation::BIND_COMPLETED)
+            .is_some();
         !self.spec.volume_name.is_empty() && (completed || self.status.phase == "Bound")
     }
 
@@ -262,15 +292,23 @@ impl Claim {
     }
 
     pub fn size(&self) -> Quantity {
-        self.spec.resources.requests.get("storage").copied().unwrap_or_default()
+        self.spec
+            .resources
+            .requests
+            .get("storage")
+            .copied()
+            .unwrap_or_default()
     }
 }
 
 impl StorageClass {
     pub fn is_default(&self) -> bool {
-        annotation::DEFAULT_CLASS
-            .iter()
-            .any(|key| self.metadata.annotations.get(key).is_some_and(|value| value == "true"))
+        annotation::DEFAULT_CLASS.iter().any(|key| {
+            self.metadata
+                .annotations
+                .get(key)
+                .is_some_and(|value| value == "true")
+        })
     }
 
     pub fn waits_for_pod(&self) -> bool {
@@ -283,8 +321,13 @@ impl StorageClass {
 
     /// The CSI driver that makes the class's volumes.
     pub fn driver(&self) -> Option<&str> {
-        self.provisions()
-            .then(|| if self.provisioner == EBS_IN_TREE { EBS_DRIVER } else { &self.provisioner })
+        self.provisions().then(|| {
+            if self.provisioner == EBS_IN_TREE {
+                EBS_DRIVER
+            } else {
+                &self.provisioner
+            }
+        })
     }
 
     /// The nodes that `allowedTopologies` allows.
@@ -299,7 +342,9 @@ impl StorageClass {
             .iter()
             .map(|term| &term.match_label_expressions)
             .filter(|term| !term.is_empty());
-        Selector { terms: terms.map(|term| term.iter().map(requirement).collect()).collect() }
+        Selector {
+            terms: terms.map(|term| term.iter().map(requirement).collect()).collect(),
+        }
     }
 }
 

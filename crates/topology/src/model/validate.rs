@@ -22,7 +22,10 @@ fn named(object: &mut Object, check: fn(&Object) -> Checked) -> Checked {
     let kind = object.kind();
     let (unnamed, path) = match object {
         Object::Node(node) => (node.name().is_empty(), node.name().to_string()),
-        _ => object.metadata_mut().map(|meta| (meta.name.is_empty(), meta.path())).unwrap_or_default(),
+        _ => object
+            .metadata_mut()
+            .map(|meta| (meta.name.is_empty(), meta.path()))
+            .unwrap_or_default(),
     };
     if unnamed {
         return Err(format!("a {kind} has no metadata.name"));
@@ -50,8 +53,12 @@ fn spec_and_amounts(object: &Object) -> Checked {
 }
 
 fn pod_amounts(spec: &PodSpec) -> Checked {
-    each("containers", &spec.containers, |container| demand(&container.resources))?;
-    each("initContainers", &spec.init_containers, |container| demand(&container.resources))?;
+    each("containers", &spec.containers, |container| {
+        demand(&container.resources)
+    })?;
+    each("initContainers", &spec.init_containers, |container| {
+        demand(&container.resources)
+    })?;
     demand(&spec.resources)?;
     amounts("overhead", &spec.overhead)
 }
@@ -71,22 +78,29 @@ fn amounts(field: &str, resources: &Resources) -> Checked {
 fn fields(object: &Object) -> Checked {
     match object {
         Object::Pod(pod) => at("spec", pod_spec(&pod.spec)),
-        Object::Workload(Kind::CronJob, job) => {
-            at("spec.jobTemplate.spec.template.spec", pod_spec(&job.template().spec))
-        }
+        Object::Workload(Kind::CronJob, job) => at(
+            "spec.jobTemplate.spec.template.spec",
+            pod_spec(&job.template().spec),
+        ),
         Object::Workload(_, workload) => at("spec.template.spec", pod_spec(&workload.template().spec)),
         Object::Node(node) => each("spec.taints", &node.spec.taints, taint),
         Object::PersistentVolume(volume) => {
-            let terms =
-                volume.spec.node_affinity.required.iter().flat_map(|required| &required.node_selector_terms);
+            let terms = volume
+                .spec
+                .node_affinity
+                .required
+                .iter()
+                .flat_map(|required| &required.node_selector_terms);
             each("spec.nodeAffinity.required.nodeSelectorTerms", terms, node_term)
         }
         Object::PersistentVolumeClaim(claim) => {
             at("spec.selector", label_selector(claim.spec.selector.as_ref()))
         }
-        Object::StorageClass(class) => {
-            one_of("volumeBindingMode", &class.volume_binding_mode, &["Immediate", "WaitForFirstConsumer"])
-        }
+        Object::StorageClass(class) => one_of(
+            "volumeBindingMode",
+            &class.volume_binding_mode,
+            &["Immediate", "WaitForFirstConsumer"],
+        ),
         _ => Ok(()),
     }
 }
@@ -127,30 +141,67 @@ fn taint(taint: &Taint) -> Checked {
 }
 
 fn pod_spec(spec: &PodSpec) -> Checked {
-    each("topologySpreadConstraints", &spec.topology_spread_constraints, spread)?;
+    each(
+        "topologySpreadConstraints",
+        &spec.topology_spread_constraints,
+        spread,
+    )?;
     each("tolerations", &spec.tolerations, |toleration| {
         // Gt and Lt came after Kubernetes 1.34. They are valid, and reported as not judged.
         one_of("operator", &toleration.operator, &["Equal", "Exists", "Gt", "Lt"])?;
         one_of("effect", &toleration.effect, &EFFECTS)
     })?;
-    let Some(affinity) = &spec.affinity else { return Ok(()) };
-    let required = affinity.node_affinity.required.iter().flat_map(|required| &required.node_selector_terms);
-    at("affinity.nodeAffinity", at(REQUIRED, each("nodeSelectorTerms", required, node_term)))?;
-    let preferred = affinity.node_affinity.preferred.iter().map(|preferred| &preferred.preference);
-    each("affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution", preferred, |term| {
-        at("preference", node_term(term))
-    })?;
+    let Some(affinity) = &spec.affinity else {
+        return Ok(());
+    };
+    let required = affinity
+        .node_affinity
+        .required
+        .iter()
+        .flat_map(|required| &required.node_selector_terms);
+    at(
+        "affinity.nodeAffinity",
+        at(REQUIRED, each("nodeSelectorTerms", required, node_term)),
+    )?;
+    let preferred = affinity
+        .node_affinity
+        .preferred
+        .iter()
+        .map(|preferred| &preferred.preference);
+    each(
+        "affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+        preferred,
+        |term| at("preference", node_term(term)),
+    )?;
     at("affinity.podAffinity", pod_affinity(&affinity.pod_affinity))?;
-    at("affinity.podAntiAffinity", pod_affinity(&affinity.pod_anti_affinity))
+    at(
+        "affinity.podAntiAffinity",
+        pod_affinity(&affinity.pod_anti_affinity),
+    )
 }
 
 fn spread(spread: &Spread) -> Checked {
     ensure(spread.max_skew >= 1, "maxSkew must be at least 1")?;
-    ensure(spread.min_domains.is_none_or(|least| least >= 1), "minDomains must be at least 1")?;
+    ensure(
+        spread.min_domains.is_none_or(|least| least >= 1),
+        "minDomains must be at least 1",
+    )?;
     ensure(!spread.topology_key.is_empty(), "topologyKey is missing")?;
-    one_of("whenUnsatisfiable", &spread.when_unsatisfiable, &["DoNotSchedule", "ScheduleAnyway"])?;
-    one_of("nodeAffinityPolicy", &spread.node_affinity_policy, &["Honor", "Ignore"])?;
-    one_of("nodeTaintsPolicy", &spread.node_taints_policy, &["Honor", "Ignore"])?;
+    one_of(
+        "whenUnsatisfiable",
+        &spread.when_unsatisfiable,
+        &["DoNotSchedule", "ScheduleAnyway"],
+    )?;
+    one_of(
+        "nodeAffinityPolicy",
+        &spread.node_affinity_policy,
+        &["Honor", "Ignore"],
+    )?;
+    one_of(
+        "nodeTaintsPolicy",
+        &spread.node_taints_policy,
+        &["Honor", "Ignore"],
+    )?;
     at("labelSelector", label_selector(spread.label_selector.as_ref()))
 }
 
@@ -158,19 +209,28 @@ fn pod_affinity(affinity: &PodAffinity) -> Checked {
     each(REQUIRED, &affinity.required, |term| {
         ensure(!term.topology_key.is_empty(), "topologyKey is missing")?;
         at("labelSelector", label_selector(term.label_selector.as_ref()))?;
-        at("namespaceSelector", label_selector(term.namespace_selector.as_ref()))
+        at(
+            "namespaceSelector",
+            label_selector(term.namespace_selector.as_ref()),
+        )
     })
 }
 
 const OPERATORS: [&str; 6] = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
 
 fn label_selector(selector: Option<&LabelSelector>) -> Checked {
-    let expressions = selector.into_iter().flat_map(|selector| &selector.match_expressions);
-    each("matchExpressions", expressions, |expression| requirement(expression, &OPERATORS[..4]))
+    let expressions = selector
+        .into_iter()
+        .flat_map(|selector| &selector.match_expressions);
+    each("matchExpressions", expressions, |expression| {
+        requirement(expression, &OPERATORS[..4])
+    })
 }
 
 fn node_term(term: &NodeSelectorTerm) -> Checked {
-    each("matchExpressions", &term.match_expressions, |expression| requirement(expression, &OPERATORS))?;
+    each("matchExpressions", &term.match_expressions, |expression| {
+        requirement(expression, &OPERATORS)
+    })?;
     each("matchFields", &term.match_fields, |field| {
         one_of("key", &field.key, &[NAME_FIELD])?;
         requirement(field, &OPERATORS[..2])

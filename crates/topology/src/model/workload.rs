@@ -114,15 +114,23 @@ impl CountOrShare {
     fn hundredths_of(&self, total: usize) -> usize {
         match self {
             Self::Count(count) => count.saturating_mul(100),
-            Self::Share(share) => {
-                share.trim_end_matches('%').parse::<usize>().unwrap_or(0).saturating_mul(total)
-            }
+            Self::Share(share) => share
+                .trim_end_matches('%')
+                .parse::<usize>()
+                .unwrap_or(0)
+                .saturating_mul(total),
         }
     }
 }
 
 impl From<SavedWorkload> for Workload {
-    fn from(SavedWorkload { metadata, spec, status }: SavedWorkload) -> Self {
+    fn from(
+        SavedWorkload {
+            metadata,
+            spec,
+            status,
+        }: SavedWorkload,
+    ) -> Self {
         Self {
             metadata,
             lacks_spec: spec.is_none(),
@@ -135,24 +143,37 @@ impl From<SavedWorkload> for Workload {
 
 impl Workload {
     pub fn template(&self) -> &PodTemplate {
-        self.spec.job_template.as_ref().map_or(&self.spec.template, |job| &job.spec.template)
+        self.spec
+            .job_template
+            .as_ref()
+            .map_or(&self.spec.template, |job| &job.spec.template)
     }
 
     pub fn template_mut(&mut self) -> &mut PodTemplate {
-        self.spec.job_template.as_mut().map_or(&mut self.spec.template, |job| &mut job.spec.template)
+        self.spec
+            .job_template
+            .as_mut()
+            .map_or(&mut self.spec.template, |job| &mut job.spec.template)
     }
 
     pub fn replicas(&self) -> usize {
-        self.spec.replicas.map_or(1, |replicas| replicas.clamp(0, i32::MAX.into()) as usize)
+        self.spec
+            .replicas
+            .map_or(1, |replicas| replicas.clamp(0, i32::MAX.into()) as usize)
     }
 
     /// How many pods short a Deployment may be during a rollout.
     pub fn max_unavailable(&self) -> usize {
         let strategy = self.spec.strategy.as_deref().cloned().unwrap_or_default();
         let hundredths = |setting: Option<CountOrShare>| {
-            setting.unwrap_or(CountOrShare::Share("25%".into())).hundredths_of(self.replicas())
+            setting
+                .unwrap_or(CountOrShare::Share("25%".into()))
+                .hundredths_of(self.replicas())
         };
-        let RollingUpdate { max_unavailable, max_surge } = strategy.rolling_update;
+        let RollingUpdate {
+            max_unavailable,
+            max_surge,
+        } = strategy.rolling_update;
         match (hundredths(max_unavailable) / 100, hundredths(max_surge)) {
             _ if strategy.r#type == "Recreate" => self.replicas(),
             // Otherwise the rollout could never take a step.
@@ -164,8 +185,15 @@ impl Workload {
     /// How many pods above its replicas a Deployment may have during a rollout.
     pub fn max_surge(&self) -> usize {
         let strategy = self.spec.strategy.as_deref().cloned().unwrap_or_default();
-        let surge = strategy.rolling_update.max_surge.unwrap_or(CountOrShare::Share("25%".into()));
-        if strategy.r#type == "Recreate" { 0 } else { surge.rounded_up_of(self.replicas()) }
+        let surge = strategy
+            .rolling_update
+            .max_surge
+            .unwrap_or(CountOrShare::Share("25%".into()));
+        if strategy.r#type == "Recreate" {
+            0
+        } else {
+            surge.rounded_up_of(self.replicas())
+        }
     }
 
     /// A ReplicaSet's mark on its pods.
@@ -176,11 +204,20 @@ impl Workload {
     /// Whether this ReplicaSet makes the pods that `deployment` asks for, as far as can be told.
     pub fn has_template_of(&self, deployment: &Self) -> bool {
         let essence = |workload: &Self| {
-            let PodTemplate { metadata: TemplateMeta { mut labels, .. }, spec } = workload.template().clone();
+            let PodTemplate {
+                metadata: TemplateMeta { mut labels, .. },
+                spec,
+            } = workload.template().clone();
             labels.retain(|key| key != TEMPLATE_HASH);
             // A manifest lacks the default that the API server fills in.
             let scheduler_name = spec.scheduler_name.trim_end_matches("default-scheduler").into();
-            (labels, PodSpec { scheduler_name, ..PodSpec::clone(&spec) })
+            (
+                labels,
+                PodSpec {
+                    scheduler_name,
+                    ..PodSpec::clone(&spec)
+                },
+            )
         };
         let fingerprints = self.fingerprint.zip(deployment.fingerprint);
         essence(self) == essence(deployment) && fingerprints.is_none_or(|(ours, theirs)| ours == theirs)
@@ -202,7 +239,9 @@ impl Workload {
 
     /// A ReplicaSet's place in its owner's history.
     pub fn revision(&self) -> Option<u64> {
-        annotation::REVISIONS.iter().find_map(|key| self.metadata.annotations.get(key)?.parse().ok())
+        annotation::REVISIONS
+            .iter()
+            .find_map(|key| self.metadata.annotations.get(key)?.parse().ok())
     }
 
     pub(crate) fn trim(&mut self) {
@@ -210,10 +249,19 @@ impl Workload {
         let mut annotations = std::mem::take(&mut self.template_mut().metadata.annotations);
         // A manifest lacks this one, and applying it leaves the annotation in place.
         annotations.retain(|key| key != "kubectl.kubernetes.io/restartedAt");
-        self.fingerprint = self.fingerprint.or_else(|| fingerprint(&self.template().spec, &annotations));
+        self.fingerprint = self
+            .fingerprint
+            .or_else(|| fingerprint(&self.template().spec, &annotations));
         Arc::make_mut(&mut self.template_mut().spec).trim();
-        self.status.conditions.retain(|condition| ends_job(condition) || is_replica_failure(condition));
-        for condition in self.status.conditions.iter_mut().filter(|condition| ends_job(condition)) {
+        self.status
+            .conditions
+            .retain(|condition| ends_job(condition) || is_replica_failure(condition));
+        for condition in self
+            .status
+            .conditions
+            .iter_mut()
+            .filter(|condition| ends_job(condition))
+        {
             condition.message = Str::default();
         }
         self.status.conditions.shrink_to_fit();
@@ -224,10 +272,19 @@ impl Workload {
 fn fingerprint(spec: &PodSpec, annotations: &Labels) -> Option<u64> {
     let containers = || spec.containers.iter().chain(&spec.init_containers);
     let dropped: Vec<_> = containers()
-        .map(|container| (&container.image, &container.command, &container.args, &container.env))
+        .map(|container| {
+            (
+                &container.image,
+                &container.command,
+                &container.args,
+                &container.env,
+            )
+        })
         .collect();
     let hash = foldhash::fast::FixedState::default().hash_one((dropped, annotations));
-    containers().any(|container| !container.image.is_empty()).then_some(hash)
+    containers()
+        .any(|container| !container.image.is_empty())
+        .then_some(hash)
 }
 
 fn is_replica_failure(condition: &Condition) -> bool {

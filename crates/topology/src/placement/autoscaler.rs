@@ -24,7 +24,9 @@ pub fn notes(cluster: &Cluster) -> Vec<String> {
 
 fn describe(group: &NodeGroup) -> Option<String> {
     let backoff = &group.scale_up.backoff_info;
-    let why = [&backoff.error_code, &backoff.error_message].map(|part| part.trim()).join(": ");
+    let why = [&backoff.error_code, &backoff.error_message]
+        .map(|part| part.trim())
+        .join(": ");
     let state = match (group.scale_up.status.as_str(), group.health.max_size) {
         ("Backoff", _) if why == ": " => "is in backoff after a failed scale-up".to_owned(),
         ("Backoff", _) => format!("is in backoff ({})", why.trim_matches([':', ' '])),

@@ -55,7 +55,10 @@ pub fn behind_immediate_claim(state: &State<'_>, class: &str, claim: &str, rules
     match driver.filter(|driver| !Driver::runs_anywhere(state, driver)) {
         Some(driver) => {
             rules.push(Rule::DriverMissing);
-            format!("It can never be made: no node runs the driver {driver} ({}).", Driver::others(state))
+            format!(
+                "It can never be made: no node runs the driver {driver} ({}).",
+                Driver::others(state)
+            )
         }
         None => format!("The Events of the claim {claim} say why the provisioner has not made it."),
     }
@@ -100,7 +103,12 @@ pub fn missed_fargate(
     left: &Nodes,
 ) -> Option<String> {
     let is_fargate = |node: NodeId| {
-        state.node(node).spec.taints.iter().any(|taint| taint.key == COMPUTE_TYPE && taint.value == "fargate")
+        state
+            .node(node)
+            .spec
+            .taints
+            .iter()
+            .any(|taint| taint.key == COMPUTE_TYPE && taint.value == "fargate")
     };
     let is_tainted = causes.iter().any(|filter| filter.rule() == Rule::Taint);
     let has_missed =
@@ -123,15 +131,21 @@ pub fn nearest_node(state: &State<'_>, findings: &Findings, left: &Nodes, last: 
     if findings.filters[last].rule() == Rule::PodAntiAffinity {
         failing.retain(|position| findings.filters[*position].rule() != Rule::ExistingAntiAffinity);
     }
-    let mut faults: Vec<String> =
-        failing.iter().map(|position| findings.filters[*position].fault_in_detail(state, node)).collect();
+    let mut faults: Vec<String> = failing
+        .iter()
+        .map(|position| findings.filters[*position].fault_in_detail(state, node))
+        .collect();
     faults.dedup();
     let (first, others) = faults.split_first()?;
     let name = state.node(node).name();
     let is_only = left.count_ones(..) == 1;
     let all_else = (0..findings.filters.len()).filter(|position| *position != last);
     let is_only_hope = !is_only && findings.passing_all(all_else).count_ones(..) == 1;
-    let subject = if is_only { "That node".to_owned() } else { format!("The nearest node, {name},") };
+    let subject = if is_only {
+        "That node".to_owned()
+    } else {
+        format!("The nearest node, {name},")
+    };
     let adds_figures = *first != findings.filters[last].fault(state, &state.only(node));
     let mut sentences = Vec::new();
     match (is_only_hope, adds_figures) {

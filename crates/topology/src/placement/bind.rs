@@ -17,12 +17,19 @@ pub fn preferred(state: &State<'_>, candidate: &Candidate, nodes: &Nodes) -> Opt
     let free = state.free(&"cpu".into());
     let has_sibling = |node: NodeId| {
         let metadata = &candidate.pod.metadata;
-        let mut others = state.pods_on(node).iter().map(|other| &state.pod(*other).metadata);
+        let mut others = state
+            .pods_on(node)
+            .iter()
+            .map(|other| &state.pod(*other).metadata);
         others.any(|other| other.namespace == metadata.namespace && other.labels == metadata.labels)
     };
     let mut roomiest: Vec<NodeId> = nodes.ones().collect();
     roomiest.sort_by_key(|node| Quantity::ZERO - free[*node]);
-    roomiest.iter().find(|node| !has_sibling(**node)).or(roomiest.first()).copied()
+    roomiest
+        .iter()
+        .find(|node| !has_sibling(**node))
+        .or(roomiest.first())
+        .copied()
 }
 
 /// Binds `candidate` to `node`, with its volumes.
@@ -37,7 +44,12 @@ pub fn assume(state: &mut State<'_>, candidate: &Candidate, node: NodeId) -> Pod
 /// Gives each of the candidate's claims that has none a volume that `node` can reach.
 pub fn provide_volumes(state: &mut State<'_>, candidate: &Candidate, node: NodeId) {
     let unbound: Vec<Claim> = (candidate.pod.claim_names())
-        .filter_map(|name| candidate.claim(state, &name).filter(|claim| !claim.is_bound()).cloned())
+        .filter_map(|name| {
+            candidate
+                .claim(state, &name)
+                .filter(|claim| !claim.is_bound())
+                .cloned()
+        })
         .collect();
     if !unbound.is_empty() {
         let filters = filters::of(state, candidate);
@@ -60,9 +72,13 @@ pub fn provide_volumes(state: &mut State<'_>, candidate: &Candidate, node: NodeI
 }
 
 fn bind(state: &mut State<'_>, mut claim: Claim, mut volume: Volume) {
-    let Meta { namespace, name, uid, .. } = claim.metadata.clone();
+    let Meta {
+        namespace, name, uid, ..
+    } = claim.metadata.clone();
     volume.spec.claim_ref = Some(ClaimRef { namespace, name, uid });
-    volume.status = Phase { phase: "Bound".into() };
+    volume.status = Phase {
+        phase: "Bound".into(),
+    };
     claim.spec.volume_name = volume.metadata.name.clone();
     claim.status = volume.status.clone();
     state.put_claim(claim);
@@ -78,7 +94,9 @@ fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
         },
         spec: VolumeSpec {
             node_affinity: affinity_near(state, driver, node),
-            csi: driver.map(|driver| CsiSource { driver: driver.into() }),
+            csi: driver.map(|driver| CsiSource {
+                driver: driver.into(),
+            }),
             ..VolumeSpec::default()
         },
         ..Volume::default()
@@ -89,13 +107,24 @@ fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
 pub fn affinity_near(state: &State<'_>, driver: Option<&str>, node: NodeId) -> VolumeAffinity {
     let registered = driver.and_then(|driver| state.csi_node(node)?.driver(driver));
     let keys = registered.map_or_else(|| vec![ZONE.into()], |driver| driver.topology_keys.clone());
-    let requirement =
-        |key: &crate::Str| Some(Requirement::one_of(key.clone(), [state.label(node, key)?.clone()]));
+    let requirement = |key: &crate::Str| {
+        Some(Requirement::one_of(
+            key.clone(),
+            [state.label(node, key)?.clone()],
+        ))
+    };
     affinity_of(keys.iter().filter_map(requirement).collect())
 }
 
 pub fn affinity_of(match_expressions: Vec<Requirement>) -> VolumeAffinity {
-    let term =
-        Some(NodeSelectorTerm { match_expressions, ..Default::default() }).filter(|term| !term.is_empty());
-    VolumeAffinity { required: term.map(|term| NodeSelector { node_selector_terms: vec![term] }) }
+    let term = Some(NodeSelectorTerm {
+        match_expressions,
+        ..Default::default()
+    })
+    .filter(|term| !term.is_empty());
+    VolumeAffinity {
+        required: term.map(|term| NodeSelector {
+            node_selector_terms: vec![term],
+        }),
+    }
 }

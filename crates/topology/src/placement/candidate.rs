@@ -19,13 +19,24 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn waiting(state: &State<'_>, id: PodId) -> Self {
-        Self { pod: state.pod(id).clone(), id: Some(id), new_claims: Vec::new() }
+        Self {
+            pod: state.pod(id).clone(),
+            id: Some(id),
+            new_claims: Vec::new(),
+        }
     }
 
     /// A pod yet to be created. Its ephemeral volumes are too.
     pub fn new(state: &State<'_>, metadata: Meta, spec: Arc<PodSpec>) -> Self {
-        let mut candidate =
-            Self { pod: Pod { metadata, spec, ..Pod::default() }, id: None, new_claims: Vec::new() };
+        let mut candidate = Self {
+            pod: Pod {
+                metadata,
+                spec,
+                ..Pod::default()
+            },
+            id: None,
+            new_claims: Vec::new(),
+        };
         candidate.renew_ephemeral_claims(state);
         candidate
     }
@@ -44,8 +55,11 @@ impl Candidate {
     /// What a controller makes once `old` has gone. An ephemeral volume dies with its pod, and so pins nothing.
     pub fn replacing(state: &State<'_>, old: PodId) -> Self {
         let old = state.pod(old);
-        let metadata =
-            Meta { uid: Str::default(), deletion_timestamp: Str::default(), ..old.metadata.clone() };
+        let metadata = Meta {
+            uid: Str::default(),
+            deletion_timestamp: Str::default(),
+            ..old.metadata.clone()
+        };
         Self::new(state, metadata, old.spec.clone())
     }
 
@@ -55,16 +69,39 @@ impl Candidate {
             return self.clone();
         }
         let name = format_smolstr!("{}-{number}", self.name());
-        Self::new(state, Meta { name, ..self.pod.metadata.clone() }, self.pod.spec.clone())
+        Self::new(
+            state,
+            Meta {
+                name,
+                ..self.pod.metadata.clone()
+            },
+            self.pod.spec.clone(),
+        )
     }
 
     pub fn add_claim(&mut self, state: &State<'_>, name: Str, template: &ClaimTemplate) {
-        let metadata = Meta { name, namespace: self.namespace().clone(), ..template.metadata.clone() };
-        let mut claim = Claim { metadata, spec: template.spec.clone(), ..Claim::default() };
+        let metadata = Meta {
+            name,
+            namespace: self.namespace().clone(),
+            ..template.metadata.clone()
+        };
+        let mut claim = Claim {
+            metadata,
+            spec: template.spec.clone(),
+            ..Claim::default()
+        };
         if claim.class().is_none() {
             // Where the default class was not read, a predecessor's claim shows what it was.
-            let predecessors = || state.claim(self.namespace(), &claim.metadata.name)?.class().cloned();
-            let default = state.cluster.default_class().map(|class| class.metadata.name.clone());
+            let predecessors = || {
+                state
+                    .claim(self.namespace(), &claim.metadata.name)?
+                    .class()
+                    .cloned()
+            };
+            let default = state
+                .cluster
+                .default_class()
+                .map(|class| class.metadata.name.clone());
             claim.spec.storage_class_name = default.or_else(predecessors);
         }
         self.new_claims.push(claim);
@@ -87,6 +124,7 @@ impl Candidate {
     }
 
     pub fn claim<'s>(&'s self, state: &'s State<'_>, name: &str) -> Option<&'s Claim> {
-        self.new_claim(name).or_else(|| state.claim(self.namespace(), name))
+        self.new_claim(name)
+            .or_else(|| state.claim(self.namespace(), name))
     }
 }

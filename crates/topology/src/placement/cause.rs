@@ -28,12 +28,18 @@ pub struct Cause {
 
 impl Cause {
     pub(super) fn plain(rule: Rule, summary: String) -> Self {
-        Self { rules: vec![rule], summary, details: Vec::new() }
+        Self {
+            rules: vec![rule],
+            summary,
+            details: Vec::new(),
+        }
     }
 
     /// All of it, as a paragraph.
     pub fn message(&self) -> String {
-        let sentences = [text::sentence(&self.summary)].into_iter().chain(self.details.iter().cloned());
+        let sentences = [text::sentence(&self.summary)]
+            .into_iter()
+            .chain(self.details.iter().cloned());
         sentences.collect::<Vec<_>>().join(" ")
     }
 }
@@ -65,11 +71,18 @@ pub fn describe(
         };
         return Cause::plain(Rule::NoNodes, summary.into());
     };
-    let causes: Vec<&Filter> = positions.iter().map(|position| &findings.filters[*position]).collect();
+    let causes: Vec<&Filter> = positions
+        .iter()
+        .map(|position| &findings.filters[*position])
+        .collect();
     let left = findings.passing_all(leading.iter().copied());
     let mut rules: Vec<Rule> = causes.iter().map(|filter| filter.rule()).collect();
     rules.dedup();
-    let mut cause = Cause { rules, summary: summary(state, pod, &causes, &left), details: Vec::new() };
+    let mut cause = Cause {
+        rules,
+        summary: summary(state, pod, &causes, &left),
+        details: Vec::new(),
+    };
 
     let rollout = blocked_rollout(state, goal, pod);
     let is_told_in_full = match &findings.filters[*last] {
@@ -79,18 +92,28 @@ pub fn describe(
         _ => false,
     };
     if let Some(rollout) = rollout {
-        cause.summary = format!("the old pods of its own rollout are in the way: {}", cause.summary);
+        cause.summary = format!(
+            "the old pods of its own rollout are in the way: {}",
+            cause.summary
+        );
         cause.details.push(rollout);
     }
     for filter in &causes {
         match filter {
             Filter::NodeLabels(labels) => {
-                cause.details.extend(behind_volume(state, pod, labels, causes.len()))
+                cause
+                    .details
+                    .extend(behind_volume(state, pod, labels, causes.len()))
             }
             Filter::TopologySpread(spread) => cause.details.extend(behind_spread(state, findings, spread)),
             Filter::BlockedClaim(claim) => {
                 if let ClaimFault::NotYetProvisioned { class } = &claim.fault {
-                    cause.details.push(behind_immediate_claim(state, class, &claim.name, &mut cause.rules));
+                    cause.details.push(behind_immediate_claim(
+                        state,
+                        class,
+                        &claim.name,
+                        &mut cause.rules,
+                    ));
                 }
             }
             _ => {}
@@ -113,7 +136,11 @@ fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes)
     let verdict = match (last, left.count_ones(..)) {
         (Filter::BlockedClaim(_), _) => last.demand(state),
         (Filter::Driver(_), _) if leading.is_empty() => {
-            format!("{}, and no node runs that ({})", last.demand(state), Driver::others(state))
+            format!(
+                "{}, and no node runs that ({})",
+                last.demand(state),
+                Driver::others(state)
+            )
         }
         (Filter::NodeLabels(_) | Filter::Binding(_) | Filter::Attraction(_), _) => {
             clauses.push(demand(state, pod, last));
@@ -125,20 +152,36 @@ fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes)
             }
         }
         (_, 1) if leading.is_empty() => {
-            format!("the only node, {}, {}", words::node_names(state, left, 1), last.fault(state, left))
+            format!(
+                "the only node, {}, {}",
+                words::node_names(state, left, 1),
+                last.fault(state, left)
+            )
         }
         _ if leading.is_empty() => format!("every {node} {}", last.fault(state, left)),
         (_, 1) if pins_to_one_node(leading) => format!("that node {}", last.fault(state, left)),
         (_, 1) => {
-            format!("the only node left, {}, {}", words::node_names(state, left, 1), last.fault(state, left))
+            format!(
+                "the only node left, {}, {}",
+                words::node_names(state, left, 1),
+                last.fault(state, left)
+            )
         }
         (_, count) => format!("each of the {count} nodes left {}", last.fault(state, left)),
     };
-    if clauses.is_empty() { verdict } else { format!("{}, and {verdict}", clauses.join(", ")) }
+    if clauses.is_empty() {
+        verdict
+    } else {
+        format!("{}, and {verdict}", clauses.join(", "))
+    }
 }
 
 fn node_noun(state: &State<'_>) -> &'static str {
-    if state.out_of_use.is_clear() { "node" } else { "remaining node" }
+    if state.out_of_use.is_clear() {
+        "node"
+    } else {
+        "remaining node"
+    }
 }
 
 fn pins_to_one_node(filters: &[&Filter]) -> bool {
@@ -146,8 +189,11 @@ fn pins_to_one_node(filters: &[&Filter]) -> bool {
 }
 
 fn demand(state: &State<'_>, pod: &Candidate, filter: &Filter) -> String {
-    let is_daemon =
-        pod.pod.metadata.controller().is_some_and(|owner| owner.workload_kind() == Some(Kind::DaemonSet));
+    let is_daemon = pod
+        .pod
+        .metadata
+        .controller()
+        .is_some_and(|owner| owner.workload_kind() == Some(Kind::DaemonSet));
     match filter {
         Filter::NodeLabels(labels)
             if is_daemon
@@ -168,18 +214,35 @@ fn nobody_matches(state: &State<'_>, labels: &NodeLabels) -> String {
         let absence = state.cluster.absence_of(Kind::Node);
         format!(
             "that node {}",
-            if absence == "does not exist" { "no longer exists" } else { "is gone (it is not in the input)" }
+            if absence == "does not exist" {
+                "no longer exists"
+            } else {
+                "is gone (it is not in the input)"
+            }
         )
     } else if labels.zones(state).is_some_and(is_elsewhere) {
         "that is in another region, where this cluster can have no node".into()
-    } else if matches!(labels.source, LabelSource::VolumeAffinity { .. } | LabelSource::VolumeLabel { .. }) {
+    } else if matches!(
+        labels.source,
+        LabelSource::VolumeAffinity { .. } | LabelSource::VolumeLabel { .. }
+    ) {
         let has_node = |zone: &&crate::Str| {
             let occupied = &state.zones.occupied;
             occupied.contains(*zone)
-                || state.zones.table.counterparts(zone).any(|name| occupied.contains(name))
+                || state
+                    .zones
+                    .table
+                    .counterparts(zone)
+                    .any(|name| occupied.contains(name))
         };
-        let is_empty_zone = labels.zones(state).is_some_and(|zones| !zones.iter().any(has_node));
-        if is_empty_zone { "no node is there".into() } else { format!("no {node} can reach it") }
+        let is_empty_zone = labels
+            .zones(state)
+            .is_some_and(|zones| !zones.iter().any(has_node));
+        if is_empty_zone {
+            "no node is there".into()
+        } else {
+            format!("no {node} can reach it")
+        }
     } else {
         format!("no {node} has that")
     }

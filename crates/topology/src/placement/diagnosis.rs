@@ -45,11 +45,17 @@ pub fn diagnose(state: &mut State<'_>, search: &Search<'_>, gaps: &Gaps, detail:
         let mut cause = cause_of(state, goal, &stuck, &findings);
         if matches!(stuck.obstacle, Obstacle::NoNode) && state.cluster.was_refused(Kind::Node) {
             // No cure can be proven, and no grid drawn.
-            return Some(Diagnosis { cause: Some(cause), grid: Grid::default(), ..diagnosis });
+            return Some(Diagnosis {
+                cause: Some(cause),
+                grid: Grid::default(),
+                ..diagnosis
+            });
         }
         if matches!(stuck.obstacle, Obstacle::NoNode) {
             cause.details.extend(karpenter::outlook(&diagnosis.pools));
-            diagnosis.notes.extend(karpenter::node_claim_notes(state, &diagnosis.pools));
+            diagnosis
+                .notes
+                .extend(karpenter::node_claim_notes(state, &diagnosis.pools));
             diagnosis.notes.extend(autoscaler::notes(state.cluster));
             diagnosis.not_judged.extend(karpenter::gaps(state));
         }
@@ -71,29 +77,50 @@ pub fn cause_of(state: &mut State<'_>, goal: &Goal, stuck: &Stuck, findings: &Fi
     match &stuck.obstacle {
         Obstacle::Refused(refusal) => Cause::plain(refusal.rule, refusal.message.clone()),
         Obstacle::Gated => {
-            let gates = text::and(stuck.candidate.spec().scheduling_gates.iter().map(|gate| &gate.name));
+            let gates = text::and(
+                stuck
+                    .candidate
+                    .spec()
+                    .scheduling_gates
+                    .iter()
+                    .map(|gate| &gate.name),
+            );
             Cause::plain(
                 Rule::SchedulingGate,
                 format!("the scheduler passes over it until its scheduling gate {gates} is removed"),
             )
         }
         Obstacle::NoNode if state.cluster.was_refused(Kind::Node) => without_nodes(state, stuck, findings),
-        Obstacle::NoNode => {
-            cause::describe(state, goal, &stuck.candidate, findings, &findings.smallest_cause())
-        }
+        Obstacle::NoNode => cause::describe(
+            state,
+            goal,
+            &stuck.candidate,
+            findings,
+            &findings.smallest_cause(),
+        ),
     }
 }
 
 /// What can still be said by someone who may not list nodes.
 fn without_nodes(state: &State<'_>, stuck: &Stuck, findings: &Findings) -> Cause {
-    let blocked_claim = findings.filters.iter().find(|filter| matches!(filter, Filter::BlockedClaim(_)));
+    let blocked_claim = findings
+        .filters
+        .iter()
+        .find(|filter| matches!(filter, Filter::BlockedClaim(_)));
     if let Some(claim) = blocked_claim {
         return Cause::plain(claim.rule(), claim.demand(state));
     }
-    let mut cause =
-        Cause::plain(Rule::NotJudged, "you may not list nodes; ask for the RBAC verb `list` on them".into());
+    let mut cause = Cause::plain(
+        Rule::NotJudged,
+        "you may not list nodes; ask for the RBAC verb `list` on them".into(),
+    );
     cause.details.extend(
-        stuck.candidate.pod.unschedulable.iter().map(|message| format!("The scheduler says: \"{message}\"")),
+        stuck
+            .candidate
+            .pod
+            .unschedulable
+            .iter()
+            .map(|message| format!("The scheduler says: \"{message}\"")),
     );
     cause
 }

@@ -19,7 +19,11 @@ pub struct Findings<F = Filter> {
 impl<F> Findings<F> {
     /// `all` are the nodes in question.
     pub fn of(passing: Vec<Nodes>, filters: Vec<F>, all: Nodes) -> Self {
-        Self { filters, passing, all }
+        Self {
+            filters,
+            passing,
+            all,
+        }
     }
 
     /// The nodes that pass the filters at `positions`.
@@ -47,17 +51,27 @@ impl<F> Findings<F> {
 
     /// The fewest filters that together leave no node. Of equally few, those that come first.
     pub fn smallest_cause(&self) -> Vec<usize> {
-        let rejecting: Vec<usize> =
-            (0..self.filters.len()).filter(|position| self.rejects_any(*position)).collect();
+        let rejecting: Vec<usize> = (0..self.filters.len())
+            .filter(|position| self.rejects_any(*position))
+            .collect();
         let mut needed = rejecting.clone();
         for position in rejecting.iter().rev() {
-            if self.passing_all(needed.iter().copied().filter(|other| other != position)).is_clear() {
+            if self
+                .passing_all(needed.iter().copied().filter(|other| other != position))
+                .is_clear()
+            {
                 needed.retain(|other| other != position);
             }
         }
-        let sizes =
-            1..=if rejecting.len() <= MOST_FOR_EXACT_SEARCH { needed.len() } else { needed.len().min(2) };
-        sizes.into_iter().find_map(|size| self.cause_of_size(size, &rejecting, &self.all)).unwrap_or(needed)
+        let sizes = 1..=if rejecting.len() <= MOST_FOR_EXACT_SEARCH {
+            needed.len()
+        } else {
+            needed.len().min(2)
+        };
+        sizes
+            .into_iter()
+            .find_map(|size| self.cause_of_size(size, &rejecting, &self.all))
+            .unwrap_or(needed)
     }
 
     fn cause_of_size(&self, size: usize, among: &[usize], left: &Nodes) -> Option<Vec<usize>> {
@@ -76,13 +90,20 @@ impl<F> Findings<F> {
         let mut by_failures = BTreeMap::<Vec<usize>, (i64, NodeId)>::new();
         for node in nodes.ones() {
             let failing: Vec<usize> = self.failing_on(node).collect();
-            let ranked =
-                (failing.iter().map(|position| shortfall(&self.filters[*position], node)).sum(), node);
+            let ranked = (
+                failing
+                    .iter()
+                    .map(|position| shortfall(&self.filters[*position], node))
+                    .sum(),
+                node,
+            );
             let best = by_failures.entry(failing).or_insert(ranked);
             *best = ranked.min(*best);
         }
-        let mut nearest: Vec<_> =
-            by_failures.into_iter().map(|(failing, (short, node))| (failing.len(), short, node)).collect();
+        let mut nearest: Vec<_> = by_failures
+            .into_iter()
+            .map(|(failing, (short, node))| (failing.len(), short, node))
+            .collect();
         nearest.sort_unstable();
         nearest.into_iter().map(|(.., node)| node).collect()
     }

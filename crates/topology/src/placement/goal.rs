@@ -63,13 +63,17 @@ impl Goal {
     /// A pod that the cluster lacks is taken for a new one.
     pub fn of_pod(state: &State<'_>, pod: &Pod) -> Self {
         let (question, leaving, first) = match state.pod_named(&pod.metadata.namespace, &pod.metadata.name) {
-            Some(id) if pod.is_bound() => {
-                (Question::Replacement(id), vec![id], Candidate::replacing(state, id))
-            }
+            Some(id) if pod.is_bound() => (
+                Question::Replacement(id),
+                vec![id],
+                Candidate::replacing(state, id),
+            ),
             Some(id) => (Question::Waiting, Vec::new(), Candidate::waiting(state, id)),
-            None => {
-                (Question::Waiting, Vec::new(), Candidate::new(state, pod.metadata.clone(), pod.spec.clone()))
-            }
+            None => (
+                Question::Waiting,
+                Vec::new(),
+                Candidate::new(state, pod.metadata.clone(), pod.spec.clone()),
+            ),
         };
         let owner = Owner::of(state.cluster, pod);
         Self {
@@ -108,8 +112,10 @@ impl Goal {
     /// For the question where one pod could go. A DaemonSet's own pods give way to it.
     pub fn clear_the_way_for_one(&self, state: &mut State<'_>) {
         self.clear_the_way(state);
-        let daemon_set =
-            self.owner.as_ref().filter(|owner| owner.kind == Kind::DaemonSet && self.needs_admission);
+        let daemon_set = self
+            .owner
+            .as_ref()
+            .filter(|owner| owner.kind == Kind::DaemonSet && self.needs_admission);
         for pod in daemon_set.map(|owner| owner.pods(state)).unwrap_or_default() {
             state.evict(pod);
         }
@@ -120,7 +126,10 @@ impl Goal {
         self.clear_the_way(state);
         let mut old = self.rollout.iter().flat_map(|rollout| &rollout.old);
         let mut may_go = self.rollout.as_ref().map_or(0, |rollout| rollout.may_go);
-        let mut outcome = Outcome { missing: 0, first_stuck: None };
+        let mut outcome = Outcome {
+            missing: 0,
+            first_stuck: None,
+        };
         for number in 0..self.count() {
             for pod in old.by_ref().take(std::mem::take(&mut may_go)) {
                 state.evict(*pod);
@@ -161,7 +170,10 @@ impl Goal {
         }
         let mut nodes = filters::some_feasible(state, candidate, number);
         if nodes.is_clear() {
-            let launched = self.may_launch.then(|| karpenter::launch(state, candidate, 1)).flatten();
+            let launched = self
+                .may_launch
+                .then(|| karpenter::launch(state, candidate, 1))
+                .flatten();
             nodes = state.only(launched.ok_or(Obstacle::NoNode)?);
         }
         if must_bind && let Some(node) = bind::preferred(state, candidate, &nodes) {

@@ -72,10 +72,17 @@ impl Grid {
                 });
             }
         }
-        let mut elsewhere = Zone { name: None, ids: Vec::new(), nodes: state.no_nodes(), new_node: None };
+        let mut elsewhere = Zone {
+            name: None,
+            ids: Vec::new(),
+            nodes: state.no_nodes(),
+            new_node: None,
+        };
         for (node, zone) in state.zones.of_node.iter().enumerate() {
             let row = zones.binary_search_by(|row| row.name.cmp(zone)).ok();
-            row.map_or(&mut elsewhere, |row| &mut zones[row]).nodes.insert(node);
+            row.map_or(&mut elsewhere, |row| &mut zones[row])
+                .nodes
+                .insert(node);
         }
         zones.extend((!elsewhere.nodes.is_clear()).then_some(elsewhere));
         Self::of(findings, &zones, |filter| (filter.title(), filter.demand(state)))
@@ -89,12 +96,17 @@ impl Grid {
     ) -> Self {
         let rejects_anything = |position: &usize| {
             findings.rejects_any(*position)
-                || zones.iter().flat_map(|zone| &zone.new_node).any(|results| !results[*position])
+                || zones
+                    .iter()
+                    .flat_map(|zone| &zone.new_node)
+                    .any(|results| !results[*position])
         };
         let columns: Vec<usize> = (0..findings.filters.len()).filter(rejects_anything).collect();
         let row = |zone: &Zone| {
             let cell = |positions: &[usize]| GridCell {
-                passing: zone.nodes.intersection_count(&findings.passing_all(positions.iter().copied())),
+                passing: zone
+                    .nodes
+                    .intersection_count(&findings.passing_all(positions.iter().copied())),
                 new_node: zone
                     .new_node
                     .as_ref()
@@ -108,8 +120,10 @@ impl Grid {
                 all: cell(&columns),
             }
         };
-        let (constraints, legend) =
-            columns.iter().map(|position| words(&findings.filters[*position])).unzip();
+        let (constraints, legend) = columns
+            .iter()
+            .map(|position| words(&findings.filters[*position]))
+            .unzip();
         Self {
             constraints,
             legend,
@@ -121,7 +135,11 @@ impl Grid {
 
     /// The zones where a new and otherwise suitable node would let the pod run.
     pub(super) fn open_zones(&self) -> Vec<Str> {
-        self.rows.iter().filter(|row| row.all.new_node).filter_map(|row| row.zone.clone()).collect()
+        self.rows
+            .iter()
+            .filter(|row| row.all.new_node)
+            .filter_map(|row| row.zone.clone())
+            .collect()
     }
 }
 
@@ -130,7 +148,11 @@ fn decisive<F>(findings: &Findings<F>, columns: &[usize], zones: &[Zone]) -> Vec
     let mut nodes = findings.passing_all([]);
     let mut new_nodes: Vec<&Vec<bool>> = zones.iter().flat_map(|zone| &zone.new_node).collect();
     let is_stuck = findings.passing_all(columns.iter().copied()).is_clear();
-    let cause = if is_stuck { findings.smallest_cause() } else { Vec::new() };
+    let cause = if is_stuck {
+        findings.smallest_cause()
+    } else {
+        Vec::new()
+    };
     let mut decisive = Vec::new();
     for (column, position) in columns.iter().enumerate() {
         let before = nodes.count_ones(..) + new_nodes.len();

@@ -86,7 +86,10 @@ impl<'c> Explainer<'c> {
     #[must_use]
     pub fn with_pods_only_of(mut self, nodes: &[Str]) -> Self {
         self.state.partly_read = self.state.all_nodes();
-        for node in nodes.iter().filter_map(|name| self.state.cluster.node_index(name)) {
+        for node in nodes
+            .iter()
+            .filter_map(|name| self.state.cluster.node_index(name))
+        {
             self.state.partly_read.remove(node);
         }
         self
@@ -121,7 +124,10 @@ impl<'c> Explainer<'c> {
             goal.rollout = workloads::Rollout::around(&self.state, &goal.first.pod);
         }
         let (fits, rejected) = self.one_pod(&goal, detail);
-        let search = Search { goal: &goal, advisor: &self.advisor };
+        let search = Search {
+            goal: &goal,
+            advisor: &self.advisor,
+        };
         let mut diagnosis = diagnose(&mut self.state, &search, &self.gaps, detail);
         let cures = search.prove(&mut self.state, diagnosis.proposals, missing);
 
@@ -144,13 +150,17 @@ impl<'c> Explainer<'c> {
                 diagnosis.cause = Some(cause.clone().unwrap_or_else(refused));
                 Some(format!("ReplicaFailure: {failure}"))
             }
-            (None, None) => {
-                self.scheduling_failure(&goal).map(|message| format!("PodScheduled is False: {message}"))
-            }
+            (None, None) => self
+                .scheduling_failure(&goal)
+                .map(|message| format!("PodScheduled is False: {message}")),
             (Some(_), None) => None,
         };
         Verdict {
-            advice: cures.iter().map(Cure::to_string).chain(diagnosis.notes.iter().cloned()).collect(),
+            advice: cures
+                .iter()
+                .map(Cure::to_string)
+                .chain(diagnosis.notes.iter().cloned())
+                .collect(),
             replaces: match goal.question {
                 Question::Replacement(old) => Some(self.state.pod(old).metadata.path()),
                 _ => None,
@@ -196,7 +206,10 @@ impl<'c> Explainer<'c> {
             goal.clear_the_way_for_one(state);
             let findings = Findings::new(state, &goal.first);
             let mut rejected = Vec::new();
-            for position in findings.schedulers_filters().filter(|_| detail == Detail::EveryReason) {
+            for position in findings
+                .schedulers_filters()
+                .filter(|_| detail == Detail::EveryReason)
+            {
                 let nodes = findings.rejected_by(position);
                 if !nodes.is_clear() {
                     rejected.extend(findings.filters[position].rejections(state, &nodes));
@@ -209,18 +222,34 @@ impl<'c> Explainer<'c> {
     /// What a controller has recorded of pods that it could not create, while it still lacks some.
     fn replica_failure(&self, goal: &Goal) -> Option<&'c Str> {
         let cluster = self.state.cluster;
-        let owner = goal.owner.as_ref().filter(|_| matches!(goal.question, Question::Replicas { .. }))?;
-        let sets =
-            (owner.kind == Kind::Deployment).then(|| owner.replica_sets(cluster)).into_iter().flatten();
+        let owner = goal
+            .owner
+            .as_ref()
+            .filter(|_| matches!(goal.question, Question::Replicas { .. }))?;
+        let sets = (owner.kind == Kind::Deployment)
+            .then(|| owner.replica_sets(cluster))
+            .into_iter()
+            .flatten();
         let current = sets.filter(|set| {
             set.template_hash() == goal.first.pod.metadata.labels.get(crate::keys::TEMPLATE_HASH)
         });
-        owner.workload(cluster).into_iter().chain(current).find_map(|workload| workload.replica_failure())
+        owner
+            .workload(cluster)
+            .into_iter()
+            .chain(current)
+            .find_map(|workload| workload.replica_failure())
     }
 
     /// What the scheduler has recorded of the pod, or of one of the workload's.
     fn scheduling_failure(&self, goal: &Goal) -> Option<&str> {
-        let waiting = goal.first.id.iter().chain(&goal.leaving).map(|pod| self.state.pod(*pod));
-        waiting.filter(|pod| pod.is_unscheduled()).find_map(|pod| pod.unschedulable.as_deref())
+        let waiting = goal
+            .first
+            .id
+            .iter()
+            .chain(&goal.leaving)
+            .map(|pod| self.state.pod(*pod));
+        waiting
+            .filter(|pod| pod.is_unscheduled())
+            .find_map(|pod| pod.unschedulable.as_deref())
     }
 }

@@ -54,8 +54,9 @@ pub struct NewNode {
 /// Local and Wavelength zones count only where they have a node, or the pod asks for one.
 pub fn templates(state: &State<'_>, filters: &[Filter]) -> Vec<NodeTemplate> {
     let zones = &state.zones;
-    let pinning =
-        filters.iter().filter(|filter| matches!(filter, Filter::NodeLabels(_) | Filter::Binding(_)));
+    let pinning = filters
+        .iter()
+        .filter(|filter| matches!(filter, Filter::NodeLabels(_) | Filter::Binding(_)));
     let selectors: Vec<Selector> = pinning.map(|filter| filter.new_node_labels(state)).collect();
     let values_under = |is_wanted: &dyn Fn(&str) -> bool| -> BTreeSet<&Str> {
         let wanted = selectors.iter().flat_map(Selector::requirements);
@@ -75,11 +76,20 @@ pub fn templates(state: &State<'_>, filters: &[Filter]) -> Vec<NodeTemplate> {
     };
     let is_unlisted =
         |zone: &&Str| !zone.is_empty() && !zones.table.knows(zone) && !zones.is_in_another_region(zone);
-    let names: BTreeSet<&Str> =
-        zones.regions.keys().filter(is_in_use).chain(named.iter().copied().filter(is_unlisted)).collect();
+    let names: BTreeSet<&Str> = zones
+        .regions
+        .keys()
+        .filter(is_in_use)
+        .chain(named.iter().copied().filter(is_unlisted))
+        .collect();
 
     let region_of = |zone: &Str| {
-        let named_by_pod = || regions.iter().copied().find(|region| zone.starts_with(region.as_str()));
+        let named_by_pod = || {
+            regions
+                .iter()
+                .copied()
+                .find(|region| zone.starts_with(region.as_str()))
+        };
         zones
             .regions
             .get(zone)
@@ -91,14 +101,19 @@ pub fn templates(state: &State<'_>, filters: &[Filter]) -> Vec<NodeTemplate> {
         zone,
         labels: zone_labels(zones, name, &zones.ids(name), region_of(name)),
     };
-    let mut templates: Vec<NodeTemplate> =
-        names.into_iter().map(|name| template(TemplateZone::Named(name.clone()), name)).collect();
+    let mut templates: Vec<NodeTemplate> = names
+        .into_iter()
+        .map(|name| template(TemplateZone::Named(name.clone()), name))
+        .collect();
     if templates.is_empty() {
         let mut unzoned = unnamed();
         for key in crate::keys::ZONAL {
             unzoned.offer(key, None);
         }
-        templates.push(NodeTemplate { zone: TemplateZone::Unknown, labels: vec![unzoned] });
+        templates.push(NodeTemplate {
+            zone: TemplateZone::Unknown,
+            labels: vec![unzoned],
+        });
     } else if !zones.table_is_complete {
         templates.push(template(TemplateZone::Another, &ANOTHER_ZONE.into()));
     }
@@ -145,7 +160,10 @@ impl NodeTemplate {
         for alternative in &mut labels {
             alternative.fill_from(requirements);
         }
-        Self { zone: TemplateZone::Named(name), labels }
+        Self {
+            zone: TemplateZone::Named(name),
+            labels,
+        }
     }
 
     /// The node that comes nearest to what `filters` ask for, and what its labels can be. A filter that
@@ -176,7 +194,12 @@ impl NodeTemplate {
         let mut labels = requirements.example();
         labels.retain(|key| key != HOSTNAME && key != NAME_FIELD);
         (
-            NewNode { labels, allocatable: allocatable.into_iter().collect(), drivers, taints: Vec::new() },
+            NewNode {
+                labels,
+                allocatable: allocatable.into_iter().collect(),
+                drivers,
+                taints: Vec::new(),
+            },
             requirements,
         )
     }
@@ -197,13 +220,25 @@ impl NewNode {
             let elsewhere = csi_nodes.iter().find_map(|csi_node| csi_node.driver(driver));
             let topology_keys =
                 elsewhere.map_or_else(|| vec![ZONE.into()], |known| known.topology_keys.clone());
-            NodeDriver { name: driver.clone(), topology_keys, ..NodeDriver::default() }
+            NodeDriver {
+                name: driver.clone(),
+                topology_keys,
+                ..NodeDriver::default()
+            }
         };
         let migrated = csi_nodes.iter().find(|csi_node| csi_node.migrates_ebs());
-        let annotations = migrated.map(|csi_node| csi_node.metadata.annotations.clone()).unwrap_or_default();
+        let annotations = migrated
+            .map(|csi_node| csi_node.metadata.annotations.clone())
+            .unwrap_or_default();
         let csi_node = CsiNode {
-            metadata: Meta { name, annotations, ..Meta::default() },
-            spec: CsiNodeSpec { drivers: self.drivers.iter().map(registration).collect() },
+            metadata: Meta {
+                name,
+                annotations,
+                ..Meta::default()
+            },
+            spec: CsiNodeSpec {
+                drivers: self.drivers.iter().map(registration).collect(),
+            },
         };
         state.add_node(node, Some(csi_node))
     }
@@ -212,7 +247,10 @@ impl NewNode {
     pub(super) fn results(&self, state: &mut State<'_>, candidate: &Candidate) -> Vec<bool> {
         state.trial(|state| {
             let node = self.add_to(state);
-            super::filters::of(state, candidate).iter().map(|filter| filter.passes(state, node)).collect()
+            super::filters::of(state, candidate)
+                .iter()
+                .map(|filter| filter.passes(state, node))
+                .collect()
         })
     }
 }

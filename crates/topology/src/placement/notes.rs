@@ -9,16 +9,23 @@ use crate::hints::Hints;
 
 fn slips(state: &State<'_>, hints: &Hints<'_>, findings: &Findings) -> Vec<String> {
     let mut notes = Vec::new();
-    for (_, filter) in
-        findings.filters.iter().enumerate().filter(|(position, _)| findings.rejects_any(*position))
+    for (_, filter) in findings
+        .filters
+        .iter()
+        .enumerate()
+        .filter(|(position, _)| findings.rejects_any(*position))
     {
         match filter {
             Filter::NodeLabels(labels) if labels.is_the_pods_own() => {
                 notes.extend(hints.about(&labels.subject(), labels.selector(state)))
             }
             Filter::NodeLabels(labels) if labels.outpost().is_none() => {
-                notes
-                    .extend(hints.about_volume(&labels.subject(), labels.selector(state)).into_iter().next());
+                notes.extend(
+                    hints
+                        .about_volume(&labels.subject(), labels.selector(state))
+                        .into_iter()
+                        .next(),
+                );
             }
             Filter::Binding(binding) => {
                 notes.extend(hints.about(&filter.title(), &binding.class().allowed()))
@@ -41,7 +48,9 @@ pub fn list(
     pod: &Candidate,
     findings: &Findings,
 ) -> Vec<String> {
-    let mut notes = hints.map(|hints| slips(state, hints, findings)).unwrap_or_default();
+    let mut notes = hints
+        .map(|hints| slips(state, hints, findings))
+        .unwrap_or_default();
     let claims = Claims::of(state, pod);
     for (claim, class) in &claims.immediate {
         notes.push(format!(
@@ -52,11 +61,16 @@ pub fn list(
     }
     let fits = findings.fits();
     let bound = claims.bound.iter().filter_map(|bound| bound.volume.driver());
-    let waiting = claims.waiting.iter().filter_map(|(_, class)| Driver::of(state, class));
+    let waiting = claims
+        .waiting
+        .iter()
+        .filter_map(|(_, class)| Driver::of(state, class));
     for driver in bound.chain(waiting.filter(|driver| Driver::runs_anywhere(state, driver))) {
         let mut lacking = fits.clone();
         state::retain(&mut lacking, |node| {
-            state.csi_node(node).is_none_or(|csi_node| csi_node.driver(driver).is_none())
+            state
+                .csi_node(node)
+                .is_none_or(|csi_node| csi_node.driver(driver).is_none())
         });
         if !lacking.is_clear() && !state.cluster.csi_nodes.is_empty() {
             let nodes = words::node_names(state, &lacking, 5);

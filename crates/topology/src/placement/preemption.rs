@@ -42,7 +42,12 @@ pub fn victims(
 /// The scheduler first tries a node without any of its pods of lower priority. If those include every
 /// peer of the pod's affinity, it gives that node up, even where evicting fewer would do.
 pub fn would_lose_its_peers(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> bool {
-    if pod.spec().affinity.as_ref().is_none_or(|affinity| affinity.pod_affinity.required.is_empty()) {
+    if pod
+        .spec()
+        .affinity
+        .as_ref()
+        .is_none_or(|affinity| affinity.pod_affinity.required.is_empty())
+    {
         return false;
     }
     state.trial(|state| {
@@ -51,7 +56,9 @@ pub fn would_lose_its_peers(state: &mut State<'_>, pod: &Candidate, node: NodeId
                 state.evict(other);
             }
         }
-        filters::failing(state, pod, node).iter().any(|filter| matches!(filter, Filter::Attraction(_)))
+        filters::failing(state, pod, node)
+            .iter()
+            .any(|filter| matches!(filter, Filter::Attraction(_)))
     })
 }
 
@@ -79,7 +86,10 @@ pub fn hopeful_nodes(state: &State<'_>, pod: &Candidate, findings: &Findings) ->
     let fixed = (0..findings.filters.len()).filter(|position| !can_resolve(&findings.filters[*position]));
     let mut nodes = findings.passing_all(fixed);
     state::retain(&mut nodes, |node| {
-        state.pods_on(node).iter().any(|other| state.pod(*other).spec.priority < pod.spec().priority)
+        state
+            .pods_on(node)
+            .iter()
+            .any(|other| state.pod(*other).spec.priority < pod.spec().priority)
     });
     nodes
 }
@@ -87,7 +97,10 @@ pub fn hopeful_nodes(state: &State<'_>, pod: &Candidate, findings: &Findings) ->
 /// What preemption could do for a pod that fits no node, as a sentence.
 pub fn outlook(state: &mut State<'_>, pod: &Candidate, findings: &Findings) -> Option<String> {
     if !pod.pod.nominated_node.is_empty() {
-        return Some(format!("Preemption is clearing {} for it.", pod.pod.nominated_node));
+        return Some(format!(
+            "Preemption is clearing {} for it.",
+            pod.pod.nominated_node
+        ));
     }
     if pod.spec().preemption_policy == "Never" {
         return Some("It preempts no pod, as its preemptionPolicy is Never.".into());

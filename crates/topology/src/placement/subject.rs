@@ -48,10 +48,12 @@ impl<'c> Subject<'c> {
     pub(super) fn likeness(&self, state: &State<'_>) -> Option<Likeness> {
         let Self::Pod(pod) = self else { return None };
         let Pod { metadata, spec, .. } = pod;
-        let is_named_in_commands = metadata.controller().is_some_and(|owner| match owner.workload_kind() {
-            Some(Kind::ReplicaSet) => metadata.labels.get(TEMPLATE_HASH).is_none(),
-            kind => kind == Some(Kind::StatefulSet),
-        });
+        let is_named_in_commands = metadata
+            .controller()
+            .is_some_and(|owner| match owner.workload_kind() {
+                Some(Kind::ReplicaSet) => metadata.labels.get(TEMPLATE_HASH).is_none(),
+                kind => kind == Some(Kind::StatefulSet),
+            });
         let is_its_own = is_named_in_commands
             || !pod.is_unscheduled()
             || !pod.nominated_node.is_empty()

@@ -21,7 +21,11 @@ impl Gaps {
     pub fn new(state: &State<'_>) -> Self {
         let cluster = state.cluster;
         let is_partial = |kind| cluster.coverage.get(&kind) == Some(&Coverage::Some);
-        let ends = cluster.pods.first().zip(cluster.pods.last()).filter(|_| is_partial(Kind::Pod));
+        let ends = cluster
+            .pods
+            .first()
+            .zip(cluster.pods.last())
+            .filter(|_| is_partial(Kind::Pod));
         let namespaces = ends.map(|(first, last)| (&first.metadata.namespace, &last.metadata.namespace));
         let refusal = cluster.only_namespace_of(Kind::Pod).map(|namespace| {
             format!("pods outside the namespace {namespace}, which may not be listed: the room that they take, and their anti-affinity")
@@ -31,7 +35,11 @@ impl Gaps {
                 .filter(|(first, last)| first == last && refusal.is_none())
                 .map(|(first, _)| first.clone()),
             refusal,
-            pods_on_unknown_nodes: if is_partial(Kind::Node) { state.pods_on_unknown_nodes() } else { 0 },
+            pods_on_unknown_nodes: if is_partial(Kind::Node) {
+                state.pods_on_unknown_nodes()
+            } else {
+                0
+            },
         }
     }
 
@@ -54,7 +62,10 @@ impl Gaps {
     /// What the input leaves open for every pod of a scenario.
     pub fn of_input(&self) -> Vec<String> {
         let unknown = (self.pods_on_unknown_nodes > 0).then(|| {
-            format!("{} on nodes that the input lacks", text::count(self.pods_on_unknown_nodes, "pod"))
+            format!(
+                "{} on nodes that the input lacks",
+                text::count(self.pods_on_unknown_nodes, "pod")
+            )
         });
         self.only_namespace
             .iter()
@@ -83,13 +94,15 @@ impl Gaps {
         let fits = findings.fits();
         let asks_for_room = findings.filters.iter().any(|filter| match filter {
             Filter::Resource(resource) => resource.name != "pods",
-            Filter::AttachLimit(limit) => {
-                fits.ones().any(|node| state.attach_limit(node, &limit.driver).is_some())
-            }
+            Filter::AttachLimit(limit) => fits
+                .ones()
+                .any(|node| state.attach_limit(node, &limit.driver).is_some()),
             other => matches!(other, Filter::HostPort(_)),
         });
         let mut gaps = Vec::from_iter(self.refusal.clone());
-        let mut selectors = spec.required_pod_terms().filter_map(|term| term.namespace_selector.as_ref());
+        let mut selectors = spec
+            .required_pod_terms()
+            .filter_map(|term| term.namespace_selector.as_ref());
         if selectors.any(|selector| !selector.selector().is_anything()) && !cluster.has_read(Kind::Namespace)
         {
             gaps.push("namespaceSelector: the labels of Namespaces were not read".into());
@@ -105,14 +118,18 @@ impl Gaps {
         } else if !cluster.has_read(Kind::Node) {
             gaps.push("existing nodes: the input has no Nodes".into());
         }
-        if let Some(namespace) =
-            self.only_namespace.as_ref().filter(|_| asks_for_room && state.partly_read.is_clear())
+        if let Some(namespace) = self
+            .only_namespace
+            .as_ref()
+            .filter(|_| asks_for_room && state.partly_read.is_clear())
         {
             gaps.push(only_one_namespace(namespace));
         }
         if self.pods_on_unknown_nodes > 0 && counts_other_pods {
             let pods = text::count(self.pods_on_unknown_nodes, "pod");
-            gaps.push(format!("{pods} on nodes that the input lacks, for spread and affinity"));
+            gaps.push(format!(
+                "{pods} on nodes that the input lacks, for spread and affinity"
+            ));
         }
         if !state.partly_read.is_clear() {
             let nodes = text::count(state.partly_read.count_ones(..), "node");
@@ -130,25 +147,44 @@ fn not_modelled(state: &State<'_>, pod: &Candidate) -> Vec<String> {
     let spec = pod.spec();
     let mut gaps = Vec::new();
     if !matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
-        gaps.push(format!("the scheduler {}: this is the verdict of the default one", spec.scheduler_name));
+        gaps.push(format!(
+            "the scheduler {}: this is the verdict of the default one",
+            spec.scheduler_name
+        ));
     }
     if !spec.scheduling_gates.is_empty() {
         let gates = text::list(spec.scheduling_gates.iter().map(|gate| &gate.name), 5);
-        gaps.push(format!("scheduling gates ({gates}): the pod waits until they are removed"));
+        gaps.push(format!(
+            "scheduling gates ({gates}): the pod waits until they are removed"
+        ));
     }
     if !spec.resource_claims.is_empty() {
         let claims = text::list(spec.resource_claims.iter().map(|claim| &claim.name), 5);
         gaps.push(format!("device claims in resourceClaims ({claims})"));
     }
-    if spec.tolerations.iter().any(|toleration| matches!(toleration.operator.as_str(), "Gt" | "Lt")) {
+    if spec
+        .tolerations
+        .iter()
+        .any(|toleration| matches!(toleration.operator.as_str(), "Gt" | "Lt"))
+    {
         gaps.push("tolerations with Gt or Lt: they count as tolerating nothing".into());
     }
     for volume in spec.volumes.iter().filter(|volume| volume.is_inline_disk()) {
-        gaps.push(format!("conflicts and attach limits of the inline disk {}", volume.name));
+        gaps.push(format!(
+            "conflicts and attach limits of the inline disk {}",
+            volume.name
+        ));
     }
     for resource in spec.resource_names().filter(|name| name.contains('/')) {
-        if state.cluster.nodes.iter().all(|node| node.status.allocatable.get(resource).is_none()) {
-            gaps.push(format!("whether dynamic resource allocation serves {resource}, which no node lists"));
+        if state
+            .cluster
+            .nodes
+            .iter()
+            .all(|node| node.status.allocatable.get(resource).is_none())
+        {
+            gaps.push(format!(
+                "whether dynamic resource allocation serves {resource}, which no node lists"
+            ));
         }
     }
     gaps
@@ -167,7 +203,10 @@ fn in_claims(state: &State<'_>, pod: &Candidate) -> Vec<String> {
         });
     }
     for driver in claims.waiting.iter().filter_map(|(_, class)| class.driver()) {
-        if cluster.csi_driver(driver).is_some_and(|known| known.spec.storage_capacity) {
+        if cluster
+            .csi_driver(driver)
+            .is_some_and(|known| known.spec.storage_capacity)
+        {
             gaps.push(format!("the storage capacity that {driver} reports"));
         }
     }
@@ -190,12 +229,17 @@ fn in_attachments(state: &State<'_>, findings: &Findings) -> Vec<String> {
         }
     }
     for filter in findings.filters.iter().filter(|_| !fits.is_clear()) {
-        let Filter::AttachLimit(limit) = filter else { continue };
+        let Filter::AttachLimit(limit) = filter else {
+            continue;
+        };
         let free = state.free_attachments(&limit.driver);
         if limit.driver.contains('/') {
             continue;
         } else if !cluster.has_read(Kind::CSINode) {
-            gaps.push(format!("whether {} runs, and its attach limits: no csinodes were read", limit.driver));
+            gaps.push(format!(
+                "whether {} runs, and its attach limits: no csinodes were read",
+                limit.driver
+            ));
         } else if !cluster.has_read(Kind::VolumeAttachment)
             && fits.ones().all(|node| free[node] <= limit.volume_count() as i64)
         {
@@ -214,9 +258,14 @@ fn in_admission(cluster: &Cluster, pod: &Candidate) -> Vec<String> {
         (Kind::ResourceQuota, true),
         (Kind::LimitRange, true),
         (Kind::RuntimeClass, !spec.runtime_class_name.is_empty()),
-        (Kind::PriorityClass, !spec.priority_class_name.is_empty() && spec.priority == 0),
+        (
+            Kind::PriorityClass,
+            !spec.priority_class_name.is_empty() && spec.priority == 0,
+        ),
     ];
-    let unread = needed.iter().filter(|(kind, is_needed)| *is_needed && !cluster.has_read(*kind));
+    let unread = needed
+        .iter()
+        .filter(|(kind, is_needed)| *is_needed && !cluster.has_read(*kind));
     let unread = text::or(unread.map(|(kind, _)| kind.plural()));
     let mut gaps = Vec::from_iter(
         (!unread.is_empty()).then(|| format!("what admission does to a new pod: no {unread} were read")),

@@ -26,7 +26,11 @@ impl Quantity {
 
 /// The same without its unit, where that is clear.
 pub fn number(resource: &str, quantity: Quantity) -> String {
-    if resource == "cpu" && quantity >= Quantity::ONE { quantity.decimal() } else { quantity.to_string() }
+    if resource == "cpu" && quantity >= Quantity::ONE {
+        quantity.decimal()
+    } else {
+        quantity.to_string()
+    }
 }
 
 /// What a topology key divides the nodes into: `zone`, `node`, `rack`.
@@ -45,6 +49,10 @@ pub fn node_names(state: &State<'_>, nodes: &Nodes, most: usize) -> String {
 pub fn pod_names(state: &State<'_>, pods: impl IntoIterator<Item = PodId>, most: usize) -> String {
     let (real, made): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| state.is_real(*pod));
     let real = text::list(real.iter().map(|pod| state.pod(*pod).metadata.path()), most);
-    let made = if made.is_empty() { String::new() } else { text::count(made.len(), "new pod") };
+    let made = if made.is_empty() {
+        String::new()
+    } else {
+        text::count(made.len(), "new pod")
+    };
     text::and([real, made].into_iter().filter(|part| !part.is_empty()))
 }

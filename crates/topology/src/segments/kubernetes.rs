@@ -40,7 +40,11 @@ pub(super) fn volumes(cluster: &Cluster, survey: &Survey<'_>) -> Vec<VolumeFit> 
     let judge = Judge {
         cluster,
         names: cluster.nodes.iter().map(|node| node.name().clone()).collect(),
-        csi_nodes: cluster.nodes.iter().map(|node| cluster.csi_node(node.name())).collect(),
+        csi_nodes: cluster
+            .nodes
+            .iter()
+            .map(|node| cluster.csi_node(node.name()))
+            .collect(),
         hints: Hints::new(&cluster.nodes, survey.table.clone()),
     };
     let (mut drivers, mut fits) = (HashMap::default(), HashMap::default());
@@ -51,15 +55,23 @@ pub(super) fn volumes(cluster: &Cluster, survey: &Survey<'_>) -> Vec<VolumeFit> 
             migrated_affinity: volume.migrated_affinity(),
             labels: volume.zone_labels(),
         };
-        let driver = topology.driver.map(|name| &*drivers.entry(name).or_insert_with(|| judge.driver(name)));
-        fits.entry(topology).or_insert_with_key(|topology| Arc::new(judge.fit(topology, driver))).clone()
+        let driver = topology
+            .driver
+            .map(|name| &*drivers.entry(name).or_insert_with(|| judge.driver(name)));
+        fits.entry(topology)
+            .or_insert_with_key(|topology| Arc::new(judge.fit(topology, driver)))
+            .clone()
     };
     cluster
         .volumes
         .iter()
         .map(|volume| VolumeFit {
             volume: volume.metadata.name.to_string(),
-            claim: volume.spec.claim_ref.as_ref().map(|claim| format!("{}/{}", claim.namespace, claim.name)),
+            claim: volume
+                .spec
+                .claim_ref
+                .as_ref()
+                .map(|claim| format!("{}/{}", claim.namespace, claim.name)),
             fit: fit(volume),
         })
         .collect()
@@ -72,7 +84,11 @@ impl Judge<'_> {
             let advice = vec![format!(
                 "the input has no CSINodes, so whether {name} runs on each node was not checked"
             )];
-            return Driver { absent: Vec::new(), is_zonal, advice };
+            return Driver {
+                absent: Vec::new(),
+                is_zonal,
+                advice,
+            };
         }
         let (mut absent, mut lacking) = (Vec::new(), BTreeMap::<&Str, Vec<&Str>>::new());
         for (index, node) in self.cluster.nodes.iter().enumerate() {
@@ -109,16 +125,23 @@ impl Judge<'_> {
     }
 
     fn fit(&self, topology: &Topology<'_>, driver: Option<&Driver>) -> Fit {
-        let (nodes, size) =
-            (|| self.cluster.nodes.iter().map(|node| node.target()).enumerate(), self.names.len());
+        let (nodes, size) = (
+            || self.cluster.nodes.iter().map(|node| node.target()).enumerate(),
+            self.names.len(),
+        );
         let by_affinity = nodes().filter_map(|(index, node)| {
             let migrated =
                 topology.driver.is_some() && self.csi_nodes[index].is_some_and(CsiNode::migrates_ebs);
-            let affinity = if migrated { &topology.migrated_affinity } else { &topology.affinity };
+            let affinity = if migrated {
+                &topology.migrated_affinity
+            } else {
+                &topology.affinity
+            };
             Some((index, LabelMiss::of(affinity, node, size)?))
         });
-        let mut rejected =
-            rejection::group(&self.names, by_affinity, |miss| segment_reason(miss, "the volume"));
+        let mut rejected = rejection::group(&self.names, by_affinity, |miss| {
+            segment_reason(miss, "the volume")
+        });
         if !topology.labels.written().is_anything() {
             let by_labels = nodes().filter_map(|(index, node)| {
                 Some((index, LabelMiss::of(topology.labels.on(node)?, node, size)?))
@@ -134,7 +157,10 @@ impl Judge<'_> {
         let mut advice = BTreeSet::new();
         if reachable.is_empty() {
             advice.extend(self.hints.about_volume("the volume", &topology.affinity));
-            advice.extend(self.hints.about_volume("the volume's zone label", topology.labels.written()));
+            advice.extend(
+                self.hints
+                    .about_volume("the volume's zone label", topology.labels.written()),
+            );
             advice.insert(format!(
                 "add a node with {}",
                 topology.migrated_affinity.and(topology.labels.written())
@@ -142,7 +168,10 @@ impl Judge<'_> {
         }
         if let (Some(name), Some(driver)) = (topology.driver, driver) {
             if fits.is_empty() && !reachable.is_empty() {
-                advice.insert(format!("run the driver {name} on {}", text::list(reachable.iter(), 5)));
+                advice.insert(format!(
+                    "run the driver {name} on {}",
+                    text::list(reachable.iter(), 5)
+                ));
             }
             if driver.is_zonal
                 && topology.migrated_affinity.is_anything()
@@ -155,6 +184,10 @@ impl Judge<'_> {
             }
             advice.extend(driver.advice.iter().cloned());
         }
-        Fit { fits, rejected, advice: advice.into_iter().collect() }
+        Fit {
+            fits,
+            rejected,
+            advice: advice.into_iter().collect(),
+        }
     }
 }

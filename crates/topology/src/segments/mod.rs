@@ -37,7 +37,12 @@ pub fn reach<'a>(topologies: impl IntoIterator<Item = Option<&'a Labels>>) -> Se
     if topologies.peek().is_none() {
         return Selector::anything();
     }
-    Selector { terms: topologies.flatten().flat_map(|segments| Selector::equal_to(segments).terms).collect() }
+    Selector {
+        terms: topologies
+            .flatten()
+            .flat_map(|segments| Selector::equal_to(segments).terms)
+            .collect(),
+    }
 }
 
 /// The report of `zonewise segments`.
@@ -82,5 +87,12 @@ pub fn report(cluster: &Cluster, survey: &Survey<'_>) -> Result<SegmentsReport, 
 const PLUGIN_ABSENT: &str = "plugin-absent";
 
 fn segment_reason(miss: &LabelMiss<'_>, subject: &str) -> Reason {
-    miss.reason(if miss.lacks_key() { "missing-key" } else { "different-value" }, subject)
+    miss.reason(
+        if miss.lacks_key() {
+            "missing-key"
+        } else {
+            "different-value"
+        },
+        subject,
+    )
 }

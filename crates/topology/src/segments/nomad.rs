@@ -36,7 +36,11 @@ pub(super) fn volumes(nomad: &Nomad) -> Result<Vec<VolumeFit>, NomadError> {
         return Ok(Vec::new());
     }
     if !nomad.is_live && nomad.plugins.is_empty() && nomad.nodes.values().all(|node| !node.has_all_plugins) {
-        let plugin = nomad.volumes.values().next().map_or("PLUGIN_ID".into(), |volume| volume.plugin.clone());
+        let plugin = nomad
+            .volumes
+            .values()
+            .next()
+            .map_or("PLUGIN_ID".into(), |volume| volume.plugin.clone());
         return Err(NomadError::NoSegments(plugin));
     }
     if !nomad.is_live && nomad.volumes.is_empty() {
@@ -50,8 +54,11 @@ pub(super) fn volumes(nomad: &Nomad) -> Result<Vec<VolumeFit>, NomadError> {
         takes_subsets: version::takes_subsets(nomad),
         nodes,
     };
-    let fit =
-        |volume: &Volume| VolumeFit { volume: volume.title(), claim: None, fit: Arc::new(judge.fit(volume)) };
+    let fit = |volume: &Volume| VolumeFit {
+        volume: volume.title(),
+        claim: None,
+        fit: Arc::new(judge.fit(volume)),
+    };
     Ok(nomad.volumes.values().map(fit).collect())
 }
 
@@ -79,25 +86,48 @@ enum Miss<'a> {
 impl Judge<'_> {
     fn fit(&self, volume: &Volume) -> Fit {
         let selector = reach(volume.topologies());
-        let stale = self.nomad.writers(volume).find(Writer::is_stale).map(|writer| writer.describe_stale());
+        let stale = self
+            .nomad
+            .writers(volume)
+            .find(Writer::is_stale)
+            .map(|writer| writer.describe_stale());
         let unschedulable = volume.unschedulable();
         let mut misses = Vec::new();
         for index in 0..self.nodes.len() {
-            misses.extend(stale.as_deref().map(|words| (index, Miss::Volume(STALE_CLAIM, words))));
-            misses.extend(unschedulable.as_deref().map(|words| (index, Miss::Volume(UNSCHEDULABLE, words))));
-            misses.extend(self.misses(volume, &selector, index).into_iter().map(|miss| (index, miss)));
+            misses.extend(
+                stale
+                    .as_deref()
+                    .map(|words| (index, Miss::Volume(STALE_CLAIM, words))),
+            );
+            misses.extend(
+                unschedulable
+                    .as_deref()
+                    .map(|words| (index, Miss::Volume(UNSCHEDULABLE, words))),
+            );
+            misses.extend(
+                self.misses(volume, &selector, index)
+                    .into_iter()
+                    .map(|miss| (index, miss)),
+            );
         }
         let rejected = rejection::group(&self.names, misses, |miss| reason(miss, volume, &selector));
         let fits = NodeSet::spared_by(&self.names, &rejected);
 
-        let mut advice =
-            if fits.is_empty() { self.cures(volume, &selector, &rejected) } else { self.gaps(volume, &fits) };
+        let mut advice = if fits.is_empty() {
+            self.cures(volume, &selector, &rejected)
+        } else {
+            self.gaps(volume, &fits)
+        };
         let violations = volume.topologies().into_iter().flatten().flat_map(validate);
         let breaking = violations.filter(|violation| !matches!(violation, Violation::MixedPrefixes(..)));
         advice.extend(
             breaking.map(|violation| format!("the volume breaks the CSI specification: {violation}")),
         );
-        Fit { fits, rejected, advice }
+        Fit {
+            fits,
+            rejected,
+            advice,
+        }
     }
 
     fn misses<'a>(&'a self, volume: &Volume, selector: &'a Selector, index: usize) -> Vec<Miss<'a>> {
@@ -110,18 +140,21 @@ impl Judge<'_> {
         };
         misses.extend((!plugin.is_healthy()).then_some(Miss::Unhealthy));
         let attachments = self.attachments.get(node.id.as_str()).into_iter().flatten();
-        let of_plugin =
-            attachments.map(|attached| attached.volume).filter(|other| other.plugin == volume.plugin);
+        let of_plugin = attachments
+            .map(|attached| attached.volume)
+            .filter(|other| other.plugin == volume.plugin);
         let attached: BTreeSet<_> = of_plugin.map(|other| (other.namespace(), &other.id)).collect();
         // One that is attached there already takes no further place.
         if plugin.is_full_with(attached.len()) && !attached.contains(&(volume.namespace(), &volume.id)) {
             misses.push(Miss::Full(attached.len()));
         }
         misses.extend(match plugin.segments() {
-            Some(segments) => {
-                LabelMiss::of(selector, Target::new(&self.names[index], segments), self.nodes.len())
-                    .map(Miss::Segments)
-            }
+            Some(segments) => LabelMiss::of(
+                selector,
+                Target::new(&self.names[index], segments),
+                self.nodes.len(),
+            )
+            .map(Miss::Segments),
             None => (!volume.topologies().is_empty()).then_some(Miss::NoTopology),
         });
         misses
@@ -136,8 +169,11 @@ impl Judge<'_> {
         let topologies = volume.topologies();
         let only_a_subset =
             |index: &usize| !topologies.is_empty() && !topologies.contains(&self.segments_of(volume, *index));
-        let refused: Vec<&Str> =
-            fits.indices().filter(only_a_subset).map(|index| &self.names[index]).collect();
+        let refused: Vec<&Str> = fits
+            .indices()
+            .filter(only_a_subset)
+            .map(|index| &self.names[index])
+            .collect();
         let mut gaps = Vec::new();
         if !refused.is_empty() && !self.takes_subsets {
             gaps.push(format!(
@@ -169,21 +205,33 @@ impl Judge<'_> {
             cures.push("release the stale claim with `nomad system gc`. If it stays, make sure that the disk is detached, deregister the volume with -force, and register it again".into());
         }
         if breaks(&[UNSCHEDULABLE]) {
-            cures.push(format!("see what ails the plugin: nomad plugin status {}", text::shell_word(plugin)));
+            cures.push(format!(
+                "see what ails the plugin: nomad plugin status {}",
+                text::shell_word(plugin)
+            ));
         }
-        let of_nodes =
-            || rejected.iter().filter(|rejection| ![STALE_CLAIM, UNSCHEDULABLE].contains(&rejection.rule));
+        let of_nodes = || {
+            rejected
+                .iter()
+                .filter(|rejection| ![STALE_CLAIM, UNSCHEDULABLE].contains(&rejection.rule))
+        };
         let of_place = of_nodes()
             .filter(|rejection| ![NODE_STATUS, MAX_VOLUMES, PLUGIN_UNHEALTHY].contains(&rejection.rule));
         let in_place = NodeSet::spared_by(&self.names, of_place);
-        let with = if selector.is_anything() { String::new() } else { format!(" with {selector}") };
+        let with = if selector.is_anything() {
+            String::new()
+        } else {
+            format!(" with {selector}")
+        };
         if breaks(&[NO_TOPOLOGY]) {
             cures.push("register the volume again, with its topology".into());
         } else if in_place.is_empty() {
             cures.push(format!("run the plugin {plugin} on a node{with}"));
         } else if NodeSet::spared_by(&self.names, of_nodes()).is_empty() {
             let nodes = text::list(in_place.iter(), 5);
-            cures.push(format!("only {nodes} can reach it: mend what is listed above, or add a node{with}"));
+            cures.push(format!(
+                "only {nodes} can reach it: mend what is listed above, or add a node{with}"
+            ));
         }
         cures
     }
@@ -193,20 +241,27 @@ fn reason(miss: &Miss<'_>, volume: &Volume, selector: &Selector) -> Reason {
     let needs_plugin = || format!("the volume needs the plugin {}", volume.plugin);
     match miss {
         Miss::Volume(rule, words) => Reason::new(rule, format!("the volume {words}"), ""),
-        Miss::Unavailable(why) => {
-            Reason::new(NODE_STATUS, "the volume needs a node that is ready and eligible", why.describe())
-        }
+        Miss::Unavailable(why) => Reason::new(
+            NODE_STATUS,
+            "the volume needs a node that is ready and eligible",
+            why.describe(),
+        ),
         Miss::Unknown => Reason::new("not-described", needs_plugin(), "no CSI data in the input"),
         Miss::Absent => Reason::new(PLUGIN_ABSENT, needs_plugin(), "no such plugin"),
         Miss::Unhealthy => Reason::new(PLUGIN_UNHEALTHY, needs_plugin(), "it, but unhealthy"),
         Miss::Full(count) => Reason::new(
             MAX_VOLUMES,
-            format!("the volume needs a node below the MaxVolumes of {}", volume.plugin),
+            format!(
+                "the volume needs a node below the MaxVolumes of {}",
+                volume.plugin
+            ),
             format!("reached it, with {}", text::count(*count, "volume")),
         ),
-        Miss::NoTopology | Miss::Segments(_) if selector.terms.is_empty() => {
-            Reason::new(NO_TOPOLOGY, "the volume's topologies are all null, which matches no node", "")
-        }
+        Miss::NoTopology | Miss::Segments(_) if selector.terms.is_empty() => Reason::new(
+            NO_TOPOLOGY,
+            "the volume's topologies are all null, which matches no node",
+            "",
+        ),
         Miss::NoTopology => Reason::new(
             "missing-key",
             format!("the volume needs {selector}"),
@@ -232,5 +287,10 @@ fn style_mix_ups<'a>(
             )
         })
     };
-    topologies.iter().flatten().flat_map(|segments| segments.iter()).filter_map(mix_up).collect()
+    topologies
+        .iter()
+        .flatten()
+        .flat_map(|segments| segments.iter())
+        .filter_map(mix_up)
+        .collect()
 }

@@ -42,7 +42,13 @@ pub fn is_valid_value(value: &str) -> bool {
 }
 
 fn is_valid_prefix(prefix: &str) -> bool {
-    let is_part = |part| is_word(part, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-");
+    let is_part = |part| {
+        is_word(
+            part,
+            |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(),
+            b"-",
+        )
+    };
     prefix.len() <= LONGEST && prefix.split('.').all(is_part)
 }
 
@@ -60,8 +66,9 @@ pub fn validate(segments: &Labels) -> Vec<Violation> {
     let mut by_lower_case = BTreeMap::new();
     let mut first_prefixed = None;
     for (key, value) in segments.iter() {
-        let (prefix, name) =
-            key.split_once('/').map_or((None, key.as_str()), |(prefix, name)| (Some(prefix), name));
+        let (prefix, name) = key
+            .split_once('/')
+            .map_or((None, key.as_str()), |(prefix, name)| (Some(prefix), name));
         if !is_valid_value(name) {
             violations.push(Violation::KeyName(key.clone()));
         }

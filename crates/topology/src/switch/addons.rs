@@ -33,7 +33,8 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
 
 fn csi_drivers(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let holds_new_style = |node: &Node| {
-        node.label(ZONE).is_some_and(|zone| switch.survey.table.style_of(zone) == Some(switch.to))
+        node.label(ZONE)
+            .is_some_and(|zone| switch.survey.table.style_of(zone) == Some(switch.to))
     };
     let settled: BTreeSet<&Str> = switch
         .survey
@@ -46,16 +47,27 @@ fn csi_drivers(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let mut reporting: BTreeMap<&str, Vec<&Str>> = BTreeMap::new();
     for csi_node in &cluster.csi_nodes {
         for driver in &csi_node.spec.drivers {
-            let reports_key = driver.topology_keys.iter().any(|key| SWITCHED.contains(&key.as_str()));
-            reporting.entry(&driver.name).or_default().extend(reports_key.then_some(&csi_node.metadata.name));
+            let reports_key = driver
+                .topology_keys
+                .iter()
+                .any(|key| SWITCHED.contains(&key.as_str()));
+            reporting
+                .entry(&driver.name)
+                .or_default()
+                .extend(reports_key.then_some(&csi_node.metadata.name));
         }
     }
-    let installed = cluster.csi_drivers.iter().map(|driver| driver.metadata.name.as_str());
+    let installed = cluster
+        .csi_drivers
+        .iter()
+        .map(|driver| driver.metadata.name.as_str());
     let drivers: BTreeSet<&str> = installed.chain(reporting.keys().copied()).collect();
 
     let finding = |driver: &str| {
-        let (object, reports_names) =
-            (format!("CSIDriver/{driver}"), NAME_REPORTING_DRIVERS.contains(&driver));
+        let (object, reports_names) = (
+            format!("CSIDriver/{driver}"),
+            NAME_REPORTING_DRIVERS.contains(&driver),
+        );
         let evidence = match reporting.get(driver).map(Vec::as_slice) {
             _ if reports_names && switch.to == Style::Name => return None,
             None | Some([]) if !reports_names => return None,
@@ -80,7 +92,10 @@ fn csi_drivers(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
             {
                 return None;
             }
-            Some(nodes) => format!("it reports the standard zone key itself, on {}", text::list(nodes, 3)),
+            Some(nodes) => format!(
+                "it reports the standard zone key itself, on {}",
+                text::list(nodes, 3)
+            ),
         };
         let message = format!(
             "{evidence}. Once the label differs, the kubelet refuses it with \"topology value collision\" when it next \
@@ -93,7 +108,13 @@ fn csi_drivers(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
                 no_cure()
             ),
         };
-        Some(Finding::new(Rule::CsiCollision, object, When::Restart, message, fix))
+        Some(Finding::new(
+            Rule::CsiCollision,
+            object,
+            When::Restart,
+            message,
+            fix,
+        ))
     };
     drivers.into_iter().filter_map(finding).collect()
 }
@@ -136,10 +157,14 @@ pub(super) fn is_vpc_cni(kind: Kind, workload: &Workload) -> bool {
 }
 
 pub(super) fn cni_goes_by_zone(cluster: &Cluster) -> GoesByZone {
-    let Some(cni) = cluster.workload(Kind::DaemonSet, "kube-system", VPC_CNI) else { return GoesByZone::No };
+    let Some(cni) = cluster.workload(Kind::DaemonSet, "kube-system", VPC_CNI) else {
+        return GoesByZone::No;
+    };
     let all = &cni.template().spec.containers;
-    let containers =
-        all.iter().find(|container| container.name == VPC_CNI).map_or(&all[..], std::slice::from_ref);
+    let containers = all
+        .iter()
+        .find(|container| container.name == VPC_CNI)
+        .map_or(&all[..], std::slice::from_ref);
     let is = |name: &str, wanted: fn(&str) -> bool| {
         let mut variables = containers.iter().flat_map(|container| &container.env);
         let mut sources = containers.iter().flat_map(|container| &container.env_from);
@@ -163,43 +188,78 @@ fn vpc_cni(switch: &Switch<'_>, cluster: &Cluster) -> Option<Finding> {
     }
     let (table, configs) = (&switch.survey.table, cluster.named_of(Kind::ENIConfig));
     let exists = |name: &Str| cluster.named(Kind::ENIConfig, name).is_some();
-    let has_node = |id: &Str| switch.survey.nodes.iter().any(|(_, at)| at.id.as_ref() == Some(id));
+    let has_node = |id: &Str| {
+        switch
+            .survey
+            .nodes
+            .iter()
+            .any(|(_, at)| at.id.as_ref() == Some(id))
+    };
     let missing = table.iter().filter(|zone| {
         !exists(zone.written(switch.to)) && (exists(zone.written(switch.from())) || has_node(&zone.id))
     });
-    let paired =
-        missing.map(|zone| format!("{} (now {})", zone.written(switch.to), zone.written(switch.from())));
+    let paired = missing.map(|zone| {
+        format!(
+            "{} (now {})",
+            zone.written(switch.to),
+            zone.written(switch.from())
+        )
+    });
     let names = configs.iter().map(|config| &config.metadata.name);
     let unpaired = names.filter(|name| {
         !switch.survey.table_is_complete && !table.knows(name) && Style::by_shape(name) == Some(switch.from())
     });
-    let missing: Vec<String> = paired.chain(unpaired.map(|name| format!("the zone {name}"))).collect();
+    let missing: Vec<String> = paired
+        .chain(unpaired.map(|name| format!("the zone {name}")))
+        .collect();
     if missing.is_empty() && !configs.is_empty() {
         return None;
     }
     let message = format!(
         "custom networking picks each node's ENIConfig by its zone label, and none was found for {}: pods there get no addresses",
-        if missing.is_empty() { "any zone".to_owned() } else { text::list(missing, 6) },
+        if missing.is_empty() {
+            "any zone".to_owned()
+        } else {
+            text::list(missing, 6)
+        },
     );
     let fix = format!(
         "First copy each ENIConfig under its zone's {}, and keep both.",
         if switch.to == Style::Id { "ID" } else { "name" }
     );
-    Some(Finding::new(Rule::VpcCni, "DaemonSet/kube-system/aws-node", When::NewNode, message, fix))
+    Some(Finding::new(
+        Rule::VpcCni,
+        "DaemonSet/kube-system/aws-node",
+        When::NewNode,
+        message,
+        fix,
+    ))
 }
 
 fn kubelet_labels(switch: &Switch<'_>, cluster: &Cluster) -> Option<Finding> {
     // The kubelet also writes the key for a CSI driver, which is another finding.
     let for_a_driver = |node: &Node| {
-        let drivers = cluster.csi_node(node.name()).into_iter().flat_map(|csi_node| &csi_node.spec.drivers);
-        drivers.flat_map(|driver| &driver.topology_keys).any(|key| key == ZONE)
+        let drivers = cluster
+            .csi_node(node.name())
+            .into_iter()
+            .flat_map(|csi_node| &csi_node.spec.drivers);
+        drivers
+            .flat_map(|driver| &driver.topology_keys)
+            .any(|key| key == ZONE)
     };
     let by_kubelet = |node: &&Node| {
-        node.writers_of(ZONE).any(|writer| ["kubelet", "k3s", "rke2"].contains(&writer.as_str()))
+        node.writers_of(ZONE)
+            .any(|writer| ["kubelet", "k3s", "rke2"].contains(&writer.as_str()))
             && !for_a_driver(node)
     };
-    let nodes: Vec<&Str> =
-        switch.survey.nodes.iter().map(|(node, _)| *node).filter(by_kubelet).map(Node::name).collect();
+    let nodes: Vec<&Str> = switch
+        .survey
+        .nodes
+        .iter()
+        .map(|(node, _)| *node)
+        .filter(by_kubelet)
+        .map(Node::name)
+        .collect();
     let object = format!("Node/{}", nodes.first().filter(|_| !switch.is_done)?);
     let message = format!(
         "the kubelet sets {ZONE} itself on {}, and puts its value back each time it starts",
@@ -217,7 +277,9 @@ fn kubelet_labels(switch: &Switch<'_>, cluster: &Cluster) -> Option<Finding> {
 fn autoscalers(cluster: &Cluster) -> Vec<Finding> {
     let finding = |deployment: &Workload| {
         let containers = &deployment.template().spec.containers;
-        let container = containers.iter().find(|container| container.image.contains(setting::AUTOSCALER));
+        let container = containers
+            .iter()
+            .find(|container| container.image.contains(setting::AUTOSCALER));
         if container.is_none() && !deployment.metadata.name.contains(setting::AUTOSCALER) {
             return None;
         }
@@ -230,7 +292,11 @@ fn autoscalers(cluster: &Cluster) -> Vec<Finding> {
             setting::BALANCE,
             setting::IGNORE_ZONE_ID,
         );
-        let also = if balances && has(&|arg| arg == setting::IGNORE_ZONE_ID) { "" } else { &balancing };
+        let also = if balances && has(&|arg| arg == setting::IGNORE_ZONE_ID) {
+            ""
+        } else {
+            &balancing
+        };
         let fix = format!("List both name and ID in selectors.{also}");
         Some(Finding::new(
             Rule::Autoscaler,
@@ -240,5 +306,9 @@ fn autoscalers(cluster: &Cluster) -> Vec<Finding> {
             fix,
         ))
     };
-    cluster.workloads_of(Kind::Deployment).iter().filter_map(finding).collect()
+    cluster
+        .workloads_of(Kind::Deployment)
+        .iter()
+        .filter_map(finding)
+        .collect()
 }

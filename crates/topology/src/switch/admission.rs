@@ -21,22 +21,41 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
             }
             json!({"scheduling": {"nodeSelector": changes}})
         };
-        findings.extend(finding(switch, Kind::RuntimeClass, &class.metadata.name, labels, patch));
+        findings.extend(finding(
+            switch,
+            Kind::RuntimeClass,
+            &class.metadata.name,
+            labels,
+            patch,
+        ));
     }
     for namespace in cluster.named_of(Kind::Namespace) {
         let patch = |cured: &Labels| {
-            let pairs: Vec<String> = cured.iter().map(|(key, value)| format!("{key}={value}")).collect();
+            let pairs: Vec<String> = cured
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect();
             json!({"metadata": {"annotations": {annotation::NODE_SELECTOR: pairs.join(",")}}})
         };
         let labels = namespace_selector(namespace);
-        findings.extend(finding(switch, Kind::Namespace, &namespace.metadata.name, &labels, patch));
+        findings.extend(finding(
+            switch,
+            Kind::Namespace,
+            &namespace.metadata.name,
+            &labels,
+            patch,
+        ));
     }
     findings
 }
 
 /// What the PodNodeSelector admission plugin adds to the namespace's pods.
 pub(super) fn namespace_selector(namespace: &Named) -> Labels {
-    let text = namespace.metadata.annotations.get(annotation::NODE_SELECTOR).map_or("", Str::as_str);
+    let text = namespace
+        .metadata
+        .annotations
+        .get(annotation::NODE_SELECTOR)
+        .map_or("", Str::as_str);
     // Of a key that is given twice, the plugin keeps the last.
     let pairs = text.rsplit(',').filter_map(|pair| pair.split_once('='));
     pairs.map(|(key, value)| (key.trim(), value.trim())).collect()
@@ -60,9 +79,19 @@ fn finding(
         Kind::Namespace => "the node selector that the PodNodeSelector plugin adds to its pods",
         _ => "the node selector that it adds to its pods",
     };
-    let harm = if shift.lost.is_empty() { "pods can be placed there" } else { "new pods stay Pending" };
+    let harm = if shift.lost.is_empty() {
+        "pods can be placed there"
+    } else {
+        "new pods stay Pending"
+    };
     let object = format!("{kind}/{name}");
-    let finding = switch.finding(Rule::NodeSelector, object, When::Reschedule, (what, &shift, harm), fix);
+    let finding = switch.finding(
+        Rule::NodeSelector,
+        object,
+        When::Reschedule,
+        (what, &shift, harm),
+        fix,
+    );
     Some(Finding { command, ..finding })
 }
 
@@ -74,7 +103,9 @@ fn by_zone_id(switch: &Switch<'_>, labels: &Labels) -> Option<Labels> {
     let zones: Vec<&Zone> = table.named(switch.from(), value).collect();
     let [zone] = zones[..] else { return None };
     let is_only_meaning = table.counterparts(zone.written(switch.to)).count() == 1;
-    let keys_agree = SWITCHED.iter().all(|key| labels.get(key).is_none_or(|other| other == value))
+    let keys_agree = SWITCHED
+        .iter()
+        .all(|key| labels.get(key).is_none_or(|other| other == value))
         && labels.get(ZONE_ID).is_none_or(|id| *id == zone.id);
 
     let mut cured = labels.with([(ZONE_ID, zone.id.clone())]);

@@ -25,7 +25,10 @@ impl Cure {
         }
         let table = &switch.survey.table;
         if self == Self::ListBoth || !wanted.values.iter().all(|value| table.knows(value)) {
-            return Requirement { values: list_both(switch, &wanted.values), ..wanted.clone() };
+            return Requirement {
+                values: list_both(switch, &wanted.values),
+                ..wanted.clone()
+            };
         }
         let is_meant = |zone: &&Zone| wanted.values.contains(&zone.name) || wanted.values.contains(&zone.id);
         let ids: BTreeSet<&Str> = table.iter().filter(is_meant).map(|zone| &zone.id).collect();
@@ -43,7 +46,9 @@ pub(super) fn list_both(switch: &Switch<'_>, values: &[Str]) -> Vec<Str> {
     let (table, mut both) = (&switch.survey.table, values.to_vec());
     for counterpart in values.iter().flat_map(|value| table.counterparts(value)) {
         if !both.contains(counterpart)
-            && table.counterparts(counterpart).all(|meaning| values.contains(meaning))
+            && table
+                .counterparts(counterpart)
+                .all(|meaning| values.contains(meaning))
         {
             both.push(counterpart.clone());
         }

@@ -7,7 +7,11 @@ use crate::model::{Cluster, Coverage, CustomResource, GroupCoverage};
 use crate::{Str, text};
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
-    cluster.custom.iter().filter_map(|object| finding(switch, object)).collect()
+    cluster
+        .custom
+        .iter()
+        .filter_map(|object| finding(switch, object))
+        .collect()
 }
 
 fn finding(switch: &Switch<'_>, object: &CustomResource) -> Option<Finding> {
@@ -25,15 +29,28 @@ fn finding(switch: &Switch<'_>, object: &CustomResource) -> Option<Finding> {
     }
     paths.dedup();
     let parts = [&object.kind, &object.namespace, &object.name];
-    let title: Vec<&str> = parts.into_iter().map(Str::as_str).filter(|part| !part.is_empty()).collect();
+    let title: Vec<&str> = parts
+        .into_iter()
+        .map(Str::as_str)
+        .filter(|part| !part.is_empty())
+        .collect();
     let what = format!("its {}", text::list(paths, 3));
-    let harm = format!("what the {} controller makes or selects by it changes", object.group);
+    let harm = format!(
+        "what the {} controller makes or selects by it changes",
+        object.group
+    );
     let fix = format!(
         "List each zone by both name and ID or, where it selects nodes, use {ZONE_ID}. \
          If it is no selector, pass --accept {}.",
         Rule::CustomResource.as_str()
     );
-    Some(switch.finding(Rule::CustomResource, title.join("/"), When::Reschedule, (&what, &shift, &harm), fix))
+    Some(switch.finding(
+        Rule::CustomResource,
+        title.join("/"),
+        When::Reschedule,
+        (&what, &shift, &harm),
+        fix,
+    ))
 }
 
 /// The chart value that lets the controller search every group.
@@ -47,7 +64,11 @@ pub(super) fn groups(cluster: &Cluster) -> Vec<Str> {
 
 pub(super) fn gaps(cluster: &Cluster) -> Vec<String> {
     let those = |wanted: GroupCoverage| {
-        let groups = cluster.custom.groups.iter().filter(|(_, coverage)| **coverage == wanted);
+        let groups = cluster
+            .custom
+            .groups
+            .iter()
+            .filter(|(_, coverage)| **coverage == wanted);
         Some(text::list(groups.map(|(group, _)| group), 10)).filter(|list| !list.is_empty())
     };
     let mut gaps = Vec::new();

@@ -158,9 +158,23 @@ impl Finding {
         message: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        let severity = if Rule::BLOCKERS.contains(&rule) { Severity::Blocker } else { Severity::Warning };
+        let severity = if Rule::BLOCKERS.contains(&rule) {
+            Severity::Blocker
+        } else {
+            Severity::Warning
+        };
         let (object, message, fix) = (object.into(), message.into(), fix.into());
-        Self { rule, severity, accepted: false, object, when, message, fix, command: None, witness: None }
+        Self {
+            rule,
+            severity,
+            accepted: false,
+            object,
+            when,
+            message,
+            fix,
+            command: None,
+            witness: None,
+        }
     }
 
     /// Whether it keeps the switch from going ahead.

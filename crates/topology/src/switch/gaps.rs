@@ -14,17 +14,22 @@ pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
     let mut gaps = Vec::new();
     for kind in KINDS.into_iter().chain([Kind::Node, Kind::ConfigMap]) {
         match cluster.coverage.get(&kind) {
-            Some(Coverage::Refused) => {
-                gaps.push(format!("the API server refused to list {}: grant `list` on them", kind.plural()))
-            }
+            Some(Coverage::Refused) => gaps.push(format!(
+                "the API server refused to list {}: grant `list` on them",
+                kind.plural()
+            )),
             None if matches!(kind, Kind::Node | Kind::Pod | Kind::CSINode) => {
-                gaps.push(format!("the input has no {kind}s: add them, or use `zonewise snapshot`"));
+                gaps.push(format!(
+                    "the input has no {kind}s: add them, or use `zonewise snapshot`"
+                ));
             }
             _ => {}
         }
     }
     if let Some(namespace) = &cluster.only_namespace {
-        gaps.push(format!("this snapshot was taken with rights on the namespace {namespace} alone"));
+        gaps.push(format!(
+            "this snapshot was taken with rights on the namespace {namespace} alone"
+        ));
     }
     let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for (node, location) in &switch.survey.nodes {
@@ -33,12 +38,19 @@ pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
         }
     }
     gaps.extend(by_reason.into_iter().map(|(reason, nodes)| {
-        format!("{} {}: {reason}", if nodes.len() == 1 { "node" } else { "nodes" }, text::list(nodes, 10))
+        format!(
+            "{} {}: {reason}",
+            if nodes.len() == 1 { "node" } else { "nodes" },
+            text::list(nodes, 10)
+        )
     }));
 
     let lacking = lacking(cluster);
     if !lacking.is_empty() {
-        gaps.push(format!("the input refers to objects that it lacks: {}", text::list(lacking, 10)));
+        gaps.push(format!(
+            "the input refers to objects that it lacks: {}",
+            text::list(lacking, 10)
+        ));
     }
     let unpaired = switch.unpaired.borrow();
     if !unpaired.is_empty() {
@@ -57,7 +69,9 @@ pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
     if let Some(sifted_by) = &cluster.sifted_by {
         let is_new = |zone: &&Zone| !sifted_by.counterparts(&zone.name).any(|id| *id == zone.id);
         if let Some(zone) = switch.survey.table.iter().find(is_new) {
-            gaps.push(format!("{zone} was not in the zone table when the selectors were read"));
+            gaps.push(format!(
+                "{zone} was not in the zone table when the selectors were read"
+            ));
         }
     }
     gaps.extend(custom::gaps(cluster));
@@ -67,13 +81,20 @@ pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
 
 /// What the input does not speak of. It is no gap: the cluster may well have none.
 pub(super) fn unread(cluster: &Cluster) -> Vec<String> {
-    let mut unread: Vec<String> =
-        KINDS.iter().filter(|kind| !cluster.has_read(**kind)).map(ToString::to_string).collect();
+    let mut unread: Vec<String> = KINDS
+        .iter()
+        .filter(|kind| !cluster.has_read(**kind))
+        .map(ToString::to_string)
+        .collect();
     if cluster.custom.discovery != Some(Coverage::All) {
         unread.push("custom resources that are not in the input".into());
     }
     if cluster.oldest_format == Some(1) {
-        let dropped = ["Namespace node selectors", "Service and workload selectors", "the VPC CNI's envFrom"];
+        let dropped = [
+            "Namespace node selectors",
+            "Service and workload selectors",
+            "the VPC CNI's envFrom",
+        ];
         unread.extend(dropped.map(|what| format!("{what} (not in a format 1 snapshot)")));
     }
     unread
@@ -84,8 +105,10 @@ fn left_behind(switch: &Switch<'_>, node: &Node, location: &Location) -> Option<
     let table = &switch.survey.table;
     let assessment = assess(node, location, table, Policy::Enforce(switch.to));
     let outcomes = || SWITCHED.iter().filter_map(|key| assessment.outcome(node, key));
-    let why =
-        assessment.message.as_deref().unwrap_or("the value is not its zone, and only zones are rewritten");
+    let why = assessment
+        .message
+        .as_deref()
+        .unwrap_or("the value is not its zone, and only zones are rewritten");
     let kept = match assessment.state {
         NodeState::Waiting if node.is_uninitialized() => return None,
         NodeState::Skipped => outcomes().find(|value| table.named(switch.from(), value).next().is_some()),
@@ -122,8 +145,9 @@ fn lacking(cluster: &Cluster) -> BTreeSet<String> {
 
     if is_partial(Kind::PersistentVolumeClaim) {
         for pod in pods() {
-            let absent =
-                pod.claim_names().filter(|name| cluster.claim(&pod.metadata.namespace, name).is_none());
+            let absent = pod
+                .claim_names()
+                .filter(|name| cluster.claim(&pod.metadata.namespace, name).is_none());
             lacking.extend(
                 absent.map(|name| format!("PersistentVolumeClaim/{}/{name}", pod.metadata.namespace)),
             );

@@ -92,7 +92,11 @@ pub struct Request {
 impl Request {
     /// A switch with nothing accepted.
     pub fn to(style: Style) -> Self {
-        Self { to: style, accepted: Vec::new(), audit: false }
+        Self {
+            to: style,
+            accepted: Vec::new(),
+            audit: false,
+        }
     }
 }
 

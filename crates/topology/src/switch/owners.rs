@@ -20,7 +20,9 @@ pub(super) struct Family<'a> {
 pub(super) type FamilyName<'a> = (&'a str, &'a str, &'a str);
 
 pub(super) fn is_deployments(set: &Workload) -> bool {
-    set.metadata.controller().is_some_and(|owner| owner.workload_kind() == Some(Kind::Deployment))
+    set.metadata
+        .controller()
+        .is_some_and(|owner| owner.workload_kind() == Some(Kind::Deployment))
 }
 
 /// Every workload that can still make a pod.
@@ -83,8 +85,16 @@ pub(super) fn families<'a>(
     let mut families: BTreeMap<_, Family<'_>> = BTreeMap::new();
     let mut verdicts: HashMap<*const PodSpec, bool> = HashMap::default();
     let mut relevant = |spec: &PodSpec| *verdicts.entry(spec).or_insert_with(|| relevant(spec));
-    for pod in cluster.pods.iter().filter(|pod| !pod.finished && relevant(&pod.spec)) {
-        families.entry(pod_family(cluster, &pod.metadata)).or_default().pods.push(pod);
+    for pod in cluster
+        .pods
+        .iter()
+        .filter(|pod| !pod.finished && relevant(&pod.spec))
+    {
+        families
+            .entry(pod_family(cluster, &pod.metadata))
+            .or_default()
+            .pods
+            .push(pod);
     }
     for (kind, workload) in
         live_workloads(cluster).filter(|(_, workload)| relevant(&workload.template().spec))

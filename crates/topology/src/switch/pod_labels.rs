@@ -24,12 +24,27 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
         findings.extend(finding(switch, object, "its selector", &shift, OTHER_LABEL));
     }
     for policy in &cluster.network_policies {
-        findings.extend(editable(switch, Kind::NetworkPolicy, &policy.metadata, &policy.pod_selectors()));
+        findings.extend(editable(
+            switch,
+            Kind::NetworkPolicy,
+            &policy.metadata,
+            &policy.pod_selectors(),
+        ));
     }
     for budget in &cluster.budgets {
-        let selectors =
-            Vec::from_iter(budget.spec.selector.iter().map(|one| ("/spec/selector".to_owned(), one)));
-        findings.extend(editable(switch, Kind::PodDisruptionBudget, &budget.metadata, &selectors));
+        let selectors = Vec::from_iter(
+            budget
+                .spec
+                .selector
+                .iter()
+                .map(|one| ("/spec/selector".to_owned(), one)),
+        );
+        findings.extend(editable(
+            switch,
+            Kind::PodDisruptionBudget,
+            &budget.metadata,
+            &selectors,
+        ));
     }
     for (kind, workload) in owners::live_workloads(cluster) {
         let shift = shift_of(switch, workload.spec.selector.as_deref());
@@ -46,25 +61,43 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
 
 /// The part of `selector` that a switch bears on. No other zone key is copied to pods.
 pub(super) fn on_zone(selector: &LabelSelector) -> Selector {
-    Selector::all_of(selector.selector().requirements().filter(|wanted| wanted.key == ZONE).cloned())
+    Selector::all_of(
+        selector
+            .selector()
+            .requirements()
+            .filter(|wanted| wanted.key == ZONE)
+            .cloned(),
+    )
 }
 
 /// The selectors of required pod affinity, anti-affinity and spread.
 pub(super) fn required_peers(spec: &PodSpec) -> impl Iterator<Item = &LabelSelector> {
-    let spreads = spec.topology_spread_constraints.iter().filter(|spread| spread.is_required());
+    let spreads = spec
+        .topology_spread_constraints
+        .iter()
+        .filter(|spread| spread.is_required());
     let terms = spec.required_pod_terms().map(|term| &term.label_selector);
-    terms.chain(spreads.map(|spread| &spread.label_selector)).flatten()
+    terms
+        .chain(spreads.map(|spread| &spread.label_selector))
+        .flatten()
 }
 
 /// The selectors of preferred pod affinity, anti-affinity and spread.
 pub(super) fn preferred_peers(spec: &PodSpec) -> impl Iterator<Item = &LabelSelector> {
-    let spreads = spec.topology_spread_constraints.iter().filter(|spread| !spread.is_required());
-    let preferred = spec
-        .affinity
+    let spreads = spec
+        .topology_spread_constraints
         .iter()
-        .flat_map(|all| all.pod_affinity.preferred.iter().chain(&all.pod_anti_affinity.preferred));
+        .filter(|spread| !spread.is_required());
+    let preferred = spec.affinity.iter().flat_map(|all| {
+        all.pod_affinity
+            .preferred
+            .iter()
+            .chain(&all.pod_anti_affinity.preferred)
+    });
     let terms = preferred.map(|term| &term.pod_affinity_term.label_selector);
-    terms.chain(spreads.map(|spread| &spread.label_selector)).flatten()
+    terms
+        .chain(spreads.map(|spread| &spread.label_selector))
+        .flatten()
 }
 
 fn shift_of<'a>(switch: &Switch<'_>, selectors: impl IntoIterator<Item = &'a LabelSelector>) -> Shift {
@@ -80,17 +113,37 @@ fn finding(switch: &Switch<'_>, object: String, what: &str, shift: &Shift, fix: 
         return None;
     }
     let what = format!("{what} on the pods' zone label");
-    let harm = format!("{NEW_PODS} {}", if shift.lost.is_empty() { "taken in" } else { "left out" });
-    Some(switch.finding(Rule::PodSelector, object, When::Reschedule, (&what, shift, &harm), fix.to_owned()))
+    let harm = format!(
+        "{NEW_PODS} {}",
+        if shift.lost.is_empty() {
+            "taken in"
+        } else {
+            "left out"
+        }
+    );
+    Some(switch.finding(
+        Rule::PodSelector,
+        object,
+        When::Reschedule,
+        (&what, shift, &harm),
+        fix.to_owned(),
+    ))
 }
 
 /// `selector` with each zone by both name and ID, so that it holds for old pods and new.
 fn cured(switch: &Switch<'_>, selector: &LabelSelector) -> LabelSelector {
     let mut cured = selector.clone();
     cured.match_labels.retain(|key| key != ZONE);
-    let moved = selector.match_labels.get(ZONE).map(|zone| Requirement::one_of(ZONE, [zone.clone()]));
+    let moved = selector
+        .match_labels
+        .get(ZONE)
+        .map(|zone| Requirement::one_of(ZONE, [zone.clone()]));
     cured.match_expressions.extend(moved);
-    for wanted in cured.match_expressions.iter_mut().filter(|wanted| wanted.key == ZONE) {
+    for wanted in cured
+        .match_expressions
+        .iter_mut()
+        .filter(|wanted| wanted.key == ZONE)
+    {
         *wanted = Cure::ListBoth.apply(switch, wanted);
     }
     cured
@@ -104,7 +157,13 @@ fn editable(
     selectors: &[(String, &LabelSelector)],
 ) -> Option<Finding> {
     let shift = shift_of(switch, selectors.iter().map(|(_, selector)| *selector));
-    let finding = finding(switch, format!("{kind}/{}", metadata.path()), "its selector", &shift, LIST_BOTH)?;
+    let finding = finding(
+        switch,
+        format!("{kind}/{}", metadata.path()),
+        "its selector",
+        &shift,
+        LIST_BOTH,
+    )?;
     let mut operations = Vec::new();
     for (path, selector) in selectors.iter().filter(|(_, selector)| selector.mentions(ZONE)) {
         let cured = cured(switch, selector);
@@ -115,8 +174,16 @@ fn editable(
         operations.push(json!({"op": "test", "path": path, "value": selector}));
         operations.push(json!({"op": "replace", "path": path, "value": cured}));
     }
-    let command = kubectl::json_patch(kind, &metadata.namespace, &metadata.name, &Value::from(operations));
-    Some(Finding { command: Some(command), ..finding })
+    let command = kubectl::json_patch(
+        kind,
+        &metadata.namespace,
+        &metadata.name,
+        &Value::from(operations),
+    );
+    Some(Finding {
+        command: Some(command),
+        ..finding
+    })
 }
 
 fn peers(switch: &Switch<'_>, object: String, family: &Family<'_>) -> Option<Finding> {
@@ -124,11 +191,17 @@ fn peers(switch: &Switch<'_>, object: String, family: &Family<'_>) -> Option<Fin
     let fix = format!("{LIST_BOTH} Then let its pods be replaced: old ones keep the old selector.");
     let finding = finding(switch, object, "its pod affinity or spread", &shift, &fix)?;
     let shifts = |spec: &PodSpec| !shift_of(switch, required_peers(spec)).is_none();
-    let head = family.head.filter(|(_, workload)| shifts(&workload.template().spec));
+    let head = family
+        .head
+        .filter(|(_, workload)| shifts(&workload.template().spec));
     let command = head.and_then(|head| template_command(head, cured_peers(switch, &head.1.template().spec)?));
     let witness = family.pods.iter().find(|pod| head.is_none() && shifts(&pod.spec));
     let witness = witness.map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone()));
-    Some(Finding { command, witness, ..finding })
+    Some(Finding {
+        command,
+        witness,
+        ..finding
+    })
 }
 
 /// A merge patch for the spec, checked with the same rule that found the fault.
@@ -155,5 +228,7 @@ fn cured_peers(switch: &Switch<'_>, spec: &PodSpec) -> Option<Value> {
             patch["affinity"][field]["requiredDuringSchedulingIgnoredDuringExecution"] = json!(terms);
         }
     }
-    shift_of(switch, required_peers(&after)).is_none().then_some(patch)
+    shift_of(switch, required_peers(&after))
+        .is_none()
+        .then_some(patch)
 }

@@ -18,8 +18,12 @@ pub fn stale_services<'a>(
     style: Style,
 ) -> BTreeSet<(&'a Str, &'a Str)> {
     let is_old = |zone: &Str| table.named(style.other(), zone).next().is_some();
-    let stale = slices.iter().filter(|slice| slice.endpoints.iter().any(|endpoint| is_old(&endpoint.zone)));
-    stale.filter_map(|slice| Some((&slice.metadata.namespace, slice.service()?))).collect()
+    let stale = slices
+        .iter()
+        .filter(|slice| slice.endpoints.iter().any(|endpoint| is_old(&endpoint.zone)));
+    stale
+        .filter_map(|slice| Some((&slice.metadata.namespace, slice.service()?)))
+        .collect()
 }
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
@@ -50,5 +54,10 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
             )
         })
     };
-    cluster.services.iter().filter(|service| service.routes_by_zone()).filter_map(finding).collect()
+    cluster
+        .services
+        .iter()
+        .filter(|service| service.routes_by_zone())
+        .filter_map(finding)
+        .collect()
 }

@@ -75,8 +75,10 @@ impl<'a> Switch<'a> {
         let census = Census::of(managed(), &survey.table);
         let shape = |node: &Node| (node.label(BETA).is_some(), node.label(EBS_ZONE).is_some());
         // The EBS driver may yet add its key to any node.
-        let mut shapes: BTreeSet<_> =
-            managed().map(shape).flat_map(|(beta, ebs)| [(beta, ebs), (beta, true)]).collect();
+        let mut shapes: BTreeSet<_> = managed()
+            .map(shape)
+            .flat_map(|(beta, ebs)| [(beta, ebs), (beta, true)])
+            .collect();
         if shapes.is_empty() {
             shapes.extend([(true, true), (false, false)]);
         }
@@ -99,16 +101,30 @@ impl<'a> Switch<'a> {
     /// For a cluster whose nodes are not known yet: one switch for each set of optional keys.
     pub fn for_each_shape(table: &ZoneTable, request: &Request) -> [Self; 4] {
         [(false, false), (false, true), (true, false), (true, true)].map(|shape| {
-            let survey = Survey::new(&[], &State { zones: table.clone(), style: None });
-            let mut switch = Self { is_done: false, shapes: [shape].into(), ..Self::new(survey, request) };
+            let survey = Survey::new(
+                &[],
+                &State {
+                    zones: table.clone(),
+                    style: None,
+                },
+            );
+            let mut switch = Self {
+                is_done: false,
+                shapes: [shape].into(),
+                ..Self::new(survey, request)
+            };
             switch.lay_out_sites();
             switch
         })
     }
 
     fn lay_out_sites(&mut self) {
-        self.sites =
-            self.survey.table.iter().flat_map(|zone| self.sites_in(zone, zone.to_string())).collect();
+        self.sites = self
+            .survey
+            .table
+            .iter()
+            .flat_map(|zone| self.sites_in(zone, zone.to_string()))
+            .collect();
     }
 
     pub fn from(&self) -> Style {
@@ -119,15 +135,21 @@ impl<'a> Switch<'a> {
         let site = |&(beta, ebs): &(bool, bool)| {
             let labels = |style| {
                 let always = [(ZONE, zone.written(style)), (ZONE_ID, &zone.id)];
-                let optional =
-                    [beta.then_some((BETA, zone.written(style))), ebs.then_some((EBS_ZONE, &zone.name))];
+                let optional = [
+                    beta.then_some((BETA, zone.written(style))),
+                    ebs.then_some((EBS_ZONE, &zone.name)),
+                ];
                 always
                     .into_iter()
                     .chain(optional.into_iter().flatten())
                     .map(|(key, value)| (key, value.clone()))
                     .collect()
             };
-            Site { zone: title.clone(), before: labels(self.from()), after: labels(self.to) }
+            Site {
+                zone: title.clone(),
+                before: labels(self.from()),
+                after: labels(self.to),
+            }
         };
         self.shapes.iter().map(site).collect()
     }
@@ -138,7 +160,11 @@ impl<'a> Switch<'a> {
             return Vec::new();
         }
         let in_another_region = |name: &Str| {
-            !self.regions.is_empty() && !self.regions.iter().any(|region| name.starts_with(region.as_str()))
+            !self.regions.is_empty()
+                && !self
+                    .regions
+                    .iter()
+                    .any(|region| name.starts_with(region.as_str()))
         };
         let unlisted: Vec<(Style, &Str)> = switched_values(selector)
             .filter(|value| !self.survey.table.knows(value))
@@ -146,7 +172,9 @@ impl<'a> Switch<'a> {
             .filter(|(style, value)| *style == Style::Id || !in_another_region(value))
             .collect();
         if unlisted.iter().any(|(style, _)| *style != unlisted[0].0) {
-            self.unpaired.borrow_mut().extend(unlisted.into_iter().map(|(_, value)| value.clone()));
+            self.unpaired
+                .borrow_mut()
+                .extend(unlisted.into_iter().map(|(_, value)| value.clone()));
             return Vec::new();
         }
         let sites = |(style, value): (Style, &Str)| {
@@ -180,8 +208,13 @@ impl<'a> Switch<'a> {
             return shift;
         }
         for site in self.sites.iter().chain(&self.unlisted_sites(written)) {
-            let Some(selector) = on(Target::new("", &site.before)) else { continue };
-            let (before, after) = (open_terms(selector, &site.before), open_terms(selector, &site.after));
+            let Some(selector) = on(Target::new("", &site.before)) else {
+                continue;
+            };
+            let (before, after) = (
+                open_terms(selector, &site.before),
+                open_terms(selector, &site.after),
+            );
             if !covers(&after, &before) {
                 shift.lost.insert(site.zone.clone());
             }
@@ -208,7 +241,13 @@ impl<'a> Switch<'a> {
             );
             return Finding::new(Rule::AlreadyUnmatched, object, When::Now, message, fix);
         }
-        Finding::new(rule, object, when, format!("{what} {}: {harm}", shift.describe()), fix)
+        Finding::new(
+            rule,
+            object,
+            when,
+            format!("{what} {}: {harm}", shift.describe()),
+            fix,
+        )
     }
 }
 
@@ -222,14 +261,22 @@ fn switched_values(selector: &Selector) -> impl Iterator<Item = &Str> {
 /// What is left to ask of a node with these zone labels: the other requirements of each term that they meet.
 fn open_terms<'s>(selector: &'s Selector, zone_labels: &Labels) -> Vec<Vec<&'s Requirement>> {
     let rest = |term: &'s Vec<Requirement>| {
-        let (zonal, others): (Vec<_>, Vec<_>) =
-            term.iter().partition(|wanted| ZONAL.contains(&wanted.key.as_str()));
-        zonal.iter().all(|wanted| Target::new("", zone_labels).meets(wanted)).then_some(others)
+        let (zonal, others): (Vec<_>, Vec<_>) = term
+            .iter()
+            .partition(|wanted| ZONAL.contains(&wanted.key.as_str()));
+        zonal
+            .iter()
+            .all(|wanted| Target::new("", zone_labels).meets(wanted))
+            .then_some(others)
     };
     selector.terms.iter().filter_map(rest).collect()
 }
 
 /// Whether `wider` is sure to match every node that `terms` match.
 fn covers(wider: &[Vec<&Requirement>], terms: &[Vec<&Requirement>]) -> bool {
-    terms.iter().all(|term| wider.iter().any(|other| other.iter().all(|wanted| term.contains(wanted))))
+    terms.iter().all(|term| {
+        wider
+            .iter()
+            .any(|other| other.iter().all(|wanted| term.contains(wanted)))
+    })
 }

@@ -73,16 +73,27 @@ impl Sieve {
                 self.label_shifts(&volume.zone_labels()),
             ],
             Object::StorageClass(class) => [self.shifts([class.allowed()]), 0, 0],
-            Object::RuntimeClass(class) => {
-                [self.shifts([Selector::equal_to(&class.scheduling.node_selector)]), 0, 0]
-            }
-            Object::Named(Kind::Namespace, namespace) => {
-                [self.shifts([Selector::equal_to(&admission::namespace_selector(namespace))]), 0, 0]
-            }
+            Object::RuntimeClass(class) => [
+                self.shifts([Selector::equal_to(&class.scheduling.node_selector)]),
+                0,
+                0,
+            ],
+            Object::Named(Kind::Namespace, namespace) => [
+                self.shifts([Selector::equal_to(&admission::namespace_selector(namespace))]),
+                0,
+                0,
+            ],
             Object::Service(service) => [self.shifts([on_zone(&service.pod_selector())]), 0, 0],
-            Object::NetworkPolicy(policy) => {
-                [self.shifts(policy.pod_selectors().into_iter().map(|(_, selector)| on_zone(selector))), 0, 0]
-            }
+            Object::NetworkPolicy(policy) => [
+                self.shifts(
+                    policy
+                        .pod_selectors()
+                        .into_iter()
+                        .map(|(_, selector)| on_zone(selector)),
+                ),
+                0,
+                0,
+            ],
             Object::PodDisruptionBudget(budget) => {
                 [self.shifts(budget.spec.selector.iter().map(on_zone)), 0, 0]
             }
@@ -93,7 +104,11 @@ impl Sieve {
 
     /// As [`Self::add`].
     pub fn add_custom(&mut self, object: CustomResource) {
-        let harms = [self.shifts(object.selectors.iter().map(|found| found.selector())), 0, 0];
+        let harms = [
+            self.shifts(object.selectors.iter().map(|found| found.selector())),
+            0,
+            0,
+        ];
         if self.has_room((None, harms)) {
             self.spend((None, harms), &object);
             self.cluster.custom.add(object);
@@ -102,7 +117,10 @@ impl Sieve {
 
     /// What was kept. The caller records its coverage.
     pub fn finish(mut self) -> Cluster {
-        for (harms, set) in std::mem::take(&mut self.newest_sets).into_values().flat_map(|sets| sets.empty) {
+        for (harms, set) in std::mem::take(&mut self.newest_sets)
+            .into_values()
+            .flat_map(|sets| sets.empty)
+        {
             self.keep(harms, Object::Workload(Kind::ReplicaSet, set));
         }
         self.cluster.sort();
@@ -141,15 +159,22 @@ impl Sieve {
 
     /// Takes charge of an empty ReplicaSet that has an owner: see [`owners::live_workloads`].
     fn sets_aside(&mut self, harms: Harms, set: &Workload) -> bool {
-        let Some(owner) = set.metadata.controller() else { return false };
+        let Some(owner) = set.metadata.controller() else {
+            return false;
+        };
         let is_empty = set.spec.replicas == Some(0);
         if owners::is_deployments(set) {
             return is_empty;
         }
-        let newest =
-            self.newest_sets.entry((set.metadata.namespace.clone(), owner.name.clone())).or_default();
+        let newest = self
+            .newest_sets
+            .entry((set.metadata.namespace.clone(), owner.name.clone()))
+            .or_default();
         if set.revision() > newest.revision {
-            *newest = NewestSets { revision: set.revision(), empty: Vec::new() };
+            *newest = NewestSets {
+                revision: set.revision(),
+                empty: Vec::new(),
+            };
         }
         let is_new = harms != Harms::default() && newest.empty.iter().all(|(known, _)| *known != harms);
         if is_empty && is_new && set.revision() == newest.revision {
@@ -160,7 +185,11 @@ impl Sieve {
 
     fn of_spec(&mut self, spec: &PodSpec, own_selector: Option<&LabelSelector>) -> Harms {
         let pod_selectors = required_peers(spec).chain(own_selector).map(on_zone);
-        [self.shifts([spec.required_nodes()]), self.shifts(pod_selectors), 0]
+        [
+            self.shifts([spec.required_nodes()]),
+            self.shifts(pod_selectors),
+            0,
+        ]
     }
 
     fn shifts(&mut self, selectors: impl IntoIterator<Item = Selector>) -> u8 {
@@ -173,14 +202,20 @@ impl Sieve {
 
     fn label_shifts(&mut self, labels: &ZoneLabels) -> u8 {
         let written = labels.written();
-        self.shapes_where(written, |switch| !switch.shift_by_node(written, |node| labels.on(node)).is_none())
+        self.shapes_where(written, |switch| {
+            !switch.shift_by_node(written, |node| labels.on(node)).is_none()
+        })
     }
 
     fn shapes_where(&mut self, selector: &Selector, shifts: impl Fn(&Switch<'_>) -> bool) -> u8 {
         if !selector.mentions(&SWITCHED) {
             return 0;
         }
-        self.cluster.sifted_by.get_or_insert_with(|| self.switches[0].survey.table.clone());
-        self.switches.iter().fold(0, |shapes, switch| shapes << 1 | u8::from(shifts(switch)))
+        self.cluster
+            .sifted_by
+            .get_or_insert_with(|| self.switches[0].survey.table.clone());
+        self.switches
+            .iter()
+            .fold(0, |shapes, switch| shapes << 1 | u8::from(shifts(switch)))
     }
 }

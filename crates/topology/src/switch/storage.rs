@@ -16,32 +16,56 @@ use crate::segments::is_valid_value;
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let migrated = cluster.csi_nodes.iter().all(CsiNode::migrates_ebs);
-    let with_ephemeral = cluster.pods.iter().filter(|pod| pod.is_bound() && !pod.finished).flat_map(|pod| {
-        let names = pod
-            .spec
-            .volumes
-            .iter()
-            .filter(|volume| volume.ephemeral.is_some())
-            .filter_map(|volume| volume.claim_name(&pod.metadata.name));
-        names.filter_map(|name| cluster.claim(&pod.metadata.namespace, &name))
-    });
+    let with_ephemeral = cluster
+        .pods
+        .iter()
+        .filter(|pod| pod.is_bound() && !pod.finished)
+        .flat_map(|pod| {
+            let names = pod
+                .spec
+                .volumes
+                .iter()
+                .filter(|volume| volume.ephemeral.is_some())
+                .filter_map(|volume| volume.claim_name(&pod.metadata.name));
+            names.filter_map(|name| cluster.claim(&pod.metadata.namespace, &name))
+        });
     let ephemeral: HashSet<&Str> = with_ephemeral.map(|claim| &claim.spec.volume_name).collect();
 
     let (mut findings, mut shifts) = (Vec::new(), HashMap::default());
     for volume in &cluster.volumes {
-        let selector = if migrated { volume.migrated_affinity() } else { volume.affinity() };
-        let shift = shifts.entry(selector).or_insert_with_key(|selector| switch.shift(selector));
+        let selector = if migrated {
+            volume.migrated_affinity()
+        } else {
+            volume.affinity()
+        };
+        let shift = shifts
+            .entry(selector)
+            .or_insert_with_key(|selector| switch.shift(selector));
         if !shift.is_none() {
-            findings.push(affinity(switch, volume, shift, ephemeral.contains(&volume.metadata.name)));
+            findings.push(affinity(
+                switch,
+                volume,
+                shift,
+                ephemeral.contains(&volume.metadata.name),
+            ));
         }
         findings.extend(zone_labels(switch, volume));
     }
-    findings.extend(cluster.classes.iter().filter_map(|class| allowed_topologies(switch, class)));
+    findings.extend(
+        cluster
+            .classes
+            .iter()
+            .filter_map(|class| allowed_topologies(switch, class)),
+    );
     findings
 }
 
 fn affinity(switch: &Switch<'_>, volume: &Volume, shift: &Shift, is_ephemeral: bool) -> Finding {
-    let key = if volume.driver() == Some(EBS_DRIVER) { EBS_ZONE } else { ZONE_ID };
+    let key = if volume.driver() == Some(EBS_DRIVER) {
+        EBS_ZONE
+    } else {
+        ZONE_ID
+    };
     let (when, harm, fix) = match is_ephemeral {
         _ if shift.lost.is_empty() => (
             When::Reschedule,
@@ -78,13 +102,24 @@ fn zone_labels(switch: &Switch<'_>, volume: &Volume) -> Option<Finding> {
     let shift = Some(shift_of(labels)).filter(|shift| !shift.is_none())?;
 
     let both = |zones: &Str| {
-        list_both(switch, &zones.split(ZONE_SEPARATOR).map(Str::from).collect::<Vec<_>>())
-            .join(ZONE_SEPARATOR)
+        list_both(
+            switch,
+            &zones.split(ZONE_SEPARATOR).map(Str::from).collect::<Vec<_>>(),
+        )
+        .join(ZONE_SEPARATOR)
     };
-    let cured: Labels = SWITCHED.iter().filter_map(|key| Some((*key, both(labels.get(key)?)))).collect();
+    let cured: Labels = SWITCHED
+        .iter()
+        .filter_map(|key| Some((*key, both(labels.get(key)?))))
+        .collect();
     let fits_a_label = cured.iter().all(|(_, value)| is_valid_value(value));
     let command = (fits_a_label && shift_of(&cured).is_none()).then(|| {
-        kubectl::merge_patch(Kind::PersistentVolume, "", name, &json!({"metadata": {"labels": cured}}))
+        kubectl::merge_patch(
+            Kind::PersistentVolume,
+            "",
+            name,
+            &json!({"metadata": {"labels": cured}}),
+        )
     });
     let fix = match &command {
         Some(_) => format!("List both name and ID in the label, joined by {ZONE_SEPARATOR}."),
@@ -95,8 +130,11 @@ fn zone_labels(switch: &Switch<'_>, volume: &Volume) -> Option<Finding> {
             "Names and IDs together are too long for a label: re-create the volume with nodeAffinity on {ZONE_ID}, and no zone label."
         ),
     };
-    let harm =
-        if shift.lost.is_empty() { "its pod can be placed there" } else { "its pod cannot be placed again" };
+    let harm = if shift.lost.is_empty() {
+        "its pod can be placed there"
+    } else {
+        "its pod cannot be placed again"
+    };
     let finding = switch.finding(
         Rule::VolumeLabel,
         format!("PersistentVolume/{name}"),
@@ -111,7 +149,11 @@ fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Findi
     let shift = Some(switch.shift(&class.allowed())).filter(|shift| !shift.is_none())?;
     // The key has to stay: a driver can only provision by keys that it reports itself.
     let mut cured = class.clone();
-    for allowed in cured.allowed_topologies.iter_mut().flat_map(|term| &mut term.match_label_expressions) {
+    for allowed in cured
+        .allowed_topologies
+        .iter_mut()
+        .flat_map(|term| &mut term.match_label_expressions)
+    {
         if SWITCHED.contains(&allowed.key.as_str()) {
             allowed.values = list_both(switch, &allowed.values);
         }
@@ -122,10 +164,15 @@ fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Findi
         .shift(&cured.allowed())
         .is_none()
         .then(|| kubectl::merge_patch(Kind::StorageClass, "", name, &patch));
-    let fix =
-        format!("List each zone by both name and ID.{}", if command.is_some() { "" } else { NO_EXACT_CURE });
-    let harm =
-        if shift.lost.is_empty() { "volumes can be made there" } else { "no volume is made there any more" };
+    let fix = format!(
+        "List each zone by both name and ID.{}",
+        if command.is_some() { "" } else { NO_EXACT_CURE }
+    );
+    let harm = if shift.lost.is_empty() {
+        "volumes can be made there"
+    } else {
+        "no volume is made there any more"
+    };
     let finding = switch.finding(
         Rule::StorageClass,
         format!("StorageClass/{name}"),

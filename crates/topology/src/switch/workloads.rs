@@ -33,7 +33,9 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
 }
 
 fn preferred_terms(spec: &PodSpec) -> impl Iterator<Item = &PreferredNodes> {
-    spec.affinity.iter().flat_map(|affinity| &affinity.node_affinity.preferred)
+    spec.affinity
+        .iter()
+        .flat_map(|affinity| &affinity.node_affinity.preferred)
 }
 
 fn preferences(spec: &PodSpec) -> impl Iterator<Item = Selector> {
@@ -44,10 +46,15 @@ fn preferences(spec: &PodSpec) -> impl Iterator<Item = Selector> {
 
 /// The switched keys that the spec spreads over, or keeps pods together or apart by.
 fn spread_keys(spec: &PodSpec) -> impl Iterator<Item = &Str> {
-    let affinities =
-        spec.affinity.iter().flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
-    let terms = affinities
-        .flat_map(|one| one.required.iter().chain(one.preferred.iter().map(|term| &term.pod_affinity_term)));
+    let affinities = spec
+        .affinity
+        .iter()
+        .flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
+    let terms = affinities.flat_map(|one| {
+        one.required
+            .iter()
+            .chain(one.preferred.iter().map(|term| &term.pod_affinity_term))
+    });
     let keys = spec
         .topology_spread_constraints
         .iter()
@@ -59,9 +66,19 @@ fn spread_keys(spec: &PodSpec) -> impl Iterator<Item = &Str> {
 /// A Job's template cannot be edited.
 pub(super) fn template_command((kind, workload): (Kind, &Workload), spec_patch: Value) -> Option<String> {
     let template = json!({"spec": {"template": {"spec": spec_patch}}});
-    let patch = if kind == Kind::CronJob { json!({"spec": {"jobTemplate": template}}) } else { template };
-    (kind != Kind::Job)
-        .then(|| kubectl::merge_patch(kind, &workload.metadata.namespace, &workload.metadata.name, &patch))
+    let patch = if kind == Kind::CronJob {
+        json!({"spec": {"jobTemplate": template}})
+    } else {
+        template
+    };
+    (kind != Kind::Job).then(|| {
+        kubectl::merge_patch(
+            kind,
+            &workload.metadata.namespace,
+            &workload.metadata.name,
+            &patch,
+        )
+    })
 }
 
 fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) -> Option<Finding> {
@@ -76,14 +93,27 @@ fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) 
     if shift.is_none() {
         return None;
     }
-    let head = family.head.filter(|(_, workload)| !shift_of(&workload.template().spec).is_none());
-    let pods: Vec<_> = family.pods.iter().filter(|pod| !shift_of(&pod.spec).is_none()).collect();
-    let running = pods.iter().filter(|pod| pod.is_bound() && !shift_of(&pod.spec).lost.is_empty()).count();
+    let head = family
+        .head
+        .filter(|(_, workload)| !shift_of(&workload.template().spec).is_none());
+    let pods: Vec<_> = family
+        .pods
+        .iter()
+        .filter(|pod| !shift_of(&pod.spec).is_none())
+        .collect();
+    let running = pods
+        .iter()
+        .filter(|pod| pod.is_bound() && !shift_of(&pod.spec).lost.is_empty())
+        .count();
 
-    let (when, harm) = match (head.is_some_and(|(kind, _)| kind == Kind::DaemonSet), shift.lost.is_empty()) {
-        (true, false) => {
-            (When::Now, "its pods there are deleted at once, whatever their disruption budget".to_owned())
-        }
+    let (when, harm) = match (
+        head.is_some_and(|(kind, _)| kind == Kind::DaemonSet),
+        shift.lost.is_empty(),
+    ) {
+        (true, false) => (
+            When::Now,
+            "its pods there are deleted at once, whatever their disruption budget".to_owned(),
+        ),
         (true, true) => (When::Now, "it starts pods there at once".to_owned()),
         _ if running > 0 => (
             When::Restart,
@@ -93,11 +123,15 @@ fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) 
             ),
         ),
         (_, false) => (When::Reschedule, "new pods cannot be placed there".to_owned()),
-        (_, true) => (When::Reschedule, "pods can be placed where they are kept out today".to_owned()),
+        (_, true) => (
+            When::Reschedule,
+            "pods can be placed where they are kept out today".to_owned(),
+        ),
     };
     let cure = head.and_then(|(_, workload)| cured_selection(switch, &workload.template().spec));
-    let command =
-        head.zip(cure.as_ref()).and_then(|(head, (_, patch))| template_command(head, patch.clone()));
+    let command = head
+        .zip(cure.as_ref())
+        .and_then(|(head, (_, patch))| template_command(head, patch.clone()));
     let how = match cure {
         Some((Cure::UseZoneId, _)) => format!(
             "Accounts pair these names and IDs differently. Once every node has {ZONE_ID}, select on that key, and drop the IDs that you do not mean"
@@ -137,21 +171,30 @@ fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) 
         .first()
         .filter(|_| head.is_none())
         .map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone()));
-    Some(Finding { command, witness, ..finding })
+    Some(Finding {
+        command,
+        witness,
+        ..finding
+    })
 }
 
 /// A merge patch for the spec, checked with the same rule that found the fault.
 fn cured_selection(switch: &Switch<'_>, spec: &PodSpec) -> Option<(Cure, Value)> {
     // A nodeSelector holds one value a key, so its zone keys move into the affinity.
     let selected = Selector::equal_to(&spec.node_selector);
-    let moved: Vec<_> =
-        selected.requirements().filter(|wanted| SWITCHED.contains(&wanted.key.as_str())).collect();
+    let moved: Vec<_> = selected
+        .requirements()
+        .filter(|wanted| SWITCHED.contains(&wanted.key.as_str()))
+        .collect();
     let mut kept = spec.node_selector.clone();
     kept.retain(|key| !SWITCHED.contains(&key));
     let terms = match spec.required_node_affinity() {
-        Some(required) => {
-            required.node_selector_terms.iter().filter(|term| !term.is_empty()).cloned().collect()
-        }
+        Some(required) => required
+            .node_selector_terms
+            .iter()
+            .filter(|term| !term.is_empty())
+            .cloned()
+            .collect(),
         None => vec![NodeSelectorTerm::default()],
     };
     [Cure::ListBoth, Cure::UseZoneId].into_iter().find_map(|cure| {
@@ -171,25 +214,42 @@ fn cured_selection(switch: &Switch<'_>, spec: &PodSpec) -> Option<(Cure, Value)>
 
 fn preferred(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<Finding> {
     let mut shift = Shift::default();
-    family.specs().into_iter().flat_map(preferences).for_each(|wanted| shift.merge(switch.shift(&wanted)));
+    family
+        .specs()
+        .into_iter()
+        .flat_map(preferences)
+        .for_each(|wanted| shift.merge(switch.shift(&wanted)));
     if shift.is_none() {
         return None;
     }
     let command = family.head.and_then(|head| {
         let spec = &head.1.template().spec;
         let mut cured: Vec<PreferredNodes> = preferred_terms(spec).cloned().collect();
-        for wanted in cured.iter_mut().flat_map(|term| &mut term.preference.match_expressions) {
+        for wanted in cured
+            .iter_mut()
+            .flat_map(|term| &mut term.preference.match_expressions)
+        {
             *wanted = Cure::ListBoth.apply(switch, wanted);
         }
         let patch =
             json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": cured}}});
         template_command(head, patch).filter(|_| !cured.iter().eq(preferred_terms(spec)))
     });
-    let harm = ("its preferred affinity or spread", &shift, "pods still run, but the preference changes");
+    let harm = (
+        "its preferred affinity or spread",
+        &shift,
+        "pods still run, but the preference changes",
+    );
     let fix = format!("List each zone by both name and ID, or prefer by {ZONE_ID}.");
     Some(Finding {
         command,
-        ..switch.finding(Rule::PreferredAffinity, object.to_owned(), When::Reschedule, harm, fix)
+        ..switch.finding(
+            Rule::PreferredAffinity,
+            object.to_owned(),
+            When::Reschedule,
+            harm,
+            fix,
+        )
     })
 }
 
@@ -199,11 +259,17 @@ fn mixed_spread(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Optio
         return None;
     }
     let table = &switch.survey.table;
-    let regroups = table.iter().any(|zone| table.counterparts(&zone.name).count() > 1);
+    let regroups = table
+        .iter()
+        .any(|zone| table.counterparts(&zone.name).count() > 1);
     let message = format!(
         "it places pods by {}: while the switch is under way, one zone counts as two{}",
         text::list(keys, 2),
-        if regroups { ". Afterwards, nodes of different accounts group differently for good" } else { "" },
+        if regroups {
+            ". Afterwards, nodes of different accounts group differently for good"
+        } else {
+            ""
+        },
     );
     let fix = format!(
         "All nodes switch at once, so this is brief. Do not roll it out meanwhile, or use {ZONE_ID} as the topologyKey."

@@ -21,7 +21,10 @@ pub fn table() -> ZoneTable {
 }
 
 pub fn known() -> State {
-    State { zones: table(), style: None }
+    State {
+        zones: table(),
+        style: None,
+    }
 }
 
 pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
@@ -32,12 +35,18 @@ pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
 pub fn sifted(request: &Request, objects: impl IntoIterator<Item = Value>) -> Cluster {
     let mut sieve = Sieve::new(&table(), request);
     for object in objects {
-        let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+        let (api_version, kind) = (
+            object["apiVersion"].as_str().unwrap(),
+            object["kind"].as_str().unwrap(),
+        );
         match Kind::identify(Some(api_version), kind) {
             Some(kind) => sieve.add(Object::decode(kind, &object).unwrap()),
-            None => {
-                sieve.add_custom(CustomKind::searched(api_version, kind).unwrap().decode(&object).unwrap())
-            }
+            None => sieve.add_custom(
+                CustomKind::searched(api_version, kind)
+                    .unwrap()
+                    .decode(&object)
+                    .unwrap(),
+            ),
         }
     }
     let mut cluster = sieve.finish();
@@ -49,7 +58,9 @@ pub fn sifted(request: &Request, objects: impl IntoIterator<Item = Value>) -> Cl
 
 /// `base`, with `patch` merged in.
 pub fn with(mut base: Value, patch: Value) -> Value {
-    let Value::Object(fields) = patch else { return patch };
+    let Value::Object(fields) = patch else {
+        return patch;
+    };
     if !base.is_object() {
         base = json!({});
     }
@@ -63,7 +74,10 @@ pub fn with(mut base: Value, patch: Value) -> Value {
 }
 
 pub fn object(kind: Kind, name: &str, rest: Value) -> Value {
-    with(json!({"apiVersion": kind.api_version(), "kind": kind, "metadata": {"name": name}}), rest)
+    with(
+        json!({"apiVersion": kind.api_version(), "kind": kind, "metadata": {"name": name}}),
+        rest,
+    )
 }
 
 pub fn labelled(object: Value, labels: Value) -> Value {
@@ -80,11 +94,17 @@ pub fn node(name: &str, zone: &str) -> Value {
         "spec": {"providerID": format!("aws:///{zone}/i-0{name}")},
         "status": {"allocatable": {"cpu": "4", "memory": "8Gi", "pods": "110"}},
     });
-    labelled(object(Kind::Node, name, rest), json!({HOSTNAME: name, ZONE: zone, ZONE_ID: id(zone)}))
+    labelled(
+        object(Kind::Node, name, rest),
+        json!({HOSTNAME: name, ZONE: zone, ZONE_ID: id(zone)}),
+    )
 }
 
 pub fn pod(name: &str, spec: Value) -> Value {
-    labelled(object(Kind::Pod, name, json!({"spec": spec})), json!({"app": "db"}))
+    labelled(
+        object(Kind::Pod, name, json!({"spec": spec})),
+        json!({"app": "db"}),
+    )
 }
 
 pub fn running(name: &str, node: &str) -> Value {
@@ -96,7 +116,11 @@ pub fn workload(kind: Kind, name: &str, spec: Value) -> Value {
     object(
         kind,
         name,
-        if kind == Kind::CronJob { json!({"spec": {"jobTemplate": template}}) } else { template },
+        if kind == Kind::CronJob {
+            json!({"spec": {"jobTemplate": template}})
+        } else {
+            template
+        },
     )
 }
 
@@ -110,7 +134,11 @@ pub fn node_affinity(terms: Value) -> Value {
 
 pub fn volume(name: &str, key: &str, zones: &[&str]) -> Value {
     let affinity = json!({"required": {"nodeSelectorTerms": [term(key, "In", zones)]}});
-    object(Kind::PersistentVolume, name, json!({"spec": {"nodeAffinity": affinity}}))
+    object(
+        Kind::PersistentVolume,
+        name,
+        json!({"spec": {"nodeAffinity": affinity}}),
+    )
 }
 
 pub fn bound_claim(name: &str, volume: &str) -> Value {
@@ -139,15 +167,33 @@ pub fn class(mode: &str, zones: &[&str]) -> Value {
 }
 
 pub fn csi_node(node: &str, driver: &str, keys: &[&str]) -> Value {
-    object(Kind::CSINode, node, json!({"spec": {"drivers": [{"name": driver, "topologyKeys": keys}]}}))
+    object(
+        Kind::CSINode,
+        node,
+        json!({"spec": {"drivers": [{"name": driver, "topologyKeys": keys}]}}),
+    )
 }
 
 pub fn node_pool(name: &str, spec: Value) -> Value {
-    let spec = with(json!({"nodeClassRef": {"kind": "EC2NodeClass", "name": "main"}}), spec);
-    object(Kind::NodePool, name, json!({"spec": {"template": {"spec": spec}}}))
+    let spec = with(
+        json!({"nodeClassRef": {"kind": "EC2NodeClass", "name": "main"}}),
+        spec,
+    );
+    object(
+        Kind::NodePool,
+        name,
+        json!({"spec": {"template": {"spec": spec}}}),
+    )
 }
 
 pub fn node_class(zones: &[&str]) -> Value {
-    let subnets: Value = zones.iter().map(|zone| json!({"zone": zone, "zoneID": id(zone)})).collect();
-    object(Kind::EC2NodeClass, "main", json!({"status": {"subnets": subnets}}))
+    let subnets: Value = zones
+        .iter()
+        .map(|zone| json!({"zone": zone, "zoneID": id(zone)}))
+        .collect();
+    object(
+        Kind::EC2NodeClass,
+        "main",
+        json!({"status": {"subnets": subnets}}),
+    )
 }

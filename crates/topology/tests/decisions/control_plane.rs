@@ -21,17 +21,32 @@ fn attaching_at_most(count: u8, node: &str) -> Value {
 
 #[test]
 fn an_in_tree_volume_counts_against_the_limit_of_a_node_that_has_not_migrated() {
-    let in_tree = object(Kind::PersistentVolume, "pv", json!({"spec": {"awsElasticBlockStore": {}}}));
-    let verdict =
-        explain([pod("it", using("data")), bound_claim("data", "pv"), in_tree, attaching_at_most(0, "a")]);
+    let in_tree = object(
+        Kind::PersistentVolume,
+        "pv",
+        json!({"spec": {"awsElasticBlockStore": {}}}),
+    );
+    let verdict = explain([
+        pod("it", using("data")),
+        bound_claim("data", "pv"),
+        in_tree,
+        attaching_at_most(0, "a"),
+    ]);
     assert_eq!(fits(&verdict), ["b", "c"]);
 }
 
 #[test]
 fn priority_is_no_cure_for_an_attach_limit() {
-    let ebs = |name| with(volume(name, ZONE, &[A]), json!({"spec": {"csi": {"driver": EBS_DRIVER}}}));
-    let holder =
-        labelled(with(running("holder", "a"), json!({"spec": using("held")})), json!({"app": "other"}));
+    let ebs = |name| {
+        with(
+            volume(name, ZONE, &[A]),
+            json!({"spec": {"csi": {"driver": EBS_DRIVER}}}),
+        )
+    };
+    let holder = labelled(
+        with(running("holder", "a"), json!({"spec": using("held")})),
+        json!({"app": "other"}),
+    );
     let verdict = explain([
         pod("it", using("data")),
         bound_claim("data", "mine"),
@@ -57,39 +72,66 @@ fn a_pod_that_is_created_again_leaves_its_ephemeral_volume_behind() {
             tainted(node("a", A), "dedicated"),
             with(node("b", B), json!({"spec": {"unschedulable": true}})),
         ]);
-        verdict.cures.iter().any(|cure| matches!(cure.changes[..], [Change::PatchPod { .. }]))
+        verdict
+            .cures
+            .iter()
+            .any(|cure| matches!(cure.changes[..], [Change::PatchPod { .. }]))
     };
-    assert!(with_class_in(A), "a toleration is enough where the new volume can be made on that node");
+    assert!(
+        with_class_in(A),
+        "a toleration is enough where the new volume can be made on that node"
+    );
     assert!(!with_class_in(B));
 }
 
 #[test]
 fn a_missing_ephemeral_claim_comes_with_the_class_of_its_template() {
-    let other = with(class("WaitForFirstConsumer", &[A]), json!({"metadata": {"name": "another"}}));
+    let other = with(
+        class("WaitForFirstConsumer", &[A]),
+        json!({"metadata": {"name": "another"}}),
+    );
     let verdict = verdict(&live([
         with(pod("it", ephemeral()), json!({"metadata": {"uid": "1"}})),
         class("WaitForFirstConsumer", &[A]),
         other,
         csi_node("a", DRIVER, &[ZONE]),
     ]));
-    let [Change::PutClaim { claim }] = &verdict.cures[0].changes[..] else { panic!("{:?}", verdict.cures) };
+    let [Change::PutClaim { claim }] = &verdict.cures[0].changes[..] else {
+        panic!("{:?}", verdict.cures)
+    };
     assert_eq!(claim.spec.storage_class_name.as_deref(), Some("fast"));
 }
 
 #[test]
 fn a_cure_that_opens_a_node_without_the_driver_also_installs_it() {
-    let claim = object(Kind::PersistentVolumeClaim, "data", json!({"spec": {"storageClassName": "fast"}}));
+    let claim = object(
+        Kind::PersistentVolumeClaim,
+        "data",
+        json!({"spec": {"storageClassName": "fast"}}),
+    );
     let drop_selector = |with_driver: &[&str]| {
         let objects = [
-            pod("it", with(using("data"), json!({"nodeSelector": {HOSTNAME: "gone"}}))),
+            pod(
+                "it",
+                with(using("data"), json!({"nodeSelector": {HOSTNAME: "gone"}})),
+            ),
             claim.clone(),
             class("WaitForFirstConsumer", &[A, B]),
         ];
         let drivers = with_driver.iter().map(|node| csi_node(node, DRIVER, &[ZONE]));
-        verdict(&live(objects.into_iter().chain(drivers))).cures.remove(0).changes
+        verdict(&live(objects.into_iter().chain(drivers)))
+            .cures
+            .remove(0)
+            .changes
     };
-    assert!(matches!(drop_selector(&["a"])[..], [Change::PatchPod { .. }, Change::InstallDriver { .. }]));
-    assert!(matches!(drop_selector(&["a", "b"])[..], [Change::PatchPod { .. }]));
+    assert!(matches!(
+        drop_selector(&["a"])[..],
+        [Change::PatchPod { .. }, Change::InstallDriver { .. }]
+    ));
+    assert!(matches!(
+        drop_selector(&["a", "b"])[..],
+        [Change::PatchPod { .. }]
+    ));
 }
 
 #[test]
@@ -97,8 +139,16 @@ fn a_limit_range_does_not_count_overhead() {
     let limits = json!({"containers": [{"name": "main", "resources": {"limits": {"cpu": "1500m"}}}]});
     let with_maximum = |cpu| {
         explain([
-            replicas(Kind::Deployment, 1, with(limits.clone(), json!({"runtimeClassName": "sandboxed"}))),
-            object(Kind::RuntimeClass, "sandboxed", json!({"overhead": {"podFixed": {"cpu": "1"}}})),
+            replicas(
+                Kind::Deployment,
+                1,
+                with(limits.clone(), json!({"runtimeClassName": "sandboxed"})),
+            ),
+            object(
+                Kind::RuntimeClass,
+                "sandboxed",
+                json!({"overhead": {"podFixed": {"cpu": "1"}}}),
+            ),
             object(
                 Kind::LimitRange,
                 "team",
@@ -112,10 +162,16 @@ fn a_limit_range_does_not_count_overhead() {
 
 #[test]
 fn a_raised_quota_covers_the_limits_that_later_replicas_would_reach() {
-    let quota =
-        object(Kind::ResourceQuota, "team", json!({"spec": {"hard": {"requests.cpu": "1", "pods": "2"}}}));
+    let quota = object(
+        Kind::ResourceQuota,
+        "team",
+        json!({"spec": {"hard": {"requests.cpu": "1", "pods": "2"}}}),
+    );
     let verdict = explain([replicas(Kind::Deployment, 3, asking("1")), quota]);
-    assert_eq!(verdict.cures[0].message, "raise the quota team to pods=3 and requests.cpu=3");
+    assert_eq!(
+        verdict.cures[0].message,
+        "raise the quota team to pods=3 and requests.cpu=3"
+    );
 }
 
 #[test]
@@ -126,5 +182,10 @@ fn a_daemon_set_picks_its_nodes_before_a_runtime_class_has_a_say() {
         object(Kind::RuntimeClass, "sandboxed", json!({"scheduling": scheduling})),
         tainted(node("c", C), "dedicated"),
     ]);
-    assert_eq!(verdict.replicas.map(|replicas| (replicas.wanted, replicas.reachable)), Some((2, 1)));
+    assert_eq!(
+        verdict
+            .replicas
+            .map(|replicas| (replicas.wanted, replicas.reachable)),
+        Some((2, 1))
+    );
 }

@@ -9,7 +9,11 @@ use crate::build::*;
 
 /// One node in each zone, and `others`, as a dump that may lack anything else.
 pub fn dump(others: impl IntoIterator<Item = Value>) -> Cluster {
-    cluster([node("a", A), node("b", B), node("c", C)].into_iter().chain(others))
+    cluster(
+        [node("a", A), node("b", B), node("c", C)]
+            .into_iter()
+            .chain(others),
+    )
 }
 
 /// The same, where what is not listed does not exist.
@@ -28,7 +32,11 @@ pub fn verdict(cluster: &Cluster) -> Verdict {
     let mut explainer = Explainer::new(cluster, &known());
     let verdict = explainer.explain(subject, Detail::EveryReason);
     assert_eq!(explainer.is_stuck(subject), verdict.cause.is_some());
-    assert_eq!(explainer.explain(subject, Detail::EveryReason), verdict, "the first try left a trace");
+    assert_eq!(
+        explainer.explain(subject, Detail::EveryReason),
+        verdict,
+        "the first try left a trace"
+    );
     verdict
 }
 
@@ -66,7 +74,10 @@ pub fn asking(cpu: &str) -> Value {
 
 /// A pod of another app, which holds `cpu` on `node`.
 pub fn hog(name: &str, node: &str, cpu: &str) -> Value {
-    labelled(pod(name, with(asking(cpu), json!({"nodeName": node}))), json!({"app": "hog"}))
+    labelled(
+        pod(name, with(asking(cpu), json!({"nodeName": node}))),
+        json!({"app": "hog"}),
+    )
 }
 
 pub fn one_a_node() -> Value {
@@ -81,5 +92,8 @@ pub fn replicas(kind: Kind, count: usize, spec: Value) -> Value {
 }
 
 pub fn tainted(node: Value, key: &str) -> Value {
-    with(node, json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}))
+    with(
+        node,
+        json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}),
+    )
 }

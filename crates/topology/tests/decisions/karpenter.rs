@@ -22,7 +22,11 @@ fn with_pool(pool: Value, others: impl IntoIterator<Item = Value>) -> Verdict {
 }
 
 fn reasons(verdict: &Verdict) -> Vec<PoolRule> {
-    verdict.pools[0].rejected.iter().map(|rejection| rejection.rule).collect()
+    verdict.pools[0]
+        .rejected
+        .iter()
+        .map(|rejection| rejection.rule)
+        .collect()
 }
 
 #[test]
@@ -32,19 +36,31 @@ fn a_pool_gives_every_reason_and_its_cure_removes_them_all() {
         node_pool("p", spec),
         json!({"spec": {"limits": {"cpu": 10}}, "status": {"resources": {"cpu": "4"}}}),
     );
-    let verdict =
-        with_pool(full, [large(json!({"nodeSelector": {"kubernetes.io/arch": "arm64", "team": "ml"}}))]);
+    let verdict = with_pool(
+        full,
+        [large(
+            json!({"nodeSelector": {"kubernetes.io/arch": "arm64", "team": "ml"}}),
+        )],
+    );
     assert_eq!(
         reasons(&verdict),
-        [PoolRule::Limit, PoolRule::Taint, PoolRule::Requirement, PoolRule::UndeclaredLabel]
+        [
+            PoolRule::Limit,
+            PoolRule::Taint,
+            PoolRule::Requirement,
+            PoolRule::UndeclaredLabel
+        ]
     );
     assert_eq!(
         verdict.pools[0].rejected[2].message,
         "the pod needs kubernetes.io/arch=arm64, and the pool has kubernetes.io/arch=amd64"
     );
-    for words in
-        ["cpu limit of the pool p to 12", "tolerate gpu", "allow kubernetes.io/arch=arm64", "declare team=ml"]
-    {
+    for words in [
+        "cpu limit of the pool p to 12",
+        "tolerate gpu",
+        "allow kubernetes.io/arch=arm64",
+        "declare team=ml",
+    ] {
         assert!(verdict.advice[0].contains(words), "{:?}", verdict.advice);
     }
 }
@@ -56,8 +72,14 @@ fn a_pool_that_is_unready_static_or_impossible_launches_nothing() {
         json!({"requirements": term("kubernetes.io/arch", "In", &["x86"])["matchExpressions"]}),
     );
     for (pool, rule) in [
-        (with(node_pool("p", json!({})), condition("Ready", "False", "bad")), PoolRule::Readiness),
-        (with(node_pool("p", json!({})), json!({"spec": {"replicas": 2}})), PoolRule::Readiness),
+        (
+            with(node_pool("p", json!({})), condition("Ready", "False", "bad")),
+            PoolRule::Readiness,
+        ),
+        (
+            with(node_pool("p", json!({})), json!({"spec": {"replicas": 2}})),
+            PoolRule::Readiness,
+        ),
         (impossible, PoolRule::Requirement),
     ] {
         assert_eq!(reasons(&with_pool(pool, [large(json!({}))])), [rule]);
@@ -90,9 +112,16 @@ fn a_volume_in_a_zone_with_no_subnet_needs_one() {
 #[test]
 fn karpenters_own_operators_are_understood() {
     const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
-    let pool = node_pool("p", json!({"requirements": term(GENERATION, "Gte", &["5"])["matchExpressions"]}));
+    let pool = node_pool(
+        "p",
+        json!({"requirements": term(GENERATION, "Gte", &["5"])["matchExpressions"]}),
+    );
     let may_launch = |generation| {
-        with_pool(pool.clone(), [large(json!({"nodeSelector": {GENERATION: generation}}))]).pools[0]
+        with_pool(
+            pool.clone(),
+            [large(json!({"nodeSelector": {GENERATION: generation}}))],
+        )
+        .pools[0]
             .may_launch
     };
     assert_eq!(["4", "5"].map(may_launch), [false, true]);
@@ -104,13 +133,17 @@ fn up_to_1_8_a_volume_narrows_the_domains_and_the_node_is_launched_in_vain() {
     let spread = json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}}]});
     let under = |version: &str| {
         let controller = json!({"containers": [{"image": format!("example.com/karpenter/controller:{version}@sha256:0")}]});
-        let pinned =
-            [large(with(spread.clone(), using("data"))), bound_claim("data", "pv"), volume("pv", ZONE, &[A])];
+        let pinned = [
+            large(with(spread.clone(), using("data"))),
+            bound_claim("data", "pv"),
+            volume("pv", ZONE, &[A]),
+        ];
         with_pool(
             node_pool("p", json!({})),
-            pinned
-                .into_iter()
-                .chain([running("peer", "a"), workload(Kind::Deployment, "karpenter", controller)]),
+            pinned.into_iter().chain([
+                running("peer", "a"),
+                workload(Kind::Deployment, "karpenter", controller),
+            ]),
         )
     };
     let old = under("1.8.1");
@@ -124,23 +157,33 @@ fn up_to_1_8_a_volume_narrows_the_domains_and_the_node_is_launched_in_vain() {
 
 #[test]
 fn a_daemon_sets_pod_and_one_that_names_a_host_are_ignored() {
-    for pod in
-        [owned(large(json!({})), Kind::DaemonSet, "agent"), large(json!({"nodeSelector": {HOSTNAME: "a"}}))]
-    {
-        assert_eq!(reasons(&with_pool(node_pool("p", json!({})), [pod]))[0], PoolRule::Ignored);
+    for pod in [
+        owned(large(json!({})), Kind::DaemonSet, "agent"),
+        large(json!({"nodeSelector": {HOSTNAME: "a"}})),
+    ] {
+        assert_eq!(
+            reasons(&with_pool(node_pool("p", json!({})), [pod]))[0],
+            PoolRule::Ignored
+        );
     }
 }
 
 #[test]
 fn auto_mode_has_its_own_labels_and_unknown_subnets_are_said_to_be() {
-    let pool = node_pool("p", json!({"nodeClassRef": {"kind": "NodeClass", "name": "default"}}));
+    let pool = node_pool(
+        "p",
+        json!({"nodeClassRef": {"kind": "NodeClass", "name": "default"}}),
+    );
     let verdict = explain([
         pool,
         large(json!({"nodeSelector": {COMPUTE_TYPE: "auto", "eks.amazonaws.com/instance-category": "c"}})),
     ]);
     assert_eq!(verdict.pools[0].zones, [A, B, C]);
     assert!(
-        verdict.not_judged.iter().any(|gap| gap.contains("the status of the NodeClass default was not read"))
+        verdict
+            .not_judged
+            .iter()
+            .any(|gap| gap.contains("the status of the NodeClass default was not read"))
     );
 }
 
@@ -148,12 +191,20 @@ fn auto_mode_has_its_own_labels_and_unknown_subnets_are_said_to_be() {
 fn a_pool_of_which_only_the_name_is_known_is_not_one_without_requirements() {
     let verdict = explain([object(Kind::NodePool, "p", json!({})), large(json!({}))]);
     assert!(verdict.pools.is_empty());
-    assert!(verdict.not_judged.iter().any(|gap| gap.contains("NodePools p were not read")));
+    assert!(
+        verdict
+            .not_judged
+            .iter()
+            .any(|gap| gap.contains("NodePools p were not read"))
+    );
 }
 
 #[test]
 fn a_pools_limit_holds_across_a_workloads_replicas() {
-    let pool = with(node_pool("p", json!({})), json!({"spec": {"limits": {"cpu": 16}}}));
+    let pool = with(
+        node_pool("p", json!({})),
+        json!({"spec": {"limits": {"cpu": 16}}}),
+    );
     assert_advises(
         &with_pool(pool, [replicas(Kind::Deployment, 3, asking("8"))]),
         "(1 replica would still wait)",
@@ -163,8 +214,13 @@ fn a_pools_limit_holds_across_a_workloads_replicas() {
 #[test]
 fn a_node_claim_is_shown_until_its_node_is_ready() {
     let advice = |status| {
-        let claim = labelled(object(Kind::NodeClaim, "p-x", status), json!({KARPENTER_POOL: "p"}));
-        with_pool(node_pool("p", json!({})), [claim, large(json!({}))]).notes.concat()
+        let claim = labelled(
+            object(Kind::NodeClaim, "p-x", status),
+            json!({KARPENTER_POOL: "p"}),
+        );
+        with_pool(node_pool("p", json!({})), [claim, large(json!({}))])
+            .notes
+            .concat()
     };
     assert_eq!(
         advice(condition("Launched", "True", "")),
@@ -181,7 +237,11 @@ fn a_node_claim_is_shown_until_its_node_is_ready() {
 fn the_cluster_autoscalers_status_is_read_in_both_its_forms() {
     let notes = |status: &str| {
         let map = json!({"metadata": {"namespace": "kube-system"}, "data": {"status": status}});
-        explain([object(Kind::ConfigMap, "cluster-autoscaler-status", map), large(json!({}))]).notes
+        explain([
+            object(Kind::ConfigMap, "cluster-autoscaler-status", map),
+            large(json!({})),
+        ])
+        .notes
     };
     let yaml = "nodeGroups:
 - {name: idle, health: {cloudProviderTarget: 1, maxSize: 3}}
@@ -190,7 +250,10 @@ fn the_cluster_autoscalers_status_is_read_in_both_its_forms() {
     let full = "the Cluster Autoscaler's group full is at its maximum size of 3";
     assert_eq!(
         notes(yaml),
-        ["the Cluster Autoscaler's group spot is in backoff (OutOfResource: no capacity)", full]
+        [
+            "the Cluster Autoscaler's group spot is in backoff (OutOfResource: no capacity)",
+            full
+        ]
     );
     let text = "Cluster-autoscaler status at 2024-01-01:
 NodeGroups:
@@ -198,5 +261,8 @@ NodeGroups:
   Health:      Healthy (ready=3 cloudProviderTarget=3 (minSize=1, maxSize=3))
   ScaleUp:     NoActivity (ready=3 cloudProviderTarget=3)";
     assert_eq!(notes(text), [full]);
-    assert_eq!(notes("nodeGroups: 7"), ["the Cluster Autoscaler's status could not be read"]);
+    assert_eq!(
+        notes("nodeGroups: 7"),
+        ["the Cluster Autoscaler's status could not be read"]
+    );
 }

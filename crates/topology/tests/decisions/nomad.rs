@@ -11,8 +11,10 @@ use crate::build::{A, B, cluster, known, table, with};
 
 fn node(name: &str, patch: Value) -> Value {
     let plugins = ["bridge", "firewall", "host-local", "loopback", "portmap"];
-    let mut attributes: Value =
-        plugins.iter().map(|plugin| (format!("plugins.cni.version.{plugin}"), "v1.5.1")).collect();
+    let mut attributes: Value = plugins
+        .iter()
+        .map(|plugin| (format!("plugins.cni.version.{plugin}"), "v1.5.1"))
+        .collect();
     attributes = with(
         attributes,
         json!({"nomad.version": "1.9.7", "consul.version": "1.19.0", "consul.grpc": "8502"}),
@@ -31,7 +33,10 @@ fn node(name: &str, patch: Value) -> Value {
 fn ebs_node(name: &str, zone: &str) -> Value {
     let segments = json!({EBS_ZONE: zone, "topology.kubernetes.io/zone": zone});
     let info = json!({"MaxVolumes": 1, "AccessibleTopology": {"Segments": segments}});
-    node(name, json!({"CSINodePlugins": {"ebs": {"Healthy": true, "NodeInfo": info}}}))
+    node(
+        name,
+        json!({"CSINodePlugins": {"ebs": {"Healthy": true, "NodeInfo": info}}}),
+    )
 }
 
 fn group(name: &str, patch: Value) -> Value {
@@ -53,7 +58,10 @@ fn allocation(job: &str, index: usize, node: &str, memory: u32) -> Value {
 
 fn volume(id: &str, zone: &str, patch: Value) -> Value {
     let topologies = json!([null, {"Segments": {EBS_ZONE: zone}}]);
-    with(json!({"ID": id, "PluginID": "ebs", "Schedulable": true, "Topologies": topologies}), patch)
+    with(
+        json!({"ID": id, "PluginID": "ebs", "Schedulable": true, "Topologies": topologies}),
+        patch,
+    )
 }
 
 /// A volume whose writer is this allocation.
@@ -64,14 +72,19 @@ fn claimed(id: &str, allocation: &str) -> Value {
 }
 
 fn mounting(source: &str, patch: Value) -> Value {
-    job(with(json!({"Volumes": {"data": {"Type": "csi", "Source": source}}}), patch))
+    job(with(
+        json!({"Volumes": {"data": {"Type": "csi", "Source": source}}}),
+        patch,
+    ))
 }
 
 fn explain_all(objects: impl IntoIterator<Item = Value>) -> Vec<Value> {
     let cluster = cluster(objects);
     let explainer = Explainer::new(&cluster.nomad, table());
     let groups = cluster.nomad.jobs.values().flat_map(TaskGroup::all_of);
-    groups.map(|group| json!(explainer.explain(group, Detail::EveryReason))).collect()
+    groups
+        .map(|group| json!(explainer.explain(group, Detail::EveryReason)))
+        .collect()
 }
 
 fn explain(objects: impl IntoIterator<Item = Value>) -> Value {
@@ -79,7 +92,12 @@ fn explain(objects: impl IntoIterator<Item = Value>) -> Value {
 }
 
 fn cures(verdict: &Value) -> Vec<&str> {
-    verdict["cures"].as_array().unwrap().iter().map(|cure| cure["message"].as_str().unwrap()).collect()
+    verdict["cures"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|cure| cure["message"].as_str().unwrap())
+        .collect()
 }
 
 fn segments_of(id: &str, objects: impl IntoIterator<Item = Value>) -> Value {
@@ -100,30 +118,51 @@ fn nomad_22432_a_missing_cni_plugin_is_named_in_place_of_computed_class_ineligib
         json!({"rules": ["constraint"], "message": "transparent_proxy needs the CNI plugin consul-cni 1.4.2 or later; 3 nodes have none."})
     );
     assert_eq!(verdict["rejected"][0]["nodes"], json!(["a", "b", "c"]));
-    assert_eq!(cures(&verdict), ["give a the CNI plugin consul-cni 1.4.2 or later, and restart Nomad there"]);
+    assert_eq!(
+        cures(&verdict),
+        ["give a the CNI plugin consul-cni 1.4.2 or later, and restart Nomad there"]
+    );
 }
 
 #[test]
 fn nomad_20094_a_volume_with_fewer_segments_than_the_node_can_be_mounted() {
-    let mut objects =
-        vec![ebs_node("a", A), ebs_node("b", B), volume("db", A, json!({})), mounting("db", json!({}))];
+    let mut objects = vec![
+        ebs_node("a", A),
+        ebs_node("b", B),
+        volume("db", A, json!({})),
+        mounting("db", json!({})),
+    ];
     let verdict = explain(objects.clone());
     assert_eq!(
-        (&verdict["fits"], &verdict["cause"], &verdict["notJudged"].as_array().unwrap().len()),
+        (
+            &verdict["fits"],
+            &verdict["cause"],
+            &verdict["notJudged"].as_array().unwrap().len()
+        ),
         (&json!(["a"]), &Value::Null, &1)
     );
 
     // Older servers demand equal segments, and an old client leaves open which they are.
-    objects[0] = with(ebs_node("a", A), json!({"Attributes": {"nomad.version": "1.7.7"}}));
+    objects[0] = with(
+        ebs_node("a", A),
+        json!({"Attributes": {"nomad.version": "1.7.7"}}),
+    );
     objects.remove(1);
     assert!(explain(objects)["notJudged"].to_string().contains("before 1.9.4"));
 }
 
 #[test]
 fn a_volume_in_a_zone_with_no_node_needs_a_node_there() {
-    let verdict = explain([ebs_node("b", B), volume("db", A, json!({})), mounting("db", json!({}))]);
+    let verdict = explain([
+        ebs_node("b", B),
+        volume("db", A, json!({})),
+        mounting("db", json!({})),
+    ]);
     assert_eq!(cures(&verdict), ["add a node like b, but in us-east-1a"]);
-    assert_eq!((&verdict["zones"], &verdict["grid"]["rows"][0]["ids"]), (&json!([A]), &json!(["use1-az6"])));
+    assert_eq!(
+        (&verdict["zones"], &verdict["grid"]["rows"][0]["ids"]),
+        (&json!([A]), &json!(["use1-az6"]))
+    );
 }
 
 #[test]
@@ -150,14 +189,31 @@ fn what_keeps_a_volume_from_a_node_stops_both_a_job_and_segments() {
     for (rule, objects) in [
         ("node-status", vec![a(json!({"Status": "down"})), db()]),
         ("node-status", vec![a(json!({"DrainStrategy": {}})), db()]),
-        ("node-status", vec![a(json!({"SchedulingEligibility": "ineligible"})), db()]),
-        ("volume-unschedulable", vec![a(json!({})), with(db(), json!({"Schedulable": false}))]),
-        ("max-volumes", vec![a(json!({})), db(), claimed("other", "old-0"), allocation("old", 0, "a", 64)]),
+        (
+            "node-status",
+            vec![a(json!({"SchedulingEligibility": "ineligible"})), db()],
+        ),
+        (
+            "volume-unschedulable",
+            vec![a(json!({})), with(db(), json!({"Schedulable": false}))],
+        ),
+        (
+            "max-volumes",
+            vec![
+                a(json!({})),
+                db(),
+                claimed("other", "old-0"),
+                allocation("old", 0, "a", 64),
+            ],
+        ),
         ("stale-claim", vec![a(json!({})), claimed("db", "forgotten")]),
         ("stale-claim", vec![a(json!({})), claimed("db", "old-0"), ended]),
     ] {
         let fit = segments_of("db", objects.clone());
-        assert_eq!((&fit["fits"], &fit["rejected"][0]["rule"]), (&json!([]), &json!(rule)));
+        assert_eq!(
+            (&fit["fits"], &fit["rejected"][0]["rule"]),
+            (&json!([]), &json!(rule))
+        );
         assert!(!fit["advice"].to_string().contains("with segments"), "{fit}");
         let verdict = explain(objects.into_iter().chain([mounting("db", json!({}))]));
         assert_eq!(verdict["cause"]["rules"], json!([rule]));
@@ -186,20 +242,46 @@ fn a_volume_in_use_still_fits_its_node_and_its_own_job_but_no_other() {
 #[test]
 fn missing_allocations_are_placed_together_beside_those_that_run() {
     let distinct = |count| job(json!({"Count": count, "Constraints": [{"Operand": "distinct_hosts"}]}));
-    let running = [node("a", json!({})), node("b", json!({})), allocation("web", 0, "a", 1024)];
+    let running = [
+        node("a", json!({})),
+        node("b", json!({})),
+        allocation("web", 0, "a", 1024),
+    ];
     let verdict = explain(running.clone().into_iter().chain([distinct(3)]));
     assert_eq!(verdict["fits"], json!(["b"]));
-    assert_eq!(verdict["replicas"], json!({"wanted": 3, "running": 1, "reachable": 2, "outdated": 0}));
-    assert_eq!(cures(&verdict), ["add a node like a", "remove distinct_hosts", "lower its count to 2"]);
+    assert_eq!(
+        verdict["replicas"],
+        json!({"wanted": 3, "running": 1, "reachable": 2, "outdated": 0})
+    );
+    assert_eq!(
+        cures(&verdict),
+        [
+            "add a node like a",
+            "remove distinct_hosts",
+            "lower its count to 2"
+        ]
+    );
 
-    let healthy = explain(running.into_iter().chain([allocation("web", 1, "b", 1024), distinct(2)]));
-    assert_eq!((&healthy["cause"], &healthy["replaces"]), (&Value::Null, &json!("web.app[1]")));
+    let healthy = explain(
+        running
+            .into_iter()
+            .chain([allocation("web", 1, "b", 1024), distinct(2)]),
+    );
+    assert_eq!(
+        (&healthy["cause"], &healthy["replaces"]),
+        (&Value::Null, &json!("web.app[1]"))
+    );
 }
 
 #[test]
 fn a_job_that_has_grown_is_judged_as_a_replacement_of_its_allocations() {
     let objects = |hog| {
-        [node("a", json!({})), allocation("web", 0, "a", 512), allocation("hog", 0, "a", hog), job(json!({}))]
+        [
+            node("a", json!({})),
+            allocation("web", 0, "a", 512),
+            allocation("hog", 0, "a", hog),
+            job(json!({})),
+        ]
     };
     assert_eq!(explain(objects(3072))["cause"], Value::Null);
     let verdict = explain(objects(3300));
@@ -214,7 +296,10 @@ fn a_job_that_has_grown_is_judged_as_a_replacement_of_its_allocations() {
 fn the_groups_of_a_job_share_the_nodes() {
     let pinned = json!({"Constraints": [{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": "a"}]});
     let job = |free: u32| {
-        let groups = [group("free", json!({"Count": free})), group("pinned", pinned.clone())];
+        let groups = [
+            group("free", json!({"Count": free})),
+            group("pinned", pinned.clone()),
+        ];
         json!({"ID": "web", "Constraints": [{"Operand": "distinct_hosts"}], "TaskGroups": groups})
     };
     let stuck = |free| {
@@ -230,14 +315,24 @@ fn the_groups_of_a_job_share_the_nodes() {
 fn a_system_job_passes_over_unsuitable_nodes_but_not_over_full_ones() {
     let mut job = job(json!({}));
     job["Job"]["Type"] = json!("system");
-    let mut objects =
-        vec![node("a", json!({})), node("b", json!({})), node("bare", json!({"Drivers": null})), job];
+    let mut objects = vec![
+        node("a", json!({})),
+        node("b", json!({})),
+        node("bare", json!({"Drivers": null})),
+        job,
+    ];
     assert_eq!(explain(objects.clone())["cause"], Value::Null);
     objects.push(allocation("hog", 0, "b", 4000));
     let verdict = explain(objects);
-    assert_eq!((&verdict["fits"], &verdict["replicas"]["wanted"]), (&json!(["a"]), &json!(2)));
+    assert_eq!(
+        (&verdict["fits"], &verdict["replicas"]["wanted"]),
+        (&json!(["a"]), &json!(2))
+    );
     assert!(
-        verdict["cause"]["message"].as_str().unwrap().contains("hog.app[0] holds"),
+        verdict["cause"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("hog.app[0] holds"),
         "{}",
         verdict["cause"]
     );
@@ -269,5 +364,8 @@ fn implied_constraints_follow_the_version_and_yield_to_the_groups_own() {
         |node_patch, group_patch| explain([node("a", node_patch), job(group_patch)])["cause"].is_null();
     assert!(!fits(old_bridge.clone(), bridge.clone()));
     assert!(fits(old_bridge.clone(), with(bridge.clone(), own)));
-    assert!(fits(with(old_bridge, json!({"Attributes": {"nomad.version": "1.7.7"}})), bridge));
+    assert!(fits(
+        with(old_bridge, json!({"Attributes": {"nomad.version": "1.7.7"}})),
+        bridge
+    ));
 }

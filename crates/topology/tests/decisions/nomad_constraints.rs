@@ -17,8 +17,15 @@ fn meets(value: &str, operand: &str, right: &str) -> bool {
 fn release(rng: &mut Rng) -> ([u8; 3], String) {
     let numbers = [rng.u8(..3), rng.u8(8..12), rng.u8(..3)];
     let [major, minor, patch] = numbers;
-    let patch = if patch == 0 && rng.bool() { String::new() } else { format!(".{patch}") };
-    (numbers, format!("{}{major}.{minor}{patch}", if rng.bool() { "v" } else { "" }))
+    let patch = if patch == 0 && rng.bool() {
+        String::new()
+    } else {
+        format!(".{patch}")
+    };
+    (
+        numbers,
+        format!("{}{major}.{minor}{patch}", if rng.bool() { "v" } else { "" }),
+    )
 }
 
 fn junk(rng: &mut Rng) -> String {
@@ -41,7 +48,9 @@ fn junk(rng: &mut Rng) -> String {
         "${",
         "*",
     ];
-    (0..rng.usize(..8)).map(|_| pieces[rng.usize(..pieces.len())]).collect()
+    (0..rng.usize(..8))
+        .map(|_| pieces[rng.usize(..pieces.len())])
+        .collect()
 }
 
 #[test]
@@ -58,8 +67,9 @@ fn releases_are_ordered_by_their_numbers_however_they_are_written() {
             (" >", order.is_gt()),
             (">=", order.is_ge()),
         ];
-        for (operand, (sign, holds)) in
-            ["version", "semver"].into_iter().flat_map(|operand| signs.map(|sign| (operand, sign)))
+        for (operand, (sign, holds)) in ["version", "semver"]
+            .into_iter()
+            .flat_map(|operand| signs.map(|sign| (operand, sign)))
         {
             assert_eq!(
                 meets(&format!("{version}+ent"), operand, &format!("{sign}{bound}")),
@@ -68,7 +78,11 @@ fn releases_are_ordered_by_their_numbers_however_they_are_written() {
             );
         }
         let [major, minor, _] = theirs;
-        let series = meets(&version, "version", &format!(">= {major}.{minor}, < {}", major + 1));
+        let series = meets(
+            &version,
+            "version",
+            &format!(">= {major}.{minor}, < {}", major + 1),
+        );
         assert_eq!(
             meets(&version, "version", &format!("~> {major}.{minor}")),
             series,
@@ -83,7 +97,11 @@ fn a_prerelease_is_below_its_release_for_semver_and_in_no_order_for_version() {
     for _ in 0..CASES {
         let ((ours, version), (theirs, bound)) = (release(&mut rng), release(&mut rng));
         let version = format!("{version}-rc.{}", rng.u8(..));
-        assert_eq!(meets(&version, "semver", &format!("< {bound}")), ours <= theirs, "{version} < {bound}");
+        assert_eq!(
+            meets(&version, "semver", &format!("< {bound}")),
+            ours <= theirs,
+            "{version} < {bound}"
+        );
         assert!(
             !meets(&version, "version", &format!("< {bound}"))
                 && !meets(&version, "version", &format!(">= {bound}"))
@@ -102,7 +120,10 @@ fn any_text_is_read_or_refused_and_comparing_is_antisymmetric() {
                 (ours.compare(&ours), ours.compare(&theirs)),
                 (Ordering::Equal, theirs.compare(&ours).reverse())
             );
-            assert!(Range::parse(&left, Dialect::Version).unwrap().contains(&ours), "{left}");
+            assert!(
+                Range::parse(&left, Dialect::Version).unwrap().contains(&ours),
+                "{left}"
+            );
             compared += 1;
         }
         let right = junk(&mut rng);
@@ -119,7 +140,10 @@ fn values_compare_as_numbers_where_both_are_and_as_sets_at_commas() {
     for _ in 0..CASES {
         let (left, right) = (rng.i64(-200..200), rng.i64(-200..200));
         assert_eq!(meets(&left.to_string(), "<", &right.to_string()), left < right);
-        assert_eq!(meets(&left.to_string(), ">=", &format!("{right}.0")), left >= right);
+        assert_eq!(
+            meets(&left.to_string(), ">=", &format!("{right}.0")),
+            left >= right
+        );
         assert_eq!(
             meets(&format!("r{left}"), "<", &format!("r{right}")),
             left.to_string() < right.to_string()
@@ -127,9 +151,20 @@ fn values_compare_as_numbers_where_both_are_and_as_sets_at_commas() {
 
         let (ours, theirs) = (rng.u8(1..16), rng.u8(1..16));
         let list = |bits: u8, comma| {
-            Vec::from_iter((0..4).filter(|bit| bits >> bit & 1 == 1).map(|bit| format!("x{bit}"))).join(comma)
+            Vec::from_iter(
+                (0..4)
+                    .filter(|bit| bits >> bit & 1 == 1)
+                    .map(|bit| format!("x{bit}")),
+            )
+            .join(comma)
         };
-        assert_eq!(meets(&list(ours, ", "), "set_contains", &list(theirs, ",")), ours & theirs == theirs);
-        assert_eq!(meets(&list(ours, ","), "set_contains_any", &list(theirs, " ,")), ours & theirs != 0);
+        assert_eq!(
+            meets(&list(ours, ", "), "set_contains", &list(theirs, ",")),
+            ours & theirs == theirs
+        );
+        assert_eq!(
+            meets(&list(ours, ","), "set_contains_any", &list(theirs, " ,")),
+            ours & theirs != 0
+        );
     }
 }

@@ -40,9 +40,15 @@ fn with_ephemeral_volume(spec: Value, mode: &str) -> Vec<Value> {
 /// kubernetes-sigs/karpenter#2803
 #[test]
 fn an_ephemeral_volume_pins_a_pending_pod_but_not_a_bound_pods_replacement() {
-    assert_eq!(fits(&explain(with_ephemeral_volume(json!({}), "WaitForFirstConsumer"))), ["a"]);
     assert_eq!(
-        fits(&explain(with_ephemeral_volume(json!({"nodeName": "a"}), "WaitForFirstConsumer"))),
+        fits(&explain(with_ephemeral_volume(json!({}), "WaitForFirstConsumer"))),
+        ["a"]
+    );
+    assert_eq!(
+        fits(&explain(with_ephemeral_volume(
+            json!({"nodeName": "a"}),
+            "WaitForFirstConsumer"
+        ))),
         ["a", "b"]
     );
     assert_advises(
@@ -60,14 +66,20 @@ fn an_ephemeral_volume_pins_a_pending_pod_but_not_a_bound_pods_replacement() {
 #[test]
 fn a_bound_pod_does_not_count_against_its_replacement() {
     let greedy = json!({"nodeName": "a", "containers": [{"ports": [{"hostPort": 80}], "resources": {"requests": {"cpu": "4"}}}]});
-    assert_eq!(fits(&explain([pod("it", with(spread(), greedy))])), ["a", "b", "c"]);
+    assert_eq!(
+        fits(&explain([pod("it", with(spread(), greedy))])),
+        ["a", "b", "c"]
+    );
 }
 
 /// hashicorp/nomad#22432
 #[test]
 fn like_nodes_share_an_evaluation_and_each_keeps_every_concrete_reason() {
     let twins = (0..60).map(|n| labelled(node(&format!("twin-{n:02}"), B), json!({"rack": format!("r{n}")})));
-    let it = pod("it", with(using("data"), json!({"nodeSelector": {"rack": "gold"}})));
+    let it = pod(
+        "it",
+        with(using("data"), json!({"nodeSelector": {"rack": "gold"}})),
+    );
     let verdict = explain(twins.chain([it, bound_claim("data", "pv"), volume("pv", ZONE, &[A])]));
     let against: Vec<_> = verdict
         .rejected
@@ -75,27 +87,50 @@ fn like_nodes_share_an_evaluation_and_each_keeps_every_concrete_reason() {
         .filter(|rejection| rejection.nodes.iter().any(|name| name == "twin-42"))
         .collect();
     assert_eq!(against.len(), 2);
-    let position = against[1].nodes.iter().position(|name| name == "twin-42").unwrap();
+    let position = against[1]
+        .nodes
+        .iter()
+        .position(|name| name == "twin-42")
+        .unwrap();
     assert!(against[1].message.starts_with("nodeSelector needs rack=gold"));
     assert_eq!(against[1].found[position], "r42");
-    assert_eq!(against[0].message, format!("volume pv needs {ZONE}={A}; these nodes have {B}"));
+    assert_eq!(
+        against[0].message,
+        format!("volume pv needs {ZONE}={A}; these nodes have {B}")
+    );
 }
 
 #[test]
 fn zones_are_where_a_new_node_would_help_even_with_no_node_today() {
-    let elsewhere =
-        explain([pod("it", using("data")), bound_claim("data", "pv"), volume("pv", ZONE, &["us-east-1f"])]);
+    let elsewhere = explain([
+        pod("it", using("data")),
+        bound_claim("data", "pv"),
+        volume("pv", ZONE, &["us-east-1f"]),
+    ]);
     assert_eq!(elsewhere.zones, ["us-east-1f"]);
     let too_big = explain([
-        pod("it", with(spread(), json!({"containers": [{"resources": {"limits": {"cpu": 64}}}]}))),
+        pod(
+            "it",
+            with(
+                spread(),
+                json!({"containers": [{"resources": {"limits": {"cpu": 64}}}]}),
+            ),
+        ),
         running("peer", "a"),
     ]);
     assert_eq!(too_big.zones, [B, C]);
-    assert_advises(&too_big, "add a node in us-east-1b (use1-az1) or us-east-1c (use1-az2)");
+    assert_advises(
+        &too_big,
+        "add a node in us-east-1b (use1-az1) or us-east-1c (use1-az2)",
+    );
     assert!(
-        explain([pod("it", using("data")), bound_claim("data", "pv"), volume("pv", HOSTNAME, &["gone"])])
-            .zones
-            .is_empty()
+        explain([
+            pod("it", using("data")),
+            bound_claim("data", "pv"),
+            volume("pv", HOSTNAME, &["gone"])
+        ])
+        .zones
+        .is_empty()
     );
 }
 
@@ -110,9 +145,17 @@ fn advice_names_the_slip() {
         &selecting(json!({"topology.kubernetes.io/zoen": A})),
         "did you mean topology.kubernetes.io/zone?",
     );
-    let on_csi = with(volume("pv", ZONE, &[B]), json!({"spec": {"csi": {"driver": "disk"}}}));
+    let on_csi = with(
+        volume("pv", ZONE, &[B]),
+        json!({"spec": {"csi": {"driver": "disk"}}}),
+    );
     assert_advises(
-        &explain([pod("it", using("data")), bound_claim("data", "pv"), on_csi, csi_node("a", "disk", &[])]),
+        &explain([
+            pod("it", using("data")),
+            bound_claim("data", "pv"),
+            on_csi,
+            csi_node("a", "disk", &[]),
+        ]),
         "not registered on b",
     );
 }
@@ -134,27 +177,45 @@ fn anti_affinity_that_alone_keeps_a_pod_out_is_named_in_the_advice() {
 fn a_template_gets_what_its_controller_would_add() {
     let cordoned = with(node("a", A), json!({"spec": {"unschedulable": true}}));
     let port = json!({"hostNetwork": true, "containers": [{"ports": [{"containerPort": 80}]}]});
-    let own = owned(pod("it-1", with(port.clone(), json!({"nodeName": "b"}))), Kind::DaemonSet, "it");
+    let own = owned(
+        pod("it-1", with(port.clone(), json!({"nodeName": "b"}))),
+        Kind::DaemonSet,
+        "it",
+    );
     assert_eq!(
-        fits(&explain([cordoned.clone(), own.clone(), workload(Kind::DaemonSet, "it", port.clone())])),
+        fits(&explain([
+            cordoned.clone(),
+            own.clone(),
+            workload(Kind::DaemonSet, "it", port.clone())
+        ])),
         ["a", "b", "c"]
     );
-    assert_eq!(fits(&explain([cordoned, own, workload(Kind::Deployment, "it", port)])), ["c"]);
+    assert_eq!(
+        fits(&explain([cordoned, own, workload(Kind::Deployment, "it", port)])),
+        ["c"]
+    );
 
     let claims = json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": {"storageClassName": "fast"}}]}});
-    let set =
-        [with(workload(Kind::StatefulSet, "it", json!({})), claims), class("WaitForFirstConsumer", &[B, C])];
+    let set = [
+        with(workload(Kind::StatefulSet, "it", json!({})), claims),
+        class("WaitForFirstConsumer", &[B, C]),
+    ];
     assert_eq!(fits(&explain(set.clone())), ["b", "c"]);
     assert_eq!(
-        fits(&explain(set.into_iter().chain([bound_claim("data-it-0", "pv"), volume("pv", ZONE, &[A])]))),
+        fits(&explain(
+            set.into_iter()
+                .chain([bound_claim("data-it-0", "pv"), volume("pv", ZONE, &[A])])
+        )),
         ["a"]
     );
 }
 
 #[test]
 fn what_is_not_modelled_is_listed() {
-    let verdict =
-        explain([pod("it", json!({"schedulerName": "volcano", "resourceClaims": [{"name": "gpu"}]}))]);
+    let verdict = explain([pod(
+        "it",
+        json!({"schedulerName": "volcano", "resourceClaims": [{"name": "gpu"}]}),
+    )]);
     assert_eq!(verdict.not_judged.len(), 2, "{:?}", verdict.not_judged);
     assert!(explain([pod("it", json!({}))]).not_judged.is_empty());
 }

@@ -12,8 +12,18 @@ fn ec2_wins_over_a_label_and_a_label_counts_only_once_ec2_has_had_its_say() {
     let found = Location::from(&Zone::new("us-east-1a", "use1-az6"));
     let unknown = Location::default();
     for (label, published, standing, expected) in [
-        ("use1-az1", "use1-az1", Standing::Located(&found), Some("use1-az6")),
-        ("use1-az1", "use1-az2", Standing::Located(&unknown), Some("use1-az1")),
+        (
+            "use1-az1",
+            "use1-az1",
+            Standing::Located(&found),
+            Some("use1-az6"),
+        ),
+        (
+            "use1-az1",
+            "use1-az2",
+            Standing::Located(&unknown),
+            Some("use1-az1"),
+        ),
         ("use1-az1", "use1-az2", Standing::Unmanaged, Some("use1-az1")),
         ("use1-az1", "use1-az1", Standing::AwaitingEc2, Some("use1-az1")),
         ("use1-az1", "use1-az2", Standing::AwaitingEc2, None),
@@ -24,7 +34,11 @@ fn ec2_wins_over_a_label_and_a_label_counts_only_once_ec2_has_had_its_say() {
         let node: Node =
             serde_json::from_value(json!({"metadata": {"name": "n", "labels": {ZONE_ID: label}}})).unwrap();
         let published = NodeZoneIds::from_iter([("n".into(), published.into())]);
-        assert_eq!(published.next_for(&node, standing).as_deref(), expected, "{label} {standing:?}");
+        assert_eq!(
+            published.next_for(&node, standing).as_deref(),
+            expected,
+            "{label} {standing:?}"
+        );
     }
 }
 

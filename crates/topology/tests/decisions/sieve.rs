@@ -19,8 +19,12 @@ fn guard(request: &Request, objects: impl IntoIterator<Item = Value>) -> (Cluste
 }
 
 fn pods(spec: Value) -> impl Iterator<Item = Value> {
-    (0..MANY)
-        .map(move |index| pod(&format!("p{index}"), with(spec.clone(), using(&format!("claim-{index}")))))
+    (0..MANY).map(move |index| {
+        pod(
+            &format!("p{index}"),
+            with(spec.clone(), using(&format!("claim-{index}"))),
+        )
+    })
 }
 
 fn name_and_id() -> Value {
@@ -35,7 +39,10 @@ fn pods_that_the_switch_leaves_alone_are_dropped() {
 
 #[test]
 fn few_of_many_blockers_are_kept() {
-    let (kept, plan) = guard(&Request::to(Id), pods(in_a()).map(|pod| owned(pod, Kind::StatefulSet, "db")));
+    let (kept, plan) = guard(
+        &Request::to(Id),
+        pods(in_a()).map(|pod| owned(pod, Kind::StatefulSet, "db")),
+    );
     assert_eq!(kept.pods.len(), 2);
     assert_eq!(found(&plan), ["node-selector StatefulSet/default/db reschedule"]);
 
@@ -50,12 +57,21 @@ fn few_of_many_blockers_are_kept() {
 fn many_that_do_not_hold_the_switch_cannot_crowd_out_one_that_does() {
     let last = |spec| [pod("last", spec)];
     // No node has the deprecated key.
-    let (_, plan) = guard(&Request::to(Id), pods(json!({"nodeSelector": {BETA: A}})).chain(last(in_a())));
+    let (_, plan) = guard(
+        &Request::to(Id),
+        pods(json!({"nodeSelector": {BETA: A}})).chain(last(in_a())),
+    );
     assert_eq!(found(&plan), ["node-selector Pod/default/last reschedule"]);
 
-    let accepting = Request { accepted: vec![Rule::NodeSelector], ..Request::to(Id) };
+    let accepting = Request {
+        accepted: vec![Rule::NodeSelector],
+        ..Request::to(Id)
+    };
     let spread = json!({"topologySpreadConstraints": [{"topologyKey": "rack", "labelSelector": {"matchLabels": {ZONE: A}}}]});
-    assert_eq!(guard(&accepting, pods(in_a()).chain(last(spread))).1.verdict, Verdict::Blocked);
+    assert_eq!(
+        guard(&accepting, pods(in_a()).chain(last(spread))).1.verdict,
+        Verdict::Blocked
+    );
 }
 
 #[test]
@@ -78,5 +94,10 @@ fn only_the_newest_empty_replica_set_of_another_controller_counts() {
 fn a_pair_that_the_sieve_did_not_know_is_a_gap() {
     let of_another_account = labelled(node("b", A), json!({ZONE_ID: id(B)}));
     let (_, plan) = guard(&Request::to(Id), [of_another_account, pod("p", name_and_id())]);
-    assert!(plan.gaps.iter().any(|gap| gap.starts_with("us-east-1a (use1-az1) was not in")), "{plan:?}");
+    assert!(
+        plan.gaps
+            .iter()
+            .any(|gap| gap.starts_with("us-east-1a (use1-az1) was not in")),
+        "{plan:?}"
+    );
 }

@@ -22,7 +22,13 @@ fn state_of_format_1_opens_whole() {
 #[test]
 fn damaged_state_keeps_a_sound_style_and_newer_state_is_refused() {
     let damaged = decode(json!({"version": "1", "style": "id", "zones": "{"}));
-    assert_eq!(damaged, Err(StateError::Damaged { key: "zones", style: Some(Style::Id) }));
+    assert_eq!(
+        damaged,
+        Err(StateError::Damaged {
+            key: "zones",
+            style: Some(Style::Id)
+        })
+    );
     assert_eq!(decode(json!({"version": "2"})), Err(StateError::Newer(2)));
 }
 
@@ -34,7 +40,10 @@ fn a_snapshot_of_format_1_opens_whole_and_a_newer_one_is_refused() {
         "zonewise": {"version": 1, "kinds": {"Pod": "all", "CSINode": "all", "Job": "refused", "Node": "some"}}}"#;
     let cluster: Cluster = serde_json::from_str(text).unwrap();
     assert_eq!(
-        (cluster.pods[0].node.as_str(), cluster.pods[0].spec.request("cpu").to_string().as_str()),
+        (
+            cluster.pods[0].node.as_str(),
+            cluster.pods[0].spec.request("cpu").to_string().as_str()
+        ),
         ("n", "500m")
     );
     assert_eq!(
@@ -56,7 +65,10 @@ fn quantities_read_back_as_they_were_written() {
         ("1e99", "9223372036854775807"),
     ] {
         let quantity: Quantity = text.parse().unwrap();
-        assert_eq!((quantity.to_string().as_str(), written.parse()), (written, Ok(quantity)));
+        assert_eq!(
+            (quantity.to_string().as_str(), written.parse()),
+            (written, Ok(quantity))
+        );
     }
     for junk in ["", "Gi", "1GB", "1.2.3", "--1", "1e"] {
         assert!(junk.parse::<Quantity>().is_err(), "{junk}");
@@ -73,7 +85,10 @@ fn a_snapshot_of_format_2_opens_whole() {
                          {"group": "keda.sh", "kind": "ScaledJob", "name": "j", "selectors": [{"path": "spec.nodeSelector",
                           "terms": [[{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east-1a"]}]]}]}]}}}"#;
     let cluster: Cluster = serde_json::from_str(text).unwrap();
-    assert_eq!(json!(Snapshot(&cluster)), serde_json::from_str::<serde_json::Value>(text).unwrap());
+    assert_eq!(
+        json!(Snapshot(&cluster)),
+        serde_json::from_str::<serde_json::Value>(text).unwrap()
+    );
 }
 
 #[test]
@@ -82,7 +97,10 @@ fn published_zone_ids_of_format_1_open_whole_and_newer_ones_are_refused() {
     let ids = NodeZoneIds::decode(&serde_json::from_value(data.clone()).unwrap()).unwrap();
     assert_eq!(ids.get("c").unwrap(), "use1-az6");
     assert_eq!(json!(ids.encode()), data);
-    assert_eq!(NodeZoneIds::decode(&[("version".into(), "2".into())].into()), Err(NewerFormat(2)));
+    assert_eq!(
+        NodeZoneIds::decode(&[("version".into(), "2".into())].into()),
+        Err(NewerFormat(2))
+    );
 }
 
 #[test]

@@ -82,11 +82,21 @@ fn others(seed: u64) -> Vec<Value> {
     let storage = match rng.u8(..5) {
         0 => vec![
             bound_claim("data", "pv"),
-            with(blank, json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms(rng)}}}})),
+            with(
+                blank,
+                json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms(rng)}}}}),
+            ),
         ],
-        1 => vec![bound_claim("data", "pv"), labelled(blank, json!({key: zone_values(rng).join("__")}))],
+        1 => vec![
+            bound_claim("data", "pv"),
+            labelled(blank, json!({key: zone_values(rng).join("__")})),
+        ],
         2 => vec![
-            object(Kind::PersistentVolumeClaim, "data", json!({"spec": {"storageClassName": "fast"}})),
+            object(
+                Kind::PersistentVolumeClaim,
+                "data",
+                json!({"spec": {"storageClassName": "fast"}}),
+            ),
             class("WaitForFirstConsumer", &zone_values(rng)),
         ],
         _ => vec![],
@@ -136,9 +146,15 @@ fn with_no_blocker_no_pods_feasible_nodes_change() {
     for (seed, to) in cases() {
         let [before, after] =
             [to.other(), to].map(|style| cluster([nodes(seed, style), others(seed)].concat()));
-        let (is_blocked, differs) =
-            (plan(&before, to).findings.iter().any(Finding::holds), feasible(&before) != feasible(&after));
-        assert!(is_blocked || !differs, "seed {seed}: {}", Value::from(others(seed)));
+        let (is_blocked, differs) = (
+            plan(&before, to).findings.iter().any(Finding::holds),
+            feasible(&before) != feasible(&after),
+        );
+        assert!(
+            is_blocked || !differs,
+            "seed {seed}: {}",
+            Value::from(others(seed))
+        );
         clear += u64::from(!is_blocked);
         harmed += u64::from(differs);
     }
@@ -152,8 +168,13 @@ fn with_no_blocker_no_pods_feasible_nodes_change() {
 fn cured(objects: &[Value], finding: &Finding) -> Option<Vec<Value>> {
     let patch: Value = serde_json::from_str(finding.command.as_ref()?.split('\'').nth(1).unwrap()).unwrap();
     let is_target = |object: &Value| finding.object.split('/').next() == object["kind"].as_str();
-    let apply =
-        |object: &Value| if is_target(object) { with(object.clone(), patch.clone()) } else { object.clone() };
+    let apply = |object: &Value| {
+        if is_target(object) {
+            with(object.clone(), patch.clone())
+        } else {
+            object.clone()
+        }
+    };
     Some(objects.iter().map(apply).collect())
 }
 
@@ -163,10 +184,13 @@ fn each_printed_command_cures_its_finding() {
     for (seed, to) in cases() {
         let objects = [nodes(seed, to.other()), others(seed)].concat();
         for finding in plan(&cluster(objects.clone()), to).findings {
-            let Some(patched) = cured(&objects, &finding) else { continue };
+            let Some(patched) = cured(&objects, &finding) else {
+                continue;
+            };
             let left = plan(&cluster(patched), to).findings;
-            let remains =
-                left.iter().any(|left| (left.rule, &left.object) == (finding.rule, &finding.object));
+            let remains = left
+                .iter()
+                .any(|left| (left.rule, &left.object) == (finding.rule, &finding.object));
             assert!(!remains, "seed {seed}: {finding:?}");
             commands += 1;
         }
@@ -189,7 +213,9 @@ fn has_lone_value(objects: &[Value], style: Style) -> bool {
     }
     let is_lone = |values: &[&str]| {
         let has = |value: &str| values.contains(&value);
-        table().iter().any(|zone| has(zone.written(style)) && !has(zone.written(style.other())))
+        table()
+            .iter()
+            .any(|zone| has(zone.written(style)) && !has(zone.written(style.other())))
     };
     objects.iter().any(|object| visit(object, &is_lone))
 }
@@ -211,7 +237,11 @@ fn a_cure_keeps_the_same_nodes_before_and_after_the_switch() {
         }
         let before = on(to.other(), &objects);
         if !has_lone_value(&original, to) {
-            assert_eq!(feasible(&before), feasible(&on(to.other(), &original)), "seed {seed}");
+            assert_eq!(
+                feasible(&before),
+                feasible(&on(to.other(), &original)),
+                "seed {seed}"
+            );
             unchanged += 1;
         }
         if !plan(&before, to).findings.iter().any(Finding::holds) {
@@ -219,17 +249,28 @@ fn a_cure_keeps_the_same_nodes_before_and_after_the_switch() {
             steady += 1;
         }
     }
-    assert!(unchanged > SEEDS / 20 && steady > SEEDS / 10, "too few cures: {unchanged} and {steady}");
+    assert!(
+        unchanged > SEEDS / 20 && steady > SEEDS / 10,
+        "too few cures: {unchanged} and {steady}"
+    );
 }
 
 #[test]
 fn the_guard_drops_no_object_that_blocks() {
     let blockers = |plan: Plan| {
-        plan.findings.into_iter().filter(Finding::holds).map(|finding| finding.object).collect::<Vec<_>>()
+        plan.findings
+            .into_iter()
+            .filter(Finding::holds)
+            .map(|finding| finding.object)
+            .collect::<Vec<_>>()
     };
     for (seed, to) in cases() {
         let objects = [nodes(seed, to.other()), others(seed)].concat();
         let slim = sifted(&Request::to(to), objects.clone());
-        assert_eq!(blockers(plan(&slim, to)), blockers(plan(&cluster(objects), to)), "seed {seed}");
+        assert_eq!(
+            blockers(plan(&slim, to)),
+            blockers(plan(&cluster(objects), to)),
+            "seed {seed}"
+        );
     }
 }

@@ -15,12 +15,18 @@ const NODES: [&str; 3] = ["a", "b", "c"];
 fn running_workload(kind: Kind, count: usize, spec: Value) -> Vec<Value> {
     let member = |number: usize| {
         owned(
-            pod(&format!("it-{number}"), with(spec.clone(), json!({"nodeName": NODES[number % 3]}))),
+            pod(
+                &format!("it-{number}"),
+                with(spec.clone(), json!({"nodeName": NODES[number % 3]})),
+            ),
             kind,
             "it",
         )
     };
-    (0..count).map(member).chain([replicas(kind, count, spec.clone())]).collect()
+    (0..count)
+        .map(member)
+        .chain([replicas(kind, count, spec.clone())])
+        .collect()
 }
 
 fn play(objects: impl IntoIterator<Item = Value>, manifests: &[Value], scenario: Scenario) -> Outcome {
@@ -29,20 +35,34 @@ fn play(objects: impl IntoIterator<Item = Value>, manifests: &[Value], scenario:
     let scenario = Scenario { applied, ..scenario };
     let mut explainer = Explainer::new(&world, &known());
     let outcome = explainer.what_if(&scenario).unwrap();
-    assert_eq!(json!(explainer.what_if(&scenario).unwrap()), json!(outcome), "the first play left a trace");
+    assert_eq!(
+        json!(explainer.what_if(&scenario).unwrap()),
+        json!(outcome),
+        "the first play left a trace"
+    );
     outcome
 }
 
 fn a_fails() -> Scenario {
-    Scenario { zone_fails: Some(id(A).into()), ..Scenario::default() }
+    Scenario {
+        zone_fails: Some(id(A).into()),
+        ..Scenario::default()
+    }
 }
 
 fn a_is_drained() -> Scenario {
-    Scenario { drain: vec!["a".into()], ..Scenario::default() }
+    Scenario {
+        drain: vec!["a".into()],
+        ..Scenario::default()
+    }
 }
 
 fn it(outcome: &Outcome) -> &WorkloadOutcome {
-    outcome.workloads.iter().find(|workload| workload.workload.ends_with("/it")).unwrap()
+    outcome
+        .workloads
+        .iter()
+        .find(|workload| workload.workload.ends_with("/it"))
+        .unwrap()
 }
 
 fn rules(outcome: &Outcome) -> &[Rule] {
@@ -65,19 +85,40 @@ fn budget(name: &str, spec: Value) -> Value {
 
 #[test]
 fn nine_replicas_stay_at_six_until_the_spread_honours_taints() {
-    let trapped = play(running_workload(Kind::Deployment, 9, spread(json!({}))), &[], a_fails());
+    let trapped = play(
+        running_workload(Kind::Deployment, 9, spread(json!({}))),
+        &[],
+        a_fails(),
+    );
     let web = it(&trapped);
     assert_eq!(
-        (web.before, web.survivors, web.after, web.after_nodes_deleted, web.certain),
+        (
+            web.before,
+            web.survivors,
+            web.after,
+            web.after_nodes_deleted,
+            web.certain
+        ),
         (9, 6, 6, Some(9), true)
     );
     assert_eq!(rules(&trapped), [Rule::TopologySpread]);
     assert!(web.advice[0].starts_with("set nodeTaintsPolicy: Honor") && !trapped.is_fine());
 
     let honours = json!({"nodeTaintsPolicy": "Honor"});
-    assert!(play(running_workload(Kind::Deployment, 9, spread(honours.clone())), &[], a_fails()).is_fine());
+    assert!(
+        play(
+            running_workload(Kind::Deployment, 9, spread(honours.clone())),
+            &[],
+            a_fails()
+        )
+        .is_fine()
+    );
     let too_few = play(
-        running_workload(Kind::Deployment, 9, spread(with(honours, json!({"minDomains": 3})))),
+        running_workload(
+            Kind::Deployment,
+            9,
+            spread(with(honours, json!({"minDomains": 3}))),
+        ),
         &[],
         a_fails(),
     );
@@ -95,19 +136,44 @@ fn a_stateful_set_and_a_pod_that_tolerates_for_ever_wait_for_a_person() {
         let objects = running_workload(kind, 3, spec);
         let waiting = play(objects.clone(), &[], a_fails());
         assert_eq!((it(&waiting).after, rules(&waiting)), (2, &[rule][..]));
-        assert_eq!(it(&waiting).cures[0].command.as_deref(), Some("kubectl delete node/a"));
-        assert!(play(objects, &[], Scenario { nodes_deleted: true, ..a_fails() }).is_fine());
+        assert_eq!(
+            it(&waiting).cures[0].command.as_deref(),
+            Some("kubectl delete node/a")
+        );
+        assert!(
+            play(
+                objects,
+                &[],
+                Scenario {
+                    nodes_deleted: true,
+                    ..a_fails()
+                }
+            )
+            .is_fine()
+        );
     }
 }
 
 #[test]
 fn where_two_workloads_compete_for_the_last_room_neither_count_is_certain() {
-    let rival =
-        [owned(hog("rival-0", "a", "2"), Kind::Deployment, "rival"), hog("b", "b", "4"), hog("c", "c", "2")];
-    let outcome =
-        play(running_workload(Kind::Deployment, 1, asking("2")).into_iter().chain(rival), &[], a_fails());
+    let rival = [
+        owned(hog("rival-0", "a", "2"), Kind::Deployment, "rival"),
+        hog("b", "b", "4"),
+        hog("c", "c", "2"),
+    ];
+    let outcome = play(
+        running_workload(Kind::Deployment, 1, asking("2"))
+            .into_iter()
+            .chain(rival),
+        &[],
+        a_fails(),
+    );
     assert_eq!(
-        outcome.workloads.iter().map(|workload| (workload.certain, workload.at_worst)).collect::<Vec<_>>(),
+        outcome
+            .workloads
+            .iter()
+            .map(|workload| (workload.certain, workload.at_worst))
+            .collect::<Vec<_>>(),
         [(false, 0); 2]
     );
     assert_eq!(outcome.lacks.get("cpu").unwrap().to_string(), "2");
@@ -123,10 +189,23 @@ fn a_replacement_of_higher_priority_displaces_another_workload() {
         &[],
         a_fails(),
     );
-    let counts: Vec<_> =
-        outcome.workloads.iter().map(|workload| (workload.workload.as_str(), workload.after)).collect();
-    assert_eq!(counts, [("Deployment/default/low", 1), ("Deployment/default/it", 1)]);
-    assert!(outcome.workloads[0].cause.as_ref().unwrap().message().contains("preempts its pods"));
+    let counts: Vec<_> = outcome
+        .workloads
+        .iter()
+        .map(|workload| (workload.workload.as_str(), workload.after))
+        .collect();
+    assert_eq!(
+        counts,
+        [("Deployment/default/low", 1), ("Deployment/default/it", 1)]
+    );
+    assert!(
+        outcome.workloads[0]
+            .cause
+            .as_ref()
+            .unwrap()
+            .message()
+            .contains("preempts its pods")
+    );
 }
 
 #[test]
@@ -134,7 +213,9 @@ fn pools_launch_elsewhere_and_never_in_the_failed_zone() {
     let pools = [node_pool("p", json!({})), node_class(&[A, B, C])];
     let after_new_nodes = |spec| {
         let outcome = play(
-            running_workload(Kind::Deployment, 3, with(asking("3"), spec)).into_iter().chain(pools.clone()),
+            running_workload(Kind::Deployment, 3, with(asking("3"), spec))
+                .into_iter()
+                .chain(pools.clone()),
             &[],
             a_fails(),
         );
@@ -142,7 +223,10 @@ fn pools_launch_elsewhere_and_never_in_the_failed_zone() {
     };
     assert_eq!(after_new_nodes(json!({})), (2, 3));
     // Karpenter goes on counting the failed zone as an empty domain.
-    assert_eq!(after_new_nodes(spread(json!({"nodeTaintsPolicy": "Honor"}))), (2, 2));
+    assert_eq!(
+        after_new_nodes(spread(json!({"nodeTaintsPolicy": "Honor"}))),
+        (2, 2)
+    );
 }
 
 #[test]
@@ -152,11 +236,17 @@ fn services_and_controllers_that_are_not_modelled_are_named() {
         json!({"metadata": {"ownerReferences": [{"kind": "StrimziPodSet", "name": "it", "controller": true}]}}),
     );
     let outcome = play(
-        [broker, object(Kind::Service, "db", json!({"spec": {"selector": {"app": "db"}}}))],
+        [
+            broker,
+            object(Kind::Service, "db", json!({"spec": {"selector": {"app": "db"}}})),
+        ],
         &[],
         a_fails(),
     );
-    assert_eq!(json!(outcome.services), json!([{"service": "default/db", "recovers": false}]));
+    assert_eq!(
+        json!(outcome.services),
+        json!([{"service": "default/db", "recovers": false}])
+    );
     assert!(outcome.not_judged[0].contains("default/broker") && !it(&outcome).certain && !outcome.is_fine());
 }
 
@@ -164,7 +254,9 @@ fn services_and_controllers_that_are_not_modelled_are_named() {
 fn a_drain_stops_at_a_budget_at_two_budgets_and_at_a_bare_pod() {
     let drained = |more: &[Value]| {
         play(
-            running_workload(Kind::Deployment, 4, json!({})).into_iter().chain(more.to_vec()),
+            running_workload(Kind::Deployment, 4, json!({}))
+                .into_iter()
+                .chain(more.to_vec()),
             &[],
             a_is_drained(),
         )
@@ -173,7 +265,10 @@ fn a_drain_stops_at_a_budget_at_two_budgets_and_at_a_bare_pod() {
     assert_eq!(drained(std::slice::from_ref(&one_at_a_time)).drained, Some(true));
 
     let strict = drained(&[budget("strict", json!({"minAvailable": "100%"}))]);
-    assert_eq!((strict.drained, rules(&strict)), (Some(false), &[Rule::DisruptionBudget][..]));
+    assert_eq!(
+        (strict.drained, rules(&strict)),
+        (Some(false), &[Rule::DisruptionBudget][..])
+    );
     assert!(it(&strict).advice[0].starts_with("set maxUnavailable: 1 in the budget default/strict"));
     assert!(
         drained(&[one_at_a_time, budget("two", json!({"maxUnavailable": 2}))]).blockers[0]
@@ -185,8 +280,10 @@ fn a_drain_stops_at_a_budget_at_two_budgets_and_at_a_bare_pod() {
 #[test]
 fn a_pod_that_is_not_ready_uses_the_budget_up() {
     let mut objects = running_workload(Kind::Deployment, 3, json!({}));
-    objects[1] =
-        with(objects[1].clone(), json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}));
+    objects[1] = with(
+        objects[1].clone(),
+        json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
+    );
     objects.push(budget("one", json!({"maxUnavailable": 1})));
     assert_eq!(play(objects, &[], a_is_drained()).drained, Some(false));
 }
@@ -202,31 +299,55 @@ fn an_ephemeral_volume_pins_nothing_in_a_drain_but_does_for_karpenter() {
     ];
     let karpenters = labelled(node("a", A), json!({KARPENTER_POOL: "p"}));
     let outcome = play(
-        running_workload(Kind::Deployment, 1, ephemeral()).into_iter().chain(storage).chain([karpenters]),
+        running_workload(Kind::Deployment, 1, ephemeral())
+            .into_iter()
+            .chain(storage)
+            .chain([karpenters]),
         &[],
         a_is_drained(),
     );
     assert!(outcome.is_fine());
-    assert!(outcome.notes[0].contains("the ephemeral volume of default/it-0"), "{:?}", outcome.notes);
+    assert!(
+        outcome.notes[0].contains("the ephemeral volume of default/it-0"),
+        "{:?}",
+        outcome.notes
+    );
 }
 
 #[test]
 fn a_zonal_shift_evicts_nothing_and_its_pods_cap_the_scale_up() {
-    let shift = Scenario { zone_shift: Some(A.into()), ..Scenario::default() };
-    let outcome = play(running_workload(Kind::Deployment, 9, spread(json!({}))), &[], shift);
-    assert_eq!((it(&outcome).survivors, it(&outcome).after, it(&outcome).can_add), (6, 9, Some(2)));
+    let shift = Scenario {
+        zone_shift: Some(A.into()),
+        ..Scenario::default()
+    };
+    let outcome = play(
+        running_workload(Kind::Deployment, 9, spread(json!({}))),
+        &[],
+        shift,
+    );
+    assert_eq!(
+        (it(&outcome).survivors, it(&outcome).after, it(&outcome).can_add),
+        (6, 9, Some(2))
+    );
     assert!(outcome.is_fine());
 }
 
 #[test]
 fn scaling_down_is_no_loss_and_scaling_up_must_reach_its_replicas() {
     let scaled = |replicas| {
-        let scales =
-            vec![Scale { kind: Kind::Deployment, namespace: "default".into(), name: "it".into(), replicas }];
+        let scales = vec![Scale {
+            kind: Kind::Deployment,
+            namespace: "default".into(),
+            name: "it".into(),
+            replicas,
+        }];
         let outcome = play(
             running_workload(Kind::Deployment, 2, one_a_node()),
             &[],
-            Scenario { scales, ..Scenario::default() },
+            Scenario {
+                scales,
+                ..Scenario::default()
+            },
         );
         (it(&outcome).after, outcome.is_fine())
     };
@@ -237,25 +358,41 @@ fn scaling_down_is_no_loss_and_scaling_up_must_reach_its_replicas() {
 fn a_new_image_rolls_out_and_needs_room_for_its_surge() {
     let with_image = |image: &str| with(one_a_node(), json!({"containers": [{"image": image}]}));
     let apply = |manifest| {
-        play(running_workload(Kind::Deployment, 3, with_image("v1")), &[manifest], Scenario::default())
+        play(
+            running_workload(Kind::Deployment, 3, with_image("v1")),
+            &[manifest],
+            Scenario::default(),
+        )
     };
     assert!(apply(replicas(Kind::Deployment, 3, with_image("v1"))).is_fine());
 
     let stuck = apply(replicas(Kind::Deployment, 3, with_image("v2")));
-    assert_eq!((it(&stuck).after, it(&stuck).outdated, stuck.is_fine()), (3, 3, false));
-    assert!(it(&stuck).advice[0].starts_with("set maxUnavailable: 1"), "{:?}", it(&stuck).advice);
+    assert_eq!(
+        (it(&stuck).after, it(&stuck).outdated, stuck.is_fine()),
+        (3, 3, false)
+    );
+    assert!(
+        it(&stuck).advice[0].starts_with("set maxUnavailable: 1"),
+        "{:?}",
+        it(&stuck).advice
+    );
     let strategy = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}});
     assert!(apply(with(replicas(Kind::Deployment, 3, with_image("v2")), strategy)).is_fine());
 }
 
 #[test]
 fn a_name_that_means_two_places_has_to_be_given_as_an_id() {
-    let world =
-        cluster([node("a", A), labelled(node("x", A), json!({"topology.k8s.aws/zone-id": "use1-az4"}))]);
+    let world = cluster([
+        node("a", A),
+        labelled(node("x", A), json!({"topology.k8s.aws/zone-id": "use1-az4"})),
+    ]);
     let mut known = known();
     known.zones.extend([zonewise_topology::Zone::new(A, "use1-az4")]);
     let mut explainer = Explainer::new(&world, &known);
-    let by_name = explainer.what_if(&Scenario { zone_fails: Some(A.into()), ..Scenario::default() });
+    let by_name = explainer.what_if(&Scenario {
+        zone_fails: Some(A.into()),
+        ..Scenario::default()
+    });
     assert!(matches!(by_name, Err(ScenarioError::AmbiguousZone { .. })));
     assert_eq!(explainer.what_if(&a_fails()).unwrap().contents.unwrap().nodes, 1);
 }

@@ -14,8 +14,14 @@ const TWINS: usize = 1000;
 
 pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     for pods_per_node in [FEW_PODS_PER_NODE, PODS_PER_NODE] {
-        table::heading(&format!("A backlog: {nodes} nodes, with {pods_per_node} pods each"));
-        let backlog = |nodes| Cluster { pending: nodes, pods_per_node, ..Cluster::new(nodes) };
+        table::heading(&format!(
+            "A backlog: {nodes} nodes, with {pods_per_node} pods each"
+        ));
+        let backlog = |nodes| Cluster {
+            pending: nodes,
+            pods_per_node,
+            ..Cluster::new(nodes)
+        };
         let tenth = explain(&backlog(nodes.div_ceil(10)), "table", runs).await?;
         let whole = explain(&backlog(nodes), "table", runs).await?;
         table::cost("A tenth of the nodes and pods", tenth);
@@ -27,12 +33,19 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
             Some(20.0),
         );
         table::figure("↳ peak memory", whole.peak_memory, Unit::Mebibytes, Some(200.0));
-        let twins = Cluster { pending: 0, twins: TWINS, ..backlog(nodes) };
+        let twins = Cluster {
+            pending: 0,
+            twins: TWINS,
+            ..backlog(nodes)
+        };
         table::cost(
             &format!("{TWINS} pods that differ only in a label"),
             explain(&twins, "table", runs).await?,
         );
-        let some = Cluster { pending: nodes.div_ceil(10), ..backlog(nodes) };
+        let some = Cluster {
+            pending: nodes.div_ceil(10),
+            ..backlog(nodes)
+        };
         table::cost(
             &format!("{} different pods, as JSON", some.pending),
             explain(&some, "json", runs).await?,

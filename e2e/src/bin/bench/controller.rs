@@ -16,7 +16,12 @@ const REST: Duration = Duration::from_secs(5);
 pub async fn measure(size: usize, runs: usize) -> Result<()> {
     let (rig, nodes) = patching::cluster(size, None).await?;
     let unlabel = async || {
-        patching::patch_all(&rig.api, &nodes, |_| json!({ZONE: null, ZONE_ID: null, REGION: null})).await
+        patching::patch_all(
+            &rig.api,
+            &nodes,
+            |_| json!({ZONE: null, ZONE_ID: null, REGION: null}),
+        )
+        .await
     };
     let labels = |node: &Node| json!({ZONE: node.zone(), ZONE_ID: node.zone_id(), REGION: "us-east-1"});
 
@@ -37,15 +42,42 @@ pub async fn measure(size: usize, runs: usize) -> Result<()> {
 
     let (floor, cost) = (median(floors), Cost::median(&costs));
     let at = |wanted: usize, limit: f64| (size == wanted).then_some(limit);
-    table::heading(&format!("The controller: {size} nodes, EC2 answering in {EC2_DELAY:?}"));
-    table::figure("Floor: one bare patch a node, 16 at a time", floor, Unit::Seconds, None);
-    table::figure("Labelling all, from process start", cost.wall, Unit::Seconds, None);
-    table::figure("↳ time", cost.wall / floor, Unit::Times("floor"), at(1000, 1.25).or(at(5000, 1.25)));
+    table::heading(&format!(
+        "The controller: {size} nodes, EC2 answering in {EC2_DELAY:?}"
+    ));
+    table::figure(
+        "Floor: one bare patch a node, 16 at a time",
+        floor,
+        Unit::Seconds,
+        None,
+    );
+    table::figure(
+        "Labelling all, from process start",
+        cost.wall,
+        Unit::Seconds,
+        None,
+    );
+    table::figure(
+        "↳ time",
+        cost.wall / floor,
+        Unit::Times("floor"),
+        at(1000, 1.25).or(at(5000, 1.25)),
+    );
     table::figure("↳ CPU", cost.cpu, Unit::Seconds, at(1000, 0.6));
-    table::figure("↳ peak memory", cost.peak_memory, Unit::Mebibytes, at(1000, 30.0).or(at(5000, 40.0)));
+    table::figure(
+        "↳ peak memory",
+        cost.peak_memory,
+        Unit::Mebibytes,
+        at(1000, 30.0).or(at(5000, 40.0)),
+    );
     let most = |count: fn(&Traffic) -> usize| traffic.iter().map(count).max().unwrap_or(0) as f64;
     table::figure("↳ EC2 calls", most(|t| t.ec2_calls), Unit::Count, at(1000, 12.0));
-    table::figure("↳ writes to each node", most(|t| t.node_writes) / size as f64, Unit::Count, Some(1.0));
+    table::figure(
+        "↳ writes to each node",
+        most(|t| t.node_writes) / size as f64,
+        Unit::Count,
+        Some(1.0),
+    );
     table::figure("↳ other API writes", most(|t| t.other_writes), Unit::Count, None);
 
     restart_then_join(&rig, size).await
@@ -54,7 +86,9 @@ pub async fn measure(size: usize, runs: usize) -> Result<()> {
 async fn restart_then_join(rig: &Rig, size: usize) -> Result<()> {
     let before = Traffic::so_far(rig)?;
     let controller = rig.zonewise.start(&[]).await?;
-    controller.wait_for_metric("zonewise_nodes", &[("state", "ok")], size as f64).await?;
+    controller
+        .wait_for_metric("zonewise_nodes", &[("state", "ok")], size as f64)
+        .await?;
     tokio::time::sleep(REST).await;
     let restart = before.since(rig)?;
     table::figure("A restart: API writes", restart.writes(), Unit::Count, Some(0.0));
@@ -64,7 +98,12 @@ async fn restart_then_join(rig: &Rig, size: usize) -> Result<()> {
     tokio::time::sleep(REST).await;
     let rest = before.since(rig)?;
     let what = format!("{REST:?} at rest: API writes and EC2 calls");
-    table::figure(&what, rest.writes() + rest.ec2_calls as f64, Unit::Count, Some(0.0));
+    table::figure(
+        &what,
+        rest.writes() + rest.ec2_calls as f64,
+        Unit::Count,
+        Some(0.0),
+    );
 
     let recorder = LabelRecorder::start(&rig.api).await?;
     let mut waits = Vec::new();
@@ -72,7 +111,12 @@ async fn restart_then_join(rig: &Rig, size: usize) -> Result<()> {
         waits.push(join(rig, &recorder, index).await?);
     }
     let limit = EC2_DELAY + Duration::from_millis(20);
-    table::figure("One node joining, median", median(waits), Unit::Seconds, Some(limit.as_secs_f64()));
+    table::figure(
+        "One node joining, median",
+        median(waits),
+        Unit::Seconds,
+        Some(limit.as_secs_f64()),
+    );
     Ok(())
 }
 
@@ -86,7 +130,9 @@ pub async fn join(rig: &Rig, recorder: &LabelRecorder, index: usize) -> Result<f
         let mut history = recorder.history();
         history.retain(|sighting| sighting.node == node.name());
         let joined = history.first().context("the watch has not shown it")?.at;
-        let labelled = history.iter().find(|sighting| sighting.labels.contains_key(ZONE_ID));
+        let labelled = history
+            .iter()
+            .find(|sighting| sighting.labels.contains_key(ZONE_ID));
         Ok(labelled.map(|sighting| (sighting.at - joined).as_secs_f64()))
     })
     .await
@@ -103,7 +149,11 @@ impl Traffic {
     fn so_far(rig: &Rig) -> Result<Self> {
         let writes = rig.writes()?.into_iter();
         let (nodes, others): (Vec<_>, Vec<_>) = writes.partition(|request| request.resource == "nodes");
-        Ok(Self { node_writes: nodes.len(), other_writes: others.len(), ec2_calls: rig.ec2.total_calls() })
+        Ok(Self {
+            node_writes: nodes.len(),
+            other_writes: others.len(),
+            ec2_calls: rig.ec2.total_calls(),
+        })
     }
 
     fn since(&self, rig: &Rig) -> Result<Self> {

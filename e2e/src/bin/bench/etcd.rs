@@ -40,9 +40,17 @@ pub async fn load(rig: &mut Rig, cluster: &Cluster) -> Result<()> {
 
     rig.plane.start_apiserver().await?;
     // Unlike a get, a list with no limit waits for the cache.
-    let last_pod = format!("/api/v1/pods?resourceVersion=0&fieldSelector=metadata.name%3D{}", name(&last));
+    let last_pod = format!(
+        "/api/v1/pods?resourceVersion=0&fieldSelector=metadata.name%3D{}",
+        name(&last)
+    );
     let is_cached = async || Ok(rig.api.list(&last_pod).await?.len() == 1);
-    eventually_within(Duration::from_secs(300), "the API server to cache the pods", is_cached).await
+    eventually_within(
+        Duration::from_secs(300),
+        "the API server to cache the pods",
+        is_cached,
+    )
+    .await
 }
 
 fn put(object: &Value) -> Result<Value> {

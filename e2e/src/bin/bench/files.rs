@@ -39,13 +39,20 @@ impl Files {
         let formats = [Format::Json, Format::Yaml].into_iter();
         for format in formats.filter(|format| *format == Format::Json || nodes <= LARGEST_IN_YAML) {
             let file = dump::write(folder.path(), &Cluster::new(nodes), format)?;
-            let (kind, megabytes) = (format.extension().to_uppercase(), file.metadata()?.len() as f64 / 1e6);
+            let (kind, megabytes) = (
+                format.extension().to_uppercase(),
+                file.metadata()?.len() as f64 / 1e6,
+            );
             table::heading(&format!(
                 "From {kind}: {nodes} nodes, {} pods, {megabytes:.1} MB",
                 nodes * PODS_PER_NODE
             ));
 
-            let python = if format == Format::Json { Some(python_load(&file, runs).await?) } else { None };
+            let python = if format == Format::Json {
+                Some(python_load(&file, runs).await?)
+            } else {
+                None
+            };
             for report in REPORTS.into_iter().chain(["zones", "snapshot"]) {
                 let mut command = measure::report(&Zonewise::offline(), report)?;
                 let cost = measure::command(command.arg("-f").arg(&file), REPORT_CODES, runs).await?;
@@ -72,7 +79,12 @@ impl Files {
         if let Some(tenth) = self.json_costs.get(&(nodes / 10, report)) {
             let unit = Unit::Times("a tenth of the size");
             table::figure("↳ growth of time", cost.wall / tenth.wall, unit, target(10.0));
-            table::figure("↳ growth of memory", cost.peak_memory / tenth.peak_memory, unit, target(10.0));
+            table::figure(
+                "↳ growth of memory",
+                cost.peak_memory / tenth.peak_memory,
+                unit,
+                target(10.0),
+            );
         }
     }
 }
@@ -81,7 +93,13 @@ async fn python_load(file: &Path, runs: usize) -> Result<f64> {
     let mut times = Vec::new();
     for _ in 0..runs {
         let output = run(Command::new("python3").args(["-c", JSON_LOAD]).arg(file)).await;
-        times.push(output.context("the baseline needs python3")?.success()?.trim().parse()?);
+        times.push(
+            output
+                .context("the baseline needs python3")?
+                .success()?
+                .trim()
+                .parse()?,
+        );
     }
     let time = median(times);
     table::figure("Python's `json.load`, collector off", time, Unit::Seconds, None);

@@ -34,11 +34,20 @@ struct Lane {
 impl Link {
     pub async fn start(target: SocketAddr) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let lane = || Arc::new(Lane { free_at: Mutex::new(Instant::now()), bytes: AtomicU64::new(0) });
+        let lane = || {
+            Arc::new(Lane {
+                free_at: Mutex::new(Instant::now()),
+                bytes: AtomicU64::new(0),
+            })
+        };
         let (address, up, down) = (listener.local_addr()?, lane(), lane());
         let mut relay = JoinSet::new();
         relay.spawn(serve(listener, target, up, down.clone()));
-        Ok(Self { address, down, _relay: relay })
+        Ok(Self {
+            address,
+            down,
+            _relay: relay,
+        })
     }
 
     /// The flag that sends kubectl or zonewise through it.
@@ -71,7 +80,9 @@ impl Lane {
         let send = async move {
             let mut chunk = vec![0; CHUNK];
             while let length @ 1.. = from.read(&mut chunk).await? {
-                sender.send((self.arrival_of(length), chunk[..length].to_vec())).await?;
+                sender
+                    .send((self.arrival_of(length), chunk[..length].to_vec()))
+                    .await?;
             }
             anyhow::Ok(())
         };

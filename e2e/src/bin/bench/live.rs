@@ -30,7 +30,12 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
         Ok(cost)
     };
     let beside_kubectl = |cost: Cost, limit| {
-        table::figure("↳ time", cost.wall / kubectl.wall, Unit::Times("kubectl"), target(limit))
+        table::figure(
+            "↳ time",
+            cost.wall / kubectl.wall,
+            Unit::Times("kubectl"),
+            target(limit),
+        )
     };
 
     for args in REPORTS.into_iter().chain([
@@ -57,10 +62,17 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
 
 async fn over_a_slow_link(rig: &Rig) -> Result<()> {
     let link = Link::start(rig.plane.url().trim_start_matches("https://").parse()?).await?;
-    table::heading(&format!("The same at {} Mbit/s and {:?}", link::BITS_A_SECOND / 1e6, link::ROUND_TRIP));
+    table::heading(&format!(
+        "The same at {} Mbit/s and {:?}",
+        link::BITS_A_SECOND / 1e6,
+        link::ROUND_TRIP
+    ));
     let mut read_pods = rig.plane.kubectl_command().await?;
     read_pods.args([&link.flag(), "get", "--raw", "/api/v1/pods"]);
-    table::cost("`kubectl get --raw /api/v1/pods`", measure::command(&mut read_pods, &[0], 1).await?);
+    table::cost(
+        "`kubectl get --raw /api/v1/pods`",
+        measure::command(&mut read_pods, &[0], 1).await?,
+    );
     let kubectl = link.take_megabytes();
     table::figure("↳ MB", kubectl, Unit::Count, None);
     for args in [
@@ -71,8 +83,16 @@ async fn over_a_slow_link(rig: &Rig) -> Result<()> {
         "nodes",
     ] {
         let mut command = measure::report(&rig.admin(), &format!("{args} {}", link.flag()))?;
-        table::cost(&format!("`{args}`"), measure::command(&mut command, REPORT_CODES, 1).await?);
-        table::figure("↳ bytes", link.take_megabytes() / kubectl, Unit::Times("kubectl"), Some(1.1));
+        table::cost(
+            &format!("`{args}`"),
+            measure::command(&mut command, REPORT_CODES, 1).await?,
+        );
+        table::figure(
+            "↳ bytes",
+            link.take_megabytes() / kubectl,
+            Unit::Times("kubectl"),
+            Some(1.1),
+        );
     }
     Ok(())
 }

@@ -93,7 +93,11 @@ impl Benchmark {
 
     async fn run(&self, sizes: &[usize], runs: usize) -> Result<()> {
         let mut files = files::Files::default();
-        for &nodes in if sizes.is_empty() { self.usual_sizes() } else { sizes } {
+        for &nodes in if sizes.is_empty() {
+            self.usual_sizes()
+        } else {
+            sizes
+        } {
             match self {
                 Self::Controller => controller::measure(nodes, runs).await?,
                 Self::Switch => switch::measure(nodes, runs).await?,

@@ -25,7 +25,11 @@ pub struct Cost {
 impl Cost {
     pub fn new(wall: Duration, usage: Usage) -> Self {
         let peak_memory = usage.peak_rss_bytes as f64 / f64::from(1 << 20);
-        Self { wall: wall.as_secs_f64(), cpu: usage.cpu.as_secs_f64(), peak_memory }
+        Self {
+            wall: wall.as_secs_f64(),
+            cpu: usage.cpu.as_secs_f64(),
+            peak_memory,
+        }
     }
 
     pub fn median(costs: &[Self]) -> Self {
@@ -57,7 +61,11 @@ pub async fn command(command: &mut Command, codes: &[i32], runs: usize) -> Resul
 async fn once(command: &mut Command, codes: &[i32]) -> Result<Cost> {
     let started = Instant::now();
     let mut process = Process::spawn(command)?;
-    let mut usage = Usage { cpu: Duration::ZERO, rss_bytes: 0, peak_rss_bytes: 0 };
+    let mut usage = Usage {
+        cpu: Duration::ZERO,
+        rss_bytes: 0,
+        peak_rss_bytes: 0,
+    };
     while process.is_running() {
         usage = process.usage().unwrap_or(usage);
         // Tokio's timer is too coarse for commands that take a few milliseconds.

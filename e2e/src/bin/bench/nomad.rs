@@ -12,16 +12,25 @@ const ALLOCATIONS_PER_NODE: usize = 10;
 pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("nomad.json");
-    let objects =
-        (0..nodes).map(node).chain((0..nodes * ALLOCATIONS_PER_NODE).map(|index| allocation(index, nodes)));
+    let objects = (0..nodes)
+        .map(node)
+        .chain((0..nodes * ALLOCATIONS_PER_NODE).map(|index| allocation(index, nodes)));
     let volume = json!({"ID": "data", "PluginID": "ebs"});
     let jobs = [job("stuck", 3, "2.0.0"), job("large", nodes, "1.0.0")];
-    std::fs::write(&file, Value::from_iter(objects.chain(jobs).chain([volume])).to_string())?;
+    std::fs::write(
+        &file,
+        Value::from_iter(objects.chain(jobs).chain([volume])).to_string(),
+    )?;
 
-    table::heading(&format!("Nomad: {nodes} nodes, {} allocations", nodes * ALLOCATIONS_PER_NODE));
+    table::heading(&format!(
+        "Nomad: {nodes} nodes, {} allocations",
+        nodes * ALLOCATIONS_PER_NODE
+    ));
     let run = async |arguments: &str| {
         measure::command(
-            measure::report(&Zonewise::offline(), arguments)?.arg("-f").arg(&file),
+            measure::report(&Zonewise::offline(), arguments)?
+                .arg("-f")
+                .arg(&file),
             REPORT_CODES,
             runs,
         )
@@ -32,14 +41,24 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     for arguments in ["explain stuck", "explain stuck -o json", "explain large"] {
         let cost = run(arguments).await?;
         table::cost(&format!("`{arguments}`"), cost);
-        table::figure("↳ beyond reading", (cost.wall - reading.wall).max(0.0), Unit::Seconds, Some(1.0));
+        table::figure(
+            "↳ beyond reading",
+            (cost.wall - reading.wall).max(0.0),
+            Unit::Seconds,
+            Some(1.0),
+        );
     }
     Ok(())
 }
 
 fn node(index: usize) -> Value {
     let mut attributes: Value = (0..70)
-        .map(|key| (format!("fingerprint.key-{key}"), format!("value-{}", index % (key + 1))))
+        .map(|key| {
+            (
+                format!("fingerprint.key-{key}"),
+                format!("value-{}", index % (key + 1)),
+            )
+        })
         .collect();
     for plugin in ["bridge", "firewall", "host-local", "loopback", "portmap"] {
         attributes[format!("plugins.cni.version.{plugin}")] = json!("v1.5.1");

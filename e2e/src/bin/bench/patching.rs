@@ -32,13 +32,22 @@ pub async fn floor(rig: &Rig, nodes: &[Node], labels: impl Fn(&Node) -> Value) -
 /// Asks for metadata only and parses nothing: no patch is cheaper.
 pub async fn patch_all(api: &Api, nodes: &[Node], labels: impl Fn(&Node) -> Value) -> Result<()> {
     let (client, requests) = (api.client(), kube::core::Request::new("/api/v1/nodes"));
-    let params = PatchParams { field_manager: Some("bench".into()), ..PatchParams::default() };
+    let params = PatchParams {
+        field_manager: Some("bench".into()),
+        ..PatchParams::default()
+    };
     let patch = async |node: &Node| {
         let body = Patch::Merge(json!({"metadata": {"labels": labels(node)}}));
-        client.request_text(requests.patch_metadata(node.name(), &params, &body)?).await?;
+        client
+            .request_text(requests.patch_metadata(node.name(), &params, &body)?)
+            .await?;
         anyhow::Ok(())
     };
-    stream::iter(nodes).map(patch).buffer_unordered(CONCURRENCY).try_collect().await
+    stream::iter(nodes)
+        .map(patch)
+        .buffer_unordered(CONCURRENCY)
+        .try_collect()
+        .await
 }
 
 /// Waits for the controller to patch this many nodes, and returns a span that holds all those patches.
@@ -50,7 +59,10 @@ pub async fn patches(controller: &Controller, nodes: usize) -> Result<std::ops::
     let mut none_yet = started;
     loop {
         let asked = Instant::now();
-        let done = controller.metric("zonewise_node_patches_total", &[("result", "ok")]).await.unwrap_or(0.0);
+        let done = controller
+            .metric("zonewise_node_patches_total", &[("result", "ok")])
+            .await
+            .unwrap_or(0.0);
         if done >= nodes as f64 {
             return Ok(none_yet..Instant::now());
         } else if done == 0.0 {

@@ -65,7 +65,11 @@ impl PodPages {
         let upstream = Api::connect(&rig.kubeconfig).await?.client();
         let namespace = upstream.default_namespace().to_owned();
         let full_reads = Arc::<AtomicUsize>::default();
-        let shared = Shared { pods, upstream, full_reads: full_reads.clone() };
+        let shared = Shared {
+            pods,
+            upstream,
+            full_reads: full_reads.clone(),
+        };
         let server = Server::start(Router::new().fallback(serve).with_state(shared)).await?;
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "pages",
@@ -75,7 +79,11 @@ impl PodPages {
         });
         let kubeconfig = rig.plane.dir().join("pod-pages.kubeconfig");
         std::fs::write(&kubeconfig, config.to_string())?;
-        Ok(Self { kubeconfig, full_reads, _server: server })
+        Ok(Self {
+            kubeconfig,
+            full_reads,
+            _server: server,
+        })
     }
 
     /// How often the last page has been sent.
@@ -94,14 +102,24 @@ async fn serve(State(shared): State<Shared>, request: Request) -> Response {
         let request = Request::from_parts(head, to_bytes(body, usize::MAX).await?.into());
         anyhow::Ok(shared.upstream.send(request).await?.map(Body::new))
     };
-    forwarded.await.unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response())
+    forwarded
+        .await
+        .unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response())
 }
 
 fn page(Shared { pods, full_reads, .. }: Shared, query: &str) -> Response {
-    let number = |key: &str| query.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok());
+    let number = |key: &str| {
+        query
+            .split('&')
+            .find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok())
+    };
     let start = number("continue=").unwrap_or(0);
     let end = pods.count.min(start + number("limit=").unwrap_or(pods.count));
-    let token = if end < pods.count { end.to_string() } else { String::new() };
+    let token = if end < pods.count {
+        end.to_string()
+    } else {
+        String::new()
+    };
     let head =
         format!(r#"{{"kind":"PodList","apiVersion":"v1","metadata":{{"continue":"{token}"}},"items":["#);
     let template = pods.template();
@@ -114,6 +132,8 @@ fn page(Shared { pods, full_reads, .. }: Shared, query: &str) -> Response {
             .replace("@owner", &(index / pods.per_owner).to_string());
         if index == start { pod } else { format!(",{pod}") }
     });
-    let parts = stream::iter([head]).chain(items).chain(stream::iter(["]}".to_owned()]));
+    let parts = stream::iter([head])
+        .chain(items)
+        .chain(stream::iter(["]}".to_owned()]));
     Body::from_stream(parts.map(Ok::<_, Infallible>)).into_response()
 }

@@ -18,8 +18,11 @@ const POLL: Duration = Duration::from_millis(5);
 
 /// A node with a name as long as EC2's longest.
 fn node(index: usize) -> Node {
-    let name =
-        format!("ip-172-131-{}-{}.ap-southeast-2.compute.internal", 100 + index / 100, 100 + index % 100);
+    let name = format!(
+        "ip-172-131-{}-{}.ap-southeast-2.compute.internal",
+        100 + index / 100,
+        100 + index % 100
+    );
     Node::ec2(&name, ["us-east-1a", "us-east-1b", "us-east-1c"][index % 3])
 }
 
@@ -32,8 +35,14 @@ pub async fn measure(size: usize) -> Result<()> {
     let mut controller = rig.zonewise.start(&[PUBLISH]).await?;
     published_bytes(&rig, first.len()).await?;
 
-    let writes =
-        || anyhow::Ok(rig.writes()?.iter().filter(|write| write.name == "zonewise-zone-ids").count());
+    let writes = || {
+        anyhow::Ok(
+            rig.writes()?
+                .iter()
+                .filter(|write| write.name == "zonewise-zone-ids")
+                .count(),
+        )
+    };
     let before = writes()?;
     rig.join(burst).await?;
     let bytes = published_bytes(&rig, size).await?;
@@ -52,16 +61,36 @@ pub async fn measure(size: usize) -> Result<()> {
     let without = bind(&rig, "without", &nodes, false).await?;
 
     table::heading(&format!("Zone IDs on pods: {size} nodes"));
-    table::figure("A bind without the policies, median, in ms", without * 1e3, Unit::Count, None);
-    table::figure("↳ more with them, in ms", (with - without) * 1e3, Unit::Count, Some(5.0));
-    table::figure("The ConfigMap, in KiB", (bytes / 1024) as f64, Unit::Count, Some(512.0));
+    table::figure(
+        "A bind without the policies, median, in ms",
+        without * 1e3,
+        Unit::Count,
+        None,
+    );
+    table::figure(
+        "↳ more with them, in ms",
+        (with - without) * 1e3,
+        Unit::Count,
+        Some(5.0),
+    );
+    table::figure(
+        "The ConfigMap, in KiB",
+        (bytes / 1024) as f64,
+        Unit::Count,
+        Some(512.0),
+    );
     table::figure(
         &format!("Its writes while {} nodes join", burst.len()),
         burst_writes as f64,
         Unit::Count,
         None,
     );
-    table::figure("From a node's label to its pods' ID, at worst", slowest, Unit::Seconds, Some(1.0));
+    table::figure(
+        "From a node's label to its pods' ID, at worst",
+        slowest,
+        Unit::Seconds,
+        Some(1.0),
+    );
     Ok(())
 }
 
@@ -89,7 +118,9 @@ async fn seconds_from_label_to_pods(rig: &Rig, node: Node) -> Result<f64> {
 /// The median seconds for one bind, on nodes from all over the list.
 async fn bind(rig: &Rig, prefix: &str, nodes: &[Node], gets_id: bool) -> Result<f64> {
     let name = |index| format!("{prefix}-{index}");
-    rig.api.create_all((0..BINDS).map(|index| pod_zones::pod(&name(index), None))).await?;
+    rig.api
+        .create_all((0..BINDS).map(|index| pod_zones::pod(&name(index), None)))
+        .await?;
     let mut seconds = Vec::new();
     for index in 0..BINDS {
         let node = &nodes[index * nodes.len() / BINDS];
@@ -97,7 +128,11 @@ async fn bind(rig: &Rig, prefix: &str, nodes: &[Node], gets_id: bool) -> Result<
         pod_zones::bind(&rig.api, &name(index), node.name()).await?;
         seconds.push(started.elapsed().as_secs_f64());
         let pod = rig.api.get(&format!("{PODS}/{}", name(index))).await?;
-        ensure!(pod_zones::id_of(&pod) == gets_id.then(|| node.zone_id()), "{} has a wrong ID", name(index));
+        ensure!(
+            pod_zones::id_of(&pod) == gets_id.then(|| node.zone_id()),
+            "{} has a wrong ID",
+            name(index)
+        );
     }
     Ok(median(seconds))
 }

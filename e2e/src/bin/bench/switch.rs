@@ -26,7 +26,9 @@ pub async fn measure(size: usize, runs: usize) -> Result<()> {
         windows.push((window.end - window.start).as_secs_f64());
         let labels = rig.api.all_labels().await?;
         ensure!(
-            nodes.iter().all(|node| labels[node.name()][ZONE] == node.zone_id()),
+            nodes
+                .iter()
+                .all(|node| labels[node.name()][ZONE] == node.zone_id()),
             "the switch left names behind"
         );
         controller.terminate().await?;
@@ -35,8 +37,18 @@ pub async fn measure(size: usize, runs: usize) -> Result<()> {
 
     let (floor, window) = (median(floors), median(windows));
     table::heading(&format!("The switch: {size} nodes"));
-    table::figure("Floor: one bare patch a node, 16 at a time", floor, Unit::Seconds, None);
+    table::figure(
+        "Floor: one bare patch a node, 16 at a time",
+        floor,
+        Unit::Seconds,
+        None,
+    );
     table::figure("Styles are mixed for", window, Unit::Seconds, None);
-    table::figure("↳ time", window / floor, Unit::Times("floor"), (size == 1000).then_some(1.25));
+    table::figure(
+        "↳ time",
+        window / floor,
+        Unit::Times("floor"),
+        (size == 1000).then_some(1.25),
+    );
     Ok(())
 }

@@ -29,16 +29,27 @@ pub fn heading(title: &str) {
 
 pub fn figure(what: &str, value: f64, unit: Unit, at_most: Option<f64>) {
     let (target, outcome) = match at_most {
-        Some(limit) => {
-            (format!("at most {}", unit.show(limit)), if value <= limit { "met" } else { "**missed**" })
-        }
+        Some(limit) => (
+            format!("at most {}", unit.show(limit)),
+            if value <= limit { "met" } else { "**missed**" },
+        ),
         None => (String::new(), ""),
     };
     println!("| {what} | {} | {target} | {outcome} |", unit.show(value));
 }
 
-pub fn cost(what: &str, Cost { wall, cpu, peak_memory }: Cost) {
-    let (wall, cpu, peak) =
-        (Unit::Seconds.show(wall), Unit::Seconds.show(cpu), Unit::Mebibytes.show(peak_memory));
+pub fn cost(
+    what: &str,
+    Cost {
+        wall,
+        cpu,
+        peak_memory,
+    }: Cost,
+) {
+    let (wall, cpu, peak) = (
+        Unit::Seconds.show(wall),
+        Unit::Seconds.show(cpu),
+        Unit::Mebibytes.show(peak_memory),
+    );
     println!("| {what} | {wall}, CPU {cpu}, peak {peak} | | |");
 }

@@ -18,7 +18,10 @@ const PODS_TO_PLACE: usize = 20_000;
 pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let dump = |nodes| dump::write(folder.path(), &Cluster::new(nodes), Format::Json);
-    table::heading(&format!("A third fails: {nodes} nodes, {} pods", nodes * PODS_PER_NODE));
+    table::heading(&format!(
+        "A third fails: {nodes} nodes, {} pods",
+        nodes * PODS_PER_NODE
+    ));
     let tenth = report(ZONE_FAILS, &dump(nodes.div_ceil(10))?, runs).await?;
     let file = dump(nodes)?;
     let plan = report("plan", &file, runs).await?;
@@ -40,8 +43,12 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     ));
     let manifest = folder.path().join("manifest.json");
     std::fs::write(&manifest, deployment().to_string())?;
-    let apply =
-        report(&format!("what-if --apply={}", manifest.display()), &dump(NODES_FOR_PLACING)?, runs).await?;
+    let apply = report(
+        &format!("what-if --apply={}", manifest.display()),
+        &dump(NODES_FOR_PLACING)?,
+        runs,
+    )
+    .await?;
     table::cost("The whole command", apply);
     table::figure(
         "↳ time for 10,000 pods",

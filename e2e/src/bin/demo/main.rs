@@ -28,7 +28,10 @@ async fn main() -> Result<()> {
     let controllers = ["daemonset-controller", "persistentvolume-binder-controller"];
     let _manager = rig.plane.start_controller_manager(&controllers).await?;
 
-    let demo = Demo { rig, role: ec2::role_arn(OTHER) };
+    let demo = Demo {
+        rig,
+        role: ec2::role_arn(OTHER),
+    };
     demo.label_nodes().await?;
     demo.explain_a_stuck_pod().await?;
     demo.explain_karpenter().await?;
@@ -46,10 +49,14 @@ impl Demo {
         let nodes = [
             Node::ec2("fresh", "us-east-1a"),
             Node::ec2("old", "us-east-1d").label(ZONE, "us-east-1d"),
-            Node::ec2("wrong-id", "us-east-1c").label(ZONE, "us-east-1c").label(ZONE_ID, "use1-az6"),
+            Node::ec2("wrong-id", "us-east-1c")
+                .label(ZONE, "us-east-1c")
+                .label(ZONE_ID, "use1-az6"),
             Node::ec2("local-zone", LOCAL_ZONE),
             Node::ec2("other-account", "us-east-1a").account(OTHER),
-            Node::ec2("k3s", LOCAL_ZONE).provider_id("k3s://k3s").label(ZONE, LOCAL_ZONE),
+            Node::ec2("k3s", LOCAL_ZONE)
+                .provider_id("k3s://k3s")
+                .label(ZONE, LOCAL_ZONE),
         ];
         self.rig.join(&nodes).await?;
         self.rig
@@ -59,9 +66,16 @@ impl Demo {
         say("1. Nodes come with their zone labels missing or wrong.");
         self.show_nodes().await?;
         say("The controller sets them right.");
-        prompt(&format!("zonewise run --assume-role {} {} &", self.role, pod_zones::PUBLISH));
-        let mut controller =
-            self.rig.zonewise.start(&["--assume-role", &self.role, pod_zones::PUBLISH]).await?;
+        prompt(&format!(
+            "zonewise run --assume-role {} {} &",
+            self.role,
+            pod_zones::PUBLISH
+        ));
+        let mut controller = self
+            .rig
+            .zonewise
+            .start(&["--assume-role", &self.role, pod_zones::PUBLISH])
+            .await?;
         self.rig.wait_until_labelled(&nodes).await?;
         self.show_nodes().await?;
         say("Note that us-east-1a is a different place in the other account. Only the ID shows it.");
@@ -84,9 +98,15 @@ impl Demo {
         }
         say("With the chart's podZoneId, a pod has that ID from the moment that it is scheduled.");
         let id = r"ZONE-ID:metadata.annotations.topology\.k8s\.aws/zone-id";
-        self.show(&format!("kubectl get pods -o 'custom-columns=POD:metadata.name,NODE:spec.nodeName,{id}'"))
-            .await?;
-        self.rig.plane.kubectl(&["delete", "pods", "--all", "--force"]).await.map(drop)
+        self.show(&format!(
+            "kubectl get pods -o 'custom-columns=POD:metadata.name,NODE:spec.nodeName,{id}'"
+        ))
+        .await?;
+        self.rig
+            .plane
+            .kubectl(&["delete", "pods", "--all", "--force"])
+            .await
+            .map(drop)
     }
 
     async fn explain_a_stuck_pod(&self) -> Result<()> {
@@ -94,7 +114,9 @@ impl Demo {
         self.rig.plane.apply(SHOP).await?;
         let message = eventually_some("the scheduler to refuse db-0", async || {
             let pod = self.rig.api.get("/api/v1/namespaces/default/pods/db-0").await?;
-            let message = pod["status"]["conditions"][0]["message"].as_str().unwrap_or_default();
+            let message = pod["status"]["conditions"][0]["message"]
+                .as_str()
+                .unwrap_or_default();
             Ok(message.contains("node affinity").then(|| message.to_owned()))
         })
         .await?;
@@ -107,14 +129,21 @@ impl Demo {
 
     async fn explain_karpenter(&self) -> Result<()> {
         self.rig.api.serve("karpenter.sh", "v1", "NodePool").await?;
-        self.rig.api.serve("karpenter.k8s.aws", "v1", "EC2NodeClass").await?;
+        self.rig
+            .api
+            .serve("karpenter.k8s.aws", "v1", "EC2NodeClass")
+            .await?;
         self.rig.plane.apply(POOLS).await?;
         say(
             "3. No NodePool will take this pod. Karpenter itself does not run here: these are only its objects.",
         );
         self.show_report(&["explain", "trainer"], 1).await?;
         // A NodePool would hold the switch that comes later.
-        self.rig.plane.kubectl(&["delete", "nodepool/general", "nodepool/gpu", "pod/trainer"]).await.map(drop)
+        self.rig
+            .plane
+            .kubectl(&["delete", "nodepool/general", "nodepool/gpu", "pod/trainer"])
+            .await
+            .map(drop)
     }
 
     async fn switch_to_ids(&self) -> Result<()> {
@@ -188,7 +217,10 @@ async fn show_report(zonewise: &Zonewise, args: &[&str], exit_code: i32) -> Resu
     let mut command = zonewise.command(args)?;
     command.envs(std::env::vars_os().filter(|(name, _)| name == "TERM" || name == "NO_COLOR"));
     let status = command.status().await?;
-    ensure!(status.code() == Some(exit_code), "zonewise {args:?} ended with {status}");
+    ensure!(
+        status.code() == Some(exit_code),
+        "zonewise {args:?} ended with {status}"
+    );
     Ok(())
 }
 
@@ -202,5 +234,9 @@ fn prompt(command: &str) {
 
 fn styled(code: &str, text: &str) -> String {
     let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    if has_colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
+    if has_colour {
+        format!("\x1b[{code}m{text}\x1b[0m")
+    } else {
+        text.to_owned()
+    }
 }

@@ -13,7 +13,9 @@ const FAILING: &str = ZONES[0];
 pub async fn show_the_spread_trap() -> Result<()> {
     say("5. In a new cluster, nine replicas are spread 3/3/3 with maxSkew 1. Any one zone has room for all.");
     let mut cluster = Cluster::start().await?;
-    cluster.join(&ZONES.map(|zone| Node::ec2(&format!("node-{zone}"), zone).labelled().json())).await?;
+    cluster
+        .join(&ZONES.map(|zone| Node::ec2(&format!("node-{zone}"), zone).labelled().json()))
+        .await?;
     cluster.plane.apply(WEB).await?;
     show_replicas(&mut cluster, 9).await?;
 
@@ -22,9 +24,14 @@ pub async fn show_the_spread_trap() -> Result<()> {
     let zonewise = Zonewise::offline().env("KUBECONFIG", cluster.plane.kubeconfig());
     let fails = format!("--zone-fails={zone_id}");
     show_report(&zonewise, &["what-if", &fails], 1).await?;
-    let report = zonewise.output(&["what-if", &fails, "-o", "json"]).await?.json()?;
+    let report = zonewise
+        .output(&["what-if", &fails, "-o", "json"])
+        .await?
+        .json()?;
     let cure = &report["scenarios"][0]["workloads"][0]["cures"][0]["command"];
-    let cure = cure.as_str().context("what-if gave no command as its first cure")?;
+    let cure = cure
+        .as_str()
+        .context("what-if gave no command as its first cure")?;
 
     say(
         "Now it does fail. Its pods are evicted after a second here, and the real scheduler refuses their replacements.",

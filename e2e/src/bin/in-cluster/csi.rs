@@ -71,16 +71,27 @@ impl Plugin {
             name: DRIVER.to_owned(),
             supported_versions: vec!["1.0.0".to_owned()],
         };
-        let topology = Topology { segments: [(ZONE.to_owned(), zone.to_owned())].into() };
-        let node = NodeInfo { node_id: node.to_owned(), accessible_topology: Some(topology) };
+        let topology = Topology {
+            segments: [(ZONE.to_owned(), zone.to_owned())].into(),
+        };
+        let node = NodeInfo {
+            node_id: node.to_owned(),
+            accessible_topology: Some(topology),
+        };
         let (report, status) = watch::channel(None);
         let notify = async move |request: Bytes| {
             report.send_replace(request.get(GRPC_HEADER_BYTES..).map(RegistrationStatus::decode));
             reply(&())
         };
         let router = Router::new()
-            .route("/pluginregistration.Registration/GetInfo", post(async move || reply(&plugin)))
-            .route("/pluginregistration.Registration/NotifyRegistrationStatus", post(notify))
+            .route(
+                "/pluginregistration.Registration/GetInfo",
+                post(async move || reply(&plugin)),
+            )
+            .route(
+                "/pluginregistration.Registration/NotifyRegistrationStatus",
+                post(notify),
+            )
             .route("/csi.v1.Node/NodeGetInfo", post(async move || reply(&node)));
 
         // A new name each time, as the kubelet backs off from a socket that it has refused. It sends
@@ -88,8 +99,14 @@ impl Plugin {
         let socket = format!("/var/lib/kubelet/plugins_registry/{}@csi.sock", fastrand::u32(..));
         let mut server = JoinSet::new();
         server.spawn(axum::serve(UnixListener::bind(&socket)?, router).into_future());
-        let status = eventually_some("the kubelet to judge the plugin", async || Ok(status.borrow().clone()));
-        Ok(Self { status: status.await?.context("the kubelet's verdict")?, socket, _server: server })
+        let status = eventually_some("the kubelet to judge the plugin", async || {
+            Ok(status.borrow().clone())
+        });
+        Ok(Self {
+            status: status.await?.context("the kubelet's verdict")?,
+            socket,
+            _server: server,
+        })
     }
 }
 

@@ -23,7 +23,10 @@ const RUNTIME_BASE: &str = "localhost/runtime-base";
 /// Builds the committed sources, and returns archives of that image and of a pod sandbox image.
 pub async fn build() -> Result<[String; 2]> {
     // buildah would otherwise keep a lock in /etc/cni.
-    fs::write(buildah_config(), format!("network.network_config_dir = '{SCRATCH}/buildah-networks'"))?;
+    fs::write(
+        buildah_config(),
+        format!("network.network_config_dir = '{SCRATCH}/buildah-networks'"),
+    )?;
     let target = target_folder().await?;
     let toolchain = exec("rustc", &["--print", "sysroot"]).await?.trim().to_owned();
     let home = env::home_dir().context("HOME is not set")?;
@@ -37,7 +40,12 @@ pub async fn build() -> Result<[String; 2]> {
         tools.extend(libraries_of(program).await?);
         tools.push(program.to_owned());
     }
-    commit(PAUSE, &root_with("pause", &tools)?, &[r#"--entrypoint=["/usr/bin/sleep","infinity"]"#]).await?;
+    commit(
+        PAUSE,
+        &root_with("pause", &tools)?,
+        &[r#"--entrypoint=["/usr/bin/sleep","infinity"]"#],
+    )
+    .await?;
 
     let mut build = buildah(&["build", "--isolation=chroot", "--pull-never", "--tag", ZONEWISE]);
     build.args([
@@ -54,9 +62,14 @@ pub async fn build() -> Result<[String; 2]> {
     let output = run(&mut build).await?;
     let log = format!("{}{}", output.stdout, output.stderr);
     output.success().context("building the Dockerfile")?;
-    let compiled = log.lines().filter_map(|line| line.trim().strip_prefix("Compiling ")?.split(' ').next());
+    let compiled = log
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("Compiling ")?.split(' ').next());
     let compiled: Vec<_> = compiled.collect();
-    ensure!(compiled.contains(&"zonewise"), "the image's binary was not built from its sources:\n{log}");
+    ensure!(
+        compiled.contains(&"zonewise"),
+        "the image's binary was not built from its sources:\n{log}"
+    );
     println!("     the image's build compiled {}", compiled.join(", "));
 
     Ok([archive(ZONEWISE).await?, archive(PAUSE).await?])
@@ -65,7 +78,10 @@ pub async fn build() -> Result<[String; 2]> {
 async fn target_folder() -> Result<String> {
     let metadata = exec("cargo", &["metadata", "--no-deps", "--format-version=1"]).await?;
     let metadata: Value = serde_json::from_str(&metadata)?;
-    Ok(metadata["target_directory"].as_str().context("cargo names no target folder")?.to_owned())
+    Ok(metadata["target_directory"]
+        .as_str()
+        .context("cargo names no target folder")?
+        .to_owned())
 }
 
 /// HEAD, with the present time on each file, so that cargo trusts nothing built from the work tree.
@@ -75,7 +91,11 @@ async fn committed_sources() -> Result<String> {
     // Under sudo, the checkout belongs to another user.
     let trusted = format!("safe.directory={}", project_root().display());
     exec("git", &["-c", &trusted, "archive", "--output", &archive, "HEAD"]).await?;
-    exec("tar", &["--extract", "--touch", "--file", &archive, "--directory", &folder]).await?;
+    exec(
+        "tar",
+        &["--extract", "--touch", "--file", &archive, "--directory", &folder],
+    )
+    .await?;
     Ok(folder)
 }
 
@@ -86,14 +106,20 @@ async fn make_build_base(toolchain: &str, cargo_home: &str) -> Result<()> {
     for folder in ["bin", "lib", "lib64"] {
         symlink(format!("usr/{folder}"), root.join(folder))?;
     }
-    let (path, home) =
-        (format!("--env=PATH={toolchain}/bin:/usr/bin"), format!("--env=CARGO_HOME={cargo_home}"));
+    let (path, home) = (
+        format!("--env=PATH={toolchain}/bin:/usr/bin"),
+        format!("--env=CARGO_HOME={cargo_home}"),
+    );
     commit(BUILD_BASE, &root, &[&path, &home, "--env=CARGO_NET_OFFLINE=true"]).await
 }
 
 async fn libraries_of(program: &str) -> Result<Vec<String>> {
     let listing = exec("ldd", &[program]).await?;
-    Ok(listing.split_whitespace().filter(|word| word.starts_with('/')).map(str::to_owned).collect())
+    Ok(listing
+        .split_whitespace()
+        .filter(|word| word.starts_with('/'))
+        .map(str::to_owned)
+        .collect())
 }
 
 /// A root folder that holds copies of these files of this machine.
@@ -110,20 +136,36 @@ fn root_with(name: &str, files: &[String]) -> Result<PathBuf> {
 async fn commit(image: &str, root: &Path, config: &[&str]) -> Result<()> {
     let container = run(&mut buildah(&["from", "scratch"])).await?.success()?;
     let container = container.trim();
-    run(buildah(&["copy", container]).arg(root).arg("/")).await?.success()?;
-    run(buildah(&["config"]).args(config).arg(container)).await?.success()?;
-    run(&mut buildah(&["commit", "--rm", container, image])).await?.success().map(drop)
+    run(buildah(&["copy", container]).arg(root).arg("/"))
+        .await?
+        .success()?;
+    run(buildah(&["config"]).args(config).arg(container))
+        .await?
+        .success()?;
+    run(&mut buildah(&["commit", "--rm", container, image]))
+        .await?
+        .success()
+        .map(drop)
 }
 
 async fn archive(image: &str) -> Result<String> {
     let file = format!("{SCRATCH}/{}.tar", image.replace('/', "-"));
-    run(&mut buildah(&["push", image, &format!("docker-archive:{file}:{image}")])).await?.success()?;
+    run(&mut buildah(&[
+        "push",
+        image,
+        &format!("docker-archive:{file}:{image}"),
+    ]))
+    .await?
+    .success()?;
     Ok(file)
 }
 
 fn buildah(args: &[&str]) -> Command {
     let mut command = Command::new("buildah");
-    command.arg("--storage-driver=vfs").args(args).env("CONTAINERS_CONF", buildah_config());
+    command
+        .arg("--storage-driver=vfs")
+        .args(args)
+        .env("CONTAINERS_CONF", buildah_config());
     command
 }
 

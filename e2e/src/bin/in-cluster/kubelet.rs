@@ -39,14 +39,31 @@ impl Kubelet {
         let file = format!("{SCRATCH}/kubelet.json");
         fs::write(&file, config.to_string())?;
         let mut kubelet = Tool::Kubelet.command().await?;
-        kubelet.args(["--config", &file, "--node-ip", NODE_ADDRESS, "--hostname-override", node.name()]);
+        kubelet.args([
+            "--config",
+            &file,
+            "--node-ip",
+            NODE_ADDRESS,
+            "--hostname-override",
+            node.name(),
+        ]);
         let process = Process::spawn(kubelet.arg("--kubeconfig").arg(plane.kubeconfig()))?;
         Ok(Self { process, containerd })
     }
 
     /// The ends of the node's logs and its containers', to show beside a failure.
     pub async fn logs(&self) -> String {
-        let tail = ["/var/log/pods", "-name", "*.log", "-exec", "tail", "--verbose", "--lines=40", "{}", "+"];
+        let tail = [
+            "/var/log/pods",
+            "-name",
+            "*.log",
+            "-exec",
+            "tail",
+            "--verbose",
+            "--lines=40",
+            "{}",
+            "+",
+        ];
         let containers = exec("find", &tail).await.unwrap_or_default();
         let (containerd, kubelet) = (self.containerd.log_tail(), self.process.log_tail());
         format!("==> containerd <==\n{containerd}\n==> kubelet <==\n{kubelet}\n{containers}")
@@ -76,9 +93,21 @@ async fn start_containerd(images: &[String]) -> Result<Process> {
     let containerd = Process::spawn(Command::new("containerd").args(["--config", &file]))?;
 
     let answers = async || exec("ctr", &["version"]).await.map(|_| true);
-    eventually("containerd to answer", answers).await.with_context(|| containerd.log_tail())?;
+    eventually("containerd to answer", answers)
+        .await
+        .with_context(|| containerd.log_tail())?;
     for image in images {
-        exec("ctr", &["--namespace=k8s.io", "images", "import", "--snapshotter=native", image]).await?;
+        exec(
+            "ctr",
+            &[
+                "--namespace=k8s.io",
+                "images",
+                "import",
+                "--snapshotter=native",
+                image,
+            ],
+        )
+        .await?;
     }
     Ok(containerd)
 }

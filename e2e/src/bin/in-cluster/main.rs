@@ -24,7 +24,10 @@ const SYSTEM_PACKAGES: [(&str, &str); 6] = [
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    ensure!(rustix::process::geteuid().is_root(), "a kubelet needs root: run this as root");
+    ensure!(
+        rustix::process::geteuid().is_root(),
+        "a kubelet needs root: run this as root"
+    );
     if sandbox::is_inside() {
         sandbox::seal().await?;
         return story::tell().await;
@@ -35,24 +38,40 @@ async fn main() -> Result<()> {
 
 /// Everything that needs a network, which the sandbox lacks.
 async fn prepare() -> Result<()> {
-    let missing = SYSTEM_PACKAGES.iter().filter(|(file, _)| !std::path::Path::new(file).exists());
+    let missing = SYSTEM_PACKAGES
+        .iter()
+        .filter(|(file, _)| !std::path::Path::new(file).exists());
     let packages: Vec<_> = missing.map(|&(_, package)| package).collect();
     if !packages.is_empty() {
         println!("installing {}", packages.join(", "));
         exec("apt-get", &["update"]).await?;
         let mut install = Command::new("apt-get");
-        install.args(["install", "--yes", "--no-install-recommends"]).args(packages);
-        run(install.env("DEBIAN_FRONTEND", "noninteractive")).await?.success()?;
+        install
+            .args(["install", "--yes", "--no-install-recommends"])
+            .args(packages);
+        run(install.env("DEBIAN_FRONTEND", "noninteractive"))
+            .await?
+            .success()?;
     }
 
     use Tool::{Etcd, Helm, KubeApiserver, KubeControllerManager, KubeScheduler, Kubectl, Kubelet};
-    for tool in [Etcd, KubeApiserver, KubeScheduler, KubeControllerManager, Kubelet, Kubectl, Helm] {
+    for tool in [
+        Etcd,
+        KubeApiserver,
+        KubeScheduler,
+        KubeControllerManager,
+        Kubelet,
+        Kubectl,
+        Helm,
+    ] {
         tool.path().await?;
     }
 
     // The image's build starts from this target folder, and so compiles no dependency again.
     let mut build = Command::new("cargo");
-    build.args(["build", "--release", "--locked"]).current_dir(project_root());
+    build
+        .args(["build", "--release", "--locked"])
+        .current_dir(project_root());
     ensure!(build.status().await?.success(), "the release build failed");
     Ok(())
 }
@@ -60,5 +79,7 @@ async fn prepare() -> Result<()> {
 /// Runs a program that must succeed, and returns what it printed.
 async fn exec(program: &str, args: &[&str]) -> Result<String> {
     let output = run(Command::new(program).args(args).current_dir(project_root())).await?;
-    output.success().with_context(|| format!("{program} {}", args.join(" ")))
+    output
+        .success()
+        .with_context(|| format!("{program} {}", args.join(" ")))
 }

@@ -33,27 +33,47 @@ impl<'a> Release<'a> {
 
     /// Installs or upgrades with these further arguments, and waits until only the new pod is left.
     pub async fn deploy(&self, args: &[&str]) -> Result<Value> {
-        let upgrade =
-            ["upgrade", "--install", "zonewise", "manifests/chart", "--create-namespace", "--values=-"];
+        let upgrade = [
+            "upgrade",
+            "--install",
+            "zonewise",
+            "manifests/chart",
+            "--create-namespace",
+            "--values=-",
+        ];
         self.helm(&[&upgrade, args].concat()).await?;
         self.plane
-            .kubectl(&["rollout", "status", "deployment/zonewise", "--namespace=zonewise", "--timeout=2m"])
+            .kubectl(&[
+                "rollout",
+                "status",
+                "deployment/zonewise",
+                "--namespace=zonewise",
+                "--timeout=2m",
+            ])
             .await?;
         let only_pod = async || Ok(<[Value; 1]>::try_from(self.plane.api.list(PODS).await?).ok());
         let [pod] = eventually_some("the old pod to end", only_pod).await?;
         let container = &pod["status"]["containerStatuses"][0];
-        ensure!(container["ready"] == true && container["restartCount"] == 0, "unwell: {container}");
+        ensure!(
+            container["ready"] == true && container["restartCount"] == 0,
+            "unwell: {container}"
+        );
         Ok(pod)
     }
 
     pub async fn uninstall(&self) -> Result<()> {
         self.helm(&["uninstall", "zonewise"]).await?;
-        eventually("the pod to end", async || Ok(self.plane.api.list(PODS).await?.is_empty())).await
+        eventually("the pod to end", async || {
+            Ok(self.plane.api.list(PODS).await?.is_empty())
+        })
+        .await
     }
 
     pub async fn metrics(&self, pod: &Value) -> Result<String> {
         let name = pod["metadata"]["name"].as_str().context("a pod has a name")?;
-        self.plane.kubectl(&["get", "--raw", &format!("{PODS}/{name}:8080/proxy/metrics")]).await
+        self.plane
+            .kubectl(&["get", "--raw", &format!("{PODS}/{name}:8080/proxy/metrics")])
+            .await
     }
 
     async fn helm(&self, args: &[&str]) -> Result<()> {

@@ -31,7 +31,15 @@ pub async fn run_self_inside() -> Result<()> {
     let cgroups_before = container_cgroups();
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut sandbox = Command::new("unshare")
-        .args(["--net", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"])
+        .args([
+            "--net",
+            "--mount",
+            "--uts",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+            "--kill-child",
+        ])
         .arg(env::current_exe()?)
         .arg(INSIDE)
         .env("TMPDIR", SCRATCH)
@@ -46,11 +54,17 @@ pub async fn run_self_inside() -> Result<()> {
     }
 
     // Backwards, so that children go before their parents.
-    for cgroup in container_cgroups().iter().rev().filter(|cgroup| !cgroups_before.contains(*cgroup)) {
+    for cgroup in container_cgroups()
+        .iter()
+        .rev()
+        .filter(|cgroup| !cgroups_before.contains(*cgroup))
+    {
         let removed = async || Ok(fs::remove_dir(cgroup).map(|()| true)?);
         eventually(&format!("{} to be removed", cgroup.display()), removed).await?;
     }
-    let Some(status) = status else { bail!("interrupted") };
+    let Some(status) = status else {
+        bail!("interrupted")
+    };
     ensure!(status.success(), "the test failed");
     Ok(())
 }
@@ -58,20 +72,30 @@ pub async fn run_self_inside() -> Result<()> {
 /// containerd's cgroups: `k8s.io` and its children, at the top (cgroup v2) or in each hierarchy (v1).
 fn container_cgroups() -> BTreeSet<PathBuf> {
     let top = Path::new("/sys/fs/cgroup");
-    let parents = folders_in(top).chain([top.to_owned()]).map(|hierarchy| hierarchy.join("k8s.io"));
-    parents.filter(|parent| parent.is_dir()).flat_map(|parent| folders_in(&parent).chain([parent])).collect()
+    let parents = folders_in(top)
+        .chain([top.to_owned()])
+        .map(|hierarchy| hierarchy.join("k8s.io"));
+    parents
+        .filter(|parent| parent.is_dir())
+        .flat_map(|parent| folders_in(&parent).chain([parent]))
+        .collect()
 }
 
 fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
 }
 
 /// Hides the folders that a node writes, freezes the kernel's settings, and brings up the addresses.
 pub async fn seal() -> Result<()> {
     for folder in ["/run", "/var/lib", "/var/log"] {
         // Not `exec`, which needs the scratch folder.
-        let status = Command::new("mount").args(["--types", "tmpfs", "tmpfs", folder]).status().await?;
+        let status = Command::new("mount")
+            .args(["--types", "tmpfs", "tmpfs", folder])
+            .status()
+            .await?;
         ensure!(status.success(), "cannot mount over {folder}");
     }
     fs::create_dir(SCRATCH)?;

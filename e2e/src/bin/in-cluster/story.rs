@@ -27,10 +27,17 @@ const CONTROLLERS: [&str; 6] = [
 
 pub async fn tell() -> Result<()> {
     let images = image::build().await?;
-    println!("ok   the Dockerfile builds an image of {:.1} MB", fs::metadata(&images[0])?.len() as f64 / 1e6);
+    println!(
+        "ok   the Dockerfile builds an image of {:.1} MB",
+        fs::metadata(&images[0])?.len() as f64 / 1e6
+    );
 
     // Naming the plugins to disable leaves on the one that mounts a pod's token.
-    let flags = [&["--disable-admission-plugins=TaintNodesByCondition"][..], &pod_zones::GATES].concat();
+    let flags = [
+        &["--disable-admission-plugins=TaintNodesByCondition"][..],
+        &pod_zones::GATES,
+    ]
+    .concat();
     let plane = ControlPlane::start_with(&flags).await?;
     let _scheduler = plane.start_scheduler(json!({})).await?;
     let _manager = plane.start_controller_manager(&CONTROLLERS).await?;
@@ -39,8 +46,12 @@ pub async fn tell() -> Result<()> {
     ec2.launch(node.instance().context("an EC2 node has an instance")?.clone());
     let kubelet = Kubelet::start(&plane, &node, &images).await?;
 
-    let story =
-        Story { release: Release::new(&plane, &ec2), plane: &plane, ec2: &ec2, zone_id: node.zone_id() };
+    let story = Story {
+        release: Release::new(&plane, &ec2),
+        plane: &plane,
+        ec2: &ec2,
+        zone_id: node.zone_id(),
+    };
     let outcome = story.run().await;
     if outcome.is_err() {
         eprintln!(
@@ -62,7 +73,10 @@ struct Story<'a> {
 impl Story<'_> {
     async fn run(&self) -> Result<()> {
         let api = &self.plane.api;
-        eventually("the node to register", async || Ok(!api.labels(NODE).await?.contains_key(ZONE))).await?;
+        eventually("the node to register", async || {
+            Ok(!api.labels(NODE).await?.contains_key(ZONE))
+        })
+        .await?;
 
         self.the_pod_labels_its_node().await?;
         let plugin = self.the_kubelet_registers_the_plugin().await?;
@@ -74,7 +88,10 @@ impl Story<'_> {
 
         let labels = api.labels(NODE).await?;
         self.release.uninstall().await?;
-        ensure!(api.labels(NODE).await? == labels, "uninstalling changed the labels");
+        ensure!(
+            api.labels(NODE).await? == labels,
+            "uninstalling changed the labels"
+        );
         println!("ok   uninstalling leaves the labels");
         Ok(())
     }
@@ -94,47 +111,80 @@ impl Story<'_> {
 
         // The sandbox has its own processes, so this finds only the container's.
         let process = format!("/proc/{}", exec("pidof", &["-s", "zonewise"]).await?.trim());
-        ensure!(fs::metadata(&process)?.uid() == 65532, "the controller runs as another user");
+        ensure!(
+            fs::metadata(&process)?.uid() == 65532,
+            "the controller runs as another user"
+        );
         let bundle = fs::read_to_string(format!("{process}/root{}", image::CA_BUNDLE))?;
-        ensure!(bundle.contains("BEGIN CERTIFICATE"), "the image's CA bundle is empty");
+        ensure!(
+            bundle.contains("BEGIN CERTIFICATE"),
+            "the image's CA bundle is empty"
+        );
         println!("ok   it runs as user 65532, with a CA bundle");
         Ok(())
     }
 
     async fn the_kubelet_registers_the_plugin(&self) -> Result<Plugin> {
         let plugin = Plugin::start(NODE, ZONE_NAME).await?;
-        ensure!(plugin.status.registered, "the kubelet refused the plugin: {}", plugin.status.error);
+        ensure!(
+            plugin.status.registered,
+            "the kubelet refused the plugin: {}",
+            plugin.status.error
+        );
         let driver = self.registered_driver().await?;
-        ensure!(driver["name"] == DRIVER && driver["topologyKeys"] == json!([ZONE]), "CSINode has {driver}");
+        ensure!(
+            driver["name"] == DRIVER && driver["topologyKeys"] == json!([ZONE]),
+            "CSINode has {driver}"
+        );
         println!("ok   the kubelet registers a CSI plugin that reports the zone's name");
         Ok(plugin)
     }
 
     async fn the_switch_holds(&self) -> Result<()> {
         let recorder = LabelRecorder::start(&self.plane.api).await?;
-        let pod = self.release.deploy(&["--values=config/values/zone-id-mode.yaml"]).await?;
+        let pod = self
+            .release
+            .deploy(&["--values=config/values/zone-id-mode.yaml"])
+            .await?;
         let event = self.plane.api.wait_for_event("SwitchHeld", "zonewise").await?;
-        ensure!(event["note"].to_string().contains("csi-collision"), "held for {}", event["note"]);
+        ensure!(
+            event["note"].to_string().contains("csi-collision"),
+            "held for {}",
+            event["note"]
+        );
         eventually("the metrics to show the hold", async || {
             let metrics = self.release.metrics(&pod).await?;
-            let samples = ["zonewise_switch_held 1", r#"zonewise_switch_blockers{rule="csi-collision"} 1"#];
+            let samples = [
+                "zonewise_switch_held 1",
+                r#"zonewise_switch_blockers{rule="csi-collision"} 1"#,
+            ];
             Ok(samples.iter().all(|sample| metrics.contains(sample)))
         })
         .await?;
         recorder.catch_up().await?;
-        ensure!(recorder.values(NODE, ZONE) == [ZONE_NAME], "the zone label changed");
+        ensure!(
+            recorder.values(NODE, ZONE) == [ZONE_NAME],
+            "the zone label changed"
+        );
         println!("ok   zone-ID mode holds with csi-collision");
         Ok(())
     }
 
     async fn a_forced_switch_breaks_the_plugin(&self, plugin: Plugin) -> Result<()> {
-        self.release.deploy(&["--set=zoneIdInStandardKey=true,accept={csi-collision}"]).await?;
+        self.release
+            .deploy(&["--set=zoneIdInStandardKey=true,accept={csi-collision}"])
+            .await?;
         self.plane.api.wait_for_label(NODE, ZONE, self.zone_id).await?;
         drop(plugin);
-        eventually("the plugin to leave CSINode", async || Ok(self.registered_driver().await?.is_null()))
-            .await?;
+        eventually("the plugin to leave CSINode", async || {
+            Ok(self.registered_driver().await?.is_null())
+        })
+        .await?;
         let status = &Plugin::start(NODE, ZONE_NAME).await?.status;
-        ensure!(status.error.contains("topology value collision"), "the kubelet said {status:?}");
+        ensure!(
+            status.error.contains("topology value collision"),
+            "the kubelet said {status:?}"
+        );
         println!("ok   with the blocker accepted, the kubelet refuses the restarted plugin, as predicted");
         Ok(())
     }
@@ -147,7 +197,9 @@ impl Story<'_> {
     }
 
     async fn a_zone_map_replaces_aws(&self) -> Result<()> {
-        self.release.deploy(&["--values=config/values/no-aws-access.yaml"]).await?;
+        self.release
+            .deploy(&["--values=config/values/no-aws-access.yaml"])
+            .await?;
         let calls = self.ec2.total_calls();
         self.plane.api.set_labels(NODE, json!({ZONE_ID: null})).await?;
         self.plane.api.wait_for_label(NODE, ZONE_ID, self.zone_id).await?;
@@ -170,17 +222,28 @@ impl Story<'_> {
         container["command"] = json!([image::ECHO]);
         api.post(pod_zones::PODS, &pod).await?;
         let printed = eventually_some("the container to print its arguments", async || {
-            let files = exec("sh", &["-c", "cat /var/log/pods/default_consumer_*/consumer/*.log"]).await?;
+            let files = exec(
+                "sh",
+                &["-c", "cat /var/log/pods/default_consumer_*/consumer/*.log"],
+            )
+            .await?;
             Ok(files.split_whitespace().last().map(str::to_owned))
         });
         let printed = printed.await?;
-        ensure!(printed == format!("client.rack={}", self.zone_id), "the container printed {printed}");
+        ensure!(
+            printed == format!("client.rack={}", self.zone_id),
+            "the container printed {printed}"
+        );
         println!("ok   with podZoneId, a container prints {printed} from its environment");
         Ok(())
     }
 
     async fn registered_driver(&self) -> Result<Value> {
-        let csi_node = self.plane.api.get(&format!("/apis/storage.k8s.io/v1/csinodes/{NODE}")).await?;
+        let csi_node = self
+            .plane
+            .api
+            .get(&format!("/apis/storage.k8s.io/v1/csinodes/{NODE}"))
+            .await?;
         Ok(csi_node["spec"]["drivers"][0].clone())
     }
 }

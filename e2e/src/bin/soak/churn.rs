@@ -21,7 +21,10 @@ pub async fn measure(nodes: usize) -> Result<bool> {
     let waves = nodes.div_ceil(WAVE);
     let started = Instant::now();
 
-    println!("{:>16} {:>9} {:>14} {:>10}", "joined and left", "seconds", "resident, MiB", "heap, MiB");
+    println!(
+        "{:>16} {:>9} {:>14} {:>10}",
+        "joined and left", "seconds", "resident, MiB", "heap, MiB"
+    );
     let mut heaps = Vec::new();
     for wave in 1..=waves {
         join_and_leave(&rig, &controller, (wave - 1) * WAVE..wave * WAVE).await?;
@@ -30,7 +33,11 @@ pub async fn measure(nodes: usize) -> Result<bool> {
             .map(|bytes| bytes as f64 / f64::from(1 << 20));
         heaps.push(heap);
         if wave.is_multiple_of(waves / ROWS) {
-            println!("{:>16} {:>9} {resident:>14.1} {heap:>10.2}", wave * WAVE, started.elapsed().as_secs());
+            println!(
+                "{:>16} {:>9} {resident:>14.1} {heap:>10.2}",
+                wave * WAVE,
+                started.elapsed().as_secs()
+            );
         }
     }
 
@@ -47,8 +54,17 @@ pub async fn measure(nodes: usize) -> Result<bool> {
 
 async fn join_and_leave(rig: &Rig, controller: &Controller, numbers: Range<usize>) -> Result<()> {
     let mut fresh = numbers.map(Node::numbered);
-    let mut odd: Vec<Node> = fresh.by_ref().take(ODD as usize).map(|node| node.account(OTHER)).collect();
-    odd.extend(fresh.by_ref().take(ODD as usize).map(|node| node.label(ZONE, "us-east-1d")));
+    let mut odd: Vec<Node> = fresh
+        .by_ref()
+        .take(ODD as usize)
+        .map(|node| node.account(OTHER))
+        .collect();
+    odd.extend(
+        fresh
+            .by_ref()
+            .take(ODD as usize)
+            .map(|node| node.label(ZONE, "us-east-1d")),
+    );
     let ordinary: Vec<Node> = fresh.collect();
 
     rig.join(&odd).await?;

@@ -37,5 +37,9 @@ async fn main() -> Result<ExitCode> {
     if is_wanted(Part::Recovery) {
         on_target &= recovery::measure().await?;
     }
-    Ok(if on_target { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if on_target {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -36,8 +36,11 @@ pub async fn measure() -> Result<bool> {
         for outage in OUTAGES {
             // A new controller each time, so that no fault inherits another's backoff.
             let mut controller = drill.start_controller(&["--leader-elect"]).await?;
-            let length =
-                if let Outage::ApiServerKilled = outage { length - API_SERVER_START } else { length };
+            let length = if let Outage::ApiServerKilled = outage {
+                length - API_SERVER_START
+            } else {
+                length
+            };
             report(drill.suffer(outage, length, drill.next_node()).await?);
             controller.terminate().await?;
         }

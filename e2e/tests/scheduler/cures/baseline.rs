@@ -36,13 +36,22 @@ impl<'a> Baseline<'a> {
                 api.delete(&path_of(object)).await?;
             }
         }
-        Ok(Self { api, scenario, versions: versions(api).await? })
+        Ok(Self {
+            api,
+            scenario,
+            versions: versions(api).await?,
+        })
     }
 
     /// Brings one of them back, until the next restore.
     pub async fn add(&self, pod: &PendingPod) -> Result<()> {
         place(self.api, pod.object.clone()).await?;
-        for claim in self.scenario.objects.iter().filter(|object| owner(object) == Some(pod.name())) {
+        for claim in self
+            .scenario
+            .objects
+            .iter()
+            .filter(|object| owner(object) == Some(pod.name()))
+        {
             place(self.api, claim.clone()).await?;
         }
         Ok(())

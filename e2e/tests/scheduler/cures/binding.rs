@@ -15,13 +15,21 @@ use crate::provisioner;
 /// A new scheduler reads the whole cluster before it judges a pod, so its first refusal is final.
 pub async fn schedule(plane: &ControlPlane, scheduler: &str, paths: &[String]) -> Result<Vec<String>> {
     let api = &plane.api;
-    let start = async || plane.start_scheduler(json!({"profiles": [{"schedulerName": scheduler}]})).await;
+    let start = async || {
+        plane
+            .start_scheduler(json!({"profiles": [{"schedulerName": scheduler}]}))
+            .await
+    };
     let mut process = start().await?;
     eventually_some("the scheduler to bind or refuse", async || {
         let mut nodes = Vec::new();
         for path in paths {
             let pod = api.get(path).await?;
-            match (node_of(&pod), why_unschedulable(&pod), pod["status"]["nominatedNodeName"].as_str()) {
+            match (
+                node_of(&pod),
+                why_unschedulable(&pod),
+                pod["status"]["nominatedNodeName"].as_str(),
+            ) {
                 (Some(node), ..) => nodes.push(node.to_owned()),
                 (None, Some(why), None) => return Ok(Some(Err(anyhow!("{path} stays Pending: {why}")))),
                 // A scheduler can miss the end of a victim that goes while it is still preempting.
@@ -39,7 +47,9 @@ pub async fn schedule(plane: &ControlPlane, scheduler: &str, paths: &[String]) -
 
 /// As the kubelet does with the victims of a preemption. Says whether there were any.
 async fn end_terminating_pods(api: &Api, node: &str) -> Result<bool> {
-    let mut pods = api.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}")).await?;
+    let mut pods = api
+        .list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}"))
+        .await?;
     pods.retain(is_being_deleted);
     for pod in &pods {
         evict(api, &pod_path(namespace(pod), name(pod))).await?;
@@ -50,7 +60,10 @@ async fn end_terminating_pods(api: &Api, node: &str) -> Result<bool> {
 /// Ends a pod and detaches its volumes. A generated VolumeAttachment has the name of its volume.
 pub async fn evict(api: &Api, path: &str) -> Result<()> {
     let claims = claims_of(api, &api.get(path).await?).await?;
-    for volume in claims.iter().filter_map(|claim| claim["spec"]["volumeName"].as_str()) {
+    for volume in claims
+        .iter()
+        .filter_map(|claim| claim["spec"]["volumeName"].as_str())
+    {
         remove(api, &format!("/apis/{STORAGE}/volumeattachments/{volume}")).await?;
     }
     remove(api, path).await
@@ -67,6 +80,8 @@ async fn claims_of(api: &Api, pod: &Value) -> Result<Vec<Value>> {
 pub fn claim_name(pod: &Value, volume: &Value) -> Option<String> {
     match volume["ephemeral"].is_object() {
         true => Some(format!("{}-{}", name(pod), volume["name"].as_str()?)),
-        false => volume["persistentVolumeClaim"]["claimName"].as_str().map(str::to_owned),
+        false => volume["persistentVolumeClaim"]["claimName"]
+            .as_str()
+            .map(str::to_owned),
     }
 }

@@ -55,7 +55,11 @@ async fn cure_each(stage: &Stage, scenario: &Scenario, tally: &mut Tally) -> Res
             continue;
         }
         if items(&entry["cures"]).next().is_none() {
-            tally.without_cure.push(format!("{:?}: {}", pod.features, text(&entry["cause"]["message"])));
+            tally.without_cure.push(format!(
+                "{:?}: {}",
+                pod.features,
+                text(&entry["cause"]["message"])
+            ));
         }
         for (rank, cure) in items(&entry["cures"]).enumerate() {
             if rank > 0 && !tally.has_a_rare_change(cure) {
@@ -85,7 +89,10 @@ async fn cure_each(stage: &Stage, scenario: &Scenario, tally: &mut Tally) -> Res
 async fn try_cure(stage: &Stage, scenario: &Scenario, pod: &PendingPod, cure: &Value) -> Result<()> {
     let mut treatment = Treatment::new(&stage.plane, scenario, pod).await?;
     for change in items(&cure["changes"]) {
-        treatment.apply(change).await.with_context(|| format!("applying {change}"))?;
+        treatment
+            .apply(change)
+            .await
+            .with_context(|| format!("applying {change}"))?;
     }
     treatment.finish().await
 }
@@ -102,7 +109,11 @@ struct Tally {
 
 impl Tally {
     fn count(&mut self, rank: usize, cure: &Value) {
-        *(if rank == 0 { &mut self.first_cures } else { &mut self.later_cures }) += 1;
+        *(if rank == 0 {
+            &mut self.first_cures
+        } else {
+            &mut self.later_cures
+        }) += 1;
         for kind in kinds_of_change(cure) {
             *self.changes.entry(kind.to_owned()).or_default() += 1;
         }
@@ -110,12 +121,16 @@ impl Tally {
 
     fn has_a_rare_change(&self, cure: &Value) -> bool {
         let trials = |kind: &str| self.changes.get(kind).copied().unwrap_or_default();
-        kinds_of_change(cure).into_iter().any(|kind| trials(kind) * PODS_PER_TRIAL < self.first_cures)
+        kinds_of_change(cure)
+            .into_iter()
+            .any(|kind| trials(kind) * PODS_PER_TRIAL < self.first_cures)
     }
 }
 
 fn kinds_of_change(cure: &Value) -> BTreeSet<&str> {
-    items(&cure["changes"]).map(|change| text(&change["change"])).collect()
+    items(&cure["changes"])
+        .map(|change| text(&change["change"]))
+        .collect()
 }
 
 impl fmt::Display for Tally {

@@ -34,23 +34,45 @@ impl<'a> Treatment<'a> {
             spec[field] = pod.object["spec"][field].clone();
         }
         let api = &plane.api;
-        Ok(Self { plane, api, scenario, pod, spec, needs_new_pod: false, new_nodes: 0, moves: Vec::new() })
+        Ok(Self {
+            plane,
+            api,
+            scenario,
+            pod,
+            spec,
+            needs_new_pod: false,
+            new_nodes: 0,
+            moves: Vec::new(),
+        })
     }
 
     pub async fn apply(&mut self, change: &Value) -> Result<()> {
         match text(&change["change"]) {
             "add-node" => self.add_node(change).await,
             "uncordon" => self.uncordon(text(&change["node"])).await,
-            "label-node" => self.api.set_labels(text(&change["node"]), change["labels"].clone()).await,
+            "label-node" => {
+                self.api
+                    .set_labels(text(&change["node"]), change["labels"].clone())
+                    .await
+            }
             "install-driver" => self.install_driver(text(&change["driver"])).await,
             "patch-pod" => self.patch_pod(&change["patch"]),
             "raise-priority" => self.raise_priority(&change["priority"]).await,
             "delete-pod" => evict(self.api, &path_of_named(&change["pod"])).await,
-            "move-pod" => self.move_pod(path_of_named(&change["pod"]), text(&change["to"])).await,
+            "move-pod" => {
+                self.move_pod(path_of_named(&change["pod"]), text(&change["to"]))
+                    .await
+            }
             "put-claim" => self.put_claim(&change["claim"]).await,
-            "put-class" => self.replace(typed(&change["class"], STORAGE, "StorageClass")).await,
+            "put-class" => {
+                self.replace(typed(&change["class"], STORAGE, "StorageClass"))
+                    .await
+            }
             "create-volume" => self.create_volume(&change["volume"]).await,
-            "copy-volume" => self.copy_volume(text(&change["volume"]), &change["nodeAffinity"]).await,
+            "copy-volume" => {
+                self.copy_volume(text(&change["volume"]), &change["nodeAffinity"])
+                    .await
+            }
             other => bail!("{other} is no change for a pod that has no workload"),
         }
     }
@@ -70,7 +92,9 @@ impl<'a> Treatment<'a> {
             let nodes = schedule(self.plane, MOVER, &paths).await?;
             ensure!(nodes == homes, "{paths:?} went to {nodes:?}, not to {homes:?}");
         }
-        schedule(self.plane, "default-scheduler", &[path_of(&self.pod.object)]).await.map(drop)
+        schedule(self.plane, "default-scheduler", &[path_of(&self.pod.object)])
+            .await
+            .map(drop)
     }
 
     async fn replace(&self, object: Value) -> Result<()> {
@@ -90,8 +114,10 @@ impl<'a> Treatment<'a> {
         });
         let drivers = items(&change["drivers"]).map(|driver| registration(text(driver), &name));
         let migrated = json!({"storage.alpha.kubernetes.io/migrated-plugins": "kubernetes.io/aws-ebs"});
-        let csi_node =
-            with(csi_node(&name, drivers.collect()), json!({"metadata": {"annotations": migrated}}));
+        let csi_node = with(
+            csi_node(&name, drivers.collect()),
+            json!({"metadata": {"annotations": migrated}}),
+        );
         self.api.create_all([node, csi_node]).await
     }
 
@@ -99,8 +125,16 @@ impl<'a> Treatment<'a> {
     async fn uncordon(&self, node: &str) -> Result<()> {
         let path = format!("/api/v1/nodes/{node}");
         let node = self.api.get(&path).await?;
-        let taints: Vec<_> = items(&node["spec"]["taints"]).filter(|taint| taint["key"] != CORDON).collect();
-        self.api.patch(&path, &json!({"spec": {"unschedulable": false, "taints": taints}})).await.map(drop)
+        let taints: Vec<_> = items(&node["spec"]["taints"])
+            .filter(|taint| taint["key"] != CORDON)
+            .collect();
+        self.api
+            .patch(
+                &path,
+                &json!({"spec": {"unschedulable": false, "taints": taints}}),
+            )
+            .await
+            .map(drop)
     }
 
     async fn install_driver(&self, driver: &str) -> Result<()> {
@@ -114,7 +148,9 @@ impl<'a> Treatment<'a> {
             let mut drivers: Vec<Value> = items(&known["spec"]["drivers"]).cloned().collect();
             if drivers.iter().all(|known| known["name"] != driver) {
                 drivers.push(registration(driver, node));
-                self.api.patch(&path, &json!({"spec": {"drivers": drivers}})).await?;
+                self.api
+                    .patch(&path, &json!({"spec": {"drivers": drivers}}))
+                    .await?;
             }
         }
         Ok(())
@@ -131,13 +167,18 @@ impl<'a> Treatment<'a> {
         let class = json!({"metadata": {"name": "raised"}, "value": priority});
         self.spec["priorityClassName"] = "raised".into();
         self.needs_new_pod = true;
-        self.replace(typed(&class, "scheduling.k8s.io/v1", "PriorityClass")).await
+        self.replace(typed(&class, "scheduling.k8s.io/v1", "PriorityClass"))
+            .await
     }
 
     /// The scheduler tries a nominated node first, with all of its filters.
     async fn move_pod(&mut self, path: String, to: &str) -> Result<()> {
-        let old =
-            self.scenario.objects.iter().find(|object| path_of(object) == path).context("no such pod")?;
+        let old = self
+            .scenario
+            .objects
+            .iter()
+            .find(|object| path_of(object) == path)
+            .context("no such pod")?;
         let changes = json!({
             "metadata": {"deletionTimestamp": null}, "spec": {"nodeName": null, "schedulerName": MOVER},
         });
@@ -180,7 +221,10 @@ impl<'a> Treatment<'a> {
 
     /// A snapshot is restored by the CSI driver, even that of an in-tree volume.
     async fn copy_volume(&self, volume: &str, affinity: &Value) -> Result<()> {
-        let old = self.api.get(&format!("/api/v1/persistentvolumes/{volume}")).await?;
+        let old = self
+            .api
+            .get(&format!("/api/v1/persistentvolumes/{volume}"))
+            .await?;
         let path = claim_path(self.pod.namespace(), text(&old["spec"]["claimRef"]["name"]));
         let mut claim = self.api.get(&path).await?;
         claim["metadata"]["resourceVersion"].take();
@@ -204,7 +248,11 @@ fn typed(object: &Value, api_version: &str, kind: &str) -> Value {
 }
 
 fn csi_node(node: &str, drivers: Vec<Value>) -> Value {
-    typed(&json!({"metadata": {"name": node}, "spec": {"drivers": drivers}}), STORAGE, "CSINode")
+    typed(
+        &json!({"metadata": {"name": node}, "spec": {"drivers": drivers}}),
+        STORAGE,
+        "CSINode",
+    )
 }
 
 fn registration(driver: &str, node: &str) -> Value {

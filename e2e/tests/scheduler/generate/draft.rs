@@ -10,8 +10,11 @@ pub const EBS: &str = "ebs.csi.aws.com";
 /// A driver that attaches only a few volumes to a node.
 pub const SCARCE_DRIVER: &str = "scarce.csi.example.com";
 
-pub const ZONES: [(&str, &str); 3] =
-    [("us-east-1a", "use1-az6"), ("us-east-1b", "use1-az1"), ("us-east-1c", "use1-az2")];
+pub const ZONES: [(&str, &str); 3] = [
+    ("us-east-1a", "use1-az6"),
+    ("us-east-1b", "use1-az1"),
+    ("us-east-1c", "use1-az2"),
+];
 
 pub type Feature = (&'static str, fn(&mut Draft));
 
@@ -33,7 +36,13 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(object: Value, world: World, rng: Rng) -> Self {
-        Self { object, companions: Vec::new(), features: Vec::new(), world, rng }
+        Self {
+            object,
+            companions: Vec::new(),
+            features: Vec::new(),
+            world,
+            rng,
+        }
     }
 
     pub fn pod(name: &str, world: World, rng: Rng) -> Self {
@@ -60,11 +69,16 @@ impl Draft {
     }
 
     pub fn name(&self) -> String {
-        self.object["metadata"]["name"].as_str().expect("a name").to_owned()
+        self.object["metadata"]["name"]
+            .as_str()
+            .expect("a name")
+            .to_owned()
     }
 
     pub fn namespace(&self) -> &str {
-        self.object["metadata"]["namespace"].as_str().expect("a namespace")
+        self.object["metadata"]["namespace"]
+            .as_str()
+            .expect("a namespace")
     }
 
     pub fn spec(&mut self, addition: impl FnOnce(&mut Self) -> Value) {
@@ -103,7 +117,11 @@ impl Draft {
 
     /// A value for the standard zone label: now and then in the style that this cluster does not use.
     pub fn zone(&mut self) -> &'static str {
-        if self.world.holds_ids == (self.rng.u8(..10) > 0) { self.zone_id() } else { self.zone_name() }
+        if self.world.holds_ids == (self.rng.u8(..10) > 0) {
+            self.zone_id()
+        } else {
+            self.zone_name()
+        }
     }
 
     /// One or two different values for the standard zone label.

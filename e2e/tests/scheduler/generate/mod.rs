@@ -62,7 +62,9 @@ pub struct PendingPod {
 
 impl PendingPod {
     pub fn namespace(&self) -> &str {
-        self.object["metadata"]["namespace"].as_str().expect("a namespace")
+        self.object["metadata"]["namespace"]
+            .as_str()
+            .expect("a namespace")
     }
 
     pub fn name(&self) -> &str {
@@ -82,13 +84,20 @@ impl PendingPod {
 
     /// Whether a successor would be judged like this pod, which is not so once it has claims of its own.
     pub fn is_replaceable(&self) -> bool {
-        self.features.iter().all(|name| !name.starts_with("ephemeral") || *name == volumes::EPHEMERAL_UNBOUND)
+        self.features
+            .iter()
+            .all(|name| !name.starts_with("ephemeral") || *name == volumes::EPHEMERAL_UNBOUND)
     }
 }
 
 pub fn feature_names() -> BTreeSet<&'static str> {
-    let tables = FAMILIES.iter().chain(LONERS).chain(&[nodes::FEATURES, residents::FEATURES]);
-    tables.flat_map(|table| table.iter().map(|(name, _)| *name)).collect()
+    let tables = FAMILIES
+        .iter()
+        .chain(LONERS)
+        .chain(&[nodes::FEATURES, residents::FEATURES]);
+    tables
+        .flat_map(|table| table.iter().map(|(name, _)| *name))
+        .collect()
 }
 
 /// What every scenario relies on, and none changes.
@@ -120,8 +129,15 @@ impl Generator {
 
     pub fn scenario(&mut self) -> Scenario {
         // Below 100 nodes the scheduler looks at all of them, whatever percentageOfNodesToScore says.
-        let world = World { nodes: self.rng.usize(5..=12), holds_ids: self.rng.u8(..5) == 0 };
-        let mut scenario = Scenario { objects: Vec::new(), pending: Vec::new(), surroundings: Vec::new() };
+        let world = World {
+            nodes: self.rng.usize(5..=12),
+            holds_ids: self.rng.u8(..5) == 0,
+        };
+        let mut scenario = Scenario {
+            objects: Vec::new(),
+            pending: Vec::new(),
+            surroundings: Vec::new(),
+        };
 
         for index in 0..world.nodes {
             let mut node = nodes::plain(index, world, self.rng.fork());
@@ -141,7 +157,10 @@ impl Generator {
         }
         for index in 0..PENDING_PER_CLUSTER {
             let pod = self.pending_pod(&format!("pending-{index}"), world);
-            scenario.pending.push(PendingPod { object: pod.object.clone(), features: pod.features.clone() });
+            scenario.pending.push(PendingPod {
+                object: pod.object.clone(),
+                features: pod.features.clone(),
+            });
             scenario.objects.extend(pod.into_objects());
         }
         scenario
@@ -152,8 +171,10 @@ impl Generator {
         let lead = self.pod_deck.deal(&mut self.rng);
         pod.apply(lead);
 
-        let mut others: Vec<_> =
-            FAMILIES.iter().filter(|family| family.iter().all(|(name, _)| *name != lead.0)).collect();
+        let mut others: Vec<_> = FAMILIES
+            .iter()
+            .filter(|family| family.iter().all(|(name, _)| *name != lead.0))
+            .collect();
         self.rng.shuffle(&mut others);
         for family in others.into_iter().take(self.rng.usize(..=2)) {
             pod.apply(family[self.rng.usize(..family.len())]);
@@ -170,7 +191,10 @@ struct Deck {
 
 impl Deck {
     fn new(cards: Vec<Feature>) -> Self {
-        Self { cards, left: Vec::new() }
+        Self {
+            cards,
+            left: Vec::new(),
+        }
     }
 
     fn deal(&mut self, rng: &mut Rng) -> Feature {

@@ -7,27 +7,55 @@ use super::volumes;
 
 pub const SPREAD: &[Feature] = &[
     ("spread: by zone", |d| spread(d, |_| json!({}))),
-    ("spread: by host", |d| spread(d, |_| json!({"topologyKey": HOSTNAME}))),
-    ("spread: by a key that nodes lack", |d| spread(d, |d| json!({"topologyKey": d.pick(&["disk", BETA])}))),
-    ("spread: maxSkew above 1", |d| spread(d, |d| json!({"maxSkew": d.pick(&[2, 3])}))),
+    ("spread: by host", |d| {
+        spread(d, |_| json!({"topologyKey": HOSTNAME}))
+    }),
+    ("spread: by a key that nodes lack", |d| {
+        spread(d, |d| json!({"topologyKey": d.pick(&["disk", BETA])}))
+    }),
+    ("spread: maxSkew above 1", |d| {
+        spread(d, |d| json!({"maxSkew": d.pick(&[2, 3])}))
+    }),
     ("spread: two constraints", |d| {
         spread(d, |_| json!({}));
         spread(d, |d| json!({"topologyKey": d.pick(&[HOSTNAME, "disk"])}));
     }),
     ("spread: minDomains", |d| {
-        spread(d, |d| json!({"minDomains": d.pick(&[2, 3, 4, 5]), "maxSkew": d.pick(&[1, 2])}))
+        spread(
+            d,
+            |d| json!({"minDomains": d.pick(&[2, 3, 4, 5]), "maxSkew": d.pick(&[1, 2])}),
+        )
     }),
-    ("spread: matchLabelKeys", |d| spread(d, |_| json!({"matchLabelKeys": ["rev", "absent"]}))),
-    ("spread: of other pods", |d| spread(d, |d| json!({"labelSelector": app_expression(d)}))),
-    ("spread: empty selector", |d| spread(d, |_| json!({"labelSelector": {}}))),
-    ("spread: no selector", |d| spread(d, |_| json!({"labelSelector": null}))),
+    ("spread: matchLabelKeys", |d| {
+        spread(d, |_| json!({"matchLabelKeys": ["rev", "absent"]}))
+    }),
+    ("spread: of other pods", |d| {
+        spread(d, |d| json!({"labelSelector": app_expression(d)}))
+    }),
+    ("spread: empty selector", |d| {
+        spread(d, |_| json!({"labelSelector": {}}))
+    }),
+    ("spread: no selector", |d| {
+        spread(d, |_| json!({"labelSelector": null}))
+    }),
     ("spread: ScheduleAnyway", |d| {
-        spread(d, |_| json!({"whenUnsatisfiable": "ScheduleAnyway", "topologyKey": "disk"}))
+        spread(
+            d,
+            |_| json!({"whenUnsatisfiable": "ScheduleAnyway", "topologyKey": "disk"}),
+        )
     }),
-    ("spread: nodeAffinityPolicy Honor", |d| spread_within_pool(d, "Honor")),
-    ("spread: nodeAffinityPolicy Ignore", |d| spread_within_pool(d, "Ignore")),
-    ("spread: nodeTaintsPolicy Honor", |d| spread_past_taints(d, "Honor")),
-    ("spread: nodeTaintsPolicy Ignore", |d| spread_past_taints(d, "Ignore")),
+    ("spread: nodeAffinityPolicy Honor", |d| {
+        spread_within_pool(d, "Honor")
+    }),
+    ("spread: nodeAffinityPolicy Ignore", |d| {
+        spread_within_pool(d, "Ignore")
+    }),
+    ("spread: nodeTaintsPolicy Honor", |d| {
+        spread_past_taints(d, "Honor")
+    }),
+    ("spread: nodeTaintsPolicy Ignore", |d| {
+        spread_past_taints(d, "Ignore")
+    }),
     ("spread: with a zonal volume", |d| {
         spread(d, |_| json!({}));
         volumes::zonal(d);
@@ -36,11 +64,16 @@ pub const SPREAD: &[Feature] = &[
 
 pub const AFFINITY: &[Feature] = &[
     ("pod affinity: by zone", |d| attract(d, |_| json!({}))),
-    ("pod affinity: by host", |d| attract(d, |_| json!({"topologyKey": HOSTNAME}))),
+    ("pod affinity: by host", |d| {
+        attract(d, |_| json!({"topologyKey": HOSTNAME}))
+    }),
     ("pod affinity: expressions", |d| attract(d, expression_by_host)),
     ("pod affinity: one pod must meet both terms", |d| {
         attract(d, |_| json!({}));
-        attract(d, |_| json!({"topologyKey": "pool", "labelSelector": {"matchLabels": {"rev": "1"}}}));
+        attract(
+            d,
+            |_| json!({"topologyKey": "pool", "labelSelector": {"matchLabels": {"rev": "1"}}}),
+        );
     }),
     ("pod affinity: first of its kind", |d| {
         d.object["metadata"]["labels"]["group"] = "new".into();
@@ -55,15 +88,25 @@ pub const AFFINITY: &[Feature] = &[
             |d| json!({"topologyKey": "disk", "labelSelector": {"matchLabels": d.object["metadata"]["labels"]}}),
         );
     }),
-    ("pod affinity: namespaces", |d| attract(d, |_| json!({"namespaces": ["lake"]}))),
+    ("pod affinity: namespaces", |d| {
+        attract(d, |_| json!({"namespaces": ["lake"]}))
+    }),
     ("pod affinity: namespaceSelector", |d| attract(d, teams_by_host)),
-    ("pod affinity: matchLabelKeys", |d| attract(d, |_| json!({"matchLabelKeys": ["rev"]}))),
+    ("pod affinity: matchLabelKeys", |d| {
+        attract(d, |_| json!({"matchLabelKeys": ["rev"]}))
+    }),
 ];
 
 pub const ANTI_AFFINITY: &[Feature] = &[
-    ("anti-affinity: by zone", |d| repel(d, |_| json!({"matchLabelKeys": ["rev"]}))),
-    ("anti-affinity: by host", |d| repel(d, |_| json!({"topologyKey": HOSTNAME}))),
-    ("anti-affinity: by a key that nodes lack", |d| repel(d, |_| json!({"topologyKey": "disk"}))),
+    ("anti-affinity: by zone", |d| {
+        repel(d, |_| json!({"matchLabelKeys": ["rev"]}))
+    }),
+    ("anti-affinity: by host", |d| {
+        repel(d, |_| json!({"topologyKey": HOSTNAME}))
+    }),
+    ("anti-affinity: by a key that nodes lack", |d| {
+        repel(d, |_| json!({"topologyKey": "disk"}))
+    }),
     ("anti-affinity: expressions", |d| repel(d, expression_by_host)),
     ("anti-affinity: two terms", |d| {
         repel(d, |_| json!({"topologyKey": HOSTNAME}));
@@ -72,13 +115,21 @@ pub const ANTI_AFFINITY: &[Feature] = &[
     ("anti-affinity: empty selector", |d| {
         repel(d, |_| json!({"topologyKey": HOSTNAME, "labelSelector": {}}))
     }),
-    ("anti-affinity: no selector", |d| repel(d, |_| json!({"labelSelector": null}))),
+    ("anti-affinity: no selector", |d| {
+        repel(d, |_| json!({"labelSelector": null}))
+    }),
     ("anti-affinity: namespaceSelector", |d| repel(d, teams_by_host)),
     ("anti-affinity: namespaces and a selector", |d| {
-        repel(d, |d| json!({"topologyKey": HOSTNAME, "namespaces": ["lake"], "namespaceSelector": teams(d)}));
+        repel(
+            d,
+            |d| json!({"topologyKey": HOSTNAME, "namespaces": ["lake"], "namespaceSelector": teams(d)}),
+        );
     }),
     ("anti-affinity: mismatchLabelKeys", |d| {
-        repel(d, |_| json!({"topologyKey": HOSTNAME, "mismatchLabelKeys": ["rev"]}))
+        repel(
+            d,
+            |_| json!({"topologyKey": HOSTNAME, "mismatchLabelKeys": ["rev"]}),
+        )
     }),
 ];
 

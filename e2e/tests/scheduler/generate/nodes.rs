@@ -62,11 +62,21 @@ pub const FEATURES: &[Feature] = &[
         taint(d, "NoSchedule");
         d.spec(|_| json!({"taints": [{"key": "spot", "effect": "NoSchedule"}]}));
     }),
-    ("node: not ready, yet untainted", |d| d.object["status"]["conditions"][0]["status"] = "False".into()),
-    ("node: few pod slots", |d| d.object["status"]["allocatable"]["pods"] = d.pick(&["2", "3", "4"]).into()),
-    ("node: no pod slot", |d| d.object["status"]["allocatable"]["pods"] = "0".into()),
-    ("node: less allocatable than capacity", |d| d.object["status"]["allocatable"]["cpu"] = "500m".into()),
-    ("node: no topology labels", |d| unlabel(d, &[ZONE, ZONE_ID, BETA, REGION, BETA_REGION, EBS_KEY])),
+    ("node: not ready, yet untainted", |d| {
+        d.object["status"]["conditions"][0]["status"] = "False".into()
+    }),
+    ("node: few pod slots", |d| {
+        d.object["status"]["allocatable"]["pods"] = d.pick(&["2", "3", "4"]).into()
+    }),
+    ("node: no pod slot", |d| {
+        d.object["status"]["allocatable"]["pods"] = "0".into()
+    }),
+    ("node: less allocatable than capacity", |d| {
+        d.object["status"]["allocatable"]["cpu"] = "500m".into()
+    }),
+    ("node: no topology labels", |d| {
+        unlabel(d, &[ZONE, ZONE_ID, BETA, REGION, BETA_REGION, EBS_KEY])
+    }),
     ("node: a region but no zone", |d| unlabel(d, &[ZONE, BETA])),
     ("node: only the beta zone label", |d| {
         labels(d)[BETA] = labels(d)[ZONE].clone();
@@ -77,14 +87,20 @@ pub const FEATURES: &[Feature] = &[
         labels(d)[ZONE] = labels(d)[source].clone();
     }),
     ("node: empty zone value", |d| labels(d)[ZONE] = "".into()),
-    ("node: hostname label unlike its name", |d| labels(d)[HOSTNAME] = d.node().into()),
-    ("node: a label that is no number", |d| labels(d)["generation"] = d.pick(&["new", "6.5", "007"]).into()),
+    ("node: hostname label unlike its name", |d| {
+        labels(d)[HOSTNAME] = d.node().into()
+    }),
+    ("node: a label that is no number", |d| {
+        labels(d)["generation"] = d.pick(&["new", "6.5", "007"]).into()
+    }),
     ("node: no CSINode", |d| d.companions.clear()),
     ("node: no driver registered", |d| {
         d.companions[0]["spec"]["drivers"] = json!([]);
         unlabel(d, &[EBS_KEY]);
     }),
-    ("node: in-tree EBS not migrated", |d| d.companions[0]["metadata"]["annotations"] = json!({})),
+    ("node: in-tree EBS not migrated", |d| {
+        d.companions[0]["metadata"]["annotations"] = json!({})
+    }),
     ("node: few EBS attachments", limit_ebs),
     ("node: few EBS attachments, in-tree EBS not migrated", |d| {
         limit_ebs(d);
@@ -101,7 +117,10 @@ fn labels(d: &mut Draft) -> &mut Value {
 }
 
 fn unlabel(d: &mut Draft, keys: &[&str]) {
-    labels(d).as_object_mut().expect("labels").retain(|key, _| !keys.contains(&key.as_str()));
+    labels(d)
+        .as_object_mut()
+        .expect("labels")
+        .retain(|key, _| !keys.contains(&key.as_str()));
 }
 
 fn taint(d: &mut Draft, effect: &str) {

@@ -5,38 +5,73 @@ use serde_json::{Value, json};
 use super::draft::*;
 
 pub const SELECTORS: &[Feature] = &[
-    ("nodeSelector: zone", |d| d.spec(|d| json!({"nodeSelector": {ZONE: d.zone()}}))),
+    ("nodeSelector: zone", |d| {
+        d.spec(|d| json!({"nodeSelector": {ZONE: d.zone()}}))
+    }),
     ("nodeSelector: two keys", |d| {
         d.spec(|d| json!({"nodeSelector": {ZONE_ID: d.zone_id(), "pool": d.pool()}}))
     }),
-    ("nodeSelector: empty value", |d| d.spec(|_| json!({"nodeSelector": {"disk": ""}}))),
-    ("nodeSelector: beta zone", |d| d.spec(|d| json!({"nodeSelector": {BETA: d.zone()}}))),
+    ("nodeSelector: empty value", |d| {
+        d.spec(|_| json!({"nodeSelector": {"disk": ""}}))
+    }),
+    ("nodeSelector: beta zone", |d| {
+        d.spec(|d| json!({"nodeSelector": {BETA: d.zone()}}))
+    }),
 ];
 
 pub const AFFINITIES: &[Feature] = &[
-    ("node affinity: In", |d| require(d, |d| requirement(ZONE, "In", &d.zones()))),
-    ("node affinity: NotIn", |d| require(d, |d| requirement(ZONE, "NotIn", &[d.zone()]))),
+    ("node affinity: In", |d| {
+        require(d, |d| requirement(ZONE, "In", &d.zones()))
+    }),
+    ("node affinity: NotIn", |d| {
+        require(d, |d| requirement(ZONE, "NotIn", &[d.zone()]))
+    }),
     ("node affinity: NotIn, on a key that nodes lack", |d| {
         require(d, |_| requirement("disk", "NotIn", &["hdd"]))
     }),
-    ("node affinity: Exists", |d| require(d, |d| requirement(d.pick(&["disk", BETA]), "Exists", &[]))),
-    ("node affinity: DoesNotExist", |d| require(d, |_| requirement("disk", "DoesNotExist", &[]))),
-    ("node affinity: Gt", |d| require(d, |d| requirement("generation", "Gt", &[d.pick(&["5", "6", "9"])]))),
-    ("node affinity: Lt", |d| require(d, |d| requirement("generation", "Lt", &[d.pick(&["6", "8", "10"])]))),
+    ("node affinity: Exists", |d| {
+        require(d, |d| requirement(d.pick(&["disk", BETA]), "Exists", &[]))
+    }),
+    ("node affinity: DoesNotExist", |d| {
+        require(d, |_| requirement("disk", "DoesNotExist", &[]))
+    }),
+    ("node affinity: Gt", |d| {
+        require(d, |d| {
+            requirement("generation", "Gt", &[d.pick(&["5", "6", "9"])])
+        })
+    }),
+    ("node affinity: Lt", |d| {
+        require(d, |d| {
+            requirement("generation", "Lt", &[d.pick(&["6", "8", "10"])])
+        })
+    }),
     ("node affinity: Gt with no number, or another term", |d| {
-        any_of(d, |d| vec![term(&[requirement("generation", "Gt", &["old"])]), pool_term(d)]);
+        any_of(d, |d| {
+            vec![term(&[requirement("generation", "Gt", &["old"])]), pool_term(d)]
+        });
     }),
     ("node affinity: one key twice", |d| {
         any_of(d, |d| {
-            vec![term(&[requirement(ZONE, "In", &d.zones()), requirement(ZONE, "NotIn", &[d.zone()])])]
+            vec![term(&[
+                requirement(ZONE, "In", &d.zones()),
+                requirement(ZONE, "NotIn", &[d.zone()]),
+            ])]
         });
     }),
     ("node affinity: several terms", |d| {
-        any_of(d, |d| vec![term(&[requirement(ZONE, "In", &[d.zone()])]), pool_term(d)]);
+        any_of(d, |d| {
+            vec![term(&[requirement(ZONE, "In", &[d.zone()])]), pool_term(d)]
+        });
     }),
-    ("node affinity: an empty term, or another", |d| any_of(d, |d| vec![json!({}), pool_term(d)])),
-    ("node affinity: matchFields In", |d| any_of(d, |d| vec![name_term(d, "In"), name_term(d, "In")])),
-    ("node affinity: matchFields NotIn", |d| any_of(d, |d| vec![name_term(d, "NotIn")])),
+    ("node affinity: an empty term, or another", |d| {
+        any_of(d, |d| vec![json!({}), pool_term(d)])
+    }),
+    ("node affinity: matchFields In", |d| {
+        any_of(d, |d| vec![name_term(d, "In"), name_term(d, "In")])
+    }),
+    ("node affinity: matchFields NotIn", |d| {
+        any_of(d, |d| vec![name_term(d, "NotIn")])
+    }),
     ("node affinity: matchFields and expressions", |d| {
         any_of(d, |d| {
             let mut both = name_term(d, "In");
@@ -52,13 +87,25 @@ pub const AFFINITIES: &[Feature] = &[
 
 pub const TOLERATIONS: &[Feature] = &[
     ("toleration: Equal", |d| {
-        tolerate(d, |d| json!({"key": "dedicated", "operator": "Equal", "value": d.pool()}))
+        tolerate(
+            d,
+            |d| json!({"key": "dedicated", "operator": "Equal", "value": d.pool()}),
+        )
     }),
-    ("toleration: no operator", |d| tolerate(d, |d| json!({"key": d.pick(&["dedicated", "spot"])}))),
-    ("toleration: Exists", |d| tolerate(d, |_| json!({"key": "dedicated", "operator": "Exists"}))),
-    ("toleration: everything", |d| tolerate(d, |_| json!({"operator": "Exists"}))),
+    ("toleration: no operator", |d| {
+        tolerate(d, |d| json!({"key": d.pick(&["dedicated", "spot"])}))
+    }),
+    ("toleration: Exists", |d| {
+        tolerate(d, |_| json!({"key": "dedicated", "operator": "Exists"}))
+    }),
+    ("toleration: everything", |d| {
+        tolerate(d, |_| json!({"operator": "Exists"}))
+    }),
     ("toleration: one effect", |d| {
-        tolerate(d, |d| json!({"operator": "Exists", "effect": d.pick(&["NoSchedule", "NoExecute"])}));
+        tolerate(
+            d,
+            |d| json!({"operator": "Exists", "effect": d.pick(&["NoSchedule", "NoExecute"])}),
+        );
     }),
     ("toleration: for a while", |d| {
         tolerate(
@@ -67,7 +114,10 @@ pub const TOLERATIONS: &[Feature] = &[
         );
     }),
     ("toleration: the cordon", |d| {
-        tolerate(d, |_| json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}));
+        tolerate(
+            d,
+            |_| json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}),
+        );
     }),
 ];
 

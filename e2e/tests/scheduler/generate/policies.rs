@@ -12,7 +12,10 @@ pub const FEATURES: &[Feature] = &[
     ("no policy", cpu),
     ("LimitRange: a default request", |d| {
         let request = d.pick(&["1", "1500m", "3"]);
-        limit_range(d, json!({"type": "Container", "defaultRequest": {"cpu": request}}));
+        limit_range(
+            d,
+            json!({"type": "Container", "defaultRequest": {"cpu": request}}),
+        );
     }),
     ("LimitRange: a default limit, which becomes the request", |d| {
         limit_range(d, json!({"type": "Container", "default": {"cpu": "2"}}));
@@ -41,7 +44,10 @@ pub const FEATURES: &[Feature] = &[
         d.container(
             |d| json!({"resources": {"requests": {"cpu": "1"}, "limits": {"cpu": d.pick(&["2", "2001m"])}}}),
         );
-        limit_range(d, json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "2"}}));
+        limit_range(
+            d,
+            json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "2"}}),
+        );
     }),
     ("LimitRange: a maximum for the pod", |d| {
         let limits = json!({"limits": {"cpu": d.pick(&["1", "1500m"])}});
@@ -55,7 +61,10 @@ pub const FEATURES: &[Feature] = &[
         limit_range(d, json!({"type": "Pod", "max": {"cpu": "2"}}));
     }),
     ("LimitRange: a maximum for claims", |d| {
-        limit_range(d, json!({"type": "PersistentVolumeClaim", "max": {"storage": "5Gi"}}));
+        limit_range(
+            d,
+            json!({"type": "PersistentVolumeClaim", "max": {"storage": "5Gi"}}),
+        );
     }),
     ("quota: pods", |d| counted(d, "pods", 1, json!({}))),
     ("quota: count/pods", |d| counted(d, "count/pods", 1, json!({}))),
@@ -80,9 +89,14 @@ pub const FEATURES: &[Feature] = &[
         cpu(d);
         quota(d, json!({"hard": {"limits.memory": "1Ti"}}));
     }),
-    ("quota: claims", |d| counted(d, "persistentvolumeclaims", 1, json!({}))),
+    ("quota: claims", |d| {
+        counted(d, "persistentvolumeclaims", 1, json!({}))
+    }),
     ("quota: storage of the default class", |d| {
-        quota(d, json!({"hard": {"newer-default.storageclass.storage.k8s.io/requests.storage": "25Gi"}}));
+        quota(
+            d,
+            json!({"hard": {"newer-default.storageclass.storage.k8s.io/requests.storage": "25Gi"}}),
+        );
     }),
     ("quota: scoped by quality of service", |d| {
         if d.rng.bool() {
@@ -100,18 +114,24 @@ pub const FEATURES: &[Feature] = &[
         let class = d.pick(&["urgent", "usual"]);
         counted(d, "pods", 1, of_priority(class));
     }),
-    ("quota: scoped to the default PriorityClass", |d| counted(d, "pods", 1, of_priority("usual"))),
+    ("quota: scoped to the default PriorityClass", |d| {
+        counted(d, "pods", 1, of_priority("usual"))
+    }),
     ("RuntimeClass: overhead", |d| {
         cpu(d);
         runtime_class(d, "sandboxed");
     }),
-    ("RuntimeClass: a selector and a toleration", |d| runtime_class(d, "batch")),
+    ("RuntimeClass: a selector and a toleration", |d| {
+        runtime_class(d, "batch")
+    }),
     ("RuntimeClass: a selector against the pod's", |d| {
         d.spec(|_| json!({"nodeSelector": {"pool": "general"}}));
         runtime_class(d, "batch");
     }),
     ("RuntimeClass: missing", |d| runtime_class(d, "gone")),
-    ("PriorityClass: missing", |d| d.spec(|_| json!({"priorityClassName": "gone"}))),
+    ("PriorityClass: missing", |d| {
+        d.spec(|_| json!({"priorityClassName": "gone"}))
+    }),
 ];
 
 /// The classes that the features name.
@@ -126,7 +146,11 @@ pub fn classes() -> Vec<Value> {
         "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "batch"}, "handler": "runc",
         "scheduling": {"nodeSelector": {"pool": "batch"}, "tolerations": [{"key": "dedicated", "operator": "Exists"}]},
     });
-    vec![priority("usual", 10, true), priority("urgent", 1000, false), batch]
+    vec![
+        priority("usual", 10, true),
+        priority("urgent", 1000, false),
+        batch,
+    ]
 }
 
 /// The older first. Its name would win a tie.
@@ -147,7 +171,11 @@ pub fn quota(d: &mut Draft, spec: Value) {
 
 /// A quota for a few pods that each use `each`. A DaemonSet's is for all or none, as its pods are not alike.
 fn counted(d: &mut Draft, resource: &str, each: u32, mut spec: Value) {
-    let pods = if d.features.contains(&DAEMON_SET) { d.pick(&[0, 9]) } else { d.pick(&[0, 1, 2, 3]) };
+    let pods = if d.features.contains(&DAEMON_SET) {
+        d.pick(&[0, 9])
+    } else {
+        d.pick(&[0, 1, 2, 3])
+    };
     spec["hard"] = json!({resource: (pods * each).to_string()});
     quota(d, spec);
 }
@@ -163,7 +191,8 @@ fn limit_range(d: &mut Draft, item: Value) {
 
 fn policy(d: &mut Draft, kind: &str, spec: Value) {
     let metadata = json!({"name": "policy", "namespace": d.namespace()});
-    d.companions.push(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}));
+    d.companions
+        .push(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}));
 }
 
 fn runtime_class(d: &mut Draft, name: &str) {

@@ -26,18 +26,38 @@ pub const FEATURES: &[Feature] = &[
     }),
     ("resident: succeeded", |d| finish(d, "Succeeded")),
     ("resident: failed", |d| finish(d, "Failed")),
-    ("resident: bound but not started", |d| d.object["status"]["phase"] = "Pending".into()),
-    ("resident: on a node that is gone", |d| d.spec(|_| json!({"nodeName": "node-gone"}))),
-    ("resident: no labels", |d| d.object["metadata"]["labels"] = json!({})),
+    ("resident: bound but not started", |d| {
+        d.object["status"]["phase"] = "Pending".into()
+    }),
+    ("resident: on a node that is gone", |d| {
+        d.spec(|_| json!({"nodeName": "node-gone"}))
+    }),
+    ("resident: no labels", |d| {
+        d.object["metadata"]["labels"] = json!({})
+    }),
     ("resident: host port", resources::host_port),
-    ("resident: host port on one address", resources::host_port_on_address),
-    ("resident: host port of a sidecar", |d| resources::init_port(d, Some("Always"))),
-    ("resident: host port of an init container", |d| resources::init_port(d, None)),
-    ("resident: init containers and sidecars", resources::init_and_sidecars),
+    (
+        "resident: host port on one address",
+        resources::host_port_on_address,
+    ),
+    ("resident: host port of a sidecar", |d| {
+        resources::init_port(d, Some("Always"))
+    }),
+    ("resident: host port of an init container", |d| {
+        resources::init_port(d, None)
+    }),
+    (
+        "resident: init containers and sidecars",
+        resources::init_and_sidecars,
+    ),
     ("resident: overhead", resources::overhead),
-    ("resident: pod-level requests", |d| d.spec(|_| resources::requests(json!({"cpu": "2"})))),
+    ("resident: pod-level requests", |d| {
+        d.spec(|_| resources::requests(json!({"cpu": "2"})))
+    }),
     ("resident: extended resource", resources::gpu),
-    ("resident: overcommits its node", |d| d.container(|_| resources::requests(json!({"memory": "20Gi"})))),
+    ("resident: overcommits its node", |d| {
+        d.container(|_| resources::requests(json!({"memory": "20Gi"})))
+    }),
     ("resident: still shrinking in place", |d| {
         let held = json!({"cpu": "2", "memory": "3Gi"});
         d.object["status"]["containerStatuses"] = json!([{
@@ -45,20 +65,37 @@ pub const FEATURES: &[Feature] = &[
             "resources": {"requests": held}, "allocatedResources": held,
         }]);
     }),
-    ("resident: anti-affinity by host", |d| neighbours::repel(d, |_| json!({"topologyKey": HOSTNAME}))),
-    ("resident: anti-affinity by zone", |d| neighbours::repel(d, |_| json!({"matchLabelKeys": ["rev"]}))),
+    ("resident: anti-affinity by host", |d| {
+        neighbours::repel(d, |_| json!({"topologyKey": HOSTNAME}))
+    }),
+    ("resident: anti-affinity by zone", |d| {
+        neighbours::repel(d, |_| json!({"matchLabelKeys": ["rev"]}))
+    }),
     ("resident: anti-affinity across namespaces", |d| {
-        neighbours::repel(d, |d| json!({"topologyKey": HOSTNAME, "namespaceSelector": neighbours::teams(d)}));
+        neighbours::repel(
+            d,
+            |d| json!({"topologyKey": HOSTNAME, "namespaceSelector": neighbours::teams(d)}),
+        );
     }),
     ("resident: terminating, with anti-affinity", |d| {
         neighbours::repel(d, |_| json!({"topologyKey": HOSTNAME}));
         terminate(d);
     }),
-    ("resident: affinity, which binds nobody else", |d| neighbours::attract(d, |_| json!({}))),
+    ("resident: affinity, which binds nobody else", |d| {
+        neighbours::attract(d, |_| json!({}))
+    }),
     ("resident: a scarce volume", attachments::bound_volume),
-    ("resident: a scarce volume, with its VolumeAttachment", attachments::attached_volume),
-    ("resident: a scarce volume yet to be made", attachments::waiting_claim),
-    ("resident: an in-tree EBS volume", |d| storage::in_tree(d, |_| json!({}))),
+    (
+        "resident: a scarce volume, with its VolumeAttachment",
+        attachments::attached_volume,
+    ),
+    (
+        "resident: a scarce volume yet to be made",
+        attachments::waiting_claim,
+    ),
+    ("resident: an in-tree EBS volume", |d| {
+        storage::in_tree(d, |_| json!({}))
+    }),
     ("resident: terminating, with a scarce volume", |d| {
         attachments::bound_volume(d);
         terminate(d);

@@ -29,9 +29,15 @@ pub const REQUESTS: &[Feature] = &[
     ("requests: ephemeral storage", |d| {
         d.container(|d| requests(json!({"ephemeral-storage": d.pick(&["20Gi", "21Gi"])})));
     }),
-    ("requests: zero", |d| d.container(|_| requests(json!({"cpu": "0", "memory": "0"})))),
-    ("requests: below one unit", |d| d.container(|_| requests(json!({"cpu": "100u", "memory": "100m"})))),
-    ("requests: implied by limits", |d| d.container(|_| json!({"resources": {"limits": {"cpu": "3"}}}))),
+    ("requests: zero", |d| {
+        d.container(|_| requests(json!({"cpu": "0", "memory": "0"})))
+    }),
+    ("requests: below one unit", |d| {
+        d.container(|_| requests(json!({"cpu": "100u", "memory": "100m"})))
+    }),
+    ("requests: implied by limits", |d| {
+        d.container(|_| json!({"resources": {"limits": {"cpu": "3"}}}))
+    }),
     ("requests: lower than limits", |d| {
         d.container(|_| json!({"resources": {"requests": {"cpu": "1"}, "limits": {"cpu": "64"}}}));
     }),

@@ -95,7 +95,10 @@ pub fn in_tree(d: &mut Draft, volume_addition: impl FnOnce(&mut Draft) -> Value)
 pub fn bind(d: &mut Draft, claim: Value, volume_addition: Value) {
     let name = claim["metadata"]["name"].as_str().expect("a name");
     let phase = json!({"status": {"phase": "Bound"}});
-    let volume = with(with(volume(d), claimed_by(d, name)), with(phase.clone(), volume_addition));
+    let volume = with(
+        with(volume(d), claimed_by(d, name)),
+        with(phase.clone(), volume_addition),
+    );
     let binding = json!({
         "metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
         "spec": {"volumeName": volume["metadata"]["name"]},
@@ -105,8 +108,10 @@ pub fn bind(d: &mut Draft, claim: Value, volume_addition: Value) {
 
 /// Adds an available volume on one node.
 pub fn free_volume(d: &mut Draft, class: &str, addition: Value) {
-    let free =
-        with(volume(d), json!({"spec": {"storageClassName": class}, "status": {"phase": "Available"}}));
+    let free = with(
+        volume(d),
+        json!({"spec": {"storageClassName": class}, "status": {"phase": "Available"}}),
+    );
     let volume = with(with(free, pinned_to_host(d)), addition);
     d.companions.push(volume);
 }
@@ -142,7 +147,10 @@ pub fn share_volumes(d: &mut Draft) {
     let mut other = residents::plain(&fresh_name(d), d.world, d.rng.fork()).object;
     let volumes = d.object["spec"]["volumes"].as_array().into_iter().flatten();
     other["metadata"]["namespace"] = d.object["metadata"]["namespace"].clone();
-    other["spec"]["volumes"] = volumes.filter(|volume| volume["ephemeral"].is_null()).cloned().collect();
+    other["spec"]["volumes"] = volumes
+        .filter(|volume| volume["ephemeral"].is_null())
+        .cloned()
+        .collect();
     d.companions.push(other);
 }
 

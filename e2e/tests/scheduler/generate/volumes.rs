@@ -8,17 +8,26 @@ use super::storage::*;
 pub const BOUND: &[Feature] = &[
     ("volume: zone affinity", zonal),
     ("volume: affinity on the driver's key", |d| {
-        bound(d, |d| pinned(&[term(&[requirement(EBS_KEY, "In", &[d.zone_name()])])]));
+        bound(d, |d| {
+            pinned(&[term(&[requirement(EBS_KEY, "In", &[d.zone_name()])])])
+        });
     }),
-    ("volume: beta zone affinity", |d| bound(d, |d| pinned_to_zone(d, BETA))),
+    ("volume: beta zone affinity", |d| {
+        bound(d, |d| pinned_to_zone(d, BETA))
+    }),
     ("volume: several affinity terms", |d| {
         bound(d, |d| {
-            let narrow = [requirement(ZONE, "NotIn", &[d.zone()]), requirement("disk", "Exists", &[])];
+            let narrow = [
+                requirement(ZONE, "NotIn", &[d.zone()]),
+                requirement("disk", "Exists", &[]),
+            ];
             pinned(&[term(&narrow), term(&[requirement(ZONE_ID, "In", &[d.zone_id()])])])
         });
     }),
     ("volume: affinity with matchFields", |d| {
-        bound(d, |d| pinned(&[json!({"matchFields": [requirement("metadata.name", "In", &[&d.node()])]})]));
+        bound(d, |d| {
+            pinned(&[json!({"matchFields": [requirement("metadata.name", "In", &[&d.node()])]})])
+        });
     }),
     ("volume: local", |d| bound(d, pinned_to_host)),
     ("volume: no affinity", |d| bound(d, |_| json!({}))),
@@ -26,9 +35,15 @@ pub const BOUND: &[Feature] = &[
         zonal(d);
         zonal(d);
     }),
-    ("volume: zone label", |d| bound(d, |d| labelled(json!({ZONE: d.zone()})))),
-    ("volume: label with several zones", |d| bound(d, |d| labelled(json!({ZONE: d.zones().join("__")})))),
-    ("volume: beta zone label", |d| bound(d, |d| labelled(json!({BETA: d.zone()})))),
+    ("volume: zone label", |d| {
+        bound(d, |d| labelled(json!({ZONE: d.zone()})))
+    }),
+    ("volume: label with several zones", |d| {
+        bound(d, |d| labelled(json!({ZONE: d.zones().join("__")})))
+    }),
+    ("volume: beta zone label", |d| {
+        bound(d, |d| labelled(json!({BETA: d.zone()})))
+    }),
     ("volume: region label", |d| {
         bound(d, |d| {
             labelled(
@@ -37,9 +52,13 @@ pub const BOUND: &[Feature] = &[
         });
     }),
     ("volume: label with an empty zone", |d| {
-        bound(d, |d| labelled(json!({ZONE: d.pick(&["", "us-east-1a____us-east-1b"])})));
+        bound(d, |d| {
+            labelled(json!({ZONE: d.pick(&["", "us-east-1a____us-east-1b"])}))
+        });
     }),
-    ("volume: in-tree EBS, zone affinity", |d| in_tree(d, |d| pinned_to_zone(d, ZONE))),
+    ("volume: in-tree EBS, zone affinity", |d| {
+        in_tree(d, |d| pinned_to_zone(d, ZONE))
+    }),
     ("volume: in-tree EBS, beta zone and region affinity", |d| {
         in_tree(d, |d| {
             pinned(&[term(&[
@@ -54,8 +73,12 @@ pub const BOUND: &[Feature] = &[
 ];
 
 pub const UNBOUND: &[Feature] = &[
-    ("waiting claim: any topology", |d| waiting(d, |_| json!({}), json!({}))),
-    ("waiting claim: allowedTopologies", |d| waiting(d, allowed_zones, json!({}))),
+    ("waiting claim: any topology", |d| {
+        waiting(d, |_| json!({}), json!({}))
+    }),
+    ("waiting claim: allowedTopologies", |d| {
+        waiting(d, allowed_zones, json!({}))
+    }),
     ("waiting claim: several topologies", |d| {
         let topologies = |d: &mut Draft| {
             json!({"allowedTopologies": [
@@ -75,7 +98,10 @@ pub const UNBOUND: &[Feature] = &[
     }),
     ("waiting claim: class in the beta annotation", |d| {
         let class = class(d, allowed_zones);
-        mount(d, annotated(json!({"volume.beta.kubernetes.io/storage-class": class})));
+        mount(
+            d,
+            annotated(json!({"volume.beta.kubernetes.io/storage-class": class})),
+        );
     }),
     ("waiting claim: a free volume outside allowedTopologies", |d| {
         let class = class(d, allowed_zones);
@@ -84,15 +110,25 @@ pub const UNBOUND: &[Feature] = &[
     }),
     ("local volumes: free", |d| local(d, json!({}), json!({}))),
     ("local volumes: some too small", |d| {
-        local(d, sized("20G"), json!({"spec": {"capacity": {"storage": "19Gi"}}}))
+        local(
+            d,
+            sized("20G"),
+            json!({"spec": {"capacity": {"storage": "19Gi"}}}),
+        )
     }),
     ("local volumes: access modes", |d| {
         let shared = json!({"spec": {"accessModes": ["ReadWriteMany"]}});
         local(d, shared.clone(), shared);
     }),
-    ("local volumes: volume mode", |d| local(d, json!({}), json!({"spec": {"volumeMode": "Block"}}))),
+    ("local volumes: volume mode", |d| {
+        local(d, json!({}), json!({"spec": {"volumeMode": "Block"}}))
+    }),
     ("local volumes: attributes class", |d| {
-        local(d, json!({}), json!({"spec": {"volumeAttributesClassName": "fast"}}))
+        local(
+            d,
+            json!({}),
+            json!({"spec": {"volumeAttributesClassName": "fast"}}),
+        )
     }),
     ("local volumes: claim selector", |d| {
         local(
@@ -101,10 +137,18 @@ pub const UNBOUND: &[Feature] = &[
             labelled(json!({"tier": "fast"})),
         );
     }),
-    ("local volumes: some released", |d| local(d, json!({}), json!({"status": {"phase": "Released"}}))),
-    ("local volumes: some being deleted", |d| local(d, json!({}), being_deleted())),
+    ("local volumes: some released", |d| {
+        local(d, json!({}), json!({"status": {"phase": "Released"}}))
+    }),
+    ("local volumes: some being deleted", |d| {
+        local(d, json!({}), being_deleted())
+    }),
     ("local volumes: some kept for another claim", |d| {
-        local(d, json!({}), json!({"spec": {"claimRef": {"namespace": "lake", "name": "another"}}}));
+        local(
+            d,
+            json!({}),
+            json!({"spec": {"claimRef": {"namespace": "lake", "name": "another"}}}),
+        );
     }),
     ("local volumes: one kept for this claim", |d| {
         let class = local_pool(d, &json!({}));
@@ -142,12 +186,16 @@ pub const BROKEN: &[Feature] = &[
         mount(d, json!({}));
         d.companions.pop();
     }),
-    ("claim: unbound, Immediate", |d| waiting(d, |_| json!({"volumeBindingMode": "Immediate"}), json!({}))),
+    ("claim: unbound, Immediate", |d| {
+        waiting(d, |_| json!({"volumeBindingMode": "Immediate"}), json!({}))
+    }),
     ("claim: unbound, class missing or empty", |d| {
         let class = d.pick(&["gone", ""]);
         mount(d, of_class(class));
     }),
-    ("claim: being deleted", |d| waiting(d, |_| json!({}), being_deleted())),
+    ("claim: being deleted", |d| {
+        waiting(d, |_| json!({}), being_deleted())
+    }),
     ("claim: lost", |d| {
         zonal(d);
         last_companion(d)["status"]["phase"] = "Lost".into();

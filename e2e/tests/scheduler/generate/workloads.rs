@@ -37,14 +37,22 @@ impl Case {
 /// A draft's object is the workload's pod. Its first companion is the workload, with no template yet.
 const KINDS: &[Feature] = &[
     ("Deployment", |d| replicated(d, "Deployment", json!({}))),
-    (DAEMON_SET, |d| workload(d, "apps/v1", DAEMON_SET, json!({"selector": own_kind()}))),
+    (DAEMON_SET, |d| {
+        workload(d, "apps/v1", DAEMON_SET, json!({"selector": own_kind()}))
+    }),
     ("Job", |d| {
         d.spec(|_| json!({"restartPolicy": "Never"}));
         workload(d, "batch/v1", "Job", json!({}));
     }),
-    ("StatefulSet: of the default class", |d| stateful_set(d, "OrderedReady", None)),
-    ("StatefulSet: in parallel, of the default class", |d| stateful_set(d, "Parallel", None)),
-    ("StatefulSet: of a named class", |d| stateful_set(d, "OrderedReady", Some(policies::OLDER_DEFAULT))),
+    ("StatefulSet: of the default class", |d| {
+        stateful_set(d, "OrderedReady", None)
+    }),
+    ("StatefulSet: in parallel, of the default class", |d| {
+        stateful_set(d, "Parallel", None)
+    }),
+    ("StatefulSet: of a named class", |d| {
+        stateful_set(d, "OrderedReady", Some(policies::OLDER_DEFAULT))
+    }),
 ];
 
 const RULES: &[Feature] = &[
@@ -53,7 +61,11 @@ const RULES: &[Feature] = &[
     ("one to a zone", |d| repel(d, json!({"topologyKey": ZONE}))),
     ("spread over zones", |d| spread(d, json!({}))),
     ("spread over hosts, by revision", |d| {
-        let keys = [TEMPLATE_HASH, "controller-revision-hash", "batch.kubernetes.io/job-name"];
+        let keys = [
+            TEMPLATE_HASH,
+            "controller-revision-hash",
+            "batch.kubernetes.io/job-name",
+        ];
         spread(d, json!({"topologyKey": HOSTNAME, "matchLabelKeys": keys}));
     }),
     ("a host port", super::resources::host_port),
@@ -62,11 +74,18 @@ const RULES: &[Feature] = &[
 /// Each gives the rule of both revisions. Every node holds one old pod, so any of them may go first.
 const ROLLOUTS: &[Feature] = &[
     ("rollout: one to a host", |d| repel(d, json!({}))),
-    ("rollout: one of a revision to a host", |d| repel(d, json!({"matchLabelKeys": [TEMPLATE_HASH]}))),
-    ("rollout: spread by revision", |d| {
-        spread(d, json!({"topologyKey": HOSTNAME, "matchLabelKeys": [TEMPLATE_HASH]}));
+    ("rollout: one of a revision to a host", |d| {
+        repel(d, json!({"matchLabelKeys": [TEMPLATE_HASH]}))
     }),
-    ("rollout: no room for two", |d| d.container(|_| requests(json!({"cpu": "3"})))),
+    ("rollout: spread by revision", |d| {
+        spread(
+            d,
+            json!({"topologyKey": HOSTNAME, "matchLabelKeys": [TEMPLATE_HASH]}),
+        );
+    }),
+    ("rollout: no room for two", |d| {
+        d.container(|_| requests(json!({"cpu": "3"})))
+    }),
 ];
 
 /// With leave to stop an old pod, such a rollout goes on only as fast as its ReplicaSet tries again.
@@ -113,7 +132,14 @@ impl Workloads {
             "metadata": {"name": "app", "namespace": namespace, "labels": own_kind()["matchLabels"]},
             "spec": {"containers": [{"name": "main", "image": "app"}], "nodeSelector": {CASE: namespace}},
         });
-        Draft::new(pod, World { nodes: self.rng.usize(2..=4), holds_ids: false }, self.rng.fork())
+        Draft::new(
+            pod,
+            World {
+                nodes: self.rng.usize(2..=4),
+                holds_ids: false,
+            },
+            self.rng.fork(),
+        )
     }
 
     fn new_workload(&mut self, number: usize) -> Case {
@@ -154,12 +180,19 @@ fn into_case(mut d: Draft) -> Case {
     let workload = with(d.companions.remove(0), json!({"spec": {"template": template}}));
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": d.namespace()}});
     d.companions.insert(0, namespace);
-    Case { workload, predecessor: None, surroundings: d.companions, features: d.features }
+    Case {
+        workload,
+        predecessor: None,
+        surroundings: d.companions,
+        features: d.features,
+    }
 }
 
 fn node(d: &Draft, index: usize) -> Node {
     let name = format!("{}-node-{index}", d.namespace());
-    Node::ec2(&name, ZONES[index % ZONES.len()].0).labelled().label(CASE, d.namespace())
+    Node::ec2(&name, ZONES[index % ZONES.len()].0)
+        .labelled()
+        .label(CASE, d.namespace())
 }
 
 /// The first node takes any pod that is small enough, so that a DaemonSet wants one at least.
@@ -176,7 +209,10 @@ fn varied_node(d: &mut Draft, index: usize) -> Value {
     super::storage::last_companion(d)["spec"]["drivers"][0]["allocatable"] = limit;
     let cordoned = index > 0 && d.rng.u8(..6) == 0;
     let cpu = d.pick(&["1", "2", "4"]);
-    with(node.json(), json!({"spec": {"unschedulable": cordoned}, "status": {"allocatable": {"cpu": cpu}}}))
+    with(
+        node.json(),
+        json!({"spec": {"unschedulable": cordoned}, "status": {"allocatable": {"cpu": cpu}}}),
+    )
 }
 
 fn own_kind() -> Value {
@@ -185,7 +221,8 @@ fn own_kind() -> Value {
 
 fn workload(d: &mut Draft, api_version: &str, kind: &str, spec: Value) {
     let metadata = json!({"name": d.name(), "namespace": d.namespace()});
-    d.companions.push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}));
+    d.companions
+        .push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}));
 }
 
 fn replicated(d: &mut Draft, kind: &str, spec: Value) {
@@ -201,11 +238,18 @@ fn stateful_set(d: &mut Draft, policy: &str, class: Option<&str>) {
             "storageClassName": class,
         },
     });
-    replicated(d, "StatefulSet", json!({"podManagementPolicy": policy, "volumeClaimTemplates": [claim]}));
+    replicated(
+        d,
+        "StatefulSet",
+        json!({"podManagementPolicy": policy, "volumeClaimTemplates": [claim]}),
+    );
 }
 
 fn repel(d: &mut Draft, changes: Value) {
-    let term = with(json!({"topologyKey": HOSTNAME, "labelSelector": own_kind()}), changes);
+    let term = with(
+        json!({"topologyKey": HOSTNAME, "labelSelector": own_kind()}),
+        changes,
+    );
     d.spec(|_| json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}));
 }
 

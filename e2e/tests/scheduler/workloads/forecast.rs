@@ -38,7 +38,10 @@ impl Forecast {
 
     pub fn check_nodes(&self, feasible: &BTreeSet<&str>) -> Result<()> {
         let fits: BTreeSet<&str> = items(&self.entry["fits"]).map(text).collect();
-        ensure!(fits == *feasible, "it fits {fits:?}, but the scheduler accepts {feasible:?}");
+        ensure!(
+            fits == *feasible,
+            "it fits {fits:?}, but the scheduler accepts {feasible:?}"
+        );
         Ok(())
     }
 
@@ -59,10 +62,18 @@ impl Forecast {
             replicas["wanted"] == wanted && replicas["reachable"] == running,
             "{running} of {wanted} run"
         );
-        ensure!(self.code == Some(i32::from(running < wanted)), "the exit code is {:?}", self.code);
+        ensure!(
+            self.code == Some(i32::from(running < wanted)),
+            "the exit code is {:?}",
+            self.code
+        );
         // Pods that find no node use up a quota too, so a refusal may only follow from the cause.
         if self.refusal().is_some() || (running < wanted && !progress.has_unschedulable_pod()) {
-            ensure!(self.refusal() == progress.refusal(), "the controller met {:?}", progress.failures);
+            ensure!(
+                self.refusal() == progress.refusal(),
+                "the controller met {:?}",
+                progress.failures
+            );
         }
         Ok(())
     }
@@ -70,6 +81,10 @@ impl Forecast {
 
 impl fmt::Display for Forecast {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}\n  zonewise: {} {}", self.label, self.entry["replicas"], self.entry["cause"])
+        write!(
+            f,
+            "{}\n  zonewise: {} {}",
+            self.label, self.entry["replicas"], self.entry["cause"]
+        )
     }
 }

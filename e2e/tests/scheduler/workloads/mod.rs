@@ -27,14 +27,24 @@ async fn a_workload_gets_as_far_as_was_foretold() -> Result<()> {
     for _ in 0..setting("ZONEWISE_ORACLE_ROUNDS", 1)? {
         play(&generator.round(), &mut tally).await?;
     }
-    let Tally { workloads, node_sets, short, refusals, disagreements } = tally;
+    let Tally {
+        workloads,
+        node_sets,
+        short,
+        refusals,
+        disagreements,
+    } = tally;
     println!(
         "{workloads} workloads, {short} fall short, refused: {refusals:?}; {node_sets} node sets; {} disagree",
         disagreements.len()
     );
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
     assert!(0 < short && short < workloads, "only one answer was tested");
-    assert_eq!(refusals.len(), progress::REFUSALS.len(), "a kind of refusal never occurred");
+    assert_eq!(
+        refusals.len(),
+        progress::REFUSALS.len(),
+        "a kind of refusal never occurred"
+    );
     Ok(())
 }
 
@@ -87,7 +97,12 @@ async fn play(cases: &[Case], tally: &mut Tally) -> Result<()> {
         if let Some(rule) = progress.refusal() {
             *tally.refusals.entry(rule).or_default() += 1;
         }
-        tally.note(forecast, forecast.check_outcome(progress).and(progress.check_is_final(&verdicts)));
+        tally.note(
+            forecast,
+            forecast
+                .check_outcome(progress)
+                .and(progress.check_is_final(&verdicts)),
+        );
     }
     Ok(())
 }
@@ -96,19 +111,25 @@ async fn play(cases: &[Case], tally: &mut Tally) -> Result<()> {
 async fn prepare(stage: &Stage, cases: &[Case]) -> Result<()> {
     let api = &stage.plane.api;
     let [older, newer] = policies::default_storage_classes();
-    api.create_all(policies::classes().into_iter().chain([older])).await?;
+    api.create_all(policies::classes().into_iter().chain([older]))
+        .await?;
     // Creation times are in whole seconds.
     tokio::time::sleep(Duration::from_secs(1)).await;
     api.create(&newer).await?;
-    api.create_all(cases.iter().map(|case| case.surroundings[0].clone())).await?;
-    api.create_all(cases.iter().flat_map(|case| case.surroundings[1..].to_vec())).await?;
+    api.create_all(cases.iter().map(|case| case.surroundings[0].clone()))
+        .await?;
+    api.create_all(cases.iter().flat_map(|case| case.surroundings[1..].to_vec()))
+        .await?;
 
     let live = Live::start(&stage.plane).await?;
     live.until_quotas_are_counted().await?;
-    api.create_all(cases.iter().filter_map(|case| case.predecessor.clone())).await?;
+    api.create_all(cases.iter().filter_map(|case| case.predecessor.clone()))
+        .await?;
     live.until("the old revisions to run", async |_| {
         let deployments = api.list("/apis/apps/v1/deployments").await?;
-        Ok(deployments.iter().all(|old| old["status"]["availableReplicas"] == old["spec"]["replicas"]))
+        Ok(deployments
+            .iter()
+            .all(|old| old["status"]["availableReplicas"] == old["spec"]["replicas"]))
     })
     .await
 }
@@ -116,11 +137,20 @@ async fn prepare(stage: &Stage, cases: &[Case]) -> Result<()> {
 /// Starts the rollouts that only a ReplicaSet shows. With no controller for those, they make no pod.
 async fn make_replica_sets(stage: &Stage, cases: &[Case]) -> Result<()> {
     let api = &stage.plane.api;
-    let _controller = stage.plane.start_controller_manager(&["deployment-controller"]).await?;
+    let _controller = stage
+        .plane
+        .start_controller_manager(&["deployment-controller"])
+        .await?;
     for case in cases.iter().filter(|case| case.changes_only_the_image()) {
         api.patch(&path_of(&case.workload), &case.workload).await?;
-        let sets = format!("/apis/apps/v1/namespaces/{}/replicasets", namespace(&case.workload));
-        eventually("a second ReplicaSet", async || Ok(api.list(&sets).await?.len() == 2)).await?;
+        let sets = format!(
+            "/apis/apps/v1/namespaces/{}/replicasets",
+            namespace(&case.workload)
+        );
+        eventually("a second ReplicaSet", async || {
+            Ok(api.list(&sets).await?.len() == 2)
+        })
+        .await?;
     }
     Ok(())
 }
@@ -150,7 +180,10 @@ async fn last_verdicts(
     let live = Live::start(&stage.plane).await?;
     let waited = live.until("the workloads to come to rest", async |_| {
         let progress = Progress::read_all(api, cases).await?;
-        Ok(forecasts.iter().zip(&progress).all(|(forecast, progress)| forecast.is_reached_by(progress)))
+        Ok(forecasts
+            .iter()
+            .zip(&progress)
+            .all(|(forecast, progress)| forecast.is_reached_by(progress)))
     });
     // The comparison that follows names each workload that fell behind.
     if let Err(error) = waited.await {
@@ -164,7 +197,9 @@ async fn last_verdicts(
 async fn forget_verdicts(api: &Api) -> Result<()> {
     for pod in api.list("/api/v1/pods?fieldSelector=spec.nodeName%3D").await? {
         let status = format!("{}/status", pod_path(namespace(&pod), name(&pod)));
-        api.patch(&status, &json!({"status": {"conditions": null}})).await.context("forgetting a verdict")?;
+        api.patch(&status, &json!({"status": {"conditions": null}}))
+            .await
+            .context("forgetting a verdict")?;
     }
     Ok(())
 }

@@ -14,7 +14,10 @@ use crate::oracle::Verdict;
 /// The rules of `explain` that are about admission, and the API server's words for each.
 pub const REFUSALS: [(&str, &[&str]); 4] = [
     ("quota", &["exceeded quota", "failed quota"]),
-    ("limit-range", &["usage per", "ratio per", "must be less than or equal to"]),
+    (
+        "limit-range",
+        &["usage per", "ratio per", "must be less than or equal to"],
+    ),
     ("runtime-class", &["RuntimeClass", "runtimeClass"]),
     ("priority-class", &["no PriorityClass"]),
 ];
@@ -38,11 +41,16 @@ impl<'a> Progress<'a> {
             let is_its = |object: &&Value| namespace(object) == namespace(&case.workload);
             let is_current = |pod: &&Value| image(&pod["spec"]) == image(&spec["template"]["spec"]);
             let wanted = match daemon_sets.iter().find(is_its) {
-                Some(set) => set["status"]["desiredNumberScheduled"].as_u64().unwrap_or_default(),
+                Some(set) => set["status"]["desiredNumberScheduled"]
+                    .as_u64()
+                    .unwrap_or_default(),
                 None => spec["replicas"].as_u64().unwrap_or(1),
             };
-            let failures =
-                events.iter().filter(is_its).map(|event| text(&event["note"]).to_owned()).collect();
+            let failures = events
+                .iter()
+                .filter(is_its)
+                .map(|event| text(&event["note"]).to_owned())
+                .collect();
             Self {
                 case,
                 wanted,
@@ -63,25 +71,39 @@ impl<'a> Progress<'a> {
 
     pub fn refusal(&self) -> Option<&'static str> {
         let was_said = |words: &&str| self.failures.iter().any(|failure| failure.contains(words));
-        REFUSALS.iter().find(|(_, words)| words.iter().any(was_said)).map(|(rule, _)| *rule)
+        REFUSALS
+            .iter()
+            .find(|(_, words)| words.iter().any(was_said))
+            .map(|(rule, _)| *rule)
     }
 
     /// A DaemonSet's pods each stand for one node, so all of them are needed.
     pub fn has_begun(&self) -> bool {
-        let needed = if self.case.workload["kind"] == "DaemonSet" { self.wanted.max(1) } else { 1 };
+        let needed = if self.case.workload["kind"] == "DaemonSet" {
+            self.wanted.max(1)
+        } else {
+            1
+        };
         self.pods.len() as u64 >= needed || self.refusal().is_some()
     }
 
     /// Where its new pods could go. `None` if it has none, or has by now stopped an old pod to make room.
     pub fn feasible_nodes<'v>(&self, verdicts: &'v BTreeMap<String, Verdict>) -> Option<BTreeSet<&'v str>> {
         let stops_old_pods = self.case.workload["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 1;
-        let nodes = self.waiting().flat_map(|pod| &verdicts[&pod].fits).map(String::as_str);
+        let nodes = self
+            .waiting()
+            .flat_map(|pod| &verdicts[&pod].fits)
+            .map(String::as_str);
         (!self.pods.is_empty() && !stops_old_pods).then(|| nodes.collect())
     }
 
     pub fn check_is_final(&self, verdicts: &BTreeMap<String, Verdict>) -> Result<()> {
         for pod in self.waiting() {
-            ensure!(verdicts[&pod].fits.is_empty(), "{pod} could still go to {:?}", verdicts[&pod].fits);
+            ensure!(
+                verdicts[&pod].fits.is_empty(),
+                "{pod} could still go to {:?}",
+                verdicts[&pod].fits
+            );
         }
         Ok(())
     }

@@ -28,7 +28,11 @@ pub fn generate(dice: &mut Dice, new_name: &str, nodes: &[Value], workloads: &[W
     }
     let mut changes = Vec::new();
     if dice.chance(60) {
-        changes.push(if dice.chance(40) { scale(dice, workloads) } else { apply(dice, new_name, workloads) });
+        changes.push(if dice.chance(40) {
+            scale(dice, workloads)
+        } else {
+            apply(dice, new_name, workloads)
+        });
     }
     if changes.is_empty() || dice.chance(45) {
         let name = dice.pick(&ZONES);
@@ -39,19 +43,31 @@ pub fn generate(dice: &mut Dice, new_name: &str, nodes: &[Value], workloads: &[W
 }
 
 fn drain(dice: &mut Dice, nodes: &[Value]) -> Change {
-    let mut names: Vec<String> =
-        nodes.iter().filter_map(|node| node["metadata"]["name"].as_str()).map(str::to_owned).collect();
+    let mut names: Vec<String> = nodes
+        .iter()
+        .filter_map(|node| node["metadata"]["name"].as_str())
+        .map(str::to_owned)
+        .collect();
     dice.0.shuffle(&mut names);
     names.truncate(dice.pick(&[1, 1, 2]));
     Change::Drain(names)
 }
 
 fn scale(dice: &mut Dice, workloads: &[Workload]) -> Change {
-    let scalable: Vec<_> = workloads.iter().filter(|workload| workload.kind != Kind::DaemonSet).collect();
+    let scalable: Vec<_> = workloads
+        .iter()
+        .filter(|workload| workload.kind != Kind::DaemonSet)
+        .collect();
     let workload = dice.pick(&scalable);
-    let replicas =
-        if dice.chance(30) { workload.replicas / 2 } else { workload.replicas + dice.pick(&[1, 2, 4, 6]) };
-    Change::Scale { workload: workload.json(), replicas }
+    let replicas = if dice.chance(30) {
+        workload.replicas / 2
+    } else {
+        workload.replicas + dice.pick(&[1, 2, 4, 6])
+    };
+    Change::Scale {
+        workload: workload.json(),
+        replicas,
+    }
 }
 
 fn apply(dice: &mut Dice, new_name: &str, workloads: &[Workload]) -> Change {

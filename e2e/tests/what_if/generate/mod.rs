@@ -38,7 +38,11 @@ impl Scenario {
         for workload in &workloads {
             objects.extend(workload.budget(&mut dice));
         }
-        Self { nodes, objects, changes }
+        Self {
+            nodes,
+            objects,
+            changes,
+        }
     }
 }
 
@@ -51,20 +55,35 @@ pub fn priority_classes() -> [Value; 2] {
 /// Every zone has a node. A tight cluster has little more CPU than its workloads ask for.
 fn nodes(dice: &mut Dice, seed: u64, workloads: &[Workload]) -> Vec<Value> {
     let count = dice.pick(&[4, 5, 6, 7, 8, 9]);
-    let demand: usize = workloads.iter().map(|workload| workload.total_millicpus(count)).sum();
-    let room_in_percent =
-        if dice.chance(35) { dice.pick(&[110, 130, 160]) } else { dice.pick(&[300, 500, 800]) };
+    let demand: usize = workloads
+        .iter()
+        .map(|workload| workload.total_millicpus(count))
+        .sum();
+    let room_in_percent = if dice.chance(35) {
+        dice.pick(&[110, 130, 160])
+    } else {
+        dice.pick(&[300, 500, 800])
+    };
     let share = demand * room_in_percent / 100 / count;
     let is_even = dice.chance(60);
 
     let mut nodes = Vec::new();
     for index in 0..count {
-        let zone =
-            if is_even || index < ZONES.len() { ZONES[index % ZONES.len()] } else { dice.pick(&ZONES) };
-        let pool = if index == 0 || dice.chance(65) { "general" } else { "batch" };
+        let zone = if is_even || index < ZONES.len() {
+            ZONES[index % ZONES.len()]
+        } else {
+            dice.pick(&ZONES)
+        };
+        let pool = if index == 0 || dice.chance(65) {
+            "general"
+        } else {
+            "batch"
+        };
         let node = Node::ec2(&format!("s{seed}-node-{index}"), zone).labelled();
         let mut node = node.label(EBS_KEY, zone).label(POOL, pool).json();
-        let millicpus = (share * dice.pick(&[80, 100, 100, 120]) / 100).next_multiple_of(500).max(1000);
+        let millicpus = (share * dice.pick(&[80, 100, 100, 120]) / 100)
+            .next_multiple_of(500)
+            .max(1000);
         for field in ["capacity", "allocatable"] {
             node["status"][field]["cpu"] = format!("{millicpus}m").into();
         }

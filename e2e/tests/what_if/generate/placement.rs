@@ -44,9 +44,18 @@ pub fn select_nodes(dice: &mut Dice, pod: &mut Value) {
 }
 
 pub fn spread(dice: &mut Dice, workload: &mut Workload) {
-    let keys: &[&str] =
-        dice.pick(&[&[ZONE][..], &[ZONE], &[ZONE], &[ZONE_ID], &[HOSTNAME], &[ZONE, HOSTNAME]]);
-    let constraints = keys.iter().map(|key| spread_constraint(dice, workload, key)).collect();
+    let keys: &[&str] = dice.pick(&[
+        &[ZONE][..],
+        &[ZONE],
+        &[ZONE],
+        &[ZONE_ID],
+        &[HOSTNAME],
+        &[ZONE, HOSTNAME],
+    ]);
+    let constraints = keys
+        .iter()
+        .map(|key| spread_constraint(dice, workload, key))
+        .collect();
     workload.pod["topologySpreadConstraints"] = constraints;
 }
 
@@ -95,5 +104,10 @@ fn toleration(dice: &mut Dice) -> Value {
     let for_ever = json!({"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute"});
     let mut for_longer = for_ever.clone();
     for_longer["tolerationSeconds"] = 2.into();
-    dice.pick(&[for_ever.clone(), for_ever, for_longer, json!({"key": UNREACHABLE, "operator": "Exists"})])
+    dice.pick(&[
+        for_ever.clone(),
+        for_ever,
+        for_longer,
+        json!({"key": UNREACHABLE, "operator": "Exists"}),
+    ])
 }

@@ -85,7 +85,12 @@ impl Workload {
     }
 
     pub fn total_millicpus(&self, nodes: usize) -> usize {
-        self.millicpus * if self.kind == Kind::DaemonSet { nodes } else { self.replicas }
+        self.millicpus
+            * if self.kind == Kind::DaemonSet {
+                nodes
+            } else {
+                self.replicas
+            }
     }
 
     pub fn selector(&self) -> Value {

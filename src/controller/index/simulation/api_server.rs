@@ -17,7 +17,10 @@ pub struct Stored {
 
 /// What a watch shows.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "nearly every change is of the large kind")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every change is of the large kind"
+)]
 pub enum Change {
     Applied(Node),
     Deleted(Str),
@@ -26,7 +29,11 @@ pub enum Change {
 impl From<Change> for Input {
     fn from(change: Change) -> Self {
         match change {
-            Change::Applied(node) => Self::NodeSeen(SeenNode { node, is_managed: true, has_labels: true }),
+            Change::Applied(node) => Self::NodeSeen(SeenNode {
+                node,
+                is_managed: true,
+                has_labels: true,
+            }),
             Change::Deleted(name) => Self::NodeDeleted(name),
         }
     }
@@ -59,7 +66,9 @@ impl ApiServer {
     }
 
     pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Labels)) {
-        let Some(Stored { node, .. }) = self.nodes.get_mut(name) else { return };
+        let Some(Stored { node, .. }) = self.nodes.get_mut(name) else {
+            return;
+        };
         change(&mut node.metadata.labels);
         node.metadata.resource_version = (self.history.len() + 1).to_string().into();
         self.history.push(Change::Applied(node.clone()));
@@ -83,10 +92,17 @@ impl ApiServer {
                 }
                 _ => false,
             };
-            assert!(is_right, "a wrong write of {key}={value} to {node:?} in {place:?}");
+            assert!(
+                is_right,
+                "a wrong write of {key}={value} to {node:?} in {place:?}"
+            );
         }
-        self.edit(&patch.node.name, |labels| *labels = labels.with(patch.changes.iter().cloned()));
+        self.edit(&patch.node.name, |labels| {
+            *labels = labels.with(patch.changes.iter().cloned())
+        });
         self.writes += 1;
-        PatchOutcome::Applied { version: self.history.len() as u64 }
+        PatchOutcome::Applied {
+            version: self.history.len() as u64,
+        }
     }
 }

@@ -51,7 +51,10 @@ pub struct Cloud {
 }
 
 pub fn failure(cause: Cause) -> Failure {
-    Failure { cause, message: format!("{cause:?}") }
+    Failure {
+        cause,
+        message: format!("{cause:?}"),
+    }
 }
 
 impl Cloud {
@@ -70,7 +73,10 @@ impl Cloud {
 
     pub fn zones(&self, call: Call) -> Result<ZoneTable, Failure> {
         self.reach(call)?;
-        let places = (0..IDS.len()).map(|zone| Place { account: call.account, zone });
+        let places = (0..IDS.len()).map(|zone| Place {
+            account: call.account,
+            zone,
+        });
         Ok(places.map(|place| Zone::new(place.name(), place.id())).collect())
     }
 
@@ -83,7 +89,9 @@ impl Cloud {
         }
         let mut found = Vec::new();
         for (_, query) in &batch.queries {
-            let Query::Instance(id) = query else { unreachable!("no VPC is given") };
+            let Query::Instance(id) = query else {
+                unreachable!("no VPC is given")
+            };
             let (place, visible_from) = self.instances[id];
             if place.account != call.account || now < visible_from {
                 continue;

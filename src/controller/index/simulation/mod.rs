@@ -55,10 +55,18 @@ struct Simulation {
 impl Simulation {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let accounts =
-            rng.choice([Accounts::One, Accounts::TwoWithARole, Accounts::OneAndAStranger]).unwrap();
+        let accounts = rng
+            .choice([Accounts::One, Accounts::TwoWithARole, Accounts::OneAndAStranger])
+            .unwrap();
         let (api, cloud) = Default::default();
-        Self { rng, now: Instant::now(), accounts, api, cloud, replicas: Vec::new() }
+        Self {
+            rng,
+            now: Instant::now(),
+            accounts,
+            api,
+            cloud,
+            replicas: Vec::new(),
+        }
     }
 
     /// Gives the number of writes that landed.
@@ -81,7 +89,11 @@ impl Simulation {
     }
 
     fn start_replica(&self) -> Replica {
-        Replica::start(usize::from(self.accounts == Accounts::TwoWithARole), &self.api, self.now)
+        Replica::start(
+            usize::from(self.accounts == Accounts::TwoWithARole),
+            &self.api,
+            self.now,
+        )
     }
 
     fn some_fault(&mut self) -> Fault {
@@ -136,7 +148,10 @@ impl Simulation {
             Accounts::OneAndAStranger if self.rng.bool() => STRANGER,
             _ => 0,
         };
-        let place = Place { account, zone: self.rng.usize(..IDS.len()) };
+        let place = Place {
+            account,
+            zone: self.rng.usize(..IDS.len()),
+        };
         let instance = Str::from(format!("i-{:x}", self.api.history.len()));
         let delay = Duration::from_secs(self.rng.choice([0, 0, 3]).unwrap());
         self.cloud.launch(instance.clone(), place, self.now + delay);
@@ -152,7 +167,9 @@ impl Simulation {
     /// Another writer changes a node.
     fn meddle(&mut self) {
         let name = self.some_name();
-        let Some(stored) = self.api.nodes.get(&name) else { return };
+        let Some(stored) = self.api.nodes.get(&name) else {
+            return;
+        };
         let place = stored.place;
         // Without DescribeInstances, a wrong ID is believed where it is the only clue, or some table bears it out.
         let states_its_name = stored.node.spec.provider_id.contains(place.name());
@@ -188,11 +205,17 @@ impl Simulation {
     /// One request arrives, or is turned away.
     fn serve(&mut self, which: usize) {
         let replica = &mut self.replicas[which];
-        let Some(position) = self.rng.choice(0..replica.requests.len()) else { return };
+        let Some(position) = self.rng.choice(0..replica.requests.len()) else {
+            return;
+        };
         if matches!(replica.requests[position], Effect::Patch(_)) && self.rng.usize(..6) == 0 {
-            let Effect::Patch(patch) = replica.requests.remove(position) else { return };
+            let Effect::Patch(patch) = replica.requests.remove(position) else {
+                return;
+            };
             let refusals = [PatchOutcome::Refused("a webhook".into()), PatchOutcome::NotSent];
-            replica.replies.push(Input::Patched(patch, self.rng.choice(refusals).unwrap()));
+            replica
+                .replies
+                .push(Input::Patched(patch, self.rng.choice(refusals).unwrap()));
             return;
         }
         let reply = replica.serve(position, &mut self.api, &self.cloud, self.now);
@@ -202,7 +225,9 @@ impl Simulation {
     /// One reply arrives, is lost, or is overtaken by its timeout.
     fn deliver(&mut self, which: usize) {
         let replica = &mut self.replicas[which];
-        let Some(position) = self.rng.choice(0..replica.replies.len()) else { return };
+        let Some(position) = self.rng.choice(0..replica.replies.len()) else {
+            return;
+        };
         let reply = match replica.replies.remove(position) {
             reply if self.rng.usize(..6) > 0 => reply,
             Input::Patched(patch, _) => Input::Patched(patch, PatchOutcome::Unavailable("no reply".into())),
@@ -211,7 +236,9 @@ impl Simulation {
                 Input::Zones(call, Err(failure(Cause::Other)))
             }
             Input::Instances(call, batch, Ok(late)) => {
-                replica.replies.push(Input::Instances(call, batch.clone(), Ok(late)));
+                replica
+                    .replies
+                    .push(Input::Instances(call, batch.clone(), Ok(late)));
                 Input::Instances(call, batch, Err(failure(Cause::Other)))
             }
             failed => failed,
@@ -222,12 +249,18 @@ impl Simulation {
     /// Runs the leader on its own timers alone, until every node has what it can have.
     fn recover(&mut self) {
         let deadline = self.now + TIME_TO_RECOVER;
-        let leader = self.replicas.iter_mut().find(|replica| replica.is_leader).unwrap();
+        let leader = self
+            .replicas
+            .iter_mut()
+            .find(|replica| replica.is_leader)
+            .unwrap();
         loop {
             leader.catch_up(&mut self.api, &self.cloud, self.now);
             let policy = leader.index.policy();
             let is_behind = |stored: &&Stored| !has_its_due(stored, policy, self.accounts, self.cloud.fault);
-            let Some(behind) = self.api.nodes.values().find(is_behind) else { return };
+            let Some(behind) = self.api.nodes.values().find(is_behind) else {
+                return;
+            };
             let next_poll = leader.index.next_poll(self.now).filter(|at| *at < deadline);
             let fault = self.cloud.fault;
             self.now =

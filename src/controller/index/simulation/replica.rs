@@ -26,7 +26,10 @@ pub struct Replica {
 
 impl Replica {
     pub fn start(roles: usize, api: &ApiServer, now: Instant) -> Self {
-        let source = ZoneSource::Ec2 { roles: vec!["role".into(); roles], vpcs: Vec::new() };
+        let source = ZoneSource::Ec2 {
+            roles: vec!["role".into(); roles],
+            vpcs: Vec::new(),
+        };
         let mut replica = Self {
             index: Index::new(source, now),
             is_leader: false,
@@ -42,8 +45,15 @@ impl Replica {
 
     /// Drops the watch, with whatever it has not shown, and lists again.
     pub fn list(&mut self, api: &ApiServer) {
-        let nodes = api.nodes.values().map(|stored| Change::Applied(stored.node.clone()).into());
-        self.listing = [Input::ListStarted].into_iter().chain(nodes).chain([Input::ListFinished]).collect();
+        let nodes = api
+            .nodes
+            .values()
+            .map(|stored| Change::Applied(stored.node.clone()).into());
+        self.listing = [Input::ListStarted]
+            .into_iter()
+            .chain(nodes)
+            .chain([Input::ListFinished])
+            .collect();
         self.watched = api.history.len();
     }
 
@@ -67,9 +77,15 @@ impl Replica {
     pub fn stand_by(&mut self, now: Instant) {
         self.is_leader = false;
         self.index.apply(Input::Role(Role::Standby), now);
-        for request in self.requests.extract_if(.., |request| matches!(request, Effect::Patch(_))) {
+        for request in self
+            .requests
+            .extract_if(.., |request| matches!(request, Effect::Patch(_)))
+        {
             let Effect::Patch(patch) = request else { continue };
-            self.replies.push(Input::Patched(patch, PatchOutcome::Unavailable("cancelled".into())));
+            self.replies.push(Input::Patched(
+                patch,
+                PatchOutcome::Unavailable("cancelled".into()),
+            ));
         }
     }
 
@@ -78,7 +94,10 @@ impl Replica {
             match &effect {
                 Effect::Patch(patch) => {
                     assert!(self.is_leader, "a standby wrote {patch:?}");
-                    assert!(self.patching.insert(patch.node.name.clone()), "two patches at once: {patch:?}");
+                    assert!(
+                        self.patching.insert(patch.node.name.clone()),
+                        "two patches at once: {patch:?}"
+                    );
                     assert!(self.patching.len() <= PATCHES_AT_ONCE);
                     self.requests.push(effect);
                 }
@@ -89,7 +108,10 @@ impl Replica {
             }
         }
         let next_poll = self.index.next_poll(now);
-        assert!(next_poll.is_none_or(|at| at > now), "the loop that drives the index would spin");
+        assert!(
+            next_poll.is_none_or(|at| at > now),
+            "the loop that drives the index would spin"
+        );
     }
 
     /// Has one of the requests arrive, and gives its answer.

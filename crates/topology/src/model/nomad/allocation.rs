@@ -66,12 +66,18 @@ impl Allocation {
 
     /// Its name, or else its ID.
     pub fn title(&self) -> &str {
-        if self.name.is_empty() { super::short_id(&self.id) } else { &self.name }
+        if self.name.is_empty() {
+            super::short_id(&self.id)
+        } else {
+            &self.name
+        }
     }
 
     /// The host ports that it holds.
     pub fn ports(&self) -> Vec<&Port> {
-        let Some(AllocatedResources { tasks, shared, .. }) = &self.resources else { return Vec::new() };
+        let Some(AllocatedResources { tasks, shared, .. }) = &self.resources else {
+            return Vec::new();
+        };
         // `Ports` repeats the group's networks, and adds the address.
         let of_group = shared.networks.iter().filter(|_| shared.ports.is_empty());
         let networks = of_group.chain(tasks.values().flat_map(|task| &task.networks));

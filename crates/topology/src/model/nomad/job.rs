@@ -174,13 +174,23 @@ impl Job {
         if self.task_groups.is_empty() {
             return Err("has no task group".into());
         }
-        if let Some(group) =
-            self.task_groups.iter().find(|group| group.tasks.iter().any(|task| task.driver.is_empty()))
+        if let Some(group) = self
+            .task_groups
+            .iter()
+            .find(|group| group.tasks.iter().any(|task| task.driver.is_empty()))
         {
             return Err(format!("has a task with no driver in its group {}", group.name));
         }
-        if self.task_groups.iter().map(|group| group.count() as u64).sum::<u64>() > MOST_ALLOCATIONS {
-            return Err(format!("asks for more than the limit of {MOST_ALLOCATIONS} allocations"));
+        if self
+            .task_groups
+            .iter()
+            .map(|group| group.count() as u64)
+            .sum::<u64>()
+            > MOST_ALLOCATIONS
+        {
+            return Err(format!(
+                "asks for more than the limit of {MOST_ALLOCATIONS} allocations"
+            ));
         }
         Ok(())
     }
@@ -194,7 +204,11 @@ impl Group {
 
 impl Constraint {
     pub fn new(left: impl Into<Str>, operand: &str, right: impl Into<Str>) -> Self {
-        Self { left: left.into(), operand: operand.into(), right: right.into() }
+        Self {
+            left: left.into(),
+            operand: operand.into(),
+            right: right.into(),
+        }
     }
 }
 
@@ -205,6 +219,10 @@ impl VolumeRequest {
 
     /// The volume that the allocation with this index mounts.
     pub fn source_for(&self, index: usize) -> Str {
-        if self.per_alloc { format!("{}[{index}]", self.source).into() } else { self.source.clone() }
+        if self.per_alloc {
+            format!("{}[{index}]", self.source).into()
+        } else {
+            self.source.clone()
+        }
     }
 }

@@ -35,8 +35,14 @@ macro_rules! api {
 use api;
 
 /// Fields that show a document to be Nomad's, before all of it is read.
-pub(super) const TELLING_FIELDS: [&str; 6] =
-    ["Job", "TaskGroups", "TaskGroup", "PluginID", "CSINodePlugins", "NodeResources"];
+pub(super) const TELLING_FIELDS: [&str; 6] = [
+    "Job",
+    "TaskGroups",
+    "TaskGroup",
+    "PluginID",
+    "CSINodePlugins",
+    "NodeResources",
+];
 
 /// The namespace and the node pool of whatever names none.
 pub const DEFAULT: &str = "default";
@@ -88,7 +94,8 @@ impl Nomad {
         if field("TaskGroups").is_some_and(|groups| groups.starts_with(b'[')) {
             let mut job: Job = document.parse().map_err(invalid)?;
             job.id = id.into();
-            job.validate().map_err(|fault| format!("the Nomad job {id} {fault}"))?;
+            job.validate()
+                .map_err(|fault| format!("the Nomad job {id} {fault}"))?;
             self.add_job(job);
         } else if has("JobID") && has("TaskGroup") {
             self.add_allocation(document.parse::<Allocation>().map_err(invalid)?);
@@ -98,8 +105,10 @@ impl Nomad {
             self.plugins.insert(id.into());
             let nodes: Option<BTreeMap<Str, NodePlugin>> = nodes.parse().map_err(invalid)?;
             for (node, plugin) in nodes.into_iter().flatten() {
-                let known =
-                    self.nodes.entry(node.clone()).or_insert_with(|| Node { id: node, ..Node::default() });
+                let known = self.nodes.entry(node.clone()).or_insert_with(|| Node {
+                    id: node,
+                    ..Node::default()
+                });
                 known.plugins.insert(id.into(), plugin);
             }
         } else if has("CSINodePlugins") || has("SchedulingEligibility") || has("Datacenter") {
@@ -175,7 +184,9 @@ impl Nomad {
             true => format!("{} ({})", node.title(), short_id(&node.id)).into(),
             false => node.title().clone(),
         };
-        namesakes.flat_map(|same| same.iter().map(|node| (name(node, same.len() > 1), *node))).collect()
+        namesakes
+            .flat_map(|same| same.iter().map(|node| (name(node, same.len() > 1), *node)))
+            .collect()
     }
 }
 

@@ -121,7 +121,10 @@ api! {
 
 /// The same field is a list among a node's resources, and an object among its reserved ones.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
-#[serde(untagged, expecting = "a list of networks, or an object with ReservedHostPorts")]
+#[serde(
+    untagged,
+    expecting = "a list of networks, or an object with ReservedHostPorts"
+)]
 enum Networks {
     Offered(Vec<NodeNetwork>),
     Reserved {
@@ -159,7 +162,11 @@ impl Unavailable {
 impl Node {
     /// Its name, or else its ID.
     pub fn title(&self) -> &Str {
-        if self.name.is_empty() { &self.id } else { &self.name }
+        if self.name.is_empty() {
+            &self.id
+        } else {
+            &self.name
+        }
     }
 
     pub fn pool(&self) -> &str {
@@ -167,7 +174,11 @@ impl Node {
     }
 
     pub fn zone(&self) -> Option<&Str> {
-        let segments = self.plugins.values().filter_map(NodePlugin::segments).flat_map(Labels::iter);
+        let segments = self
+            .plugins
+            .values()
+            .filter_map(NodePlugin::segments)
+            .flat_map(Labels::iter);
         let mut zones = segments.filter(|(key, _)| is_zone_key(key)).map(|(_, zone)| zone);
         self.attributes.value(ZONE_ATTRIBUTE).or_else(|| zones.next())
     }
@@ -187,8 +198,13 @@ impl Node {
     }
 
     pub fn addresses(&self, host_network: &str) -> impl Iterator<Item = &Address> {
-        let networks = self.node_resources.iter().flat_map(|resources| &resources.node_networks);
-        networks.flat_map(|network| &network.addresses).filter(move |address| address.alias == host_network)
+        let networks = self
+            .node_resources
+            .iter()
+            .flat_map(|resources| &resources.node_networks);
+        networks
+            .flat_map(|network| &network.addresses)
+            .filter(move |address| address.alias == host_network)
     }
 
     /// Whether the client's configuration keeps a port from allocations.
@@ -211,7 +227,10 @@ impl NodeResources {
             Networks::Offered(networks) => networks.as_slice(),
             Networks::Reserved { .. } => &[],
         };
-        let modes = offered.iter().chain(&self.node_networks).map(|network| network.mode.as_str());
+        let modes = offered
+            .iter()
+            .chain(&self.node_networks)
+            .map(|network| network.mode.as_str());
         modes.map(|mode| if mode.is_empty() { "host" } else { mode })
     }
 }

@@ -57,10 +57,13 @@ pub struct Attachment<'a> {
 impl Writer<'_> {
     /// What has become of a stale claim's allocation, to follow "the volume".
     pub fn describe_stale(&self) -> String {
-        let fate = self
-            .allocation
-            .map_or("no longer exists".to_owned(), |ended| format!("is {}", ended.client_status));
-        format!("is still claimed for writing by the allocation {}, which {fate}", super::short_id(self.id))
+        let fate = self.allocation.map_or("no longer exists".to_owned(), |ended| {
+            format!("is {}", ended.client_status)
+        });
+        format!(
+            "is still claimed for writing by the allocation {}, which {fate}",
+            super::short_id(self.id)
+        )
     }
 
     /// Whether the claim has outlived its allocation.
@@ -89,7 +92,10 @@ impl Volume {
     }
 
     pub fn topologies(&self) -> Vec<Option<&Labels>> {
-        self.topologies.iter().map(|topology| Some(&topology.as_ref()?.segments)).collect()
+        self.topologies
+            .iter()
+            .map(|topology| Some(&topology.as_ref()?.segments))
+            .collect()
     }
 
     /// Whether its claims are known: a line of the list has only their number.
@@ -113,7 +119,10 @@ impl Volume {
 
     pub fn can_be_written(&self) -> bool {
         let writes = |mode: &Str| mode.ends_with("writer");
-        let mut capabilities = self.requested_capabilities.iter().map(|capability| &capability.access_mode);
+        let mut capabilities = self
+            .requested_capabilities
+            .iter()
+            .map(|capability| &capability.access_mode);
         match self.access_mode.is_empty() {
             true => self.requested_capabilities.is_empty() || capabilities.any(writes),
             false => writes(&self.access_mode),
@@ -134,8 +143,15 @@ impl Nomad {
 
     /// Whatever keeps a second writer from the volume.
     pub fn writers<'a>(&'a self, volume: &'a Volume) -> impl Iterator<Item = Writer<'a>> {
-        let claims = volume.write_allocs.iter().flatten().filter(|_| is_single_writer(&volume.access_mode));
-        claims.map(move |(id, given)| Writer { id, allocation: self.claimant(volume, id, given.as_ref()) })
+        let claims = volume
+            .write_allocs
+            .iter()
+            .flatten()
+            .filter(|_| is_single_writer(&volume.access_mode));
+        claims.map(move |(id, given)| Writer {
+            id,
+            allocation: self.claimant(volume, id, given.as_ref()),
+        })
     }
 
     /// What counts towards `MaxVolumes`, by node ID. A volume may come twice.
@@ -144,8 +160,9 @@ impl Nomad {
         for volume in self.volumes.values() {
             let claims = volume.write_allocs.iter().flatten().chain(&volume.read_allocs);
             let claimants = claims.filter_map(|(id, given)| self.claimant(volume, id, given.as_ref()));
-            for allocation in
-                claimants.chain(&volume.allocations).filter(|allocation| !allocation.has_ended())
+            for allocation in claimants
+                .chain(&volume.allocations)
+                .filter(|allocation| !allocation.has_ended())
             {
                 attachments
                     .entry(allocation.node_id.as_str())

@@ -38,13 +38,19 @@ pub fn proposals(
             .flat_map(|offer| with_further_steps(search, state, pod, offer, &findings.filters))
             .collect();
     };
-    let alike = offers.iter().filter(|offer| offer.is_enough && offer.needs == best.needs);
+    let alike = offers
+        .iter()
+        .filter(|offer| offer.is_enough && offer.needs == best.needs);
     let mut zones: Vec<&TemplateZone> = alike.map(|offer| &offer.zone).collect();
     if zones.len() > 1 {
         zones.retain(|zone| **zone != TemplateZone::Another);
     }
     let one = step(state, &zones, best, &findings.filters);
-    for_every_replica(state, pod, missing).into_iter().chain([one]).map(|step| Proposal(vec![step])).collect()
+    for_every_replica(state, pod, missing)
+        .into_iter()
+        .chain([one])
+        .map(|step| Proposal(vec![step]))
+        .collect()
 }
 
 /// Zones that have nodes come first: the cluster is known to have subnets there.
@@ -55,7 +61,12 @@ fn offers(state: &mut State<'_>, pod: &Candidate, filters: &[Filter]) -> Vec<Off
     for template in templates {
         let (node, labels) = template.narrow(state, filters);
         let is_enough = node.results(state, pod).into_iter().all(|passes| passes);
-        offers.push(Offer { zone: template.zone, needs: needs(&node, &labels), node, is_enough });
+        offers.push(Offer {
+            zone: template.zone,
+            needs: needs(&node, &labels),
+            node,
+            is_enough,
+        });
     }
     offers.sort_by_key(
         |offer| !matches!(&offer.zone, TemplateZone::Named(zone) if state.zones.occupied.contains(zone)),
@@ -95,8 +106,9 @@ fn for_every_replica(state: &mut State<'_>, pod: &Candidate, missing: usize) -> 
                 Some(node) => node,
                 None => {
                     let filters = filters::of(state, &replica);
-                    let offer =
-                        offers(state, &replica, &filters).into_iter().find(|offer| offer.is_enough)?;
+                    let offer = offers(state, &replica, &filters)
+                        .into_iter()
+                        .find(|offer| offer.is_enough)?;
                     let node = offer.node.add_to(state);
                     added.push(offer);
                     node
@@ -109,10 +121,16 @@ fn for_every_replica(state: &mut State<'_>, pod: &Candidate, missing: usize) -> 
     let needs = &added.first().filter(|_| added.len() > 1)?.needs;
     let mut places: Vec<String> = added.iter().map(|offer| place(state, &[&offer.zone])).collect();
     places.sort();
-    let places =
-        text::and(places.chunk_by(|a, b| a == b).map(|alike| format!("{}{}", alike.len(), alike[0])));
+    let places = text::and(
+        places
+            .chunk_by(|a, b| a == b)
+            .map(|alike| format!("{}{}", alike.len(), alike[0])),
+    );
     let message = format!("add {} nodes ({places}), each with {needs}", added.len());
-    let changes = added.iter().map(|offer| Change::AddNode(offer.node.clone())).collect();
+    let changes = added
+        .iter()
+        .map(|offer| Change::AddNode(offer.node.clone()))
+        .collect();
     Some(Step::new(KIND, Harm::Money, message, changes))
 }
 
@@ -126,16 +144,24 @@ fn step(state: &State<'_>, zones: &[&TemplateZone], offer: &Offer, filters: &[Fi
     let mut message = format!("add a node{outpost}{} with {}", place(state, zones), offer.needs);
     let mut harm = Harm::Money;
     for filter in filters {
-        let Filter::Resource(resource) = filter else { continue };
+        let Filter::Resource(resource) = filter else {
+            continue;
+        };
         let largest = (0..state.names.len())
             .map(|node| state.allocatable(node, &resource.name))
             .max()
             .unwrap_or_default();
         if largest < resource.request && largest > Default::default() {
-            message +=
-                &format!(" (the largest now has {})", words::amount(&resource.name, largest.readable()));
+            message += &format!(
+                " (the largest now has {})",
+                words::amount(&resource.name, largest.readable())
+            );
             // A request many times any node's size is likelier a slip than a need.
-            harm = if largest * 8 < resource.request { Harm::Displaces } else { harm };
+            harm = if largest * 8 < resource.request {
+                Harm::Displaces
+            } else {
+                harm
+            };
         }
     }
     Step::new(KIND, harm, message, vec![Change::AddNode(offer.node.clone())])
@@ -153,14 +179,21 @@ fn place(state: &State<'_>, zones: &[&TemplateZone]) -> String {
         TemplateZone::Unknown => None,
     };
     let names = text::or(zones.iter().filter_map(name));
-    if names.is_empty() { names } else { format!(" in {names}") }
+    if names.is_empty() {
+        names
+    } else {
+        format!(" in {names}")
+    }
 }
 
 fn needs(node: &NewNode, labels: &Requirements) -> String {
     // A node in the zone has these by itself.
     let is_given = |key: &str| [ZONE, ZONE_ID, EBS_ZONE, HOSTNAME, NAME_FIELD].contains(&key);
     let mut needs = Vec::new();
-    for (key, allowed) in labels.iter().filter(|(key, allowed)| !allowed.may_be_absent && !is_given(key)) {
+    for (key, allowed) in labels
+        .iter()
+        .filter(|(key, allowed)| !allowed.may_be_absent && !is_given(key))
+    {
         needs.push(match (allowed.values(), node.labels.get(key)) {
             (Some(values), _) if values.len() > 1 => format!("{key} in ({})", text::list(values, 4)),
             (None, Some(example)) if example.starts_with("new-") => {
@@ -169,9 +202,16 @@ fn needs(node: &NewNode, labels: &Requirements) -> String {
             (_, example) => format!("{key}={}", example.cloned().unwrap_or_default()),
         });
     }
-    let room = node.allocatable.iter().filter(|(resource, _)| *resource != "pods");
+    let room = node
+        .allocatable
+        .iter()
+        .filter(|(resource, _)| *resource != "pods");
     let room = text::and(room.map(|(resource, amount)| words::amount(resource, *amount)));
-    needs.push(if room.is_empty() { "room for one pod".into() } else { format!("{room} free") });
+    needs.push(if room.is_empty() {
+        "room for one pod".into()
+    } else {
+        format!("{room} free")
+    });
     if needs.len() > 1 && room.contains(" and ") {
         let room = needs.pop().unwrap_or_default();
         return format!("{}, and {room}", needs.join(", "));

@@ -29,7 +29,10 @@ pub struct PodName {
 
 impl From<&Pod> for PodName {
     fn from(pod: &Pod) -> Self {
-        Self { namespace: pod.metadata.namespace.clone(), name: pod.metadata.name.clone() }
+        Self {
+            namespace: pod.metadata.namespace.clone(),
+            name: pod.metadata.name.clone(),
+        }
     }
 }
 
@@ -113,7 +116,10 @@ pub enum Change {
 
 impl Change {
     pub(in crate::placement) fn edits_the_workload(&self) -> bool {
-        matches!(self, Self::PatchPod { .. } | Self::RaisePriority { .. } | Self::SetMaxUnavailable { .. })
+        matches!(
+            self,
+            Self::PatchPod { .. } | Self::RaisePriority { .. } | Self::SetMaxUnavailable { .. }
+        )
     }
 
     /// `None` where the change cannot be made.
@@ -131,7 +137,9 @@ impl Change {
             Self::InstallDriver { driver } => install(state, goal, driver),
             Self::PatchPod { patch } => {
                 // Gates are all that can be taken off a pod that exists.
-                let is_new_pod = patch.iter().any(|operation| operation["path"] != "/schedulingGates");
+                let is_new_pod = patch
+                    .iter()
+                    .any(|operation| operation["path"] != "/schedulingGates");
                 for candidate in goal.candidates_mut() {
                     if is_new_pod {
                         candidate.renew_ephemeral_claims(state);
@@ -165,27 +173,40 @@ impl Change {
             Self::PutClaim { claim } => put_claim(state, goal, claim),
             Self::PutClass { class } => state.put_class((**class).clone()),
             Self::CreateVolume { volume } => state.put_volume((**volume).clone()),
-            Self::CopyVolume { volume, node_affinity } => {
+            Self::CopyVolume {
+                volume,
+                node_affinity,
+            } => {
                 let mut copy = state.volume(volume)?.clone();
                 copy.spec.node_affinity = node_affinity.clone();
                 copy.metadata.labels = Labels::default();
                 state.put_volume(copy);
             }
             Self::RaiseQuota { quota, hard } => {
-                let mut raised =
-                    state.quotas(goal.first.namespace()).find(|known| known.metadata.name == *quota)?.clone();
+                let mut raised = state
+                    .quotas(goal.first.namespace())
+                    .find(|known| known.metadata.name == *quota)?
+                    .clone();
                 raised.spec.hard = hard.or(&raised.spec.hard);
                 state.put_quota(raised);
             }
             Self::PatchPool { pool, patch } => {
-                let pool = patched(state.node_pools().find(|known| known.metadata.name == *pool)?, patch)?;
+                let pool = patched(
+                    state.node_pools().find(|known| known.metadata.name == *pool)?,
+                    patch,
+                )?;
                 state.put_node_pool(pool);
             }
             Self::AddSubnet { pool, zone } => {
                 let pool = state.node_pools().find(|known| known.metadata.name == *pool)?;
                 let kind = pool.class_kind();
-                let mut class = state.node_class(kind, &pool.spec.template.spec.node_class_ref.name)?.clone();
-                class.status.subnets.push(Subnet { zone: zone.clone(), ..Subnet::default() });
+                let mut class = state
+                    .node_class(kind, &pool.spec.template.spec.node_class_ref.name)?
+                    .clone();
+                class.status.subnets.push(Subnet {
+                    zone: zone.clone(),
+                    ..Subnet::default()
+                });
                 state.put_node_class(kind, class);
             }
             // Only a scenario has a drain or dead nodes, and it makes these changes itself.
@@ -211,8 +232,14 @@ pub fn patched<T: Serialize + DeserializeOwned>(object: &T, operations: &[Value]
 fn put_claim(state: &mut State<'_>, goal: &mut Goal, claim: &Claim) {
     state.put_claim(claim.clone());
     for candidate in goal.candidates_mut() {
-        if candidate.pod.claim_names().any(|name| name == claim.metadata.name) {
-            candidate.new_claims.retain(|other| other.metadata.name != claim.metadata.name);
+        if candidate
+            .pod
+            .claim_names()
+            .any(|name| name == claim.metadata.name)
+        {
+            candidate
+                .new_claims
+                .retain(|other| other.metadata.name != claim.metadata.name);
             candidate.new_claims.push(claim.clone());
         }
     }
@@ -226,7 +253,11 @@ fn install(state: &mut State<'_>, goal: &mut Goal, driver: &Str) {
                 topology_keys: vec![ZONE.into()],
                 ..NodeDriver::default()
             };
-            csi_node.get_or_insert_with(CsiNode::default).spec.drivers.push(registration);
+            csi_node
+                .get_or_insert_with(CsiNode::default)
+                .spec
+                .drivers
+                .push(registration);
         });
     }
     let waits_for_it = |claim: &&Claim| {

@@ -36,19 +36,26 @@ pub fn choose(
         tried.push(changes);
     }
     // Several steps at once are worth reading only where no single one does as well.
-    let single_and_whole = proven.iter().filter(|cure| cure.left == 0 && cure.proposal.0.len() == 1);
+    let single_and_whole = proven
+        .iter()
+        .filter(|cure| cure.left == 0 && cure.proposal.0.len() == 1);
     let least_harm = single_and_whole.map(|cure| cure.proposal.rank().0).min();
     proven.retain(|Proven { proposal, .. }| {
         proposal.0.len() == 1
-            || proposal.kinds().iter().any(|kind| neighbours::IN_PARTS.contains(kind))
+            || proposal
+                .kinds()
+                .iter()
+                .any(|kind| neighbours::IN_PARTS.contains(kind))
             || least_harm.is_none_or(|harm| proposal.rank().0 < harm)
     });
     proven.sort_by_key(|cure| cure.left);
 
     let mut shown: Vec<&Proven> = Vec::new();
     for cure in &proven {
-        let is_repeat =
-            cure.left > 0 && shown.iter().any(|earlier| earlier.proposal.kinds() == cure.proposal.kinds());
+        let is_repeat = cure.left > 0
+            && shown
+                .iter()
+                .any(|earlier| earlier.proposal.kinds() == cure.proposal.kinds());
         let is_too_long = cure.proposal.0.len() > MOST_STEPS && !shown.is_empty();
         if !is_repeat && !is_too_long {
             shown.push(cure);

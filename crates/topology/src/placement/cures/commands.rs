@@ -23,10 +23,15 @@ impl Search<'_> {
     pub(super) fn patch_template(&self, state: &State<'_>, patch: &[Value]) -> Option<String> {
         let owner = self.editable_owner()?;
         let is_toleration = |operation: &Value| {
-            operation["path"].as_str().is_some_and(|path| path.starts_with("/tolerations"))
+            operation["path"]
+                .as_str()
+                .is_some_and(|path| path.starts_with("/tolerations"))
         };
         let mut patch = patch.to_vec();
-        match owner.workload(state.cluster).map(|workload| &workload.template().spec) {
+        match owner
+            .workload(state.cluster)
+            .map(|workload| &workload.template().spec)
+        {
             Some(template) => {
                 // Admission gives every pod tolerations, so it may have the list where its template has none.
                 if patch.iter().any(is_toleration) {
@@ -62,17 +67,29 @@ impl Search<'_> {
     pub(super) fn restart_warning(&self, state: &State<'_>) -> Option<String> {
         let rolls =
             |owner: &&Owner| matches!(owner.kind, Kind::Deployment | Kind::StatefulSet | Kind::DaemonSet);
-        let owner = self.goal.owner.as_ref().filter(rolls).filter(|_| self.goal.rollout.is_none())?;
+        let owner = self
+            .goal
+            .owner
+            .as_ref()
+            .filter(rolls)
+            .filter(|_| self.goal.rollout.is_none())?;
         let running = owner
             .pods(state)
             .into_iter()
             .filter(|pod| {
                 state.is_real(*pod)
-                    && state.node_of(*pod).is_some_and(|node| !state.out_of_use.contains(node))
+                    && state
+                        .node_of(*pod)
+                        .is_some_and(|node| !state.out_of_use.contains(node))
             })
             .count();
-        (running > 0)
-            .then(|| format!("The {} then restarts its {}.", owner.kind, text::count(running, "running pod")))
+        (running > 0).then(|| {
+            format!(
+                "The {} then restarts its {}.",
+                owner.kind,
+                text::count(running, "running pod")
+            )
+        })
     }
 
     /// Only Deployments and DaemonSets replace a waiting pod by themselves when its template changes.
@@ -81,8 +98,18 @@ impl Search<'_> {
         if self.goal.owner.as_ref().is_some_and(rolls) {
             return command;
         }
-        let pods = self.goal.first.id.iter().chain(&self.goal.leaving).map(|pod| state.pod(*pod));
+        let pods = self
+            .goal
+            .first
+            .id
+            .iter()
+            .chain(&self.goal.leaving)
+            .map(|pod| state.pod(*pod));
         let deletes = pods.filter(|pod| pod.is_unscheduled()).map(delete);
-        [command].into_iter().chain(deletes).collect::<Vec<_>>().join(" && ")
+        [command]
+            .into_iter()
+            .chain(deletes)
+            .collect::<Vec<_>>()
+            .join(" && ")
     }
 }

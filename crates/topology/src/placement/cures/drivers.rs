@@ -12,10 +12,18 @@ impl Search<'_> {
         if self.goal.first.pod.claim_names().next().is_none() {
             return cure;
         }
-        let lacking =
-            state.trial(|state| self.drivers_lacking_after(state, &cure.changes)).unwrap_or_default();
-        let mut steps = vec![Step { cure, ..Step::new("proven", Harm::None, "", Vec::new()) }];
-        steps.extend(lacking.iter().filter_map(|driver| storage::install(state, driver)));
+        let lacking = state
+            .trial(|state| self.drivers_lacking_after(state, &cure.changes))
+            .unwrap_or_default();
+        let mut steps = vec![Step {
+            cure,
+            ..Step::new("proven", Harm::None, "", Vec::new())
+        }];
+        steps.extend(
+            lacking
+                .iter()
+                .filter_map(|driver| storage::install(state, driver)),
+        );
         Proposal(steps).cure()
     }
 
@@ -26,7 +34,9 @@ impl Search<'_> {
             change.apply(state, &mut goal)?;
         }
         // Preemption may clear any node, and not only the one that was tried.
-        let preempts = changes.iter().any(|change| matches!(change, Change::RaisePriority { .. }));
+        let preempts = changes
+            .iter()
+            .any(|change| matches!(change, Change::RaisePriority { .. }));
         let is_firm =
             |filter: &&Filter| filter.is_the_schedulers() && !(preempts && preemption::can_resolve(filter));
         let filters = filters::of(state, &goal.first);

@@ -18,10 +18,16 @@ use crate::text::{self, shell_word};
 const REQUIRED: &str = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
 pub fn steps(search: &Search<'_>, state: &State<'_>, filter: &NodeLabels, node: NodeId) -> Vec<Step> {
-    let mismatches = filter.selector(state).mismatches(state.node(node).target()).unwrap_or_default();
+    let mismatches = filter
+        .selector(state)
+        .mismatches(state.node(node).target())
+        .unwrap_or_default();
     let nearest_term = mismatches.iter().min_by_key(|term| term.len());
-    let unmet: Vec<&Requirement> =
-        nearest_term.into_iter().flatten().map(|mismatch| mismatch.wanted).collect();
+    let unmet: Vec<&Requirement> = nearest_term
+        .into_iter()
+        .flatten()
+        .map(|mismatch| mismatch.wanted)
+        .collect();
     let steps = [
         run_zonewise(search, state, node),
         correct(search, state, filter, &unmet),
@@ -34,15 +40,18 @@ pub fn steps(search: &Search<'_>, state: &State<'_>, filter: &NodeLabels, node: 
 pub fn run_zonewise(search: &Search<'_>, state: &State<'_>, node: NodeId) -> Option<Step> {
     let missing = &search.advisor.missing_labels;
     missing.iter().find(|(name, _)| name == state.node(node).name())?;
-    let keys =
-        [ZONE, ZONE_ID].into_iter().filter(|key| missing.iter().any(|(_, labels)| labels.get(key).is_some()));
+    let keys = [ZONE, ZONE_ID]
+        .into_iter()
+        .filter(|key| missing.iter().any(|(_, labels)| labels.get(key).is_some()));
     let message = format!(
         "let `zonewise run` add {} to the {} without",
         text::and(keys),
         text::count(missing.len(), "node")
     );
-    let changes =
-        missing.iter().map(|(node, labels)| Change::LabelNode { node: node.clone(), labels: labels.clone() });
+    let changes = missing.iter().map(|(node, labels)| Change::LabelNode {
+        node: node.clone(),
+        labels: labels.clone(),
+    });
     Some(
         Step::new("zonewise-run", Harm::None, message, changes.collect())
             .command("zonewise run --once".to_owned()),
@@ -75,10 +84,20 @@ fn correct(
             );
             patch.push(json!({"op": "add", "path": pointer(&right.key), "value": right.values.first()?}));
         } else {
-            let terms = &search.goal.first.spec().required_node_affinity()?.node_selector_terms;
+            let terms = &search
+                .goal
+                .first
+                .spec()
+                .required_node_affinity()?
+                .node_selector_terms;
             let path = terms.iter().enumerate().find_map(|(term, listed)| {
-                let position = listed.match_expressions.iter().position(|listed| listed == *wrong)?;
-                Some(format!("{REQUIRED}/nodeSelectorTerms/{term}/matchExpressions/{position}"))
+                let position = listed
+                    .match_expressions
+                    .iter()
+                    .position(|listed| listed == *wrong)?;
+                Some(format!(
+                    "{REQUIRED}/nodeSelectorTerms/{term}/matchExpressions/{position}"
+                ))
             })?;
             patch.push(json!({"op": "replace", "path": path, "value": right}));
         }
@@ -91,8 +110,15 @@ fn correct(
 /// Kubernetes, AWS and Karpenter set labels that state facts. Setting one by hand would only lie.
 pub fn is_free_to_set(key: &str) -> bool {
     let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
-    let is_reserved =
-        ["kubernetes.io", "k8s.io", "k8s.aws", "aws.com", "amazonaws.com", "karpenter.sh", "nvidia.com"];
+    let is_reserved = [
+        "kubernetes.io",
+        "k8s.io",
+        "k8s.aws",
+        "aws.com",
+        "amazonaws.com",
+        "karpenter.sh",
+        "nvidia.com",
+    ];
     key != NAME_FIELD && !is_reserved.iter().any(|domain| prefix.ends_with(domain))
 }
 
@@ -101,30 +127,57 @@ fn label(state: &State<'_>, unmet: &[&Requirement], node: NodeId) -> Option<Step
         let is_new = is_free_to_set(&wanted.key)
             && state.label(node, &wanted.key).is_none()
             && wanted.operator == Operator::In;
-        Some((wanted.key.clone(), wanted.values.first().filter(|_| is_new)?.clone()))
+        Some((
+            wanted.key.clone(),
+            wanted.values.first().filter(|_| is_new)?.clone(),
+        ))
     };
-    let labels: Labels =
-        unmet.iter().map(pair).collect::<Option<_>>().filter(|labels: &Labels| !labels.is_empty())?;
+    let labels: Labels = unmet
+        .iter()
+        .map(pair)
+        .collect::<Option<_>>()
+        .filter(|labels: &Labels| !labels.is_empty())?;
     let name = state.node(node).name().clone();
-    let pairs: Vec<String> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let pairs: Vec<String> = labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
     let words: Vec<String> = pairs.iter().map(|pair| shell_word(pair)).collect();
-    let command = format!("kubectl label {} {}", kubectl::target(Kind::Node, "", &name), words.join(" "));
-    let message = format!("label the node {name} with {}, if it is fit for that", text::and(&pairs));
+    let command = format!(
+        "kubectl label {} {}",
+        kubectl::target(Kind::Node, "", &name),
+        words.join(" ")
+    );
+    let message = format!(
+        "label the node {name} with {}, if it is fit for that",
+        text::and(&pairs)
+    );
     Some(
-        Step::new("label-node", Harm::Weakens, message, vec![Change::LabelNode { node: name, labels }])
-            .command(command),
+        Step::new(
+            "label-node",
+            Harm::Weakens,
+            message,
+            vec![Change::LabelNode { node: name, labels }],
+        )
+        .command(command),
     )
 }
 
 /// Takes back what the pod asks under a key that Karpenter reads as `key`.
 pub fn drop_key(search: &Search<'_>, state: &State<'_>, pod: &Candidate, key: &Str) -> Option<Step> {
     let selector = Selector::equal_to(&pod.spec().node_selector);
-    let unmet: Vec<&Requirement> =
-        selector.requirements().filter(|wanted| standard_key(&wanted.key) == *key).collect();
+    let unmet: Vec<&Requirement> = selector
+        .requirements()
+        .filter(|wanted| standard_key(&wanted.key) == *key)
+        .collect();
     match pod.spec().required_node_affinity().filter(|_| unmet.is_empty()) {
-        Some(required) => {
-            drop_requirements(search, state, &LabelSource::NodeAffinity, &required.selector(), &[])
-        }
+        Some(required) => drop_requirements(
+            search,
+            state,
+            &LabelSource::NodeAffinity,
+            &required.selector(),
+            &[],
+        ),
         None => drop_requirements(search, state, &LabelSource::NodeSelector, &selector, &unmet),
     }
 }
@@ -145,11 +198,15 @@ fn drop_requirements(
     let (message, patch) = match source {
         LabelSource::NodeSelector if !unmet.iter().any(|wanted| is_vital(wanted)) => (
             format!("remove {} from its nodeSelector", text::and(unmet)),
-            unmet.iter().map(|wanted| json!({"op": "remove", "path": pointer(&wanted.key)})).collect(),
+            unmet
+                .iter()
+                .map(|wanted| json!({"op": "remove", "path": pointer(&wanted.key)}))
+                .collect(),
         ),
-        LabelSource::NodeAffinity if !selector.requirements().any(is_vital) => {
-            ("remove its required node affinity".to_owned(), vec![json!({"op": "remove", "path": REQUIRED})])
-        }
+        LabelSource::NodeAffinity if !selector.requirements().any(is_vital) => (
+            "remove its required node affinity".to_owned(),
+            vec![json!({"op": "remove", "path": REQUIRED})],
+        ),
         _ => return None,
     };
     Some(search.patch(state, "drop-selector", Harm::Weakens, message, patch))

@@ -95,7 +95,16 @@ pub struct Step {
 
 impl Step {
     pub fn new(kind: &'static str, harm: Harm, message: impl Into<String>, changes: Vec<Change>) -> Self {
-        Self { kind, harm, cure: Cure { message: message.into(), warning: None, command: None, changes } }
+        Self {
+            kind,
+            harm,
+            cure: Cure {
+                message: message.into(),
+                warning: None,
+                command: None,
+                changes,
+            },
+        }
     }
 
     pub fn command(mut self, command: impl Into<Option<String>>) -> Self {
@@ -145,7 +154,10 @@ impl Proposal {
         let mut warnings: Vec<&str> = cures().filter_map(|cure| cure.warning.as_deref()).collect();
         warnings.dedup();
         Cure {
-            message: cures().map(|cure| cure.message.as_str()).collect::<Vec<_>>().join("; and "),
+            message: cures()
+                .map(|cure| cure.message.as_str())
+                .collect::<Vec<_>>()
+                .join("; and "),
             warning: join(warnings, " "),
             command: commands.and_then(|commands| join(commands, " && ")),
             changes: self.changes().cloned().collect(),
@@ -180,14 +192,22 @@ impl Search<'_> {
         let first = match &stuck.obstacle {
             Obstacle::Refused(refusal) => {
                 let is_quota = refusal.rule == Rule::Quota;
-                let overruns = if is_quota { quota::overruns(state, pod, missing) } else { Vec::new() };
+                let overruns = if is_quota {
+                    quota::overruns(state, pod, missing)
+                } else {
+                    Vec::new()
+                };
                 return raise_quotas(pod, &overruns, missing);
             }
             Obstacle::Gated => vec![placement_rules::remove_gates(pod)],
             Obstacle::NoNode => Vec::new(),
         };
         let mut proposals = pools::proposals(self, state, pod, pools, missing);
-        proposals.extend(neighbours::let_an_old_pod_go(self, state, pod).into_iter().map(Proposal));
+        proposals.extend(
+            neighbours::let_an_old_pod_go(self, state, pod)
+                .into_iter()
+                .map(Proposal),
+        );
         let mut known = state.nodes_in_use();
         known.difference_with(&state.partly_read);
         for node in findings.nearest(state, &known).into_iter().take(MOST_NODES) {
@@ -205,14 +225,18 @@ impl Search<'_> {
 
     /// The ways to make `node` pass: each takes one step for every filter that it fails.
     fn for_node(&self, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Vec<Proposal> {
-        let (held, others): (Vec<Filter>, Vec<Filter>) =
-            filters::failing(state, pod, node).into_iter().partition(neighbours::is_held_by_pods);
+        let (held, others): (Vec<Filter>, Vec<Filter>) = filters::failing(state, pod, node)
+            .into_iter()
+            .partition(neighbours::is_held_by_pods);
         let mut choices: Vec<Vec<Vec<Step>>> = Vec::new();
         for filter in &others {
             choices.push(self.ways_past(state, pod, filter, node));
         }
         if !held.is_empty() {
-            let each: Vec<_> = held.iter().map(|filter| self.ways_past(state, pod, filter, node)).collect();
+            let each: Vec<_> = held
+                .iter()
+                .map(|filter| self.ways_past(state, pod, filter, node))
+                .collect();
             choices.push([neighbours::make_room(self, state, pod, node), combinations(each)].concat());
         }
         combinations(choices).into_iter().map(Proposal).collect()
@@ -238,18 +262,18 @@ impl Search<'_> {
             Filter::Taints(taints) => {
                 Vec::from_iter(placement_rules::tolerate(self, state, pod, taints, node))
             }
-            Filter::Attraction(attraction) => {
-                single(placement_rules::relax_affinity(self, state, pod, attraction, node))
-            }
-            Filter::Repulsion(repulsion) => {
-                Vec::from_iter(placement_rules::relax_anti_affinity(self, state, pod, repulsion, node))
-            }
+            Filter::Attraction(attraction) => single(placement_rules::relax_affinity(
+                self, state, pod, attraction, node,
+            )),
+            Filter::Repulsion(repulsion) => Vec::from_iter(placement_rules::relax_anti_affinity(
+                self, state, pod, repulsion, node,
+            )),
             Filter::TopologySpread(spread) => {
                 single(placement_rules::relax_spread(self, state, pod, spread, node))
             }
-            Filter::Resource(resource) => {
-                single(Vec::from_iter(placement_rules::request_less(self, state, pod, resource, node)))
-            }
+            Filter::Resource(resource) => single(Vec::from_iter(placement_rules::request_less(
+                self, state, pod, resource, node,
+            ))),
             Filter::HostPort(_) | Filter::AttachLimit(_) => Vec::new(),
         }
     }
@@ -257,7 +281,10 @@ impl Search<'_> {
     /// `state` is as it was before the goal was tried, `missing` pods short.
     pub fn prove(&self, state: &mut State<'_>, proposals: Vec<Proposal>, missing: usize) -> Vec<Cure> {
         let cures = choose(proposals, missing, |changes| self.missing_after(state, changes));
-        cures.into_iter().map(|cure| self.with_drivers(state, cure)).collect()
+        cures
+            .into_iter()
+            .map(|cure| self.with_drivers(state, cure))
+            .collect()
     }
 
     fn missing_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<usize> {
@@ -276,8 +303,9 @@ impl Search<'_> {
 fn combinations(choices: Vec<Vec<Vec<Step>>>) -> Vec<Vec<Step>> {
     let mut combinations = vec![Vec::new()];
     for alternatives in choices {
-        let extended =
-            combinations.iter().flat_map(|taken| alternatives.iter().map(move |next| join(taken, next)));
+        let extended = combinations
+            .iter()
+            .flat_map(|taken| alternatives.iter().map(move |next| join(taken, next)));
         combinations = extended.take(MOST_COMBINATIONS).collect();
     }
     combinations
@@ -285,7 +313,11 @@ fn combinations(choices: Vec<Vec<Vec<Step>>>) -> Vec<Vec<Step>> {
 
 /// One step can get past several filters.
 fn join(taken: &[Step], next: &[Step]) -> Vec<Step> {
-    let is_new = |step: &&Step| taken.iter().all(|earlier| earlier.cure.changes != step.cure.changes);
+    let is_new = |step: &&Step| {
+        taken
+            .iter()
+            .all(|earlier| earlier.cure.changes != step.cure.changes)
+    };
     taken.iter().chain(next.iter().filter(is_new)).cloned().collect()
 }
 
@@ -294,7 +326,10 @@ fn raise_quotas(pod: &Candidate, overruns: &[Overrun], missing: usize) -> Vec<Pr
         let quota = of_one[0].quota.clone();
         let needed = |overrun: &Overrun| (overrun.resource.clone(), overrun.used + overrun.wanted * missing);
         let hard: crate::model::Resources = of_one.iter().map(needed).collect();
-        let amounts = text::and(hard.iter().map(|(resource, amount)| format!("{resource}={amount}")));
+        let amounts = text::and(
+            hard.iter()
+                .map(|(resource, amount)| format!("{resource}={amount}")),
+        );
         let command = kubectl::merge_patch(
             Kind::ResourceQuota,
             pod.namespace(),
@@ -313,5 +348,7 @@ fn raise_quotas(pod: &Candidate, overruns: &[Overrun], missing: usize) -> Vec<Pr
                 .to_owned(),
         )
     };
-    vec![Proposal(overruns.chunk_by(|a, b| a.quota == b.quota).map(raise).collect())]
+    vec![Proposal(
+        overruns.chunk_by(|a, b| a.quota == b.quota).map(raise).collect(),
+    )]
 }

@@ -50,8 +50,10 @@ impl Search<'_> {
     /// DaemonSets' and static pods come straight back, and critical ones are not to be touched.
     fn may_disturb(&self, state: &State<'_>, other: PodId) -> bool {
         let pod = state.pod(other);
-        let belongs_to_node =
-            pod.metadata.controller().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node");
+        let belongs_to_node = pod
+            .metadata
+            .controller()
+            .is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node");
         state.is_real(other) && !belongs_to_node && pod.spec.priority < SYSTEM_PRIORITIES[0].1
     }
 }
@@ -63,7 +65,11 @@ pub fn make_room(
     node: NodeId,
 ) -> Vec<Vec<Step>> {
     let moving = move_pods(search, state, pod, node);
-    let stopping = if moving.is_none() { stop_pods(search, state, pod, node) } else { None };
+    let stopping = if moving.is_none() {
+        stop_pods(search, state, pod, node)
+    } else {
+        None
+    };
     [raise_priority(search, state, pod, node), moving, stopping]
         .into_iter()
         .flatten()
@@ -116,19 +122,25 @@ fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
     })?;
     let name = state.node(node).name();
     let pods: Vec<&Pod> = victims.iter().map(|victim| state.pod(*victim)).collect();
-    let moves = pods
-        .iter()
-        .zip(&homes)
-        .map(|(pod, home)| Change::MovePod { pod: (*pod).into(), to: state.node(*home).name().clone() });
+    let moves = pods.iter().zip(&homes).map(|(pod, home)| Change::MovePod {
+        pod: (*pod).into(),
+        to: state.node(*home).name().clone(),
+    });
     let mut room = state.no_nodes();
     room.extend(homes.iter().copied());
 
     // Cordoning keeps the replacements off the node, but not out of its zone.
-    let is_about_the_node = filters::failing(state, pod, node).iter().all(|filter| match filter {
-        Filter::Repulsion(repulsion) => repulsion.topology_key() == HOSTNAME,
-        _ => true,
-    });
-    let from = if is_about_the_node { format!("off {name}") } else { format!("away from {name}") };
+    let is_about_the_node = filters::failing(state, pod, node)
+        .iter()
+        .all(|filter| match filter {
+            Filter::Repulsion(repulsion) => repulsion.topology_key() == HOSTNAME,
+            _ => true,
+        });
+    let from = if is_about_the_node {
+        format!("off {name}")
+    } else {
+        format!("away from {name}")
+    };
     let message = format!(
         "move {} {from} (there is room on {})",
         words::pod_names(state, victims.iter().copied(), MOST_VICTIMS),
@@ -139,8 +151,12 @@ fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
         .filter(|pod| pod.metadata.controller().is_none())
         .map(|pod| pod.metadata.path())
         .collect();
-    let warning = (!unowned.is_empty())
-        .then(|| format!("No controller would replace {}: create it again yourself.", text::and(&unowned)));
+    let warning = (!unowned.is_empty()).then(|| {
+        format!(
+            "No controller would replace {}: create it again yourself.",
+            text::and(&unowned)
+        )
+    });
     let command = (is_about_the_node && unowned.is_empty()).then(|| {
         let deletes = pods.iter().map(|pod| commands::delete(pod));
         [kubectl::on_node("cordon", name)]
@@ -150,7 +166,11 @@ fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
             .collect::<Vec<_>>()
             .join(" && ")
     });
-    Some(Step::new("move", Harm::Restart, message, moves.collect()).warning(warning).command(command))
+    Some(
+        Step::new("move", Harm::Restart, message, moves.collect())
+            .warning(warning)
+            .command(command),
+    )
 }
 
 fn stop_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
@@ -158,15 +178,25 @@ fn stop_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
     let victims = few_victims(state, pod, node, |state, other| {
         search.may_displace(state, pod, other) && state.pod(other).spec.priority <= priority
     })?;
-    let changes = victims.iter().map(|victim| Change::DeletePod { pod: state.pod(*victim).into() }).collect();
+    let changes = victims
+        .iter()
+        .map(|victim| Change::DeletePod {
+            pod: state.pod(*victim).into(),
+        })
+        .collect();
     let names = words::pod_names(state, victims, MOST_VICTIMS);
     let warning = match state.partly_read.is_clear() {
         true => format!("No other node has room for {names}, which would stay down."),
         false => format!("Whether another node has room for {names} was not read."),
     };
     Some(
-        Step::new("stop", Harm::Displaces, format!("take {names} off {}", state.node(node).name()), changes)
-            .warning(warning),
+        Step::new(
+            "stop",
+            Harm::Displaces,
+            format!("take {names} off {}", state.node(node).name()),
+            changes,
+        )
+        .warning(warning),
     )
 }
 
@@ -183,8 +213,16 @@ fn raise_priority(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, n
         .map(|victim| state.pod(*victim).spec.priority)
         .max()
         .filter(|highest| *highest >= pod.spec().priority)?;
-    let is_daemon = search.goal.owner.as_ref().is_some_and(|owner| owner.kind == Kind::DaemonSet);
-    let classes = state.cluster.priority_classes.iter().filter(|class| class.preemption_policy != "Never");
+    let is_daemon = search
+        .goal
+        .owner
+        .as_ref()
+        .is_some_and(|owner| owner.kind == Kind::DaemonSet);
+    let classes = state
+        .cluster
+        .priority_classes
+        .iter()
+        .filter(|class| class.preemption_policy != "Never");
     let above = classes
         .filter(|class| class.value > highest && class.value < SYSTEM_PRIORITIES[0].1)
         .min_by_key(|class| class.value);
@@ -196,7 +234,10 @@ fn raise_priority(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, n
         None => (format!("a PriorityClass above {highest}"), highest + 1),
     };
     let command = class.and_then(|(name, _)| {
-        search.patch_template(state, &[json!({"op": "add", "path": "/priorityClassName", "value": name})])
+        search.patch_template(
+            state,
+            &[json!({"op": "add", "path": "/priorityClassName", "value": name})],
+        )
     });
     let change = Change::RaisePriority {
         priority,
@@ -209,15 +250,22 @@ fn raise_priority(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, n
     // A DaemonSet has to run on every node, and priority is how Kubernetes sees to that.
     let harm = if is_daemon { Harm::None } else { Harm::Displaces };
     Some(
-        Step::new("priority", harm, format!("give it a higher priority ({what})"), vec![change])
-            .warning(warning)
-            .command(command),
+        Step::new(
+            "priority",
+            harm,
+            format!("give it a higher priority ({what})"),
+            vec![change],
+        )
+        .warning(warning)
+        .command(command),
     )
 }
 
 /// Breaks a rollout's deadlock. The controller chooses which old pod goes, so any must do.
 pub fn let_an_old_pod_go(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate) -> Vec<Vec<Step>> {
-    let (Some(rollout), Some(owner)) = (&search.goal.rollout, &search.goal.owner) else { return Vec::new() };
+    let (Some(rollout), Some(owner)) = (&search.goal.rollout, &search.goal.owner) else {
+        return Vec::new();
+    };
     let old: Vec<PodId> = state.placed(&rollout.old).map(|(old, _)| old).collect();
     let any_will_do = (1..=MOST_OLD_PODS).contains(&old.len())
         && old.iter().all(|old| {
@@ -232,12 +280,25 @@ pub fn let_an_old_pod_go(search: &Search<'_>, state: &mut State<'_>, pod: &Candi
     let count = rollout.unavailable + 1;
     let patch = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": count}}}});
     let message = format!("set maxUnavailable: {count} on {owner}, so that an old pod goes first");
-    let unavailable =
-        Step::new("max-unavailable", Harm::None, message, vec![Change::SetMaxUnavailable { count }])
-            .command(kubectl::merge_patch(Kind::Deployment, &owner.namespace, &owner.name, &patch));
+    let unavailable = Step::new(
+        "max-unavailable",
+        Harm::None,
+        message,
+        vec![Change::SetMaxUnavailable { count }],
+    )
+    .command(kubectl::merge_patch(
+        Kind::Deployment,
+        &owner.namespace,
+        &owner.name,
+        &patch,
+    ));
 
-    let terms =
-        pod.spec().affinity.iter().flat_map(|affinity| &affinity.pod_anti_affinity.required).enumerate();
+    let terms = pod
+        .spec()
+        .affinity
+        .iter()
+        .flat_map(|affinity| &affinity.pod_anti_affinity.required)
+        .enumerate();
     let by_revision = |(position, _)| {
         let path = format!(
             "/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/{position}/matchLabelKeys"
@@ -246,7 +307,9 @@ pub fn let_an_old_pod_go(search: &Search<'_>, state: &mut State<'_>, pod: &Candi
     };
     let own_terms = terms.filter(|(_, term)| {
         term.match_label_keys.is_empty()
-            && term.selector(&pod.pod.metadata.labels).matches_labels(&pod.pod.metadata.labels)
+            && term
+                .selector(&pod.pod.metadata.labels)
+                .matches_labels(&pod.pod.metadata.labels)
     });
     let patch: Vec<_> = own_terms.map(by_revision).collect();
     let mut cures = vec![vec![unavailable.clone()]];
@@ -261,7 +324,12 @@ pub fn let_an_old_pod_go(search: &Search<'_>, state: &mut State<'_>, pod: &Candi
             unavailable.cure.changes,
         );
         cures.push(vec![
-            Step::new(MATCH_LABEL_KEYS, Harm::None, message, vec![Change::PatchPod { patch }]),
+            Step::new(
+                MATCH_LABEL_KEYS,
+                Harm::None,
+                message,
+                vec![Change::PatchPod { patch }],
+            ),
             this_once,
         ]);
     }

@@ -41,7 +41,9 @@ pub fn remove_gates(pod: &Candidate) -> Step {
         pod.name(),
         &json!([{"op": "remove", "path": "/spec/schedulingGates"}]),
     );
-    let change = Change::PatchPod { patch: vec![json!({"op": "remove", "path": "/schedulingGates"})] };
+    let change = Change::PatchPod {
+        patch: vec![json!({"op": "remove", "path": "/schedulingGates"})],
+    };
     Step::new(
         "gates",
         Harm::None,
@@ -54,8 +56,13 @@ pub fn remove_gates(pod: &Candidate) -> Step {
 pub fn uncordon(state: &State<'_>, node: NodeId) -> Step {
     let node = state.node(node).name().clone();
     let command = kubectl::on_node("uncordon", &node);
-    Step::new("uncordon", Harm::None, format!("uncordon {node}"), vec![Change::Uncordon { node }])
-        .command(command)
+    Step::new(
+        "uncordon",
+        Harm::None,
+        format!("uncordon {node}"),
+        vec![Change::Uncordon { node }],
+    )
+    .command(command)
 }
 
 /// Taints that say a node is broken, starting, leaving or not for workloads at all.
@@ -72,7 +79,12 @@ fn is_never_tolerated(taint: &Taint) -> bool {
     ]
     .iter()
     .any(|prefix| key.starts_with(prefix))
-        || [COMPUTE_TYPE, "CriticalAddonsOnly", "ToBeDeletedByClusterAutoscaler"].contains(&key)
+        || [
+            COMPUTE_TYPE,
+            "CriticalAddonsOnly",
+            "ToBeDeletedByClusterAutoscaler",
+        ]
+        .contains(&key)
         || key.ends_with("not-ready")
 }
 
@@ -104,7 +116,10 @@ pub fn add_tolerations(
         return None;
     }
     let mut patch = Vec::from_iter(
-        pod.spec().tolerations.is_empty().then(|| json!({"op": "add", "path": "/tolerations", "value": []})),
+        pod.spec()
+            .tolerations
+            .is_empty()
+            .then(|| json!({"op": "add", "path": "/tolerations", "value": []})),
     );
     for Taint { key, value, effect } in taints {
         let toleration = match value.as_str() {
@@ -113,7 +128,10 @@ pub fn add_tolerations(
         };
         patch.push(json!({"op": "add", "path": "/tolerations/-", "value": toleration}));
     }
-    let message = format!("tolerate {}, if the pod is meant for {meant_for}", text::and(taints));
+    let message = format!(
+        "tolerate {}, if the pod is meant for {meant_for}",
+        text::and(taints)
+    );
     Some(search.patch(state, "tolerate", Harm::Weakens, message, patch))
 }
 
@@ -146,11 +164,20 @@ pub fn relax_spread(
     let set = |field: &'static str, harm, value: Value, why: &str| {
         let shown = value.to_string().replace('"', "");
         let patch = vec![json!({"op": "add", "path": path(field), "value": value})];
-        search.patch(state, field, harm, format!("set {field}: {shown} {on}{why}"), patch)
+        search.patch(
+            state,
+            field,
+            harm,
+            format!("set {field}: {shown} {on}{why}"),
+            patch,
+        )
     };
     let Some(skew) = filter.skew_on(state, node) else {
         let anyway = spread_anyway(search, state, pod, filter.position);
-        return labels::run_zonewise(search, state, node).into_iter().chain([anyway]).collect();
+        return labels::run_zonewise(search, state, node)
+            .into_iter()
+            .chain([anyway])
+            .collect();
     };
     let mut steps = Vec::new();
     if spread.node_taints_policy != "Honor" {
@@ -212,12 +239,29 @@ pub fn relax_affinity(
     node: NodeId,
 ) -> Vec<Step> {
     // One pod has to meet all terms, so they stand or fall together.
-    let terms = pod.spec().affinity.iter().flat_map(|affinity| &affinity.pod_affinity.required).count();
-    let on = if terms == 1 { format!(" on {}", filter.topology_key()) } else { String::new() };
+    let terms = pod
+        .spec()
+        .affinity
+        .iter()
+        .flat_map(|affinity| &affinity.pod_affinity.required)
+        .count();
+    let on = if terms == 1 {
+        format!(" on {}", filter.topology_key())
+    } else {
+        String::new()
+    };
     let patch = vec![json!({"op": "remove", "path": format!("/affinity/podAffinity/{REQUIRED}")})];
     let message = format!("make its pod affinity{on} preferred, not required");
-    let relax = Step::new("pod-affinity", Harm::Weakens, message, vec![Change::PatchPod { patch }]);
-    labels::run_zonewise(search, state, node).into_iter().chain([relax]).collect()
+    let relax = Step::new(
+        "pod-affinity",
+        Harm::Weakens,
+        message,
+        vec![Change::PatchPod { patch }],
+    );
+    labels::run_zonewise(search, state, node)
+        .into_iter()
+        .chain([relax])
+        .collect()
 }
 
 pub const REPLACE_SIBLINGS: &str = "replace-siblings";
@@ -232,7 +276,10 @@ pub fn relax_anti_affinity(
     if let Some((position, _)) = filter.own_term {
         let patch =
             vec![json!({"op": "remove", "path": format!("/affinity/podAntiAffinity/{REQUIRED}/{position}")})];
-        let message = format!("make its anti-affinity on {} preferred, not required", filter.topology_key());
+        let message = format!(
+            "make its anti-affinity on {} preferred, not required",
+            filter.topology_key()
+        );
         return Some(vec![Step::new(
             "anti-affinity",
             Harm::Weakens,
@@ -242,17 +289,30 @@ pub fn relax_anti_affinity(
     }
     // The rule works both ways, so its siblings go on keeping it out until they have the new template too.
     let holders = filter.holders(state, node);
-    let real: Vec<PodId> = holders.into_iter().filter(|holder| state.is_real(*holder)).collect();
+    let real: Vec<PodId> = holders
+        .into_iter()
+        .filter(|holder| state.is_real(*holder))
+        .collect();
     if !real.iter().all(|holder| search.is_sibling(state, pod, *holder)) {
         return None;
     } else if real.is_empty() {
         return Some(Vec::new());
     }
-    let changes = real.iter().map(|holder| Change::DeletePod { pod: state.pod(*holder).into() }).collect();
-    let message = format!("replace {}, which still has the old rule", words::pod_names(state, real, 3));
+    let changes = real
+        .iter()
+        .map(|holder| Change::DeletePod {
+            pod: state.pod(*holder).into(),
+        })
+        .collect();
+    let message = format!(
+        "replace {}, which still has the old rule",
+        words::pod_names(state, real, 3)
+    );
     let warning =
         "Old pods have to stop before new ones start, so the workload runs short meanwhile.".to_owned();
-    Some(vec![Step::new(REPLACE_SIBLINGS, Harm::Weakens, message, changes).warning(warning)])
+    Some(vec![
+        Step::new(REPLACE_SIBLINGS, Harm::Weakens, message, changes).warning(warning),
+    ])
 }
 
 pub fn request_less(
@@ -277,16 +337,19 @@ pub fn request_less(
     let patch = vec![
         json!({"op": "replace", "path": format!("/containers/{position}/resources/requests/{name}"), "value": lower}),
     ];
-    let command = search.editable_owner().filter(|owner| owner.kind != Kind::CronJob).map(|owner| {
-        let target = kubectl::target(owner.kind, &owner.namespace, &owner.name);
-        search.then_replace(
-            state,
-            format!(
-                "kubectl set resources {target} {} --requests={name}={lower}",
-                shell_word(&format!("--containers={}", container.name))
-            ),
-        )
-    });
+    let command = search
+        .editable_owner()
+        .filter(|owner| owner.kind != Kind::CronJob)
+        .map(|owner| {
+            let target = kubectl::target(owner.kind, &owner.namespace, &owner.name);
+            search.then_replace(
+                state,
+                format!(
+                    "kubectl set resources {target} {} --requests={name}={lower}",
+                    shell_word(&format!("--containers={}", container.name))
+                ),
+            )
+        });
     let whose = if pod.spec().containers.len() > 1 {
         format!("the {name} request of its container {}", container.name)
     } else {
@@ -294,8 +357,13 @@ pub fn request_less(
     };
     let message = format!("lower {whose} from {request} to {lower}, if it can do with that");
     Some(
-        Step::new("request-less", Harm::Weakens, message, vec![Change::PatchPod { patch }])
-            .command(command)
-            .warning(search.restart_warning(state)),
+        Step::new(
+            "request-less",
+            Harm::Weakens,
+            message,
+            vec![Change::PatchPod { patch }],
+        )
+        .command(command)
+        .warning(search.restart_warning(state)),
     )
 }

@@ -32,14 +32,18 @@ pub fn proposals(
 ) -> Vec<Proposal> {
     let helps = |verdict: &&PoolVerdict| verdict.may_launch && verdict.warning.is_none();
     let mut proposals = Vec::from_iter(verdicts.iter().find(helps).map(|verdict| {
-        let message =
-            format!("wait for Karpenter: {}, if EC2 has an instance that suits", may_launch(verdict));
+        let message = format!(
+            "wait for Karpenter: {}, if EC2 has an instance that suits",
+            may_launch(verdict)
+        );
         Proposal(vec![Step::new(LAUNCH, Harm::None, message, vec![Change::Launch])])
     }));
     let mut nearest: Vec<&PoolVerdict> = verdicts.iter().filter(|verdict| !verdict.may_launch).collect();
     nearest.sort_by_key(|verdict| verdict.rejected.len());
-    for verdict in
-        nearest.into_iter().take(MOST_POOLS).filter(|_| !verdicts.iter().any(|verdict| helps(&verdict)))
+    for verdict in nearest
+        .into_iter()
+        .take(MOST_POOLS)
+        .filter(|_| !verdicts.iter().any(|verdict| helps(&verdict)))
     {
         for side in [Side::Pool, Side::Pod] {
             proposals
@@ -50,8 +54,11 @@ pub fn proposals(
 }
 
 fn may_launch(verdict: &PoolVerdict) -> String {
-    let zones =
-        if verdict.zones.is_empty() { String::new() } else { format!(" in {}", text::or(&verdict.zones)) };
+    let zones = if verdict.zones.is_empty() {
+        String::new()
+    } else {
+        format!(" in {}", text::or(&verdict.zones))
+    };
     format!("the pool {} may launch a node{zones}", verdict.pool)
 }
 
@@ -68,8 +75,9 @@ fn open_pool(
     goal.first = pod.clone();
     let mut steps: Vec<Step> = Vec::new();
     for _ in 0..=MOST_STEPS {
-        let verdict =
-            karpenter::judge(state, &goal.first).into_iter().find(|verdict| verdict.pool == *name)?;
+        let verdict = karpenter::judge(state, &goal.first)
+            .into_iter()
+            .find(|verdict| verdict.pool == *name)?;
         if verdict.may_launch {
             let last = &mut steps.last_mut()?.cure;
             last.message += &format!("; then {}", may_launch(&verdict));
@@ -81,7 +89,11 @@ fn open_pool(
         let step = verdict.rejected.iter().find_map(|rejection| {
             let in_pool = || change_pool(state, &pools, pool, &rejection.fault, missing);
             let in_pod = || change_pod(search, state, &goal.first, pool, &rejection.fault);
-            if preferred == Side::Pool { in_pool().or_else(in_pod) } else { in_pod().or_else(in_pool) }
+            if preferred == Side::Pool {
+                in_pool().or_else(in_pod)
+            } else {
+                in_pod().or_else(in_pool)
+            }
         })?;
         for change in &step.cure.changes {
             change.apply(state, &mut goal)?;
@@ -105,9 +117,11 @@ fn change_pool(
     missing: usize,
 ) -> Option<Step> {
     match fault {
-        Fault::Limit { resource, used, needed } => {
-            Some(raise_limit(pool, resource, *used + *needed * missing))
-        }
+        Fault::Limit {
+            resource,
+            used,
+            needed,
+        } => Some(raise_limit(pool, resource, *used + *needed * missing)),
         Fault::Label { wanted, .. } if pool.declares(&wanted.key) => widen(state, pool, wanted),
         Fault::Label { wanted, .. } => declare(pool, wanted),
         Fault::Subnet { zones, is_asked_for } => add_subnet(state, pool, zones, *is_asked_for),
@@ -134,7 +148,10 @@ fn change_pod(
             &Vec::from_iter(taints),
             &format!("the pool {}", pool.name()),
         ),
-        Fault::Label { wanted, is_the_pods_own: true } => labels::drop_key(search, state, pod, &wanted.key),
+        Fault::Label {
+            wanted,
+            is_the_pods_own: true,
+        } => labels::drop_key(search, state, pod, &wanted.key),
         Fault::Spread { position, .. } => Some(placement_rules::spread_anyway(search, state, pod, *position)),
         _ => None,
     }
@@ -162,13 +179,30 @@ fn raise_limit(pool: &Pool<'_>, resource: &Str, least: Quantity) -> Step {
 fn widen(state: &State<'_>, pool: &Pool<'_>, wanted: &Requirement) -> Option<Step> {
     let is_possible = |value: &&Str| wanted.key != ZONE || !state.zones.is_in_another_region(value);
     let has_subnet = |value: &&Str| {
-        pool.subnets(&pool.labels).iter().any(|subnet| subnet.under(&wanted.key) == Some(value))
+        pool.subnets(&pool.labels)
+            .iter()
+            .any(|subnet| subnet.under(&wanted.key) == Some(value))
     };
-    let values = || wanted.values.iter().filter(|_| wanted.operator == Operator::In).filter(is_possible);
+    let values = || {
+        wanted
+            .values
+            .iter()
+            .filter(|_| wanted.operator == Operator::In)
+            .filter(is_possible)
+    };
     let value = values().find(has_subnet).or_else(|| values().next())?;
     let mut operations = Vec::new();
     // From the end, as a removal moves those after it.
-    for (position, written) in pool.object.spec.template.spec.requirements.iter().enumerate().rev() {
+    for (position, written) in pool
+        .object
+        .spec
+        .template
+        .spec
+        .requirements
+        .iter()
+        .enumerate()
+        .rev()
+    {
         if standard_key(&written.key) != wanted.key || written.accepts(Some(value)) {
             continue;
         }
@@ -181,7 +215,11 @@ fn widen(state: &State<'_>, pool: &Pool<'_>, wanted: &Requirement) -> Option<Ste
             _ => return None,
         });
     }
-    let message = format!("allow {}={value} in the requirements of the pool {}", wanted.key, pool.name());
+    let message = format!(
+        "allow {}={value} in the requirements of the pool {}",
+        wanted.key,
+        pool.name()
+    );
     let warning =
         (wanted.key != ZONE).then(|| "Other pods that do not rule it out may get such nodes too.".to_owned());
     (!operations.is_empty())
@@ -222,7 +260,10 @@ fn add_subnet(state: &State<'_>, pool: &Pool<'_>, wanted: &[Str], is_asked_for: 
         "subnet",
         Harm::Money,
         message,
-        vec![Change::AddSubnet { pool: pool.name().clone(), zone: zone.clone() }],
+        vec![Change::AddSubnet {
+            pool: pool.name().clone(),
+            zone: zone.clone(),
+        }],
     ))
 }
 
@@ -231,7 +272,11 @@ fn drop_phantom(pool: &Pool<'_>, zone: &Str) -> Option<Step> {
     let position = requirements
         .iter()
         .position(|written| written.operator == Operator::In && written.values.contains(zone))?;
-    let others: Vec<&Str> = requirements[position].values.iter().filter(|other| *other != zone).collect();
+    let others: Vec<&Str> = requirements[position]
+        .values
+        .iter()
+        .filter(|other| *other != zone)
+        .collect();
     let path = format!("{REQUIREMENTS}/{position}");
     let (operation, warning) = match others.is_empty() {
         true => (
@@ -241,9 +286,14 @@ fn drop_phantom(pool: &Pool<'_>, zone: &Str) -> Option<Step> {
                 pool.name()
             )),
         ),
-        false => (json!({"op": "replace", "path": format!("{path}/values"), "value": others}), None),
+        false => (
+            json!({"op": "replace", "path": format!("{path}/values"), "value": others}),
+            None,
+        ),
     };
-    let message =
-        format!("remove {zone}, which has no subnet, from the requirements of the pool {}", pool.name());
+    let message = format!(
+        "remove {zone}, which has no subnet, from the requirements of the pool {}",
+        pool.name()
+    );
     Some(patch("phantom", Harm::None, message, pool.object, vec![operation]).warning(warning))
 }

@@ -20,14 +20,20 @@ pub fn install(state: &State<'_>, driver: &Str) -> Option<Step> {
         "install-driver",
         Harm::None,
         message,
-        vec![Change::InstallDriver { driver: driver.clone() }],
+        vec![Change::InstallDriver {
+            driver: driver.clone(),
+        }],
     ))
 }
 
 /// The classes that make a volume wherever the pod goes, the default first.
 fn usable_classes<'s>(state: &'s State<'_>) -> Vec<&'s StorageClass> {
-    let mut classes: Vec<&StorageClass> =
-        state.cluster.classes.iter().filter(|class| class.provisions()).collect();
+    let mut classes: Vec<&StorageClass> = state
+        .cluster
+        .classes
+        .iter()
+        .filter(|class| class.provisions())
+        .collect();
     classes.sort_by_key(|class| (!class.waits_for_pod(), !class.is_default()));
     classes.truncate(4);
     classes
@@ -41,11 +47,21 @@ pub fn afresh(claim: &Claim, class: Option<&Str>) -> Claim {
         storage_class_name: class.or(claim.class()).cloned(),
         ..claim.spec.clone()
     };
-    Claim { metadata: Meta { name, namespace, ..Meta::default() }, spec, ..Claim::default() }
+    Claim {
+        metadata: Meta {
+            name,
+            namespace,
+            ..Meta::default()
+        },
+        spec,
+        ..Claim::default()
+    }
 }
 
 pub fn put(claim: Claim) -> Change {
-    Change::PutClaim { claim: Box::new(claim) }
+    Change::PutClaim {
+        claim: Box::new(claim),
+    }
 }
 
 pub fn unblock(
@@ -60,13 +76,23 @@ pub fn unblock(
     if matches!(blocked.fault, ClaimFault::Missing { is_ephemeral: true }) {
         return Vec::from_iter(await_ephemeral_claim(state, pod, name));
     }
-    let Some(claim) = pod.claim(state, name) else { return create_claim(pod, blocked, &classes) };
+    let Some(claim) = pod.claim(state, name) else {
+        return create_claim(pod, blocked, &classes);
+    };
     let with_class = |class: &&StorageClass| {
         let class = &class.metadata.name;
-        let step =
-            |message| Step::new("claim-class", Harm::None, message, vec![put(afresh(claim, Some(class)))]);
+        let step = |message| {
+            Step::new(
+                "claim-class",
+                Harm::None,
+                message,
+                vec![put(afresh(claim, Some(class)))],
+            )
+        };
         if pod.new_claim(name).is_some() {
-            return step(format!("set storageClassName: {class} in the template of the claim {name}"));
+            return step(format!(
+                "set storageClassName: {class} in the template of the claim {name}"
+            ));
         } else if claim.class().is_some() {
             return step(format!(
                 "create the claim {name}, which holds no data yet, again with storageClassName: {class}"
@@ -78,21 +104,31 @@ pub fn unblock(
             name,
             &json!({"spec": {"storageClassName": class}}),
         );
-        step(format!("give the claim {name} the class {class}, or make that the default class"))
-            .command(command)
+        step(format!(
+            "give the claim {name} the class {class}, or make that the default class"
+        ))
+        .command(command)
     };
     match &blocked.fault {
         ClaimFault::NoClass => classes.iter().map(with_class).collect(),
-        ClaimFault::ClassMissing { class } => {
-            create_class(state, class).into_iter().chain(classes.iter().map(with_class)).collect()
-        }
+        ClaimFault::ClassMissing { class } => create_class(state, class)
+            .into_iter()
+            .chain(classes.iter().map(with_class))
+            .collect(),
         ClaimFault::NotYetProvisioned { class } => {
             let driver = state
                 .class(class)
                 .and_then(|class| Driver::of(state, class))
                 .filter(|driver| !Driver::runs_anywhere(state, driver));
-            let waiting = classes.iter().filter(|class| class.waits_for_pod()).map(with_class);
-            driver.and_then(|driver| install(state, &driver.into())).into_iter().chain(waiting).collect()
+            let waiting = classes
+                .iter()
+                .filter(|class| class.waits_for_pod())
+                .map(with_class);
+            driver
+                .and_then(|driver| install(state, &driver.into()))
+                .into_iter()
+                .chain(waiting)
+                .collect()
         }
         ClaimFault::InUse { by } if state.is_real(*by) => {
             let user = state.pod(*by);
@@ -114,7 +150,12 @@ fn await_ephemeral_claim(state: &State<'_>, pod: &Candidate, name: &Str) -> Opti
     let mut pod = pod.clone();
     pod.renew_ephemeral_claims(state);
     let message = format!("see that kube-controller-manager creates the claim {name}");
-    Some(Step::new("create-claim", Harm::None, message, vec![put(pod.new_claim(name)?.clone())]))
+    Some(Step::new(
+        "create-claim",
+        Harm::None,
+        message,
+        vec![put(pod.new_claim(name)?.clone())],
+    ))
 }
 
 fn create_claim(pod: &Candidate, blocked: &BlockedClaim, classes: &[&StorageClass]) -> Vec<Step> {
@@ -128,23 +169,36 @@ fn create_claim(pod: &Candidate, blocked: &BlockedClaim, classes: &[&StorageClas
             },
             ..ClaimSpec::default()
         };
-        let metadata =
-            Meta { name: blocked.name.clone(), namespace: pod.namespace().clone(), ..Meta::default() };
-        let message =
-            format!("create the claim {}, for example with the class {}", blocked.name, class.metadata.name);
+        let metadata = Meta {
+            name: blocked.name.clone(),
+            namespace: pod.namespace().clone(),
+            ..Meta::default()
+        };
+        let message = format!(
+            "create the claim {}, for example with the class {}",
+            blocked.name, class.metadata.name
+        );
         Step::new(
             "create-claim",
             Harm::None,
             message,
-            vec![put(Claim { metadata, spec, ..Claim::default() })],
+            vec![put(Claim {
+                metadata,
+                spec,
+                ..Claim::default()
+            })],
         )
     };
     classes.iter().map(create).collect()
 }
 
 fn create_class(state: &State<'_>, name: &Str) -> Option<Step> {
-    let running =
-        state.cluster.csi_nodes.iter().flat_map(|csi_node| &csi_node.spec.drivers).map(|driver| &driver.name);
+    let running = state
+        .cluster
+        .csi_nodes
+        .iter()
+        .flat_map(|csi_node| &csi_node.spec.drivers)
+        .map(|driver| &driver.name);
     let provisioner = usable_classes(state)
         .first()
         .and_then(|class| class.driver())
@@ -154,12 +208,22 @@ fn create_class(state: &State<'_>, name: &Str) -> Option<Step> {
         "create the storage class {name}, for example with the provisioner {provisioner} and WaitForFirstConsumer"
     );
     let class = StorageClass {
-        metadata: Meta { name: name.clone(), ..Meta::default() },
+        metadata: Meta {
+            name: name.clone(),
+            ..Meta::default()
+        },
         volume_binding_mode: "WaitForFirstConsumer".into(),
         provisioner,
         ..StorageClass::default()
     };
-    Some(Step::new("create-class", Harm::None, message, vec![Change::PutClass { class: Box::new(class) }]))
+    Some(Step::new(
+        "create-class",
+        Harm::None,
+        message,
+        vec![Change::PutClass {
+            class: Box::new(class),
+        }],
+    ))
 }
 
 /// Gives up the claim's volume for an empty one.
@@ -175,7 +239,11 @@ pub fn start_afresh(
     let class = own_class.or_else(|| usable_classes(state).first().copied());
     let fresh = afresh(claim, class.map(|class| &class.metadata.name));
     let is_made_again = own_class.is_some()
-        && search.goal.owner.as_ref().is_some_and(|owner| owner.kind == Kind::StatefulSet);
+        && search
+            .goal
+            .owner
+            .as_ref()
+            .is_some_and(|owner| owner.kind == Kind::StatefulSet);
     let mut message = match (is_made_again, own_class, class) {
         (true, ..) => format!("delete the claim {name} and the pod, so that the StatefulSet makes both anew"),
         (_, None, Some(class)) => format!(
@@ -197,7 +265,13 @@ pub fn start_afresh(
             commands::delete(&pod.pod)
         )
     });
-    let changes = volume.into_iter().flat_map(|volume| volume.changes).chain([put(fresh)]).collect();
+    let changes = volume
+        .into_iter()
+        .flat_map(|volume| volume.changes)
+        .chain([put(fresh)])
+        .collect();
     let step = Step::new("start-afresh", Harm::LosesData, message, changes).command(command);
-    step.warning(format!("This loses the data of the claim {name}: the pod starts with an empty volume."))
+    step.warning(format!(
+        "This loses the data of the claim {name}: the pod starts with an empty volume."
+    ))
 }

@@ -30,7 +30,8 @@ pub fn reach(
         LabelSource::VolumeAffinity { claim, .. } | LabelSource::VolumeLabel { claim, .. }
             if filter.is_tied_to_a_missing_node(state) =>
         {
-            pod.claim(state, claim).map(|claim| start_afresh(search, state, pod, claim, node))
+            pod.claim(state, claim)
+                .map(|claim| start_afresh(search, state, pod, claim, node))
         }
         LabelSource::VolumeAffinity { claim, volume } | LabelSource::VolumeLabel { claim, volume }
             if filter.hosts().is_none() =>
@@ -40,12 +41,14 @@ pub fn reach(
         LabelSource::SelectedNode { claim: name } => pod.claim(state, name).map(|claim| {
             let target = kubectl::target(Kind::PersistentVolumeClaim, pod.namespace(), name);
             let message = format!("untie the claim {name} from its node, as it has no volume yet");
-            Step::new("untie-claim", Harm::None, message, vec![put(afresh(claim, None))])
-                .command(format!("kubectl annotate {target} {}-", annotation::SELECTED_NODE))
+            Step::new("untie-claim", Harm::None, message, vec![put(afresh(claim, None))]).command(format!(
+                "kubectl annotate {target} {}-",
+                annotation::SELECTED_NODE
+            ))
         }),
-        LabelSource::ImmediateClass { class } => {
-            state.class(class).and_then(|class| allow_topology(state, class, node))
-        }
+        LabelSource::ImmediateClass { class } => state
+            .class(class)
+            .and_then(|class| allow_topology(state, class, node)),
         _ => None,
     };
     step.into_iter().collect()
@@ -53,7 +56,11 @@ pub fn reach(
 
 fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Option<Step> {
     let driver = state.volume(volume)?.driver();
-    let zone = state.zones.of_node.get(node).map_or_else(|| state.label(node, ZONE), Option::as_ref);
+    let zone = state
+        .zones
+        .of_node
+        .get(node)
+        .map_or_else(|| state.label(node, ZONE), Option::as_ref);
     let zone = zone.filter(|_| driver.is_none_or(|driver| Driver::runs_on(state, driver, node)))?;
     let node_affinity = bind::affinity_near(state, driver, node);
     node_affinity.required.as_ref()?;
@@ -63,8 +70,11 @@ fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Op
         .requirements()
         .flat_map(|wanted| &wanted.values)
         .any(|zone| state.zones.is_in_another_region(zone));
-    let snapshot =
-        if state.zones.unavailable.is_some() { "find its latest snapshot" } else { "take a snapshot" };
+    let snapshot = if state.zones.unavailable.is_some() {
+        "find its latest snapshot"
+    } else {
+        "take a snapshot"
+    };
     let copy = if is_abroad { " copy it to this region," } else { "" };
     let message = format!(
         "move the volume of the claim {claim} to {}: {snapshot},{copy} and restore it there",
@@ -78,7 +88,10 @@ fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Op
             COPY,
             Harm::CopiesData,
             message,
-            vec![Change::CopyVolume { volume: volume.clone(), node_affinity }],
+            vec![Change::CopyVolume {
+                volume: volume.clone(),
+                node_affinity,
+            }],
         )
         .warning(warning),
     )
@@ -92,13 +105,25 @@ pub fn provide(state: &State<'_>, binding: &Binding, node: NodeId) -> Vec<Step> 
 }
 
 fn allow_topology(state: &State<'_>, class: &StorageClass, node: NodeId) -> Option<Step> {
-    let keys = class.allowed_topologies.first()?.match_label_expressions.iter().map(|allowed| &allowed.key);
+    let keys = class
+        .allowed_topologies
+        .first()?
+        .match_label_expressions
+        .iter()
+        .map(|allowed| &allowed.key);
     let here = |key: &Str| {
-        Some(TopologyRequirement { key: key.clone(), values: vec![state.label(node, key)?.clone()] })
+        Some(TopologyRequirement {
+            key: key.clone(),
+            values: vec![state.label(node, key)?.clone()],
+        })
     };
-    let term = TopologyTerm { match_label_expressions: keys.map(here).collect::<Option<_>>()? };
+    let term = TopologyTerm {
+        match_label_expressions: keys.map(here).collect::<Option<_>>()?,
+    };
     let values = text::and(
-        term.match_label_expressions.iter().map(|allowed| format!("{}={}", allowed.key, allowed.values[0])),
+        term.match_label_expressions
+            .iter()
+            .map(|allowed| format!("{}={}", allowed.key, allowed.values[0])),
     );
     let name = &class.metadata.name;
     let command = kubectl::json_patch(
@@ -115,16 +140,24 @@ fn allow_topology(state: &State<'_>, class: &StorageClass, node: NodeId) -> Opti
             "allow-topology",
             Harm::Weakens,
             message,
-            vec![Change::PutClass { class: Box::new(wider) }],
+            vec![Change::PutClass {
+                class: Box::new(wider),
+            }],
         )
         .command(command),
     )
 }
 
 pub fn create_volume(state: &State<'_>, claim: &Claim, class: &StorageClass, node: NodeId) -> Step {
-    let host = state.label(node, HOSTNAME).map(|host| Requirement::one_of(HOSTNAME, [host.clone()]));
-    let labels =
-        claim.spec.selector.as_ref().map(|selector| selector.match_labels.clone()).unwrap_or_default();
+    let host = state
+        .label(node, HOSTNAME)
+        .map(|host| Requirement::one_of(HOSTNAME, [host.clone()]));
+    let labels = claim
+        .spec
+        .selector
+        .as_ref()
+        .map(|selector| selector.match_labels.clone())
+        .unwrap_or_default();
     let volume = Volume {
         metadata: Meta {
             name: format_smolstr!("{}-{}-new", claim.metadata.namespace, claim.metadata.name),
@@ -141,8 +174,22 @@ pub fn create_volume(state: &State<'_>, claim: &Claim, class: &StorageClass, nod
         },
         ..Volume::default()
     };
-    let place = if node < state.names.len() { state.node(node).name() } else { "the new node" };
-    let message =
-        format!("create a volume of class {} with {} on {place}", class.metadata.name, claim.size());
-    Step::new("create-volume", Harm::None, message, vec![Change::CreateVolume { volume: Box::new(volume) }])
+    let place = if node < state.names.len() {
+        state.node(node).name()
+    } else {
+        "the new node"
+    };
+    let message = format!(
+        "create a volume of class {} with {} on {place}",
+        class.metadata.name,
+        claim.size()
+    );
+    Step::new(
+        "create-volume",
+        Harm::None,
+        message,
+        vec![Change::CreateVolume {
+            volume: Box::new(volume),
+        }],
+    )
 }

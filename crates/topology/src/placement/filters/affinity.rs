@@ -21,7 +21,10 @@ impl Occupied {
     fn new(state: &State<'_>, key: &Str, pods: &[PodId]) -> Self {
         let domains = state.domains(key);
         let has_domain = |(_, node): &(PodId, NodeId)| domains.key(domains.position_of(*node)).is_some();
-        Self { key: key.clone(), pods: state.placed(pods).filter(has_domain).collect() }
+        Self {
+            key: key.clone(),
+            pods: state.placed(pods).filter(has_domain).collect(),
+        }
     }
 
     /// Every node of those domains.
@@ -37,14 +40,20 @@ impl Occupied {
     }
 
     fn values<'s>(&self, state: &'s State<'_>) -> BTreeSet<&'s Str> {
-        self.pods.iter().filter_map(|(_, node)| state.label(*node, &self.key)).collect()
+        self.pods
+            .iter()
+            .filter_map(|(_, node)| state.label(*node, &self.key))
+            .collect()
     }
 
     /// The pods that share a domain with one of `nodes`.
     fn beside(&self, state: &State<'_>, nodes: &Nodes) -> Vec<PodId> {
         let domains = state.domains(&self.key);
         let wanted: BTreeSet<usize> = nodes.ones().map(|node| domains.position_of(node)).collect();
-        let beside = self.pods.iter().filter(|(_, node)| wanted.contains(&domains.position_of(*node)));
+        let beside = self
+            .pods
+            .iter()
+            .filter(|(_, node)| wanted.contains(&domains.position_of(*node)));
         beside.map(|(pod, _)| *pod).collect()
     }
 
@@ -54,7 +63,11 @@ impl Occupied {
 
     fn requirement(&self, state: &State<'_>, operator: Operator) -> Selector {
         let values = self.values(state).into_iter().cloned().collect();
-        Selector::all_of([Requirement { key: self.key.clone(), operator, values }])
+        Selector::all_of([Requirement {
+            key: self.key.clone(),
+            operator,
+            values,
+        }])
     }
 }
 
@@ -68,21 +81,34 @@ pub struct Repulsion {
 pub fn repulsions(state: &State<'_>, candidate: &Candidate) -> Vec<Repulsion> {
     let labels = &candidate.pod.metadata.labels;
     let mut filters = Vec::new();
-    let terms = candidate.spec().affinity.iter().flat_map(|affinity| &affinity.pod_anti_affinity.required);
+    let terms = candidate
+        .spec()
+        .affinity
+        .iter()
+        .flat_map(|affinity| &affinity.pod_anti_affinity.required);
     for (position, term) in terms.enumerate() {
         let selector = term.selector(labels);
         let pods = state.selected(&selector, &Namespaces::of(term, candidate.namespace()));
         let occupied = Occupied::new(state, &term.topology_key, &pods);
-        filters.push(Repulsion { own_term: Some((position, selector)), occupied });
+        filters.push(Repulsion {
+            own_term: Some((position, selector)),
+            occupied,
+        });
     }
     let mut by_key = BTreeMap::<Str, Vec<PodId>>::new();
     for (term, carriers) in state.repellers_of(candidate.namespace(), labels) {
-        by_key.entry(term.topology_key.clone()).or_default().extend(carriers);
+        by_key
+            .entry(term.topology_key.clone())
+            .or_default()
+            .extend(carriers);
     }
     for (key, mut carriers) in by_key {
         carriers.sort_unstable();
         carriers.dedup();
-        filters.push(Repulsion { own_term: None, occupied: Occupied::new(state, &key, &carriers) });
+        filters.push(Repulsion {
+            own_term: None,
+            occupied: Occupied::new(state, &key, &carriers),
+        });
     }
     filters
 }
@@ -95,7 +121,11 @@ impl Repulsion {
 
 impl Constraint for Repulsion {
     fn rule(&self) -> Rule {
-        if self.own_term.is_some() { Rule::PodAntiAffinity } else { Rule::ExistingAntiAffinity }
+        if self.own_term.is_some() {
+            Rule::PodAntiAffinity
+        } else {
+            Rule::ExistingAntiAffinity
+        }
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -103,7 +133,12 @@ impl Constraint for Repulsion {
     }
 
     fn title(&self) -> String {
-        if self.own_term.is_some() { "anti-affinity" } else { "others' anti-affinity" }.into()
+        if self.own_term.is_some() {
+            "anti-affinity"
+        } else {
+            "others' anti-affinity"
+        }
+        .into()
     }
 
     fn demand(&self, state: &State<'_>) -> String {
@@ -174,14 +209,24 @@ pub struct Attraction {
 }
 
 pub fn attractions(state: &State<'_>, candidate: &Candidate) -> Vec<Attraction> {
-    let terms =
-        candidate.spec().affinity.as_ref().map_or(&[][..], |affinity| &affinity.pod_affinity.required);
+    let terms = candidate
+        .spec()
+        .affinity
+        .as_ref()
+        .map_or(&[][..], |affinity| &affinity.pod_affinity.required);
     let metadata = &candidate.pod.metadata;
     let rules: Vec<(Selector, Namespaces)> = terms
         .iter()
-        .map(|term| (term.selector(&metadata.labels), Namespaces::of(term, &metadata.namespace)))
+        .map(|term| {
+            (
+                term.selector(&metadata.labels),
+                Namespaces::of(term, &metadata.namespace),
+            )
+        })
         .collect();
-    let Some((first_selector, first_namespaces)) = rules.first() else { return Vec::new() };
+    let Some((first_selector, first_namespaces)) = rules.first() else {
+        return Vec::new();
+    };
     // One pod has to meet every term: two pods that meet one each do not count.
     let meets_all = |pod: &crate::model::Meta| {
         rules.iter().all(|(selector, within)| {
@@ -190,11 +235,17 @@ pub fn attractions(state: &State<'_>, candidate: &Candidate) -> Vec<Attraction> 
     };
     let mut partners = state.selected(first_selector, first_namespaces).to_vec();
     partners.retain(|pod| rules.len() == 1 || meets_all(&state.pod(*pod).metadata));
-    let occupied: Vec<Occupied> =
-        terms.iter().map(|term| Occupied::new(state, &term.topology_key, &partners)).collect();
+    let occupied: Vec<Occupied> = terms
+        .iter()
+        .map(|term| Occupied::new(state, &term.topology_key, &partners))
+        .collect();
     let is_first = occupied.iter().all(|occupied| occupied.pods.is_empty()) && meets_all(metadata);
     let wanted = text::and(rules.iter().map(|(selector, _)| selector));
-    let filter = |partners| Attraction { wanted: wanted.clone(), partners, is_first };
+    let filter = |partners| Attraction {
+        wanted: wanted.clone(),
+        partners,
+        is_first,
+    };
     occupied.into_iter().map(filter).collect()
 }
 
@@ -249,14 +300,25 @@ impl Constraint for Attraction {
         match self.partners.key.as_str() {
             key if self.is_first => format!("lacks the label {key}"),
             HOSTNAME => format!("runs no pod with {}", self.wanted),
-            _ => format!("is in no {} with a pod that has {}", self.partners.noun(), self.wanted),
+            _ => format!(
+                "is in no {} with a pod that has {}",
+                self.partners.noun(),
+                self.wanted
+            ),
         }
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
         let key = &self.partners.key;
         let need = format!("pod affinity needs a {key} with a pod that has {}", self.wanted);
-        let miss = |node| (node, state.label(node, key).map(|domain| (key != HOSTNAME).then_some(domain)));
+        let miss = |node| {
+            (
+                node,
+                state
+                    .label(node, key)
+                    .map(|domain| (key != HOSTNAME).then_some(domain)),
+            )
+        };
         rejection::group(&state.names, nodes.ones().map(miss), |domain| {
             let found = match domain {
                 None => format!("no label {key}"),
@@ -268,6 +330,10 @@ impl Constraint for Attraction {
     }
 
     fn new_node_labels(&self, state: &State<'_>) -> Selector {
-        if self.is_first { self.has_key() } else { self.partners.requirement(state, Operator::In) }
+        if self.is_first {
+            self.has_key()
+        } else {
+            self.partners.requirement(state, Operator::In)
+        }
     }
 }

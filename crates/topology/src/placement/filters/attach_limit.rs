@@ -18,24 +18,35 @@ pub struct AttachLimit {
 pub fn filters(state: &State<'_>, candidate: &Candidate) -> Vec<AttachLimit> {
     let mut by_driver = BTreeMap::<Str, BTreeMap<Attachment, Vec<NodeId>>>::new();
     for name in candidate.pod.claim_names() {
-        let Some(attachment) = candidate.claim(state, &name).and_then(|claim| state.attachment_for(claim))
+        let Some(attachment) = candidate
+            .claim(state, &name)
+            .and_then(|claim| state.attachment_for(claim))
         else {
             continue;
         };
         let users = state.users_of_claim(candidate.namespace(), &name);
         let nodes = state.placed(&users).map(|(_, node)| node).collect();
-        by_driver.entry(attachment.driver.clone()).or_default().insert(attachment, nodes);
+        by_driver
+            .entry(attachment.driver.clone())
+            .or_default()
+            .insert(attachment, nodes);
     }
     by_driver
         .into_iter()
-        .map(|(driver, volumes)| AttachLimit { driver, volumes: volumes.into_iter().collect() })
+        .map(|(driver, volumes)| AttachLimit {
+            driver,
+            volumes: volumes.into_iter().collect(),
+        })
         .collect()
 }
 
 impl AttachLimit {
     /// How many attachments the pod adds on `node`.
     pub fn needed_on(&self, node: NodeId) -> i64 {
-        self.volumes.iter().filter(|(_, attached)| !attached.contains(&node)).count() as i64
+        self.volumes
+            .iter()
+            .filter(|(_, attached)| !attached.contains(&node))
+            .count() as i64
     }
 
     pub fn volume_count(&self) -> usize {
@@ -68,7 +79,11 @@ impl Constraint for AttachLimit {
     }
 
     fn demand(&self, _: &State<'_>) -> String {
-        format!("it needs {} of {}", text::count(self.volumes.len(), "free attachment"), self.driver)
+        format!(
+            "it needs {} of {}",
+            text::count(self.volumes.len(), "free attachment"),
+            self.driver
+        )
     }
 
     fn fault(&self, state: &State<'_>, nodes: &Nodes) -> String {
@@ -92,7 +107,11 @@ impl Constraint for AttachLimit {
             (lingering > 0).then(|| format!("{} that no pod uses", text::count(lingering, "volume"))),
         ];
         let users = text::and(users.into_iter().flatten());
-        let held = if users.is_empty() { users } else { format!(", held by {users}") };
+        let held = if users.is_empty() {
+            users
+        } else {
+            format!(", held by {users}")
+        };
         format!("has {used} of its {limit} attachments in use{held}")
     }
 
@@ -106,14 +125,21 @@ impl Constraint for AttachLimit {
             &state.names,
             nodes.ones().map(|node| (node, self.usage(state, node))),
             |(used, limit)| {
-                Reason::new(self.rule().into(), &need, format!("{used} of {limit} attachments in use"))
+                Reason::new(
+                    self.rule().into(),
+                    &need,
+                    format!("{used} of {limit} attachments in use"),
+                )
             },
         )
     }
 
     fn holders(&self, state: &State<'_>, node: NodeId) -> Vec<PodId> {
-        let holds =
-            |pod: &PodId| state.attachments_of(*pod).any(|attachment| attachment.driver == self.driver);
+        let holds = |pod: &PodId| {
+            state
+                .attachments_of(*pod)
+                .any(|attachment| attachment.driver == self.driver)
+        };
         state.pods_on(node).iter().copied().filter(holds).collect()
     }
 }

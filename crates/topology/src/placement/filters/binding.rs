@@ -33,11 +33,19 @@ enum Offer {
 }
 
 pub fn filters(state: &State<'_>, claims: &Claims<'_>) -> Vec<Binding> {
-    let mut waiting: Vec<_> =
-        claims.waiting.iter().map(|(claim, class)| WaitingClaim::new(state, claim, class)).collect();
+    let mut waiting: Vec<_> = claims
+        .waiting
+        .iter()
+        .map(|(claim, class)| WaitingClaim::new(state, claim, class))
+        .collect();
     waiting.sort_by_key(|waiting| waiting.claim.size());
     let claims: Rc<[WaitingClaim]> = waiting.into();
-    (0..claims.len()).map(|position| Binding { claims: claims.clone(), position }).collect()
+    (0..claims.len())
+        .map(|position| Binding {
+            claims: claims.clone(),
+            position,
+        })
+        .collect()
 }
 
 fn is_compatible(volume: &Volume, claim: &Claim) -> bool {
@@ -49,7 +57,10 @@ fn is_compatible(volume: &Volume, claim: &Claim) -> bool {
 impl WaitingClaim {
     fn new(state: &State<'_>, claim: &Claim, class: &StorageClass) -> Self {
         let spares = state.spare_volumes(&class.metadata.name);
-        let reserved = spares.reserved_for(claim).find(|spare| is_compatible(&spare.volume, claim)).cloned();
+        let reserved = spares
+            .reserved_for(claim)
+            .find(|spare| is_compatible(&spare.volume, claim))
+            .cloned();
         let offer = match reserved {
             _ if claim.selected_node().is_some() => Offer::Nothing,
             Some(reserved) => Offer::Reserved(reserved),
@@ -73,7 +84,12 @@ impl WaitingClaim {
         is_compatible(volume, &self.claim)
             && matches!(volume.status.phase.as_str(), "Available" | "")
             && self.volume_selector.matches_labels(&volume.metadata.labels)
-            && self.claim.spec.access_modes.iter().all(|mode| volume.spec.access_modes.contains(mode))
+            && self
+                .claim
+                .spec
+                .access_modes
+                .iter()
+                .all(|mode| volume.spec.access_modes.contains(mode))
             && !state.has_taken(volume)
     }
 
@@ -82,9 +98,11 @@ impl WaitingClaim {
         match &self.offer {
             Offer::Nothing => Vec::new(),
             Offer::Reserved(reserved) => vec![reserved],
-            Offer::Free(spares) => {
-                spares.free().iter().filter(|spare| self.suits(state, &spare.volume)).collect()
-            }
+            Offer::Free(spares) => spares
+                .free()
+                .iter()
+                .filter(|spare| self.suits(state, &spare.volume))
+                .collect(),
         }
     }
 
@@ -98,7 +116,9 @@ impl WaitingClaim {
             Offer::Nothing => None,
             Offer::Reserved(reserved) => Some(reserved).filter(is_usable),
             Offer::Free(spares) => {
-                let suitable = spares.near(state, node).filter(|spare| self.suits(state, &spare.volume));
+                let suitable = spares
+                    .near(state, node)
+                    .filter(|spare| self.suits(state, &spare.volume));
                 suitable.filter(is_usable).min_by_key(|spare| spare.volume.size())
             }
         }
@@ -131,33 +151,47 @@ impl Binding {
     pub(super) fn retain_with(&self, state: &State<'_>, nodes: &mut Nodes, provisioning: &Nodes) {
         match self.own().offer {
             Offer::Nothing => nodes.intersect_with(provisioning),
-            _ => state::retain(nodes, |node| provisioning.contains(node) || self.pick(state, node).is_some()),
+            _ => state::retain(nodes, |node| {
+                provisioning.contains(node) || self.pick(state, node).is_some()
+            }),
         }
     }
 
     fn needs_volume(&self, state: &State<'_>) -> String {
         let WaitingClaim { claim, class, .. } = self.own();
         let offered = self.own().offered(state);
-        let places =
-            offered.iter().map(|spare| format!("{} needs {}", spare.volume.metadata.name, spare.affinity));
+        let places = offered
+            .iter()
+            .map(|spare| format!("{} needs {}", spare.volume.metadata.name, spare.affinity));
         format!(
             "claim {} needs an existing volume of class {} with {} ({})",
             claim.metadata.name,
             class.metadata.name,
             claim.size(),
-            if offered.is_empty() { "no free volume suits it".into() } else { text::list(places, 2) },
+            if offered.is_empty() {
+                "no free volume suits it".into()
+            } else {
+                text::list(places, 2)
+            },
         )
     }
 }
 
 impl Constraint for Binding {
     fn rule(&self) -> Rule {
-        if self.class().provisions() { Rule::StorageClass } else { Rule::NoVolume }
+        if self.class().provisions() {
+            Rule::StorageClass
+        } else {
+            Rule::NoVolume
+        }
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
-        let provisioning =
-            if self.class().provisions() { state.matching(&self.own().allowed) } else { state.no_nodes() };
+        let provisioning = if self.class().provisions() {
+            state.matching(&self.own().allowed)
+        } else {
+            state.no_nodes()
+        };
         self.retain_with(state, nodes, &provisioning);
     }
 
@@ -166,7 +200,12 @@ impl Constraint for Binding {
     }
 
     fn demand(&self, state: &State<'_>) -> String {
-        let WaitingClaim { claim, class, allowed, .. } = self.own();
+        let WaitingClaim {
+            claim,
+            class,
+            allowed,
+            ..
+        } = self.own();
         if !class.provisions() {
             return format!("its {}", self.needs_volume(state));
         }
@@ -187,23 +226,41 @@ impl Constraint for Binding {
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
         let own = self.own();
         if own.class.provisions() {
-            let subject =
-                format!("class {}, for claim {},", own.class.metadata.name, own.claim.metadata.name);
+            let subject = format!(
+                "class {}, for claim {},",
+                own.class.metadata.name, own.claim.metadata.name
+            );
             let miss = |node| LabelMiss::of(&own.allowed, state.node(node).target(), state.node_count());
             let misses = nodes.ones().filter_map(|node| Some((node, miss(node)?)));
-            return rejection::group(&state.names, misses, |miss| miss.reason(self.rule().into(), &subject));
+            return rejection::group(&state.names, misses, |miss| {
+                miss.reason(self.rule().into(), &subject)
+            });
         }
-        let misses = nodes.ones().map(|node| (node, own.pick(state, node, &[]).is_some()));
+        let misses = nodes
+            .ones()
+            .map(|node| (node, own.pick(state, node, &[]).is_some()));
         rejection::group(&state.names, misses, |is_taken| {
-            let found = if *is_taken { "one, which another claim of the pod takes" } else { "none in reach" };
+            let found = if *is_taken {
+                "one, which another claim of the pod takes"
+            } else {
+                "none in reach"
+            };
             Reason::new(self.rule().into(), self.needs_volume(state), found)
         })
     }
 
     fn new_node_labels(&self, state: &State<'_>) -> Selector {
         let own = self.own();
-        let mut terms = if own.class.provisions() { own.allowed.terms.clone() } else { Vec::new() };
-        terms.extend(own.offered(state).iter().flat_map(|spare| spare.affinity.terms.iter().cloned()));
+        let mut terms = if own.class.provisions() {
+            own.allowed.terms.clone()
+        } else {
+            Vec::new()
+        };
+        terms.extend(
+            own.offered(state)
+                .iter()
+                .flat_map(|spare| spare.affinity.terms.iter().cloned()),
+        );
         Selector { terms }
     }
 }

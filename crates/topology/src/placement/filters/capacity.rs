@@ -30,7 +30,11 @@ pub fn resources(state: &State<'_>, candidate: &Candidate) -> Vec<Resource> {
             let sum = promised.entry(*node).or_default();
             *sum = *sum + state.pod(*pod).spec.request(&name);
         }
-        Some(Resource { name, request, promised })
+        Some(Resource {
+            name,
+            request,
+            promised,
+        })
     };
     names.into_iter().filter_map(filter).collect()
 }
@@ -81,17 +85,27 @@ impl Constraint for Resource {
         let request = words::amount(&self.name, self.request);
         if self.name == "pods" {
             "runs as many pods as it may".into()
-        } else if nodes.ones().all(|node| state.allocatable(node, &self.name) == Quantity::ZERO) {
+        } else if nodes
+            .ones()
+            .all(|node| state.allocatable(node, &self.name) == Quantity::ZERO)
+        {
             format!("has no {} at all", self.noun())
         } else if nodes.ones().all(|node| self.is_too_small(state, node)) {
-            let largest =
-                nodes.ones().map(|node| state.allocatable(node, &self.name)).max().unwrap_or_default();
+            let largest = nodes
+                .ones()
+                .map(|node| state.allocatable(node, &self.name))
+                .max()
+                .unwrap_or_default();
             format!(
                 "is too small for {request} (the largest has {})",
                 words::number(&self.name, largest.readable())
             )
         } else {
-            format!("is short of {} (the pod needs {})", self.noun(), words::number(&self.name, self.request))
+            format!(
+                "is short of {} (the pod needs {})",
+                self.noun(),
+                words::number(&self.name, self.request)
+            )
         }
     }
 
@@ -112,8 +126,9 @@ impl Constraint for Resource {
         let mut largest = self.holders(state, node);
         largest.sort_by_key(|pod| std::cmp::Reverse(state.pod(*pod).spec.request(name)));
         let shortfall = self.request - self.free_on(state, node);
-        let is_one_enough =
-            largest.first().is_some_and(|pod| state.pod(*pod).spec.request(name) >= shortfall);
+        let is_one_enough = largest
+            .first()
+            .is_some_and(|pod| state.pod(*pod).spec.request(name) >= shortfall);
         let share = |pod: &PodId| {
             format!(
                 "{} holds {}",
@@ -121,15 +136,21 @@ impl Constraint for Resource {
                 words::number(name, state.pod(*pod).spec.request(name))
             )
         };
-        let mut shares: Vec<String> =
-            largest.iter().take(if is_one_enough { 1 } else { 2 }).map(share).collect();
+        let mut shares: Vec<String> = largest
+            .iter()
+            .take(if is_one_enough { 1 } else { 2 })
+            .map(share)
+            .collect();
         shares.extend(
             self.promised
                 .get(&node)
                 .map(|kept| format!("{} is kept for nominated pods", words::number(name, *kept))),
         );
         let free = words::amount(name, self.free_on(state, node).max(Quantity::ZERO).readable());
-        format!("has {free} free, and the pod needs {needs} ({})", text::list(shares, 3))
+        format!(
+            "has {free} free, and the pod needs {needs} ({})",
+            text::list(shares, 3)
+        )
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
@@ -140,7 +161,10 @@ impl Constraint for Resource {
         };
         let miss = |node| {
             let free = self.free_on(state, node).max(Quantity::ZERO).readable();
-            (node, (free, state.node(node).status.allocatable.get(name).copied()))
+            (
+                node,
+                (free, state.node(node).status.allocatable.get(name).copied()),
+            )
         };
         rejection::group(&state.names, nodes.ones().map(miss), |(free, allocatable)| {
             let found = match allocatable {
@@ -155,8 +179,12 @@ impl Constraint for Resource {
     fn holders(&self, state: &State<'_>, node: NodeId) -> Vec<PodId> {
         let shortfall = self.request - self.free_on(state, node);
         let held = |pod: &PodId| state.pod(*pod).spec.request(&self.name);
-        let mut holders: Vec<PodId> =
-            state.pods_on(node).iter().copied().filter(|pod| held(pod) > Quantity::ZERO).collect();
+        let mut holders: Vec<PodId> = state
+            .pods_on(node)
+            .iter()
+            .copied()
+            .filter(|pod| held(pod) > Quantity::ZERO)
+            .collect();
         holders.sort_by_cached_key(|pod| match held(pod) {
             held if held >= shortfall => (false, held),
             held => (true, Quantity::ZERO - held),
@@ -175,14 +203,23 @@ pub fn host_ports(state: &State<'_>, candidate: &Candidate) -> Vec<HostPort> {
     for port in candidate.spec().host_ports() {
         let users = state.users_of_port(port.host_port);
         let mut holders = BTreeMap::new();
-        for (pod, node) in
-            state.placed(&users).chain(state.nominated(candidate.spec().priority, candidate.id))
+        for (pod, node) in state
+            .placed(&users)
+            .chain(state.nominated(candidate.spec().priority, candidate.id))
         {
-            if state.pod(pod).spec.host_ports().any(|held| held.clashes_with(port)) {
+            if state
+                .pod(pod)
+                .spec
+                .host_ports()
+                .any(|held| held.clashes_with(port))
+            {
                 holders.entry(node).or_insert(pod);
             }
         }
-        filters.push(HostPort { title: format!("port {}/{}", port.host_port, port.protocol()), holders });
+        filters.push(HostPort {
+            title: format!("port {}/{}", port.host_port, port.protocol()),
+            holders,
+        });
     }
     filters
 }
@@ -208,14 +245,26 @@ impl Constraint for HostPort {
 
     fn fault(&self, state: &State<'_>, nodes: &Nodes) -> String {
         let holders = nodes.ones().filter_map(|node| self.holders.get(&node).copied());
-        format!("has its host {} taken (by {})", self.title, words::pod_names(state, holders, 2))
+        format!(
+            "has its host {} taken (by {})",
+            self.title,
+            words::pod_names(state, holders, 2)
+        )
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        rejection::group(&state.names, nodes.ones().map(|node| (node, self.holders[&node])), |holder| {
-            let found = format!("it taken by {}", state.pod(*holder).metadata.path());
-            Reason::new(self.rule().into(), format!("the pod needs host {}", self.title), found)
-        })
+        rejection::group(
+            &state.names,
+            nodes.ones().map(|node| (node, self.holders[&node])),
+            |holder| {
+                let found = format!("it taken by {}", state.pod(*holder).metadata.path());
+                Reason::new(
+                    self.rule().into(),
+                    format!("the pod needs host {}", self.title),
+                    found,
+                )
+            },
+        )
     }
 
     fn holders(&self, _: &State<'_>, node: NodeId) -> Vec<PodId> {

@@ -67,7 +67,10 @@ impl<'s> Claims<'s> {
         let mut claims = Self::default();
         let mut seen = Vec::new();
         for source in &candidate.spec().volumes {
-            let Some(name) = source.claim_name(candidate.name()).filter(|name| !seen.contains(name)) else {
+            let Some(name) = source
+                .claim_name(candidate.name())
+                .filter(|name| !seen.contains(name))
+            else {
                 continue;
             };
             seen.push(name.clone());
@@ -90,14 +93,22 @@ impl<'s> Claims<'s> {
     ) -> Result<(), ClaimFault> {
         let is_ephemeral = source.ephemeral.is_some();
         let is_new = candidate.new_claim(name).is_some();
-        let claim = candidate.claim(state, name).ok_or(ClaimFault::Missing { is_ephemeral })?;
+        let claim = candidate
+            .claim(state, name)
+            .ok_or(ClaimFault::Missing { is_ephemeral })?;
         if !is_new {
             check_usable(state, candidate, claim, is_ephemeral)?;
         }
         let volume = claim.spec.volume_name.clone();
         if claim.is_bound() {
-            let volume = state.volume(&volume).ok_or(ClaimFault::VolumeMissing { volume })?;
-            self.bound.push(Bound { claim, volume, is_ephemeral });
+            let volume = state
+                .volume(&volume)
+                .ok_or(ClaimFault::VolumeMissing { volume })?;
+            self.bound.push(Bound {
+                claim,
+                volume,
+                is_ephemeral,
+            });
             return Ok(());
         }
         if !volume.is_empty() {
@@ -106,7 +117,9 @@ impl<'s> Claims<'s> {
         let Some(class) = claim.class().filter(|class| !class.is_empty()) else {
             // A new claim may get the default class, if that was not read, or a volume that has no class.
             let has_offers = || !state.spare_volumes(&Str::default()).free().is_empty();
-            let unread = [Kind::StorageClass].into_iter().find(|kind| !state.cluster.has_read(*kind));
+            let unread = [Kind::StorageClass]
+                .into_iter()
+                .find(|kind| !state.cluster.has_read(*kind));
             match unread {
                 Some(kind) if is_new => self.unread.push((name.clone(), kind)),
                 None if is_new && has_offers() => self.unread.push((name.clone(), Kind::PersistentVolume)),
@@ -138,9 +151,17 @@ fn check_usable(
         return Err(ClaimFault::Terminating);
     }
     if claim.status.phase == "Lost" {
-        return Err(ClaimFault::Lost { volume: claim.spec.volume_name.clone() });
+        return Err(ClaimFault::Lost {
+            volume: claim.spec.volume_name.clone(),
+        });
     }
-    if !is_ephemeral && claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod") {
+    if !is_ephemeral
+        && claim
+            .spec
+            .access_modes
+            .iter()
+            .any(|mode| mode == "ReadWriteOncePod")
+    {
         let users = state.users_of_claim(candidate.namespace(), &claim.metadata.name);
         if let Some((by, _)) = state.placed(&users).next() {
             return Err(ClaimFault::InUse { by });
@@ -185,7 +206,10 @@ impl BlockedClaim {
                 )
             }
             ClaimFault::VolumeMissing { volume } => {
-                format!("is bound to the volume {volume}, which {}", absent(Kind::PersistentVolume))
+                format!(
+                    "is bound to the volume {volume}, which {}",
+                    absent(Kind::PersistentVolume)
+                )
             }
             ClaimFault::NotYetBoundTo { volume } => {
                 format!("names the volume {volume}, but is not bound to it")
@@ -196,7 +220,11 @@ impl BlockedClaim {
                 )
             }
             ClaimFault::ClassMissing { class } => {
-                format!("needs the storage class {class}, which {}{}", absent(Kind::StorageClass), classes())
+                format!(
+                    "needs the storage class {class}, which {}{}",
+                    absent(Kind::StorageClass),
+                    classes()
+                )
             }
             ClaimFault::NoClass
                 if state.cluster.default_class().is_some() || !state.cluster.has_read(Kind::StorageClass) =>
@@ -237,7 +265,11 @@ impl Constraint for BlockedClaim {
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
         rejection::group(&state.names, nodes.ones().map(|node| (node, ())), |()| {
-            Reason::new(self.rule().into(), format!("claim {} {}", self.name, self.describe(state)), "")
+            Reason::new(
+                self.rule().into(),
+                format!("claim {} {}", self.name, self.describe(state)),
+                "",
+            )
         })
     }
 

@@ -25,9 +25,17 @@ pub fn filters(state: &State<'_>, claims: &Claims<'_>, bindings: &[Binding]) -> 
             binding: binding.cloned(),
         })
     };
-    let waiting =
-        bindings.iter().filter_map(|binding| filter(binding.claim(), binding.class(), Some(binding)));
-    waiting.chain(claims.immediate.iter().filter_map(|(claim, class)| filter(claim, class, None))).collect()
+    let waiting = bindings
+        .iter()
+        .filter_map(|binding| filter(binding.claim(), binding.class(), Some(binding)));
+    waiting
+        .chain(
+            claims
+                .immediate
+                .iter()
+                .filter_map(|(claim, class)| filter(claim, class, None)),
+        )
+        .collect()
 }
 
 impl Driver {
@@ -36,7 +44,10 @@ impl Driver {
         let is_csi = |driver: &&str| {
             state.cluster.csi_driver(driver).is_some() || (driver.contains('.') && !driver.contains('/'))
         };
-        class.driver().filter(is_csi).filter(|_| state.cluster.has_read(Kind::CSINode))
+        class
+            .driver()
+            .filter(is_csi)
+            .filter(|_| state.cluster.has_read(Kind::CSINode))
     }
 
     pub fn runs_on(state: &State<'_>, driver: &str, node: NodeId) -> bool {
@@ -53,7 +64,11 @@ impl Driver {
 
     /// Names the drivers that do run.
     pub fn others(state: &State<'_>) -> String {
-        let registered = state.cluster.csi_nodes.iter().flat_map(|csi_node| &csi_node.spec.drivers);
+        let registered = state
+            .cluster
+            .csi_nodes
+            .iter()
+            .flat_map(|csi_node| &csi_node.spec.drivers);
         let drivers: BTreeSet<&Str> = registered.map(|driver| &driver.name).collect();
         if drivers.is_empty() {
             "no CSI driver runs at all".into()
@@ -82,7 +97,9 @@ impl Constraint for Driver {
     }
 
     fn demand(&self, _: &State<'_>) -> String {
-        let Self { driver, claim, class, .. } = self;
+        let Self {
+            driver, claim, class, ..
+        } = self;
         format!("the volume of its claim {claim} has to be made by the driver {driver} (class {class})")
     }
 

@@ -47,14 +47,21 @@ enum Reading {
 }
 
 pub fn filters(candidate: &Candidate, claims: &Claims<'_>) -> Vec<NodeLabels> {
-    let plain = |source, selector| NodeLabels { source, selector, reading: Reading::Plain };
+    let plain = |source, selector| NodeLabels {
+        source,
+        selector,
+        reading: Reading::Plain,
+    };
     let named = |node: &Str| Selector::all_of([Requirement::one_of(NAME_FIELD, [node.clone()])]);
     let mut filters = Vec::new();
     for bound in &claims.bound {
         let claim = bound.claim.metadata.name.clone();
         let volume = bound.volume.metadata.name.clone();
         filters.push(NodeLabels {
-            source: LabelSource::VolumeAffinity { claim: claim.clone(), volume: volume.clone() },
+            source: LabelSource::VolumeAffinity {
+                claim: claim.clone(),
+                volume: volume.clone(),
+            },
             selector: bound.volume.affinity(),
             reading: match bound.volume.is_in_tree_ebs() {
                 true => Reading::Migrated(bound.volume.migrated_affinity()),
@@ -74,18 +81,27 @@ pub fn filters(candidate: &Candidate, claims: &Claims<'_>) -> Vec<NodeLabels> {
         }
     }
     for (claim, _) in &claims.waiting {
-        let source = LabelSource::SelectedNode { claim: claim.metadata.name.clone() };
+        let source = LabelSource::SelectedNode {
+            claim: claim.metadata.name.clone(),
+        };
         filters.extend(claim.selected_node().map(|node| plain(source, named(node))));
     }
     for (_, class) in &claims.immediate {
-        filters
-            .push(plain(LabelSource::ImmediateClass { class: class.metadata.name.clone() }, class.allowed()));
+        filters.push(plain(
+            LabelSource::ImmediateClass {
+                class: class.metadata.name.clone(),
+            },
+            class.allowed(),
+        ));
     }
     let spec = candidate.spec();
     if !spec.node_name.is_empty() {
         filters.push(plain(LabelSource::NodeName, named(&spec.node_name)));
     }
-    filters.push(plain(LabelSource::NodeSelector, Selector::equal_to(&spec.node_selector)));
+    filters.push(plain(
+        LabelSource::NodeSelector,
+        Selector::equal_to(&spec.node_selector),
+    ));
     if let Some(required) = spec.required_node_affinity() {
         filters.push(plain(LabelSource::NodeAffinity, required.selector()));
     }
@@ -105,7 +121,10 @@ impl NodeLabels {
 
     /// The only nodes that it can match, by name, if it lists them.
     pub fn hosts(&self) -> Option<Vec<&Str>> {
-        let hosts = self.selector.only_values(NAME_FIELD).or_else(|| self.selector.only_values(HOSTNAME));
+        let hosts = self
+            .selector
+            .only_values(NAME_FIELD)
+            .or_else(|| self.selector.only_values(HOSTNAME));
         hosts.filter(|hosts| !hosts.is_empty())
     }
 
@@ -121,13 +140,19 @@ impl NodeLabels {
 
     /// Whether the pod's spec makes the demand, and not its storage.
     pub fn is_the_pods_own(&self) -> bool {
-        matches!(self.source, LabelSource::NodeName | LabelSource::NodeSelector | LabelSource::NodeAffinity)
+        matches!(
+            self.source,
+            LabelSource::NodeName | LabelSource::NodeSelector | LabelSource::NodeAffinity
+        )
     }
 
     pub fn is_tied_to_a_missing_node(&self, state: &State<'_>) -> bool {
         let exists = |host: &&Str| {
             state.node_named(host).is_some()
-                || !state.domains(&HOSTNAME.into()).members(&Some((*host).clone())).is_empty()
+                || !state
+                    .domains(&HOSTNAME.into())
+                    .members(&Some((*host).clone()))
+                    .is_empty()
         };
         self.hosts().is_some_and(|hosts| !hosts.iter().any(exists))
     }
@@ -165,10 +190,14 @@ impl NodeLabels {
             format!("on the Outpost {outpost}")
         } else if let Some(hosts) = self.hosts() {
             format!("on the node {}", text::or(hosts))
-        } else if let Some(zones) =
-            self.zones(state).filter(|_| self.selector.requirements().all(is_about_place))
+        } else if let Some(zones) = self
+            .zones(state)
+            .filter(|_| self.selector.requirements().all(is_about_place))
         {
-            format!("in {}", text::or(zones.iter().map(|zone| state.zones.spell(zone))))
+            format!(
+                "in {}",
+                text::or(zones.iter().map(|zone| state.zones.spell(zone)))
+            )
         } else {
             format!("only for nodes with {}", self.selector)
         }
@@ -214,10 +243,16 @@ impl Constraint for NodeLabels {
                 LabelSource::VolumeAffinity { claim, volume } | LabelSource::VolumeLabel { claim, volume },
                 _,
             ) => {
-                format!("its volume {volume} (claim {claim}) is {}", self.whereabouts(state))
+                format!(
+                    "its volume {volume} (claim {claim}) is {}",
+                    self.whereabouts(state)
+                )
             }
             (LabelSource::SelectedNode { claim }, hosts) => {
-                format!("its claim {claim} is tied to the node {}", text::or(hosts.unwrap_or_default()))
+                format!(
+                    "its claim {claim} is tied to the node {}",
+                    text::or(hosts.unwrap_or_default())
+                )
             }
             (LabelSource::ImmediateClass { class }, _) => {
                 format!("its class {class} makes volumes only for {selector}")
@@ -245,16 +280,27 @@ impl Constraint for NodeLabels {
                 let miss = nodes
                     .minimum()
                     .and_then(|node| LabelMiss::of(&self.selector, state.node(node).target(), 0));
-                format!("lacks {}", miss.map_or_else(|| self.selector.to_string(), |miss| miss.wanted()))
+                format!(
+                    "lacks {}",
+                    miss.map_or_else(|| self.selector.to_string(), |miss| miss.wanted())
+                )
             }
         }
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        let miss = |node| LabelMiss::of(self.on(state, node)?, state.node(node).target(), state.node_count());
+        let miss = |node| {
+            LabelMiss::of(
+                self.on(state, node)?,
+                state.node(node).target(),
+                state.node_count(),
+            )
+        };
         let subject = self.subject();
         let misses = nodes.ones().filter_map(|node| Some((node, miss(node)?)));
-        rejection::group(&state.names, misses, |miss| miss.reason(self.rule().into(), &subject))
+        rejection::group(&state.names, misses, |miss| {
+            miss.reason(self.rule().into(), &subject)
+        })
     }
 
     fn new_node_labels(&self, state: &State<'_>) -> Selector {

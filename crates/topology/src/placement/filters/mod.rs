@@ -123,17 +123,49 @@ pub fn of(state: &State<'_>, candidate: &Candidate) -> Vec<Filter> {
     let claims = Claims::of(state, candidate);
     let bindings = binding::filters(state, &claims);
     let mut filters: Vec<Filter> = claims.blocked.iter().cloned().map(Filter::BlockedClaim).collect();
-    filters.extend(labels::filters(candidate, &claims).into_iter().map(Filter::NodeLabels));
+    filters.extend(
+        labels::filters(candidate, &claims)
+            .into_iter()
+            .map(Filter::NodeLabels),
+    );
     filters.extend(bindings.iter().cloned().map(Filter::Binding));
-    filters.extend(driver::filters(state, &claims, &bindings).into_iter().map(Filter::Driver));
+    filters.extend(
+        driver::filters(state, &claims, &bindings)
+            .into_iter()
+            .map(Filter::Driver),
+    );
     filters.extend(Cordon::of(candidate).map(Filter::Cordon));
     filters.push(Filter::Taints(Taints::of(candidate)));
-    filters.extend(affinity::attractions(state, candidate).into_iter().map(Filter::Attraction));
-    filters.extend(affinity::repulsions(state, candidate).into_iter().map(Filter::Repulsion));
-    filters.extend(spread::filters(state, candidate).into_iter().map(Filter::TopologySpread));
-    filters.extend(capacity::host_ports(state, candidate).into_iter().map(Filter::HostPort));
-    filters.extend(attach_limit::filters(state, candidate).into_iter().map(Filter::AttachLimit));
-    filters.extend(capacity::resources(state, candidate).into_iter().map(Filter::Resource));
+    filters.extend(
+        affinity::attractions(state, candidate)
+            .into_iter()
+            .map(Filter::Attraction),
+    );
+    filters.extend(
+        affinity::repulsions(state, candidate)
+            .into_iter()
+            .map(Filter::Repulsion),
+    );
+    filters.extend(
+        spread::filters(state, candidate)
+            .into_iter()
+            .map(Filter::TopologySpread),
+    );
+    filters.extend(
+        capacity::host_ports(state, candidate)
+            .into_iter()
+            .map(Filter::HostPort),
+    );
+    filters.extend(
+        attach_limit::filters(state, candidate)
+            .into_iter()
+            .map(Filter::AttachLimit),
+    );
+    filters.extend(
+        capacity::resources(state, candidate)
+            .into_iter()
+            .map(Filter::Resource),
+    );
     filters
 }
 
@@ -172,5 +204,8 @@ fn passing(state: &State<'_>, filters: &[Filter], mut nodes: Nodes) -> Nodes {
 
 /// The filters that keep `candidate` off `node`.
 pub fn failing(state: &State<'_>, candidate: &Candidate, node: NodeId) -> Vec<Filter> {
-    of(state, candidate).into_iter().filter(|filter| !filter.passes(state, node)).collect()
+    of(state, candidate)
+        .into_iter()
+        .filter(|filter| !filter.passes(state, node))
+        .collect()
 }

@@ -34,8 +34,12 @@ pub struct TopologySpread {
 
 pub fn filters(state: &State<'_>, candidate: &Candidate) -> Vec<TopologySpread> {
     let spec = candidate.spec();
-    let required =
-        || spec.topology_spread_constraints.iter().enumerate().filter(|(_, spread)| spread.is_required());
+    let required = || {
+        spec.topology_spread_constraints
+            .iter()
+            .enumerate()
+            .filter(|(_, spread)| spread.is_required())
+    };
     let has_all_keys =
         Selector::all_of(required().map(|(_, spread)| Requirement::exists(spread.topology_key.clone())));
     let mut filters = Vec::new();
@@ -64,8 +68,10 @@ impl TopologySpread {
         };
         let domains = state.domains(&spread.topology_key);
         let counts_at_all = |members: &[NodeId]| members.iter().any(|node| counted_nodes.contains(*node));
-        let mut counts: Vec<Option<i64>> =
-            domains.iter().map(|(_, members)| counts_at_all(members).then_some(0)).collect();
+        let mut counts: Vec<Option<i64>> = domains
+            .iter()
+            .map(|(_, members)| counts_at_all(members).then_some(0))
+            .collect();
         let itself = selector.matches_labels(labels).into();
         let mut filter = Self {
             position,
@@ -95,16 +101,21 @@ impl TopologySpread {
     }
 
     pub fn counted_pods<'s>(&'s self, state: &'s State<'_>) -> impl Iterator<Item = (PodId, NodeId)> + 's {
-        self.selected_pods(state).filter(|(_, node)| self.counted_nodes.contains(*node))
+        self.selected_pods(state)
+            .filter(|(_, node)| self.counted_nodes.contains(*node))
     }
 
     /// The pods that match and are there to stay, on whatever node.
     pub fn selected_pods<'s>(&'s self, state: &'s State<'_>) -> impl Iterator<Item = (PodId, NodeId)> + 's {
-        state.placed(&self.selected).filter(|(pod, _)| !state.pod(*pod).metadata.is_terminating())
+        state
+            .placed(&self.selected)
+            .filter(|(pod, _)| !state.pod(*pod).metadata.is_terminating())
     }
 
     pub fn admits_new_node_in(&self, state: &State<'_>, domain: &str) -> bool {
-        self.new_node_labels(state).requirements().all(|wanted| wanted.accepts(Some(domain)))
+        self.new_node_labels(state)
+            .requirements()
+            .all(|wanted| wanted.accepts(Some(domain)))
     }
 
     pub fn domain_count(&self) -> usize {
@@ -130,10 +141,15 @@ impl TopologySpread {
     pub fn emptiest(&self, state: &State<'_>) -> Vec<(Str, Vec<NodeId>)> {
         let domains = state.domains(&self.spread.topology_key);
         let mut emptiest = Vec::new();
-        for ((value, members), _) in
-            domains.iter().zip(&self.counts).filter(|(_, count)| **count == Some(self.fewest))
+        for ((value, members), _) in domains
+            .iter()
+            .zip(&self.counts)
+            .filter(|(_, count)| **count == Some(self.fewest))
         {
-            let counted = members.iter().copied().filter(|node| self.counted_nodes.contains(*node));
+            let counted = members
+                .iter()
+                .copied()
+                .filter(|node| self.counted_nodes.contains(*node));
             emptiest.extend(value.clone().map(|value| (value, counted.collect())));
         }
         emptiest.sort();
@@ -156,14 +172,23 @@ impl TopologySpread {
                 format!(
                     "{} {} {emptiest}",
                     self.fewest,
-                    if self.spread.topology_key == HOSTNAME { "on" } else { "in" }
+                    if self.spread.topology_key == HOSTNAME {
+                        "on"
+                    } else {
+                        "in"
+                    }
                 )
             }
         }
     }
 
     pub fn describe(&self) -> String {
-        format!("its spread of {} over {}s (maxSkew {})", self.selector, self.noun(), self.spread.max_skew)
+        format!(
+            "its spread of {} over {}s (maxSkew {})",
+            self.selector,
+            self.noun(),
+            self.spread.max_skew
+        )
     }
 }
 
@@ -189,8 +214,10 @@ impl Constraint for TopologySpread {
         let key = &self.spread.topology_key;
         let domains = state.domains(key);
         let is_open = |domain: &usize| self.skew_in(*domain) <= self.spread.max_skew;
-        let mut open: Vec<&Str> =
-            (0..domains.len()).filter(is_open).filter_map(|domain| domains.key(domain).as_ref()).collect();
+        let mut open: Vec<&Str> = (0..domains.len())
+            .filter(is_open)
+            .filter_map(|domain| domains.key(domain).as_ref())
+            .collect();
         open.sort();
         if domains.iter().all(|(value, _)| value.is_none()) {
             format!("its spread needs the label {key}")
@@ -203,13 +230,22 @@ impl Constraint for TopologySpread {
 
     fn fault(&self, state: &State<'_>, nodes: &Nodes) -> String {
         if nodes.ones().all(|node| self.skew_on(state, node).is_none()) {
-            return format!("lacks the label {}, which the pod spreads over", self.spread.topology_key);
+            return format!(
+                "lacks the label {}, which the pod spreads over",
+                self.spread.topology_key
+            );
         }
-        format!("would break {}, where the fewest is {}", self.describe(), self.minimum(state))
+        format!(
+            "would break {}, where the fewest is {}",
+            self.describe(),
+            self.minimum(state)
+        )
     }
 
     fn fault_in_detail(&self, state: &State<'_>, node: NodeId) -> String {
-        let Some(skew) = self.skew_on(state, node) else { return self.fault(state, &state.only(node)) };
+        let Some(skew) = self.skew_on(state, node) else {
+            return self.fault(state, &state.only(node));
+        };
         let peers = self.holders(state, node);
         let has = if self.spread.topology_key == HOSTNAME {
             "runs".to_owned()
@@ -224,14 +260,25 @@ impl Constraint for TopologySpread {
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        let Spread { topology_key: key, max_skew, .. } = &self.spread;
+        let Spread {
+            topology_key: key,
+            max_skew,
+            ..
+        } = &self.spread;
         let need = format!(
             "topology spread on {key} of pods with {} allows maxSkew {max_skew} above the fewest ({})",
             self.selector,
             self.minimum(state),
         );
-        let miss =
-            |node| (node, (self.skew_on(state, node), state.label(node, key).filter(|_| key != HOSTNAME)));
+        let miss = |node| {
+            (
+                node,
+                (
+                    self.skew_on(state, node),
+                    state.label(node, key).filter(|_| key != HOSTNAME),
+                ),
+            )
+        };
         rejection::group(&state.names, nodes.ones().map(miss), |(skew, domain)| {
             let Some(skew) = skew else {
                 let need = format!("topology spread on {key} needs that label");
@@ -251,7 +298,10 @@ impl Constraint for TopologySpread {
         let domains = state.domains(&self.spread.topology_key);
         let is_beside =
             |(_, other): &(PodId, NodeId)| domains.position_of(*other) == domains.position_of(node);
-        self.counted_pods(state).filter(is_beside).map(|(pod, _)| pod).collect()
+        self.counted_pods(state)
+            .filter(is_beside)
+            .map(|(pod, _)| pod)
+            .collect()
     }
 
     fn new_node_labels(&self, state: &State<'_>) -> Selector {
@@ -261,7 +311,11 @@ impl Constraint for TopologySpread {
             let domains = state.domains(key);
             let full = (0..domains.len()).filter(|domain| self.skew_in(*domain) > self.spread.max_skew);
             let values = full.filter_map(|domain| domains.key(domain).clone()).collect();
-            requirements.push(Requirement { key: key.clone(), operator: Operator::NotIn, values });
+            requirements.push(Requirement {
+                key: key.clone(),
+                operator: Operator::NotIn,
+                values,
+            });
         }
         Selector::all_of(requirements)
     }

@@ -18,7 +18,11 @@ impl Cordon {
     pub const TAINT: &str = "node.kubernetes.io/unschedulable";
 
     pub fn of(candidate: &Candidate) -> Option<Self> {
-        let taint = Taint { key: Self::TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
+        let taint = Taint {
+            key: Self::TAINT.into(),
+            effect: "NoSchedule".into(),
+            ..Taint::default()
+        };
         (!candidate.spec().tolerates(&taint)).then_some(Self)
     }
 }
@@ -66,7 +70,9 @@ pub struct Taints {
 
 impl Taints {
     pub fn of(candidate: &Candidate) -> Self {
-        Self { spec: candidate.pod.spec.clone() }
+        Self {
+            spec: candidate.pod.spec.clone(),
+        }
     }
 
     pub fn untolerated<'s>(&self, state: &'s State<'_>, node: NodeId) -> Vec<&'s Taint> {
@@ -95,11 +101,17 @@ impl Constraint for Taints {
 
     fn demand(&self, state: &State<'_>) -> String {
         let (count, names) = self.name_all(state, &(&state.repelling(&self.spec) & &state.nodes_in_use()));
-        format!("it does not tolerate the {} {names}", if count == 1 { "taint" } else { "taints" })
+        format!(
+            "it does not tolerate the {} {names}",
+            if count == 1 { "taint" } else { "taints" }
+        )
     }
 
     fn fault(&self, state: &State<'_>, nodes: &Nodes) -> String {
-        format!("has a taint that the pod does not tolerate ({})", self.name_all(state, nodes).1)
+        format!(
+            "has a taint that the pod does not tolerate ({})",
+            self.name_all(state, nodes).1
+        )
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {

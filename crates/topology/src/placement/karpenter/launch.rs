@@ -24,7 +24,10 @@ fn node_for(state: &State<'_>, pod: &Candidate, pool: &NodePool, offer: &Offer) 
         &offer.labels,
     );
     let (node, _) = template.narrow(state, &filters::of(state, pod));
-    NewNode { taints: pool.spec.template.spec.taints.clone(), ..node }
+    NewNode {
+        taints: pool.spec.template.spec.taints.clone(),
+        ..node
+    }
 }
 
 /// Launches a node that the scheduler accepts for `pod`, if a pool may, and counts it against the pool's limits.
@@ -36,7 +39,10 @@ pub fn launch(state: &mut State<'_>, pod: &Candidate, copies: usize) -> Option<N
             let mut node = node_for(state, pod, &pool, offer);
             if node.results(state, pod).into_iter().all(|passes| passes) {
                 let times = |count: usize| -> Resources {
-                    node.allocatable.iter().map(|(name, amount)| (name.clone(), *amount * count)).collect()
+                    node.allocatable
+                        .iter()
+                        .map(|(name, amount)| (name.clone(), *amount * count))
+                        .collect()
                 };
                 // Each copy may turn out to need a node of its own.
                 let at_worst = with_more(&pool.status.resources, &times(copies * copies));
@@ -58,11 +64,12 @@ pub fn launch(state: &mut State<'_>, pod: &Candidate, copies: usize) -> Option<N
 }
 
 fn with_more(used: &Resources, more: &Resources) -> Resources {
-    used.with(
-        more.iter().map(|(name, amount)| {
-            (name.clone(), *amount + used.get(name).copied().unwrap_or(Quantity::ZERO))
-        }),
-    )
+    used.with(more.iter().map(|(name, amount)| {
+        (
+            name.clone(),
+            *amount + used.get(name).copied().unwrap_or(Quantity::ZERO),
+        )
+    }))
 }
 
 /// A clause, where the scheduler would refuse the pod each node that the pool may launch.
@@ -73,7 +80,11 @@ pub fn schedulers_objection(state: &mut State<'_>, pod: &Candidate, verdict: &Po
         objection = Some(state.trial(|state| {
             let node = node.add_to(state);
             let failing = filters::failing(state, pod, node);
-            let why = if failing.iter().all(is_spread) { "counts domains otherwise, and " } else { "" };
+            let why = if failing.iter().all(is_spread) {
+                "counts domains otherwise, and "
+            } else {
+                ""
+            };
             let demands = text::and(failing.iter().map(|filter| filter.demand(state)));
             (!failing.is_empty())
                 .then(|| format!("the scheduler {why}would not start the pod there: {demands}"))

@@ -129,8 +129,10 @@ pub fn judge(state: &State<'_>, pod: &Candidate) -> Vec<PoolVerdict> {
     let filters = filters::of(state, pod);
     let ignored = wants::why_ignored(state, pod, &filters);
     let alternatives = Wants::alternatives(state, pod);
-    let topologies: Vec<Topology<'_>> =
-        alternatives.iter().map(|wants| Topology::new(state, pod, wants, &filters, &pools)).collect();
+    let topologies: Vec<Topology<'_>> = alternatives
+        .iter()
+        .map(|wants| Topology::new(state, pod, wants, &filters, &pools))
+        .collect();
     let verdict = |pool: &Pool<'_>| {
         let mut rejected: Vec<PoolRejection> = ignored.iter().cloned().chain(pool.refusals(pod)).collect();
         let tries: Vec<_> = alternatives
@@ -145,9 +147,16 @@ pub fn judge(state: &State<'_>, pod: &Candidate) -> Vec<PoolVerdict> {
                 }
             }
         }
-        let offers: Vec<Offer> =
-            tries.into_iter().flatten().flatten().filter(|_| rejected.is_empty()).collect();
-        let zones: BTreeSet<Str> = offers.iter().filter_map(|offer| offer.offering.zone.clone()).collect();
+        let offers: Vec<Offer> = tries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|_| rejected.is_empty())
+            .collect();
+        let zones: BTreeSet<Str> = offers
+            .iter()
+            .filter_map(|offer| offer.offering.zone.clone())
+            .collect();
         PoolVerdict {
             pool: pool.name().clone(),
             may_launch: rejected.is_empty(),
@@ -177,7 +186,10 @@ fn try_pool(
     let mut rejected = Vec::new();
     let mut labels = pool.labels.clone();
     for (source, wanted) in &wants.requirements {
-        match labels.intersect(std::slice::from_ref(wanted)).filter(|_| pool.can_set(wanted)) {
+        match labels
+            .intersect(std::slice::from_ref(wanted))
+            .filter(|_| pool.can_set(wanted))
+        {
             Some(narrowed) => labels = narrowed,
             None => rejected.push(label_rejection(pool, wants, source, wanted)),
         }
@@ -190,23 +202,49 @@ fn try_pool(
     if !rejected.is_empty() {
         return Err(rejected);
     }
-    Ok(offerings.into_iter().map(|offering| Offer { offering, labels: labels.clone() }).collect())
+    Ok(offerings
+        .into_iter()
+        .map(|offering| Offer {
+            offering,
+            labels: labels.clone(),
+        })
+        .collect())
 }
 
 fn label_rejection(pool: &Pool<'_>, wants: &Wants, source: &Source, wanted: &Requirement) -> PoolRejection {
     let is_the_pods_own = matches!(source, Source::Pod);
-    let fault = Fault::Label { wanted: wanted.clone(), is_the_pods_own };
-    let rule = if is_the_pods_own { PoolRule::Requirement } else { PoolRule::Volume };
+    let fault = Fault::Label {
+        wanted: wanted.clone(),
+        is_the_pods_own,
+    };
+    let rule = if is_the_pods_own {
+        PoolRule::Requirement
+    } else {
+        PoolRule::Volume
+    };
     let need = format!("{source} needs {wanted}");
     if !pool.can_set(wanted) {
-        let rule = if is_the_pods_own { PoolRule::UndeclaredLabel } else { rule };
-        return PoolRejection::new(rule, format!("{need}, and the pool does not declare that label"), fault);
+        let rule = if is_the_pods_own {
+            PoolRule::UndeclaredLabel
+        } else {
+            rule
+        };
+        return PoolRejection::new(
+            rule,
+            format!("{need}, and the pool does not declare that label"),
+            fault,
+        );
     }
     if pool.labels.intersect(std::slice::from_ref(wanted)).is_none() {
         return PoolRejection::new(rule, format!("{need}, and {}", pool.describe(&wanted.key)), fault);
     }
-    let others = wants.requirements.iter().filter(|(_, other)| other.key == wanted.key && other != wanted);
-    let mut sides: Vec<String> = others.map(|(source, other)| format!("{source} needs {other}")).collect();
+    let others = wants
+        .requirements
+        .iter()
+        .filter(|(_, other)| other.key == wanted.key && other != wanted);
+    let mut sides: Vec<String> = others
+        .map(|(source, other)| format!("{source} needs {other}"))
+        .collect();
     sides.extend(pool.declares(&wanted.key).then(|| pool.describe(&wanted.key)));
     PoolRejection::new(rule, format!("{need}, and {}", text::and(sides)), fault)
 }
@@ -214,9 +252,18 @@ fn label_rejection(pool: &Pool<'_>, wants: &Wants, source: &Source, wanted: &Req
 /// What the verdicts on pools take for granted.
 pub fn gaps(state: &State<'_>) -> Vec<String> {
     let cluster = state.cluster;
-    let unread: Vec<&Str> =
-        cluster.node_pools.iter().filter(|pool| !pool.is_read()).map(|pool| &pool.metadata.name).collect();
-    let has_its_nodes = || cluster.nodes.iter().any(|node| node.label(crate::keys::KARPENTER_POOL).is_some());
+    let unread: Vec<&Str> = cluster
+        .node_pools
+        .iter()
+        .filter(|pool| !pool.is_read())
+        .map(|pool| &pool.metadata.name)
+        .collect();
+    let has_its_nodes = || {
+        cluster
+            .nodes
+            .iter()
+            .any(|node| node.label(crate::keys::KARPENTER_POOL).is_some())
+    };
     let mut gaps = Vec::new();
     if !unread.is_empty() {
         gaps.push(format!(
@@ -227,8 +274,11 @@ pub fn gaps(state: &State<'_>) -> Vec<String> {
         gaps.push("what Karpenter would launch: no nodepools were read".into());
     }
     let pools = Pool::all(state);
-    let without_subnets: BTreeSet<String> =
-        pools.iter().filter(|pool| !pool.knows_subnets()).map(Pool::class_title).collect();
+    let without_subnets: BTreeSet<String> = pools
+        .iter()
+        .filter(|pool| !pool.knows_subnets())
+        .map(Pool::class_title)
+        .collect();
     if !without_subnets.is_empty() {
         gaps.push(format!(
             "which zones have a subnet: the status of {} was not read",
@@ -237,22 +287,28 @@ pub fn gaps(state: &State<'_>) -> Vec<String> {
     }
     if !pools.is_empty() && state.karpenter_version.is_none() {
         let (major, minor) = ASSUMED_VERSION;
-        gaps.push(format!("Karpenter's version, which the input does not show: {major}.{minor} is assumed"));
+        gaps.push(format!(
+            "Karpenter's version, which the input does not show: {major}.{minor} is assumed"
+        ));
     }
     gaps
 }
 
 /// A sentence for the cause.
 pub fn outlook(verdicts: &[PoolVerdict]) -> Option<String> {
-    let nearest =
-        verdicts.iter().min_by_key(|verdict| (verdict.rejected.len(), verdict.warning.is_some()))?;
+    let nearest = verdicts
+        .iter()
+        .min_by_key(|verdict| (verdict.rejected.len(), verdict.warning.is_some()))?;
     let pool = &nearest.pool;
     Some(match (nearest.rejected.first(), &nearest.warning) {
         (None, None) => format!("Karpenter may launch a node for it, from the pool {pool}."),
         (None, Some(warning)) => format!("Karpenter may launch a node from the pool {pool}, but {warning}."),
         (Some(rejection), _) if rejection.rule == PoolRule::Ignored => text::sentence(&rejection.message),
         (Some(rejection), _) if verdicts.len() == 1 => {
-            format!("Karpenter's pool {pool} will launch no node for it: {}.", rejection.message)
+            format!(
+                "Karpenter's pool {pool} will launch no node for it: {}.",
+                rejection.message
+            )
         }
         (Some(rejection), _) => format!(
             "Karpenter will launch no node for it. In the nearest pool, {pool}, {}.",

@@ -12,11 +12,17 @@ const MOST_SHOWN: usize = 3;
 pub fn node_claim_notes(state: &State<'_>, verdicts: &[PoolVerdict]) -> Vec<String> {
     let mut notes = Vec::new();
     // The node on its way may be the one that has used up the limit.
-    for verdict in verdicts
-        .iter()
-        .filter(|verdict| verdict.rejected.iter().all(|rejection| rejection.rule == PoolRule::Limit))
-    {
-        let claims = state.cluster.node_claims.iter().filter(|claim| may_be_for(claim, verdict));
+    for verdict in verdicts.iter().filter(|verdict| {
+        verdict
+            .rejected
+            .iter()
+            .all(|rejection| rejection.rule == PoolRule::Limit)
+    }) {
+        let claims = state
+            .cluster
+            .node_claims
+            .iter()
+            .filter(|claim| may_be_for(claim, verdict));
         notes.extend(claims.map(|claim| describe(claim, &verdict.pool)));
         let conditions = state
             .node_pools()
@@ -39,8 +45,11 @@ pub fn node_claim_notes(state: &State<'_>, verdicts: &[PoolVerdict]) -> Vec<Stri
 
 fn may_be_for(claim: &NodeClaim, verdict: &PoolVerdict) -> bool {
     let in_zone = |zone: &crate::Str| {
-        let mut on_zone =
-            claim.spec.requirements().map(|written| standard(&written)).filter(|wanted| wanted.key == ZONE);
+        let mut on_zone = claim
+            .spec
+            .requirements()
+            .map(|written| standard(&written))
+            .filter(|wanted| wanted.key == ZONE);
         claim.metadata.labels.get(ZONE).is_none_or(|own| own == zone)
             && on_zone.all(|wanted| wanted.accepts(Some(zone)))
     };
@@ -50,7 +59,12 @@ fn may_be_for(claim: &NodeClaim, verdict: &PoolVerdict) -> bool {
 }
 
 fn describe(claim: &NodeClaim, pool: &str) -> String {
-    let zone = claim.metadata.labels.get(ZONE).map(|zone| format!(", in {zone}")).unwrap_or_default();
+    let zone = claim
+        .metadata
+        .labels
+        .get(ZONE)
+        .map(|zone| format!(", in {zone}"))
+        .unwrap_or_default();
     let subject = format!("the NodeClaim {} (pool {pool}{zone})", claim.metadata.name);
     let is_failure = |launched: &&Condition| {
         launched.status != "True" && !matches!(launched.reason.as_str(), "" | "AwaitingReconciliation")

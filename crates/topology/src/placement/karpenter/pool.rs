@@ -38,7 +38,10 @@ pub fn standard_key(key: &Str) -> Str {
 }
 
 pub fn standard(written: &Requirement) -> Requirement {
-    Requirement { key: standard_key(&written.key), ..written.clone() }
+    Requirement {
+        key: standard_key(&written.key),
+        ..written.clone()
+    }
 }
 
 /// A zone that a node can be launched in. `None` is not known.
@@ -58,7 +61,9 @@ impl Offering {
     }
 
     fn meets(&self, labels: &Requirements) -> bool {
-        [ZONE, ZONE_ID].iter().all(|key| self.under(key).is_none_or(|value| labels.accepts(key, value)))
+        [ZONE, ZONE_ID]
+            .iter()
+            .all(|key| self.under(key).is_none_or(|value| labels.accepts(key, value)))
     }
 }
 
@@ -75,8 +80,11 @@ pub struct Pool<'s> {
 impl<'s> Pool<'s> {
     /// Those that were read, the heaviest first.
     pub fn all(state: &'s State<'_>) -> Vec<Self> {
-        let mut pools: Vec<Self> =
-            state.node_pools().filter(|pool| pool.is_read()).map(|pool| Self::new(state, pool)).collect();
+        let mut pools: Vec<Self> = state
+            .node_pools()
+            .filter(|pool| pool.is_read())
+            .map(|pool| Self::new(state, pool))
+            .collect();
         pools.sort_by_key(|pool| std::cmp::Reverse(pool.object.spec.weight));
         pools
     }
@@ -90,16 +98,22 @@ impl<'s> Pool<'s> {
             ("karpenter.sh/initialized", "true".into()),
         ];
         match object.class_kind() {
-            Kind::NodeClass => {
-                labels.extend([("eks.amazonaws.com/nodeclass", class.clone()), (COMPUTE_TYPE, "auto".into())])
-            }
+            Kind::NodeClass => labels.extend([
+                ("eks.amazonaws.com/nodeclass", class.clone()),
+                (COMPUTE_TYPE, "auto".into()),
+            ]),
             _ => labels.push(("karpenter.k8s.aws/ec2nodeclass", class.clone())),
         }
         let labels = template.metadata.labels.with(labels);
-        let as_requirements =
-            labels.iter().map(|(key, value)| Requirement::one_of(key.clone(), [value.clone()]));
-        let declared: Vec<Requirement> =
-            template.spec.requirements().chain(as_requirements).map(|written| standard(&written)).collect();
+        let as_requirements = labels
+            .iter()
+            .map(|(key, value)| Requirement::one_of(key.clone(), [value.clone()]));
+        let declared: Vec<Requirement> = template
+            .spec
+            .requirements()
+            .chain(as_requirements)
+            .map(|written| standard(&written))
+            .collect();
 
         let mut given: Vec<Requirement> = KNOWN_VALUES
             .iter()
@@ -119,7 +133,13 @@ impl<'s> Pool<'s> {
         for requirement in declared.iter().chain(&given) {
             labels.narrow(requirement);
         }
-        Self { object, labels, declared, class: state.node_class(object.class_kind(), class), state }
+        Self {
+            object,
+            labels,
+            declared,
+            class: state.node_class(object.class_kind(), class),
+            state,
+        }
     }
 
     pub fn name(&self) -> &'s Str {
@@ -127,7 +147,11 @@ impl<'s> Pool<'s> {
     }
 
     pub fn class_title(&self) -> String {
-        format!("the {} {}", self.object.class_kind(), self.object.spec.template.spec.node_class_ref.name)
+        format!(
+            "the {} {}",
+            self.object.class_kind(),
+            self.object.spec.template.spec.node_class_ref.name
+        )
     }
 
     pub fn declares(&self, key: &str) -> bool {
@@ -137,11 +161,23 @@ impl<'s> Pool<'s> {
     /// Every instance has these labels, so a pool need not declare them.
     pub fn is_well_known(&self, key: &str) -> bool {
         let of_instances: &[&str] = match self.object.class_kind() {
-            Kind::NodeClass => &["eks.amazonaws.com/instance-", "eks.amazonaws.com/capacity-reservation-"],
+            Kind::NodeClass => &[
+                "eks.amazonaws.com/instance-",
+                "eks.amazonaws.com/capacity-reservation-",
+            ],
             _ => &["karpenter.k8s.aws/"],
         };
-        [ZONE, ZONE_ID, REGION, ARCH, OS, INSTANCE_TYPE, CAPACITY_TYPE, "node.kubernetes.io/windows-build"]
-            .contains(&key)
+        [
+            ZONE,
+            ZONE_ID,
+            REGION,
+            ARCH,
+            OS,
+            INSTANCE_TYPE,
+            CAPACITY_TYPE,
+            "node.kubernetes.io/windows-build",
+        ]
+        .contains(&key)
             || of_instances.iter().any(|prefix| key.starts_with(prefix))
     }
 
@@ -163,8 +199,10 @@ impl<'s> Pool<'s> {
 
     /// The values that it lists under `key`, whether or not it can launch with them.
     pub fn listed(&self, key: &str) -> impl Iterator<Item = &Str> {
-        let is_listed =
-            self.declared.iter().any(|declared| declared.key == key && declared.operator == Operator::In);
+        let is_listed = self
+            .declared
+            .iter()
+            .any(|declared| declared.key == key && declared.operator == Operator::In);
         let has_few = is_listed || [ARCH, CAPACITY_TYPE].contains(&key);
         // Without a reservation, nothing is offered as reserved.
         self.labels
@@ -183,14 +221,21 @@ impl<'s> Pool<'s> {
     pub fn subnets(&self, labels: &Requirements) -> Vec<Offering> {
         let zones = &self.state.zones;
         let with_id = |zone: &Str, id: &Str| {
-            let id =
-                Some(id.clone()).filter(|id| !id.is_empty()).or_else(|| zones.ids(zone).into_iter().next());
-            Offering { zone: Some(zone.clone()), id }
+            let id = Some(id.clone())
+                .filter(|id| !id.is_empty())
+                .or_else(|| zones.ids(zone).into_iter().next());
+            Offering {
+                zone: Some(zone.clone()),
+                id,
+            }
         };
         let mut offerings: Vec<Offering> = match self.class.filter(|_| self.knows_subnets()) {
-            Some(class) => {
-                class.status.subnets.iter().map(|subnet| with_id(&subnet.zone, &subnet.zone_id)).collect()
-            }
+            Some(class) => class
+                .status
+                .subnets
+                .iter()
+                .map(|subnet| with_id(&subnet.zone, &subnet.zone_id))
+                .collect(),
             None => {
                 let in_use = zones
                     .regions
@@ -201,7 +246,10 @@ impl<'s> Pool<'s> {
                     .into_iter()
                     .flatten()
                     .filter(|zone| !zones.is_in_another_region(zone));
-                in_use.chain(named).map(|zone| with_id(zone, &Str::default())).collect()
+                in_use
+                    .chain(named)
+                    .map(|zone| with_id(zone, &Str::default()))
+                    .collect()
             }
         };
         offerings.sort();
@@ -226,28 +274,53 @@ impl<'s> Pool<'s> {
     pub(super) fn no_subnet(&self, labels: &Requirements, is_asked_for: bool) -> PoolRejection {
         let table = &self.state.zones;
         let spell = |zones: &BTreeSet<Str>| text::or(zones.iter().map(|zone| table.spell(zone)));
-        let subnets: Vec<Str> = self.subnets(labels).into_iter().filter_map(|subnet| subnet.zone).collect();
-        let mut offered = self.subnets(labels).into_iter().filter(|subnet| subnet.meets(labels));
+        let subnets: Vec<Str> = self
+            .subnets(labels)
+            .into_iter()
+            .filter_map(|subnet| subnet.zone)
+            .collect();
+        let mut offered = self
+            .subnets(labels)
+            .into_iter()
+            .filter(|subnet| subnet.meets(labels));
         if let Some(zone) = offered.find_map(|subnet| subnet.zone) {
-            let message = format!("the node has to be in {}, which is out of use", table.spell(&zone));
+            let message = format!(
+                "the node has to be in {}, which is out of use",
+                table.spell(&zone)
+            );
             return PoolRejection::new(PoolRule::NoSubnet, message, Fault::Other);
         }
         let (need, zones) = match (labels.values(ZONE), labels.values(ZONE_ID)) {
             (Some(names), Some(ids)) if names.iter().any(|name| subnets.contains(name)) => {
-                let message = format!("the node has to be in {}, and also in {}", spell(names), spell(ids));
+                let message = format!(
+                    "the node has to be in {}, and also in {}",
+                    spell(names),
+                    spell(ids)
+                );
                 return PoolRejection::new(PoolRule::Requirement, message, Fault::Other);
             }
-            (Some(names), _) => {
-                (format!("the node has to be in {}", spell(names)), names.iter().cloned().collect())
-            }
+            (Some(names), _) => (
+                format!("the node has to be in {}", spell(names)),
+                names.iter().cloned().collect(),
+            ),
             (None, Some(ids)) => {
                 let names = ids.iter().flat_map(|id| table.table.counterparts(id));
-                (format!("the node has to be in {}", spell(ids)), names.cloned().collect())
+                (
+                    format!("the node has to be in {}", spell(ids)),
+                    names.cloned().collect(),
+                )
             }
-            (None, None) => ("the pod and the pool together rule out each zone".into(), Vec::new()),
+            (None, None) => (
+                "the pod and the pool together rule out each zone".into(),
+                Vec::new(),
+            ),
         };
         let message = match self.knows_subnets() {
-            true => format!("{need}, and {} has subnets only in {}", self.class_title(), text::and(subnets)),
+            true => format!(
+                "{need}, and {} has subnets only in {}",
+                self.class_title(),
+                text::and(subnets)
+            ),
             false => format!("{need}, and the cluster's region has no such zone"),
         };
         PoolRejection::new(PoolRule::NoSubnet, message, Fault::Subnet { zones, is_asked_for })
@@ -264,7 +337,9 @@ impl<'s> Pool<'s> {
         if self.object.metadata.is_terminating() {
             Some("the pool is being deleted".into())
         } else if let Some(replicas) = self.object.spec.replicas {
-            Some(format!("the pool is static: it keeps {replicas} replicas, whatever pods wait"))
+            Some(format!(
+                "the pool is static: it keeps {replicas} replicas, whatever pods wait"
+            ))
         } else if let Some(why) = self.class.and_then(|class| unready(&class.status.conditions)) {
             Some(format!("{} is not Ready ({why})", self.class_title()))
         } else if let Some(why) = unready(&self.object.status.conditions) {
@@ -277,8 +352,9 @@ impl<'s> Pool<'s> {
 
     /// What rules the pod out, whatever labels it asks for.
     pub(super) fn refusals(&self, pod: &Candidate) -> Vec<PoolRejection> {
-        let unready =
-            self.why_unready().map(|why| PoolRejection::new(PoolRule::Readiness, why, Fault::Other));
+        let unready = self
+            .why_unready()
+            .map(|why| PoolRejection::new(PoolRule::Readiness, why, Fault::Other));
         let mut refusals = Vec::from_iter(unready);
         for (key, _) in self.labels.iter().filter(|(_, allowed)| !allowed.is_possible()) {
             let declared = text::and(self.declared.iter().filter(|declared| declared.key == *key));
@@ -286,7 +362,13 @@ impl<'s> Pool<'s> {
             refusals.push(PoolRejection::new(PoolRule::Requirement, message, Fault::Other));
         }
         for (resource, limit) in self.object.spec.limits.iter() {
-            let used = self.object.status.resources.get(resource).copied().unwrap_or_default();
+            let used = self
+                .object
+                .status
+                .resources
+                .get(resource)
+                .copied()
+                .unwrap_or_default();
             let request = pod.spec().request(resource);
             // No instance is smaller than this.
             let needed = if matches!(resource.as_str(), "cpu" | "memory" | "nodes") {
@@ -305,15 +387,29 @@ impl<'s> Pool<'s> {
                 refusals.push(PoolRejection::new(
                     PoolRule::Limit,
                     message,
-                    Fault::Limit { resource: resource.clone(), used, needed },
+                    Fault::Limit {
+                        resource: resource.clone(),
+                        used,
+                        needed,
+                    },
                 ));
             }
         }
-        let taints: Vec<_> =
-            pod.spec().repelled_by(&self.object.spec.template.spec.taints).cloned().collect();
+        let taints: Vec<_> = pod
+            .spec()
+            .repelled_by(&self.object.spec.template.spec.taints)
+            .cloned()
+            .collect();
         if !taints.is_empty() {
-            let message = format!("the pod does not tolerate the pool's taint {}", text::and(&taints));
-            refusals.push(PoolRejection::new(PoolRule::Taint, message, Fault::Taints(taints)));
+            let message = format!(
+                "the pod does not tolerate the pool's taint {}",
+                text::and(&taints)
+            );
+            refusals.push(PoolRejection::new(
+                PoolRule::Taint,
+                message,
+                Fault::Taints(taints),
+            ));
         }
         refusals
     }

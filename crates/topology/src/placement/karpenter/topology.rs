@@ -44,16 +44,24 @@ impl<'a> Topology<'a> {
         filters: &'a [Filter],
         pools: &[Pool<'_>],
     ) -> Self {
-        let mut topology = Self { state, spreads: Vec::new(), peers: Vec::new() };
+        let mut topology = Self {
+            state,
+            spreads: Vec::new(),
+            peers: Vec::new(),
+        };
         for filter in filters {
             match filter {
                 // A new node is an empty host.
                 Filter::TopologySpread(spread) if spread.spread.topology_key != HOSTNAME => {
-                    topology.spreads.push(Spread::new(state, pod, wants, spread, pools));
+                    topology
+                        .spreads
+                        .push(Spread::new(state, pod, wants, spread, pools));
                 }
                 Filter::Attraction(_) | Filter::Repulsion(_) => {
                     let wanted = filter.new_node_labels(state);
-                    topology.peers.extend(wanted.requirements().map(|wanted| (filter, standard(wanted))));
+                    topology
+                        .peers
+                        .extend(wanted.requirements().map(|wanted| (filter, standard(wanted))));
                 }
                 _ => {}
             }
@@ -72,10 +80,14 @@ impl<'a> Topology<'a> {
         let before = labels.clone();
         let offered = offerings.clone();
         let mut apply = |wanted: &Requirement| {
-            let Some(narrowed) = labels.intersect(std::slice::from_ref(wanted)) else { return false };
+            let Some(narrowed) = labels.intersect(std::slice::from_ref(wanted)) else {
+                return false;
+            };
             let mut left = offerings.clone();
             left.retain(|offering| {
-                offering.under(&wanted.key).is_none_or(|value| wanted.accepts(Some(value)))
+                offering
+                    .under(&wanted.key)
+                    .is_none_or(|value| wanted.accepts(Some(value)))
             });
             if left.is_empty() && !offered.is_empty() {
                 return false;
@@ -87,9 +99,15 @@ impl<'a> Topology<'a> {
         let mut rejected = Vec::new();
         for spread in &self.spreads {
             if !pool.can_set(&Requirement::exists(spread.key.clone())) {
-                let message =
-                    format!("the pod spreads over {}, and the pool does not declare that label", spread.key);
-                rejected.push(PoolRejection::new(PoolRule::UndeclaredLabel, message, spread.fault()));
+                let message = format!(
+                    "the pod spreads over {}, and the pool does not declare that label",
+                    spread.key
+                );
+                rejected.push(PoolRejection::new(
+                    PoolRule::UndeclaredLabel,
+                    message,
+                    spread.fault(),
+                ));
             } else if spread.knows_domains(pool) {
                 let choice = spread.choice(&before);
                 if !apply(&Requirement::one_of(spread.key.clone(), choice.iter().cloned())) {
@@ -144,14 +162,21 @@ impl<'a> Spread<'a> {
                     .map(|domain| (domain, 0)),
             );
         }
-        for (_, node) in filter.selected_pods(state).filter(|(_, node)| nodes.contains(*node)) {
+        for (_, node) in filter
+            .selected_pods(state)
+            .filter(|(_, node)| nodes.contains(*node))
+        {
             if let Some(count) = state.label(node, &key).and_then(|domain| counts.get_mut(domain)) {
                 *count += 1;
             }
         }
 
-        let is_tolerated =
-            |pool: &Pool<'_>| pod.spec().repelled_by(&pool.object.spec.template.spec.taints).next().is_none();
+        let is_tolerated = |pool: &Pool<'_>| {
+            pod.spec()
+                .repelled_by(&pool.object.spec.template.spec.taints)
+                .next()
+                .is_none()
+        };
         let pools = || {
             pools
                 .iter()
@@ -167,10 +192,13 @@ impl<'a> Spread<'a> {
                 counts.entry(domain.clone()).or_insert(0);
             }
         }
-        let listed =
-            pools().flat_map(|pool| pool.listed(&key).map(|domain| (domain.clone(), pool.name().clone())));
-        let mut phantoms: Vec<(Str, Str)> =
-            listed.filter(|(domain, _)| !counts.contains_key(domain)).collect();
+        let listed = pools().flat_map(|pool| {
+            pool.listed(&key)
+                .map(|domain| (domain.clone(), pool.name().clone()))
+        });
+        let mut phantoms: Vec<(Str, Str)> = listed
+            .filter(|(domain, _)| !counts.contains_key(domain))
+            .collect();
         counts.extend(phantoms.iter().map(|(domain, _)| (domain.clone(), 0)));
         phantoms.retain(|(domain, _)| {
             [ZONE, ZONE_ID].contains(&key.as_str()) && wants.spread_labels.accepts(&key, domain)
@@ -207,12 +235,18 @@ impl<'a> Spread<'a> {
 
     fn within_skew(&self) -> impl Iterator<Item = (&Str, i64)> {
         let most = self.fewest + self.filter.spread.max_skew - self.filter.itself;
-        self.counts.iter().map(|(domain, count)| (domain, *count)).filter(move |(_, count)| *count <= most)
+        self.counts
+            .iter()
+            .map(|(domain, count)| (domain, *count))
+            .filter(move |(_, count)| *count <= most)
     }
 
     /// The domains that Karpenter may pick for a node with these labels. It leaves a tie to chance.
     fn choice(&self, labels: &Requirements) -> Vec<Str> {
-        let allowed = || self.within_skew().filter(|(domain, _)| labels.accepts(&self.key, domain));
+        let allowed = || {
+            self.within_skew()
+                .filter(|(domain, _)| labels.accepts(&self.key, domain))
+        };
         let least = allowed().map(|(_, count)| count).min();
         allowed()
             .filter(|(_, count)| Some(*count) == least || !self.takes_only_the_emptiest)
@@ -221,7 +255,10 @@ impl<'a> Spread<'a> {
     }
 
     fn fault(&self) -> Fault {
-        Fault::Spread { position: self.filter.position, phantoms: self.phantoms.clone() }
+        Fault::Spread {
+            position: self.filter.position,
+            phantoms: self.phantoms.clone(),
+        }
     }
 
     fn rejection(&self, state: &State<'_>, choice: &[Str], offered: &[Offering]) -> PoolRejection {
@@ -235,7 +272,12 @@ impl<'a> Spread<'a> {
                 text::or(choice)
             ),
         };
-        if let Some(wanted) = self.filter.spread.min_domains.filter(|wanted| *wanted > self.eligible as i64) {
+        if let Some(wanted) = self
+            .filter
+            .spread
+            .min_domains
+            .filter(|wanted| *wanted > self.eligible as i64)
+        {
             message += &format!(
                 ". Karpenter counts {} of the {wanted} domains that minDomains asks for",
                 self.eligible
@@ -249,8 +291,12 @@ impl<'a> Spread<'a> {
             self.filter.admits_new_node_in(state, domain)
                 && self.within_skew().all(|(open, _)| open != *domain)
         };
-        let for_the_scheduler =
-            text::or(offered.iter().filter_map(|offering| offering.under(&self.key)).filter(suits_scheduler));
+        let for_the_scheduler = text::or(
+            offered
+                .iter()
+                .filter_map(|offering| offering.under(&self.key))
+                .filter(suits_scheduler),
+        );
         if !for_the_scheduler.is_empty() {
             message +=
                 &format!(". The scheduler counts otherwise, and would take a node in {for_the_scheduler}");

@@ -47,7 +47,9 @@ pub struct Wants {
 
 impl Wants {
     pub fn names_a_zone(&self) -> bool {
-        self.requirements.iter().any(|(_, wanted)| [ZONE, ZONE_ID].contains(&wanted.key.as_str()))
+        self.requirements
+            .iter()
+            .any(|(_, wanted)| [ZONE, ZONE_ID].contains(&wanted.key.as_str()))
     }
 
     /// In the order in which Karpenter tries them.
@@ -59,15 +61,19 @@ impl Wants {
         let mut alternatives = Vec::new();
         for (position, term) in own.terms.iter().enumerate() {
             for of_volumes in &volumes {
-                let narrowing =
-                    of_volumes.iter().filter(|_| volumes_narrow_spread).map(|(_, wanted)| wanted.clone());
+                let narrowing = of_volumes
+                    .iter()
+                    .filter(|_| volumes_narrow_spread)
+                    .map(|(_, wanted)| wanted.clone());
                 let narrowing = Selector::all_of(narrowing);
                 let mut spread_labels = Requirements::default();
                 for wanted in term.iter().chain(narrowing.requirements()) {
                     spread_labels.narrow(&standard(wanted));
                 }
                 // A term that has failed is dropped from the pod, and so no longer selects nodes.
-                let remaining = own.terms[position..].iter().map(|term| term.iter().map(standard).collect());
+                let remaining = own.terms[position..]
+                    .iter()
+                    .map(|term| term.iter().map(standard).collect());
                 let requirements = term
                     .iter()
                     .map(|wanted| (Source::Pod, standard(wanted)))
@@ -75,7 +81,10 @@ impl Wants {
                 alternatives.push(Self {
                     requirements: requirements.collect(),
                     spread_labels,
-                    counted_nodes: Selector { terms: remaining.collect() }.and(&narrowing),
+                    counted_nodes: Selector {
+                        terms: remaining.collect(),
+                    }
+                    .and(&narrowing),
                 });
             }
         }
@@ -99,7 +108,10 @@ fn volume_alternatives(state: &State<'_>, pod: &Candidate) -> Vec<Vec<(Source, R
         .chain(&claims.immediate)
         .map(|(_, class)| (Source::Class(class.metadata.name.clone()), class.allowed()));
     let mut alternatives = vec![Vec::new()];
-    for (source, selector) in bound.chain(unbound).filter(|(_, selector)| !selector.terms.is_empty()) {
+    for (source, selector) in bound
+        .chain(unbound)
+        .filter(|(_, selector)| !selector.terms.is_empty())
+    {
         let extend = |earlier: &Vec<(Source, Requirement)>, term: &Vec<Requirement>| {
             earlier
                 .iter()
@@ -126,8 +138,10 @@ pub fn why_ignored(state: &State<'_>, pod: &Candidate, filters: &[Filter]) -> Op
         let message = format!("Karpenter ignores the pod while {}", claim.demand(state));
         return Some(PoolRejection::new(PoolRule::Volume, message, Fault::Other));
     }
-    let mut terms =
-        spec.required_node_affinity().into_iter().flat_map(|required| &required.node_selector_terms);
+    let mut terms = spec
+        .required_node_affinity()
+        .into_iter()
+        .flat_map(|required| &required.node_selector_terms);
     let selector = spec.required_nodes();
     let why = if pod
         .pod
@@ -147,5 +161,9 @@ pub fn why_ignored(state: &State<'_>, pod: &Candidate, filters: &[Filter]) -> Op
     } else {
         return None;
     };
-    Some(PoolRejection::new(PoolRule::Ignored, format!("Karpenter ignores {why}"), Fault::Other))
+    Some(PoolRejection::new(
+        PoolRule::Ignored,
+        format!("Karpenter ignores {why}"),
+        Fault::Other,
+    ))
 }

@@ -38,11 +38,17 @@ pub fn describe(state: &State<'_>, findings: &Findings<Filter>) -> Cause {
             .collect();
         details.extend(holders(state, &findings.filters[*last], node));
         if !others.is_empty() {
-            details
-                .push(format!("The nearest node, {name}, also falls short in this: {}.", others.join("; ")));
+            details.push(format!(
+                "The nearest node, {name}, also falls short in this: {}.",
+                others.join("; ")
+            ));
         }
     }
-    Cause { rules, summary: clauses.join(", ") + &found, details }
+    Cause {
+        rules,
+        summary: clauses.join(", ") + &found,
+        details,
+    }
 }
 
 /// For each set of filters that some of `nodes` fail, the node with most room. The nearest come first.
@@ -103,11 +109,23 @@ fn tally(state: &State<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -
 }
 
 fn holders(state: &State<'_>, filter: &Filter, node: usize) -> Option<String> {
-    let Filter::Resource(resource, _) = filter else { return None };
-    let held = |allocation| Some((resources::held_by(allocation)?[*resource as usize], allocation.title()));
-    let mut holders: Vec<(i64, &str)> =
-        state.residents(node).filter_map(held).filter(|(amount, _)| *amount > 0).collect();
+    let Filter::Resource(resource, _) = filter else {
+        return None;
+    };
+    let held = |allocation| {
+        Some((
+            resources::held_by(allocation)?[*resource as usize],
+            allocation.title(),
+        ))
+    };
+    let mut holders: Vec<(i64, &str)> = state
+        .residents(node)
+        .filter_map(held)
+        .filter(|(amount, _)| *amount > 0)
+        .collect();
     holders.sort_by_key(|(amount, title)| (Reverse(*amount), *title));
-    let shares = holders.iter().map(|(amount, title)| format!("{title} holds {}", resource.spell(*amount)));
+    let shares = holders
+        .iter()
+        .map(|(amount, title)| format!("{title} holds {}", resource.spell(*amount)));
     (!holders.is_empty()).then(|| format!("On {}, {}.", state.index.names[node], text::list(shares, 3)))
 }

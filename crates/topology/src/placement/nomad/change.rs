@@ -97,7 +97,11 @@ impl Change {
                 }
                 for _ in 0..*count {
                     let name = Str::from(format!("new-node-{}", state.node_count()));
-                    state.add_node(Node { id: name.clone(), name, ..node.clone() });
+                    state.add_node(Node {
+                        id: name.clone(),
+                        name,
+                        ..node.clone()
+                    });
                 }
             }
             Self::StopAllocation { id } => match index.nomad.allocations.get(id) {
@@ -136,7 +140,11 @@ impl Change {
             (Self::DropDistinctHosts, Filter::DistinctHosts { .. }) => return false,
             (
                 Self::SetDistinctProperty { target, most },
-                Filter::DistinctProperty { target: own, most: old, .. },
+                Filter::DistinctProperty {
+                    target: own,
+                    most: old,
+                    ..
+                },
             ) if own == target => *old = *most,
             (Self::LowerResource { resource, to }, Filter::Resource(own, amount)) if own == resource => {
                 *amount = *to
@@ -153,8 +161,12 @@ impl Change {
 /// Makes a new node large enough for one allocation, if it is not.
 fn make_room(node: &mut Node, filters: &[Filter]) {
     for filter in filters {
-        let Filter::Resource(resource, asked) = filter else { continue };
-        let lacking = resource.capacity(node).map_or(0, |capacity| asked.saturating_sub(capacity).max(0));
+        let Filter::Resource(resource, asked) = filter else {
+            continue;
+        };
+        let lacking = resource
+            .capacity(node)
+            .map_or(0, |capacity| asked.saturating_sub(capacity).max(0));
         match (resource, &mut node.node_resources) {
             (Resource::Cpu, Some(total)) => total.cpu.cpu_shares += lacking,
             (Resource::Memory, Some(total)) => total.memory.megabytes += lacking,
@@ -178,30 +190,44 @@ impl ClientEdit {
                 None => node.meta = node.meta.with([(key_of(target, "meta")?, value.clone())]),
             },
             Self::Driver(name) => {
-                node.drivers = node.drivers.with([(name.clone(), Driver { detected: true, healthy: true })])
+                node.drivers = node.drivers.with([(
+                    name.clone(),
+                    Driver {
+                        detected: true,
+                        healthy: true,
+                    },
+                )])
             }
             Self::HostVolume(name) => {
                 node.host_volumes = node.host_volumes.with([(name.clone(), HostVolume::default())])
             }
             Self::NetworkMode(mode) => {
-                node.node_resources
-                    .as_mut()?
-                    .node_networks
-                    .push(NodeNetwork { mode: mode.clone(), addresses: Vec::new() });
+                node.node_resources.as_mut()?.node_networks.push(NodeNetwork {
+                    mode: mode.clone(),
+                    addresses: Vec::new(),
+                });
             }
             Self::HostNetwork(name) => {
-                let addresses = vec![Address { alias: name.clone(), ..Address::default() }];
-                node.node_resources
-                    .as_mut()?
-                    .node_networks
-                    .push(NodeNetwork { mode: "host".into(), addresses });
+                let addresses = vec![Address {
+                    alias: name.clone(),
+                    ..Address::default()
+                }];
+                node.node_resources.as_mut()?.node_networks.push(NodeNetwork {
+                    mode: "host".into(),
+                    addresses,
+                });
             }
             Self::Plugin { id, segments } => {
                 let plugin: &mut NodePlugin = node.plugins.entry(id.clone()).or_default();
                 plugin.healthy = Some(true);
                 plugin.node_info.accessible_topology = segments.clone().map(|segments| Topology { segments });
-                let zones = segments.iter().flat_map(Labels::iter).filter(|(key, _)| is_zone_key(key));
-                node.attributes = node.attributes.with(zones.map(|(_, zone)| (ZONE_ATTRIBUTE, zone.clone())));
+                let zones = segments
+                    .iter()
+                    .flat_map(Labels::iter)
+                    .filter(|(key, _)| is_zone_key(key));
+                node.attributes = node
+                    .attributes
+                    .with(zones.map(|(_, zone)| (ZONE_ATTRIBUTE, zone.clone())));
             }
         }
         Some(())

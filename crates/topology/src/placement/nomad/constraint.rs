@@ -9,8 +9,13 @@ use super::version::{Dialect, Range, Version};
 use crate::model::nomad::{Constraint, Node};
 
 /// The targets that are no attribute and no meta key.
-pub const NODE_TARGETS: [&str; 5] =
-    ["${node.unique.id}", "${node.unique.name}", DATACENTER, "${node.class}", "${node.pool}"];
+pub const NODE_TARGETS: [&str; 5] = [
+    "${node.unique.id}",
+    "${node.unique.name}",
+    DATACENTER,
+    "${node.class}",
+    "${node.pool}",
+];
 pub const DATACENTER: &str = "${node.datacenter}";
 
 pub fn is_target(side: &str) -> bool {
@@ -19,7 +24,10 @@ pub fn is_target(side: &str) -> bool {
 
 /// `rack`, for `${meta.rack}` and the prefix `meta`.
 pub fn key_of<'a>(target: &'a str, prefix: &str) -> Option<&'a str> {
-    let key = target.strip_prefix("${")?.strip_prefix(prefix)?.strip_prefix('.')?;
+    let key = target
+        .strip_prefix("${")?
+        .strip_prefix(prefix)?
+        .strip_prefix('.')?;
     Some(key.strip_suffix('}').unwrap_or(key))
 }
 
@@ -52,8 +60,11 @@ enum Test<'a> {
 impl<'a> Test<'a> {
     /// A fault completes "the constraint ...".
     fn new(operand: &str, right: &'a str) -> Result<Self, &'static str> {
-        let range =
-            |dialect| Range::parse(right, dialect).map(Self::Version).ok_or("has no valid range of versions");
+        let range = |dialect| {
+            Range::parse(right, dialect)
+                .map(Self::Version)
+                .ok_or("has no valid range of versions")
+        };
         Ok(match operand {
             "" | "=" | "==" | "is" => Self::Equal(right),
             "<" => Self::Order(Ordering::is_lt, right),
@@ -117,7 +128,9 @@ impl Constraint {
     /// Why no node can meet it, whatever it has.
     pub(super) fn fault(&self) -> Option<&'static str> {
         let needs_no_test = matches!(self.operand.as_str(), "is_set" | "is_not_set" | "!=" | "not");
-        Test::new(&self.operand, &self.right).err().filter(|_| !needs_no_test && !is_target(&self.right))
+        Test::new(&self.operand, &self.right)
+            .err()
+            .filter(|_| !needs_no_test && !is_target(&self.right))
     }
 
     pub(super) fn is_equality(&self) -> bool {
@@ -127,7 +140,11 @@ impl Constraint {
 
 impl fmt::Display for Constraint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let operand = if self.operand.is_empty() { "=" } else { &self.operand };
+        let operand = if self.operand.is_empty() {
+            "="
+        } else {
+            &self.operand
+        };
         f.write_str([&self.left, operand, &self.right].join(" ").trim())
     }
 }

@@ -30,14 +30,22 @@ pub struct Search<'a> {
 }
 
 fn step(kind: &'static str, harm: Harm, message: String, changes: impl IntoIterator<Item = Change>) -> Step {
-    Step::new(kind, harm, message, changes.into_iter().map(placement::Change::Nomad).collect())
+    Step::new(
+        kind,
+        harm,
+        message,
+        changes.into_iter().map(placement::Change::Nomad).collect(),
+    )
 }
 
 impl Search<'_> {
     pub fn propose(&self) -> Vec<Proposal> {
         let mut proposals = Vec::new();
         let candidates = self.findings.passing_all([]);
-        for node in nearest(self.state, self.findings, &candidates).into_iter().take(MOST_NODES) {
+        for node in nearest(self.state, self.findings, &candidates)
+            .into_iter()
+            .take(MOST_NODES)
+        {
             let failing: Vec<usize> = self.findings.failing_on(node).collect();
             let is_alike = |other: &usize| {
                 *other != node && self.findings.failing_on(*other).eq(failing.iter().copied())
@@ -47,10 +55,15 @@ impl Search<'_> {
                 .chain(candidates.ones().filter(is_alike))
                 .take(self.outcome.missing())
                 .collect();
-            let failing: Vec<&Filter> =
-                failing.iter().map(|position| &self.findings.filters[*position]).collect();
+            let failing: Vec<&Filter> = failing
+                .iter()
+                .map(|position| &self.findings.filters[*position])
+                .collect();
             proposals.extend(self.for_nodes(&nodes, &failing).into_iter().map(Proposal::from));
-            proposals.extend(self.add_nodes(node, &failing).map(|step| Proposal::from(vec![step])));
+            proposals.extend(
+                self.add_nodes(node, &failing)
+                    .map(|step| Proposal::from(vec![step])),
+            );
         }
         let count = self.outcome.wanted - self.outcome.missing().min(self.outcome.wanted);
         if count > 0 && self.outcome.replaces.is_none() && !self.demand.job.is_system() {
@@ -74,7 +87,9 @@ impl Search<'_> {
         {
             let steps = self.steps(filter, nodes);
             let longer = ways.iter().flat_map(|way| {
-                steps.iter().map(|step| [way.as_slice(), std::slice::from_ref(step)].concat())
+                steps
+                    .iter()
+                    .map(|step| [way.as_slice(), std::slice::from_ref(step)].concat())
             });
             ways = longer.take(MOST_COMBINATIONS).collect();
         }
@@ -82,7 +97,10 @@ impl Search<'_> {
     }
 
     fn names(&self, nodes: &[usize]) -> String {
-        text::list(nodes.iter().map(|node| &self.state.index.names[*node]), MOST_COMMANDS)
+        text::list(
+            nodes.iter().map(|node| &self.state.index.names[*node]),
+            MOST_COMMANDS,
+        )
     }
 
     fn edits(&self, nodes: &[usize], edit: impl Fn(&Node) -> ClientEdit) -> Vec<Change> {
@@ -94,7 +112,9 @@ impl Search<'_> {
     }
 
     fn command(&self, nodes: &[usize], for_id: impl Fn(&str) -> String) -> Option<String> {
-        let commands = nodes.iter().map(|node| for_id(&text::shell_word(&self.state.node(*node).id)));
+        let commands = nodes
+            .iter()
+            .map(|node| for_id(&text::shell_word(&self.state.node(*node).id)));
         (nodes.len() <= MOST_COMMANDS).then(|| commands.collect::<Vec<_>>().join(" && "))
     }
 
@@ -110,7 +130,11 @@ impl Search<'_> {
                 }));
             }
         }
-        let message = format!("give {} {}, and restart Nomad there", self.names(nodes), text::and(&needs));
+        let message = format!(
+            "give {} {}, and restart Nomad there",
+            self.names(nodes),
+            text::and(&needs)
+        );
         (!needs.is_empty()).then(|| step("implied", Harm::Restart, message, changes))
     }
 
@@ -137,19 +161,29 @@ impl Search<'_> {
                     "distinct-property",
                     Harm::Weakens,
                     message,
-                    [Change::SetDistinctProperty { target: target.clone(), most }],
+                    [Change::SetDistinctProperty {
+                        target: target.clone(),
+                        most,
+                    }],
                 )]
             }
             Filter::StaticPort { port, .. } => {
                 let message = format!("use a dynamic port in place of the static {port}");
                 let holds_it =
                     |allocation: &&Allocation| allocation.ports().iter().any(|held| held.value == *port);
-                let holder =
-                    self.strangers(nodes[0]).find(holds_it).map(|allocation| self.stop(&[allocation]));
-                [step("dynamic-port", Harm::Weakens, message, [Change::MakePortDynamic { port: *port }])]
-                    .into_iter()
-                    .chain(holder)
-                    .collect()
+                let holder = self
+                    .strangers(nodes[0])
+                    .find(holds_it)
+                    .map(|allocation| self.stop(&[allocation]));
+                [step(
+                    "dynamic-port",
+                    Harm::Weakens,
+                    message,
+                    [Change::MakePortDynamic { port: *port }],
+                )]
+                .into_iter()
+                .chain(holder)
+                .collect()
             }
             Filter::Resource(resource, asked) => self
                 .ask_for_less(*resource, nodes)
@@ -165,7 +199,11 @@ impl Search<'_> {
             step(kind, Harm::Restart, message, self.edits(nodes, |_| edit.clone()))
         };
         let harm_of_moving = |target, wanted: &Str| {
-            if self.slips.similar_value(target, wanted).is_some() { Harm::None } else { Harm::Weakens }
+            if self.slips.similar_value(target, wanted).is_some() {
+                Harm::None
+            } else {
+                Harm::Weakens
+            }
         };
         vec![match filter {
             NodeFilter::Constraint(constraint, _) => return self.steps_for_constraint(constraint, nodes),
@@ -174,7 +212,9 @@ impl Search<'_> {
             }
             NodeFilter::Available => return Vec::from_iter(self.bring_back(nodes)),
             NodeFilter::Pool(wanted) => {
-                let change = Change::SetNodePool { pool: node.pool().into() };
+                let change = Change::SetNodePool {
+                    pool: node.pool().into(),
+                };
                 step(
                     "pool",
                     harm_of_moving("${node.pool}", wanted),
@@ -183,7 +223,9 @@ impl Search<'_> {
                 )
             }
             NodeFilter::Datacenters(wanted) => {
-                let change = Change::AddDatacenter { datacenter: node.datacenter.clone() };
+                let change = Change::AddDatacenter {
+                    datacenter: node.datacenter.clone(),
+                };
                 step(
                     "datacenter",
                     harm_of_moving(DATACENTER, &wanted[0]),
@@ -199,8 +241,9 @@ impl Search<'_> {
                 ClientEdit::Driver(name.clone()),
             ),
             NodeFilter::NetworkMode(mode) => {
-                let work =
-                    mode.strip_prefix("cni/").map_or("load the kernel's bridge module".into(), |name| {
+                let work = mode
+                    .strip_prefix("cni/")
+                    .map_or("load the kernel's bridge module".into(), |name| {
                         format!("put a network named {name} in the cni_config_dir")
                     });
                 configure(
@@ -245,7 +288,12 @@ impl Search<'_> {
     }
 
     fn steps_for_constraint(&self, constraint: &Constraint, nodes: &[usize]) -> Vec<Step> {
-        let replace = |new| [Change::ReplaceConstraint { old: constraint.clone(), new }];
+        let replace = |new| {
+            [Change::ReplaceConstraint {
+                old: constraint.clone(),
+                new,
+            }]
+        };
         if let Some(slip) = self.slips.in_constraint(constraint) {
             return vec![step(
                 "slip",
@@ -261,9 +309,14 @@ impl Search<'_> {
             replace(None),
         )];
         // Overwriting a value could take the node from the jobs that go by it.
-        let is_unset = |key: &&str| nodes.iter().all(|node| self.state.node(*node).meta.get(key).is_none());
-        if let Some(key) =
-            key_of(&constraint.left, "meta").filter(is_unset).filter(|_| constraint.is_equality())
+        let is_unset = |key: &&str| {
+            nodes
+                .iter()
+                .all(|node| self.state.node(*node).meta.get(key).is_none())
+        };
+        if let Some(key) = key_of(&constraint.left, "meta")
+            .filter(is_unset)
+            .filter(|_| constraint.is_equality())
         {
             let pair = format!("{key}={}", constraint.right);
             let edit = |_: &Node| ClientEdit::Set {
@@ -271,9 +324,15 @@ impl Search<'_> {
                 value: constraint.right.clone(),
             };
             let command = self.command(nodes, |id| {
-                format!("nomad node meta apply -node-id {id} -- {}", text::shell_word(&pair))
+                format!(
+                    "nomad node meta apply -node-id {id} -- {}",
+                    text::shell_word(&pair)
+                )
             });
-            let message = format!("set the meta {pair} on {}, if that is true of it", self.names(nodes));
+            let message = format!(
+                "set the meta {pair} on {}, if that is true of it",
+                self.names(nodes)
+            );
             steps.push(step("meta", Harm::Money, message, self.edits(nodes, edit)).command(command));
         }
         steps
@@ -288,14 +347,23 @@ impl Search<'_> {
             .collect();
         let names = self.names(&nodes);
         let (message, verb) = match why {
-            Unavailable::NotReady(status) => {
-                (format!("bring back the Nomad client on {names}, which is {status}"), None)
-            }
+            Unavailable::NotReady(status) => (
+                format!("bring back the Nomad client on {names}, which is {status}"),
+                None,
+            ),
             Unavailable::Draining => (format!("end the drain of {names}"), Some("drain -disable -yes")),
             Unavailable::Ineligible => (format!("make {names} eligible"), Some("eligibility -enable")),
         };
         let command = verb.and_then(|verb| self.command(&nodes, |id| format!("nomad node {verb} {id}")));
-        Some(step("status", Harm::None, message, self.edits(&nodes, |_| ClientEdit::Ready)).command(command))
+        Some(
+            step(
+                "status",
+                Harm::None,
+                message,
+                self.edits(&nodes, |_| ClientEdit::Ready),
+            )
+            .command(command),
+        )
     }
 
     /// What the plugin would report on `node`: what it does, or does on another node of that zone.
@@ -307,7 +375,11 @@ impl Search<'_> {
             .iter()
             .copied()
             .filter(|peer| peer.zone().is_some() && peer.zone() == node.zone());
-        [node].into_iter().chain(peers).find_map(|node| node.plugins.get(plugin)?.segments()).cloned()
+        [node]
+            .into_iter()
+            .chain(peers)
+            .find_map(|node| node.plugins.get(plugin)?.segments())
+            .cloned()
     }
 
     fn free_volume(&self, volume: &Str, fault: &VolumeFault) -> Option<Step> {
@@ -327,14 +399,17 @@ impl Search<'_> {
     }
 
     fn strangers(&self, node: usize) -> impl Iterator<Item = &Allocation> {
-        self.state.residents(node).filter(|allocation| !allocation.is_of(self.demand.job))
+        self.state
+            .residents(node)
+            .filter(|allocation| !allocation.is_of(self.demand.job))
     }
 
     /// There is no command: Nomad would place an allocation that is only stopped again, perhaps in the same spot.
     fn stop(&self, allocations: &[&Allocation]) -> Step {
         let titles = text::and(allocations.iter().map(|allocation| allocation.title()));
-        let changes =
-            allocations.iter().map(|allocation| Change::StopAllocation { id: allocation.id.clone() });
+        let changes = allocations.iter().map(|allocation| Change::StopAllocation {
+            id: allocation.id.clone(),
+        });
         step(
             "stop",
             Harm::Displaces,
@@ -348,20 +423,31 @@ impl Search<'_> {
             resources::held_by(allocation).map_or(0, |held| held[resource as usize])
         };
         let lacking = asked.saturating_sub(self.state.free(node, resource)?);
-        let enough = self.strangers(node).filter(|allocation| held(allocation) >= lacking);
+        let enough = self
+            .strangers(node)
+            .filter(|allocation| held(allocation) >= lacking);
         Some(self.stop(&[enough.min_by_key(|allocation| held(allocation))?]))
     }
 
     fn ask_for_less(&self, resource: Resource, nodes: &[usize]) -> Option<Step> {
-        let to = nodes.iter().filter_map(|node| self.state.free(*node, resource)).min()?;
+        let to = nodes
+            .iter()
+            .filter_map(|node| self.state.free(*node, resource))
+            .min()?;
         let asked = self.demand.filters.iter().find_map(|filter| match filter {
             Filter::Resource(own, asked) if *own == resource => Some(*asked),
             _ => None,
         })?;
         let message = format!("ask for at most {} in all", resource.spell(to));
         // A sliver of what was asked for would place, and then not run.
-        (to >= asked.div_euclid(2).max(1))
-            .then(|| step("lower", Harm::Weakens, message, [Change::LowerResource { resource, to }]))
+        (to >= asked.div_euclid(2).max(1)).then(|| {
+            step(
+                "lower",
+                Harm::Weakens,
+                message,
+                [Change::LowerResource { resource, to }],
+            )
+        })
     }
 
     fn add_nodes(&self, like: usize, failing: &[&Filter]) -> Option<Step> {
@@ -371,9 +457,15 @@ impl Search<'_> {
             match filter {
                 Filter::Node(NodeFilter::Topology { plugin, reach, .. }) => {
                     let segments = moved_to(node.plugins.get(plugin)?.segments()?, reach)?;
-                    let zone = segments.iter().find(|(key, _)| is_zone_key(key)).map(|(_, zone)| zone);
+                    let zone = segments
+                        .iter()
+                        .find(|(key, _)| is_zone_key(key))
+                        .map(|(_, zone)| zone);
                     traits += &zone.map_or_else(|| format!(" where {reach}"), |zone| format!(" in {zone}"));
-                    edits.push(ClientEdit::Plugin { id: plugin.clone(), segments: Some(segments) });
+                    edits.push(ClientEdit::Plugin {
+                        id: plugin.clone(),
+                        segments: Some(segments),
+                    });
                 }
                 Filter::Resource(resource, asked) if resource.capacity(node) < Some(*asked) => {
                     traits += &format!(" with {}", resource.spell(*asked));
@@ -388,19 +480,33 @@ impl Search<'_> {
             Filter::DistinctHosts { .. } | Filter::StaticPort { .. } => Some(1),
             _ => None,
         };
-        let each = self.demand.filters.iter().filter_map(fit).min().unwrap_or(usize::MAX);
+        let each = self
+            .demand
+            .filters
+            .iter()
+            .filter_map(fit)
+            .min()
+            .unwrap_or(usize::MAX);
         let count = self.outcome.missing().div_ceil(each).min(MOST_NEW_NODES);
         let like = self.state.index.names[like].clone();
         let but = if traits.is_empty() { "" } else { ", but" };
         let message = format!(
             "add {} like {like}{but}{traits}",
-            if count == 1 { "a node".into() } else { format!("{count} nodes") }
+            if count == 1 {
+                "a node".into()
+            } else {
+                format!("{count} nodes")
+            }
         );
         // A copy of a node has its host volumes' names, and none of their data.
         let is_stateless = self.demand.group.volumes.values().all(|request| request.is_csi());
         let added = step(
             "add-nodes",
-            if is_stateless { Harm::Money } else { Harm::CopiesData },
+            if is_stateless {
+                Harm::Money
+            } else {
+                Harm::CopiesData
+            },
             message,
             [Change::AddClients { like, count, edits }],
         );
@@ -410,11 +516,20 @@ impl Search<'_> {
 
 /// A node's segments, were it where the volume is. Every key that held its zone then holds the new one.
 fn moved_to(segments: &Labels, reach: &Selector) -> Option<Labels> {
-    let term =
-        reach.terms.iter().find(|term| term.iter().all(|wanted| segments.get(&wanted.key).is_some()))?;
+    let term = reach
+        .terms
+        .iter()
+        .find(|term| term.iter().all(|wanted| segments.get(&wanted.key).is_some()))?;
     let moved = |value: &Str| {
-        let wanted = term.iter().find(|wanted| segments.get(&wanted.key) == Some(value));
+        let wanted = term
+            .iter()
+            .find(|wanted| segments.get(&wanted.key) == Some(value));
         wanted.map_or(value, |wanted| &wanted.values[0]).clone()
     };
-    Some(segments.iter().map(|(key, value)| (key.clone(), moved(value))).collect())
+    Some(
+        segments
+            .iter()
+            .map(|(key, value)| (key.clone(), moved(value)))
+            .collect(),
+    )
 }

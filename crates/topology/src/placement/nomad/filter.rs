@@ -46,13 +46,27 @@ pub enum NodeFilter {
     Pool(Str),
     Datacenters(Vec<Str>),
     Constraint(Constraint, Option<Implied>),
-    HostVolume { name: Str, writes: bool, is_sticky: bool },
-    Topology { volume: Str, plugin: Str, reach: Selector },
+    HostVolume {
+        name: Str,
+        writes: bool,
+        is_sticky: bool,
+    },
+    Topology {
+        volume: Str,
+        plugin: Str,
+        reach: Selector,
+    },
     Driver(Str),
-    Device { name: Str, count: usize },
+    Device {
+        name: Str,
+        count: usize,
+    },
     NetworkMode(Str),
     HostNetwork(Str),
-    Plugin { volume: Str, plugin: Str },
+    Plugin {
+        volume: Str,
+        plugin: Str,
+    },
     Described,
     Available,
 }
@@ -73,10 +87,22 @@ pub enum VolumeFault {
 impl Filter {
     pub fn rule(&self) -> Rule {
         match self {
-            Self::Volume { fault: VolumeFault::Missing, .. } => Rule::VolumeMissing,
-            Self::Volume { fault: VolumeFault::Unusable(_), .. } => Rule::VolumeUnschedulable,
-            Self::Volume { fault: VolumeFault::StaleClaim(_), .. } => Rule::StaleClaim,
-            Self::Volume { fault: VolumeFault::InUse { .. }, .. } => Rule::ClaimInUse,
+            Self::Volume {
+                fault: VolumeFault::Missing,
+                ..
+            } => Rule::VolumeMissing,
+            Self::Volume {
+                fault: VolumeFault::Unusable(_),
+                ..
+            } => Rule::VolumeUnschedulable,
+            Self::Volume {
+                fault: VolumeFault::StaleClaim(_),
+                ..
+            } => Rule::StaleClaim,
+            Self::Volume {
+                fault: VolumeFault::InUse { .. },
+                ..
+            } => Rule::ClaimInUse,
             Self::MaxVolumes { .. } => Rule::MaxVolumes,
             Self::DistinctHosts { .. } => Rule::DistinctHosts,
             Self::DistinctProperty { .. } => Rule::DistinctProperty,
@@ -114,9 +140,10 @@ impl Filter {
                 .plugins
                 .get(plugin)
                 .is_some_and(|limit| limit.is_full_with(usage.volumes_against(volume, plugin))),
-            Self::DistinctHosts { group } => {
-                !usage.groups.iter().any(|own| group.as_ref().is_none_or(|group| group == own))
-            }
+            Self::DistinctHosts { group } => !usage
+                .groups
+                .iter()
+                .any(|own| group.as_ref().is_none_or(|group| group == own)),
             Self::DistinctProperty { target, most, group } => resolve(target, node)
                 .is_some_and(|value| state.allocations_with(target, value, group) < *most),
             Self::StaticPort { port, host_network } => usage.address_for(*port, host_network, node).is_some(),
@@ -139,18 +166,22 @@ impl NodeFilter {
             Self::Described => node.is_described,
             _ if !node.is_described => true,
             Self::Pool(pool) => pool == ALL_POOLS || pool == node.pool(),
-            Self::Datacenters(patterns) => {
-                patterns.iter().any(|pattern| matches_glob(pattern, &node.datacenter))
-            }
+            Self::Datacenters(patterns) => patterns
+                .iter()
+                .any(|pattern| matches_glob(pattern, &node.datacenter)),
             Self::Constraint(..) => constraint.as_ref().is_some_and(|meets| meets(node)),
-            Self::HostVolume { name, writes, is_sticky } => {
-                node.host_volumes.get(name).is_some_and(|volume| {
-                    !volume.id.is_empty() || !(*is_sticky || (*writes && volume.read_only))
-                })
-            }
+            Self::HostVolume {
+                name,
+                writes,
+                is_sticky,
+            } => node.host_volumes.get(name).is_some_and(|volume| {
+                !volume.id.is_empty() || !(*is_sticky || (*writes && volume.read_only))
+            }),
             // A node without the plugin fails `Plugin`, and has no segments to judge.
             Self::Topology { plugin, reach, .. } => node.plugins.get(plugin).is_none_or(|plugin| {
-                plugin.segments().is_some_and(|segments| reach.matches_labels(segments))
+                plugin
+                    .segments()
+                    .is_some_and(|segments| reach.matches_labels(segments))
             }),
             Self::Driver(name) => match node.drivers.get(name) {
                 Some(driver) => driver.detected && driver.healthy,
@@ -183,10 +214,15 @@ pub fn parse_bool(text: &str) -> Option<bool> {
 
 /// `*` stands for any text, and nothing else is special.
 fn matches_glob(pattern: &str, text: &str) -> bool {
-    let Some((first, others)) = pattern.split_once('*') else { return pattern == text };
+    let Some((first, others)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
     let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
     let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    middle.split('*').fold(between, |rest, part| Some(rest?.split_once(part)?.1)).is_some()
+    middle
+        .split('*')
+        .fold(between, |rest, part| Some(rest?.split_once(part)?.1))
+        .is_some()
 }
 
 pub fn healthy_devices(node: &Node, name: &str) -> usize {
@@ -196,6 +232,13 @@ pub fn healthy_devices(node: &Node, name: &str) -> usize {
         [vendor, kind, model] => group.vendor == vendor && group.kind == kind && group.name == model,
         _ => false,
     };
-    let groups = node.node_resources.iter().flat_map(|resources| &resources.devices).filter(is_named);
-    groups.flat_map(|group| &group.instances).filter(|device| device.healthy).count()
+    let groups = node
+        .node_resources
+        .iter()
+        .flat_map(|resources| &resources.devices)
+        .filter(is_named);
+    groups
+        .flat_map(|group| &group.instances)
+        .filter(|device| device.healthy)
+        .count()
 }

@@ -17,10 +17,19 @@ pub fn draw(state: &State<'_>, findings: &Findings<Filter>, table: &ZoneTable) -
     let no_nodes = || Nodes::with_capacity(nodes.len());
     let mut rows = BTreeMap::<Option<&Str>, Nodes>::new();
     for (position, node) in nodes.iter().enumerate() {
-        let name = if by_zone { node.zone() } else { Some(&node.datacenter).filter(|name| !name.is_empty()) };
+        let name = if by_zone {
+            node.zone()
+        } else {
+            Some(&node.datacenter).filter(|name| !name.is_empty())
+        };
         rows.entry(name).or_insert_with(no_nodes).insert(position);
     }
-    for zone in findings.filters.iter().flat_map(zones_of_volume).filter(|_| by_zone) {
+    for zone in findings
+        .filters
+        .iter()
+        .flat_map(zones_of_volume)
+        .filter(|_| by_zone)
+    {
         rows.entry(Some(zone)).or_insert_with(no_nodes);
     }
     let row = |(name, nodes): (Option<&Str>, Nodes)| {
@@ -46,19 +55,41 @@ pub fn draw(state: &State<'_>, findings: &Findings<Filter>, table: &ZoneTable) -
                 _ => true,
             }
         };
-        let new_node = name.map(|_| findings.filters.iter().zip(&findings.passing).map(admits).collect());
-        let ids =
-            name.iter().flat_map(|name| table.named(Style::Name, name)).map(|zone| zone.id.clone()).collect();
-        Zone { name: name.cloned(), ids, nodes, new_node }
+        let new_node = name.map(|_| {
+            findings
+                .filters
+                .iter()
+                .zip(&findings.passing)
+                .map(admits)
+                .collect()
+        });
+        let ids = name
+            .iter()
+            .flat_map(|name| table.named(Style::Name, name))
+            .map(|zone| zone.id.clone())
+            .collect();
+        Zone {
+            name: name.cloned(),
+            ids,
+            nodes,
+            new_node,
+        }
     };
     let mut zones: Vec<Zone> = rows.into_iter().map(row).collect();
     zones.sort_by_key(|zone| zone.name.is_none());
     let grid = Grid::of(findings, &zones, |filter| (filter.title(), filter.demand(state)));
-    Grid { rows_are: if by_zone { "zone" } else { "datacenter" }, ..grid }
+    Grid {
+        rows_are: if by_zone { "zone" } else { "datacenter" },
+        ..grid
+    }
 }
 
 fn is_the_rows(target: &str, by_zone: bool) -> bool {
-    if by_zone { target.contains(ZONE_ATTRIBUTE) } else { target == DATACENTER }
+    if by_zone {
+        target.contains(ZONE_ATTRIBUTE)
+    } else {
+        target == DATACENTER
+    }
 }
 
 fn zones_of_volume(filter: &Filter) -> impl Iterator<Item = &Str> {
@@ -67,5 +98,7 @@ fn zones_of_volume(filter: &Filter) -> impl Iterator<Item = &Str> {
         _ => None,
     };
     let requirements = reach.into_iter().flat_map(|reach| reach.requirements());
-    requirements.filter(|wanted| is_zone_key(&wanted.key)).flat_map(|wanted| &wanted.values)
+    requirements
+        .filter(|wanted| is_zone_key(&wanted.key))
+        .flat_map(|wanted| &wanted.values)
 }

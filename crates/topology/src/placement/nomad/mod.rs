@@ -48,7 +48,12 @@ impl<'c> TaskGroup<'c> {
 
     /// `namespace/job/group`.
     pub fn title(&self) -> String {
-        format!("{}/{}/{}", self.job.namespace(), self.job.id, self.job.task_groups[self.position].name)
+        format!(
+            "{}/{}/{}",
+            self.job.namespace(),
+            self.job.id,
+            self.job.task_groups[self.position].name
+        )
     }
 }
 
@@ -75,12 +80,17 @@ impl<'c> Explainer<'c> {
     }
 
     fn demands(&self, job: &'c Job) -> Vec<Demand<'c>> {
-        job.task_groups.iter().map(|group| Demand::new(job, group, self.checks_cni_plugins)).collect()
+        job.task_groups
+            .iter()
+            .map(|group| Demand::new(job, group, self.checks_cni_plugins))
+            .collect()
     }
 
     /// Whether [`Self::explain`] would find a cause.
     pub fn is_stuck(&self, group: TaskGroup<'c>) -> bool {
-        plan::plan(State::new(&self.index), &self.demands(group.job)).outcomes[group.position].stuck.is_some()
+        plan::plan(State::new(&self.index), &self.demands(group.job)).outcomes[group.position]
+            .stuck
+            .is_some()
     }
 
     /// Judges one group, together with the others of its job.
@@ -88,20 +98,36 @@ impl<'c> Explainer<'c> {
         let demands = self.demands(group.job);
         let plan = plan::plan(State::new(&self.index), &demands);
         let (demand, outcome) = (&demands[group.position], &plan.outcomes[group.position]);
-        let first = plan.start.findings(demand.filters_for(&plan.start, outcome.first_index()));
-        let stuck =
-            outcome.stuck.as_ref().map(|(state, index)| (state, stuck_findings(state, demand, *index)));
-        let (state, findings) =
-            stuck.as_ref().map_or((&plan.start, &first), |(state, findings)| (*state, findings));
+        let first = plan
+            .start
+            .findings(demand.filters_for(&plan.start, outcome.first_index()));
+        let stuck = outcome
+            .stuck
+            .as_ref()
+            .map(|(state, index)| (state, stuck_findings(state, demand, *index)));
+        let (state, findings) = stuck
+            .as_ref()
+            .map_or((&plan.start, &first), |(state, findings)| (*state, findings));
 
         let mut cause = stuck.as_ref().map(|_| cause::describe(state, findings));
-        let fits = NodeSet::new(&self.index.names, first.passing_all(0..first.filters.len()).ones());
+        let fits = NodeSet::new(
+            &self.index.names,
+            first.passing_all(0..first.filters.len()).ones(),
+        );
         if let Some(cause) = cause.as_mut().filter(|_| outcome.placed == 0 && !fits.is_empty()) {
-            cause.details.push("It would fit alone: the job's other groups take those nodes.".into());
+            cause
+                .details
+                .push("It would fit alone: the job's other groups take those nodes.".into());
         }
         let cures = match cause {
             Some(_) if detail != Detail::CauseOnly => {
-                let search = cures::Search { state, findings, demand, outcome, slips: &self.slips };
+                let search = cures::Search {
+                    state,
+                    findings,
+                    demand,
+                    outcome,
+                    slips: &self.slips,
+                };
                 let after =
                     |changes: &[super::Change]| self.missing_after(changes, &demands, group.position, &plan);
                 super::cures::choose(search.propose(), outcome.missing(), after)
@@ -116,7 +142,11 @@ impl<'c> Explainer<'c> {
         let grid = grid::draw(state, findings, &self.zones);
         Verdict {
             reported: None,
-            advice: cures.iter().map(Cure::to_string).chain(notes.iter().cloned()).collect(),
+            advice: cures
+                .iter()
+                .map(Cure::to_string)
+                .chain(notes.iter().cloned())
+                .collect(),
             replaces: outcome.replaces.map(|allocation| allocation.title().to_owned()),
             replicas: replicas(outcome),
             pools: Vec::new(),
@@ -150,19 +180,26 @@ impl<'c> Explainer<'c> {
         let mut state = State::new(&self.index);
         let mut demands = demands.to_vec();
         for change in changes {
-            let super::Change::Nomad(change) = change else { return None };
+            let super::Change::Nomad(change) = change else {
+                return None;
+            };
             change.apply(&mut state, &mut demands, group)?;
         }
         let after = plan::plan(state, &demands).outcomes;
-        let harms_none =
-            after.iter().zip(&before.outcomes).all(|(after, before)| after.missing() <= before.missing());
+        let harms_none = after
+            .iter()
+            .zip(&before.outcomes)
+            .all(|(after, before)| after.missing() <= before.missing());
         harms_none.then(|| after[group].missing())
     }
 
     fn rejections(&self, state: &State<'_>, findings: &Findings<Filter>) -> Vec<Rejection> {
         let of_filter = |(position, filter): (usize, &Filter)| {
-            let misses: Vec<_> =
-                findings.rejected_by(position).ones().map(|node| (node, filter.found(state, node))).collect();
+            let misses: Vec<_> = findings
+                .rejected_by(position)
+                .ones()
+                .map(|node| (node, filter.found(state, node)))
+                .collect();
             let need = filter.demand(state);
             rejection::group(&self.index.names, misses, |found| {
                 Reason::new(filter.rule().into(), &need, found)
@@ -190,12 +227,19 @@ fn stuck_findings(state: &State<'_>, demand: &Demand<'_>, index: usize) -> Findi
     }
     // The nodes that got their allocation are no part of the question.
     let mut without = state.all_nodes();
-    super::state::retain(&mut without, |node| !state.usage(node).groups.contains(&demand.group.name));
+    super::state::retain(&mut without, |node| {
+        !state.usage(node).groups.contains(&demand.group.name)
+    });
     Findings::of(findings.passing, findings.filters, without)
 }
 
 fn replicas(outcome: &Outcome<'_>) -> Option<Replicas> {
-    let Outcome { wanted, running, outdated, .. } = *outcome;
+    let Outcome {
+        wanted,
+        running,
+        outdated,
+        ..
+    } = *outcome;
     (wanted > 1 && outcome.replaces.is_none()).then(|| Replicas {
         wanted,
         running,

@@ -49,8 +49,10 @@ pub fn plan<'a>(mut state: State<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
             state.properties.insert(target.clone());
         }
     }
-    let (mut outcomes, kept): (Vec<Outcome<'a>>, Vec<Vec<usize>>) =
-        demands.iter().map(|demand| take_stock(&mut state, demand)).unzip();
+    let (mut outcomes, kept): (Vec<Outcome<'a>>, Vec<Vec<usize>>) = demands
+        .iter()
+        .map(|demand| take_stock(&mut state, demand))
+        .unzip();
     for (demand, nodes) in demands.iter().zip(kept) {
         for node in nodes {
             state.count(&demand.group.name, node);
@@ -59,8 +61,10 @@ pub fn plan<'a>(mut state: State<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
     let start = state.clone();
 
     // Groups with the fewest nodes go first, and each prefers the nodes that the others cannot use.
-    let suitable: Vec<Nodes> =
-        demands.iter().map(|demand| state.suitable(&demand.filters_for(&state, 0))).collect();
+    let suitable: Vec<Nodes> = demands
+        .iter()
+        .map(|demand| state.suitable(&demand.filters_for(&state, 0)))
+        .collect();
     let mut nodes: Vec<usize> = (0..state.node_count()).collect();
     nodes.sort_by_cached_key(|node| suitable.iter().filter(|suits| suits.contains(*node)).count());
     let mut order: Vec<usize> = (0..demands.len()).collect();
@@ -76,9 +80,14 @@ pub fn plan<'a>(mut state: State<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
 
 /// Stops the group's allocations that cannot stay, and returns the nodes of the others.
 fn take_stock<'a>(state: &mut State<'a>, demand: &Demand<'a>) -> (Outcome<'a>, Vec<usize>) {
-    let Demand { job, group, count, .. } = *demand;
+    let Demand {
+        job, group, count, ..
+    } = *demand;
     let index = state.index;
-    let all = index.allocations_of(&(job.namespace().into(), job.id.clone())).iter().copied();
+    let all = index
+        .allocations_of(&(job.namespace().into(), job.id.clone()))
+        .iter()
+        .copied();
     let (ended, live): (Vec<&Allocation>, Vec<&Allocation>) = all
         .filter(|allocation| allocation.task_group == group.name)
         .partition(|allocation| allocation.has_ended());
@@ -87,12 +96,19 @@ fn take_stock<'a>(state: &mut State<'a>, demand: &Demand<'a>) -> (Outcome<'a>, V
     };
     let done: Vec<&Allocation> = ended.into_iter().filter(is_done).collect();
 
-    let suitable = state
-        .suitable(demand.filters.iter().filter(|filter| **filter != Filter::Node(NodeFilter::Available)));
+    let suitable = state.suitable(
+        demand
+            .filters
+            .iter()
+            .filter(|filter| **filter != Filter::Node(NodeFilter::Available)),
+    );
     let can_stay = |allocation: &&Allocation| {
         let is_at_home = |node| {
             suitable.contains(node)
-                && matches!(state.node(node).unavailable(), None | Some(Unavailable::Ineligible))
+                && matches!(
+                    state.node(node).unavailable(),
+                    None | Some(Unavailable::Ineligible)
+                )
         };
         let has_enough = |held: resources::Amounts| {
             demand.filters.iter().all(|filter| !matches!(filter, Filter::Resource(resource, asked) if *asked > held[*resource as usize] && held[*resource as usize] > 0))
@@ -111,16 +127,38 @@ fn take_stock<'a>(state: &mut State<'a>, demand: &Demand<'a>) -> (Outcome<'a>, V
         state.stop(allocation);
     }
 
-    let taken: BTreeSet<usize> =
-        kept.iter().chain(&done).filter_map(|allocation| allocation.index()).collect();
-    let mut indexes: Vec<usize> =
-        (0..count).rev().filter(|index| !taken.contains(index)).take(count - running).collect();
+    let taken: BTreeSet<usize> = kept
+        .iter()
+        .chain(&done)
+        .filter_map(|allocation| allocation.index())
+        .collect();
+    let mut indexes: Vec<usize> = (0..count)
+        .rev()
+        .filter(|index| !taken.contains(index))
+        .take(count - running)
+        .collect();
     indexes.reverse();
     indexes.extend(replaces.map(|allocation| allocation.index().unwrap_or(0)));
-    let outdated =
-        outdated.iter().filter(|allocation| allocation.is_meant_to_run() && !job.is_system()).count();
-    let nodes = kept.iter().filter_map(|allocation| index.node_of(allocation)).collect();
-    (Outcome { wanted: count, running, outdated, replaces, indexes, placed: 0, stuck: None }, nodes)
+    let outdated = outdated
+        .iter()
+        .filter(|allocation| allocation.is_meant_to_run() && !job.is_system())
+        .count();
+    let nodes = kept
+        .iter()
+        .filter_map(|allocation| index.node_of(allocation))
+        .collect();
+    (
+        Outcome {
+            wanted: count,
+            running,
+            outdated,
+            replaces,
+            indexes,
+            placed: 0,
+            stuck: None,
+        },
+        nodes,
+    )
 }
 
 fn place<'a>(state: &mut State<'a>, demand: &Demand<'a>, nodes: &[usize], outcome: &mut Outcome<'a>) {
@@ -132,7 +170,12 @@ fn place<'a>(state: &mut State<'a>, demand: &Demand<'a>, nodes: &[usize], outcom
             let own = demand.filters_for(state, index);
             if own != filters {
                 let suitable = state.suitable(&own);
-                candidates = nodes.iter().rev().copied().filter(|node| suitable.contains(*node)).collect();
+                candidates = nodes
+                    .iter()
+                    .rev()
+                    .copied()
+                    .filter(|node| suitable.contains(*node))
+                    .collect();
                 filters = own;
             }
         }

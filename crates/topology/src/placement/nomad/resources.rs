@@ -29,7 +29,13 @@ pub enum Resource {
 pub type Amounts = [i64; 5];
 
 impl Resource {
-    pub(super) const ALL: [Self; 5] = [Self::Cpu, Self::Memory, Self::Disk, Self::Cores, Self::Allocations];
+    pub(super) const ALL: [Self; 5] = [
+        Self::Cpu,
+        Self::Memory,
+        Self::Disk,
+        Self::Cores,
+        Self::Allocations,
+    ];
 
     pub(super) fn noun(self) -> &'static str {
         match self {
@@ -57,9 +63,12 @@ impl Resource {
             Self::Cpu => total.cpu.cpu_shares.saturating_sub(reserved.cpu.cpu_shares),
             Self::Memory => total.memory.megabytes.saturating_sub(reserved.memory.megabytes),
             Self::Disk => total.disk.megabytes.saturating_sub(reserved.disk.megabytes),
-            Self::Cores => {
-                total.cpu.cores.iter().filter(|core| !reserved.cpu.cores.contains(core)).count() as i64
-            }
+            Self::Cores => total
+                .cpu
+                .cores
+                .iter()
+                .filter(|core| !reserved.cpu.cores.contains(core))
+                .count() as i64,
             Self::Allocations => Some(node.node_max_allocs).filter(|most| *most > 0)?,
         })
     }
@@ -89,7 +98,12 @@ pub fn asked_by(group: &Group, tasks: &[Task]) -> Amounts {
         peak(tasks.iter().map(|task| (task.lifecycle.as_ref(), amount(task))))
     };
     [
-        peak(&|task| or(task.resources.cpu, if task.resources.cores == 0 { USUAL_CPU } else { 0 })),
+        peak(&|task| {
+            or(
+                task.resources.cpu,
+                if task.resources.cores == 0 { USUAL_CPU } else { 0 },
+            )
+        }),
         peak(&|task| or(task.resources.memory, USUAL_MEMORY)),
         group.ephemeral_disk.megabytes.unwrap_or(USUAL_DISK).into(),
         tasks.iter().map(|task| i64::from(task.resources.cores)).sum(),

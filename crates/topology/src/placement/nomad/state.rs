@@ -50,14 +50,18 @@ struct HeldPort {
 impl Usage {
     /// An allocation that has this port, at any address.
     pub fn holder_of(&self, port: u16) -> Option<&Str> {
-        self.ports.iter().find(|held| held.port == port).map(|held| &held.holder)
+        self.ports
+            .iter()
+            .find(|held| held.port == port)
+            .map(|held| &held.holder)
     }
 
     /// The first address of the host network at which the port is free. It is empty where none is known.
     pub fn address_for(&self, port: u16, host_network: &str, node: &Node) -> Option<Str> {
         let unknown = Address::default();
-        let mut addresses: Vec<&Address> =
-            node.addresses(resolve(host_network, node).unwrap_or_default()).collect();
+        let mut addresses: Vec<&Address> = node
+            .addresses(resolve(host_network, node).unwrap_or_default())
+            .collect();
         if addresses.is_empty() {
             addresses.push(&unknown);
         }
@@ -67,12 +71,18 @@ impl Usage {
             };
             !node.reserves(port, at) && !self.ports.iter().any(|held| held.port == port && is_there(held))
         };
-        addresses.into_iter().find(is_free).map(|free| free.address.clone())
+        addresses
+            .into_iter()
+            .find(is_free)
+            .map(|free| free.address.clone())
     }
 
     /// How many of a plugin's volumes count when `volume` is to be mounted. Nomad counts that one too, if it was there.
     pub fn volumes_against(&self, volume: &str, plugin: &str) -> usize {
-        self.volumes.iter().filter(|((of, id), is_new)| of == plugin && !(**is_new && id == volume)).count()
+        self.volumes
+            .iter()
+            .filter(|((of, id), is_new)| of == plugin && !(**is_new && id == volume))
+            .count()
     }
 
     fn add(&mut self, amounts: Amounts) {
@@ -103,8 +113,9 @@ impl<'c> Index<'c> {
                 index.allocations[node].push(allocation);
             }
         }
-        index.usage =
-            (0..index.nodes.len()).map(|node| index.usage_without(node, &BTreeSet::new())).collect();
+        index.usage = (0..index.nodes.len())
+            .map(|node| index.usage_without(node, &BTreeSet::new()))
+            .collect();
         index
     }
 
@@ -118,10 +129,16 @@ impl<'c> Index<'c> {
 
     fn usage_without(&self, node: usize, stopped: &BTreeSet<Str>) -> Usage {
         let mut usage = Usage::default();
-        for allocation in self.allocations[node].iter().filter(|allocation| !stopped.contains(&allocation.id))
+        for allocation in self.allocations[node]
+            .iter()
+            .filter(|allocation| !stopped.contains(&allocation.id))
         {
             usage.add(resources::held_by(allocation).unwrap_or([0, 0, 0, 0, 1]));
-            for port in allocation.ports().into_iter().filter(|port| !port.ignore_collision) {
+            for port in allocation
+                .ports()
+                .into_iter()
+                .filter(|port| !port.ignore_collision)
+            {
                 usage.ports.push(HeldPort {
                     port: port.value,
                     address: port.host_ip.clone(),
@@ -129,11 +146,16 @@ impl<'c> Index<'c> {
                 });
             }
         }
-        for Attachment { volume, allocation } in
-            self.attachments.get(self.nodes[node].id.as_str()).into_iter().flatten()
+        for Attachment { volume, allocation } in self
+            .attachments
+            .get(self.nodes[node].id.as_str())
+            .into_iter()
+            .flatten()
         {
             if !stopped.contains(&allocation.id) {
-                usage.volumes.insert((volume.plugin.clone(), volume.id.clone()), false);
+                usage
+                    .volumes
+                    .insert((volume.plugin.clone(), volume.id.clone()), false);
             }
         }
         usage
@@ -146,7 +168,11 @@ impl<'c> Index<'c> {
         let accepts = filter.matcher();
         let mut passing = Nodes::with_capacity(self.nodes.len());
         passing.extend((0..self.nodes.len()).filter(|node| accepts(self.nodes[*node])));
-        self.passing.borrow_mut().entry(filter.clone()).or_insert(passing).clone()
+        self.passing
+            .borrow_mut()
+            .entry(filter.clone())
+            .or_insert(passing)
+            .clone()
     }
 }
 
@@ -181,7 +207,10 @@ impl<'a> State<'a> {
     }
 
     pub fn node_count(&self) -> usize {
-        self.index.nodes.len().max(self.nodes.last_key_value().map_or(0, |(last, _)| last + 1))
+        self.index
+            .nodes
+            .len()
+            .max(self.nodes.last_key_value().map_or(0, |(last, _)| last + 1))
     }
 
     pub fn all_nodes(&self) -> Nodes {
@@ -195,7 +224,9 @@ impl<'a> State<'a> {
     }
 
     pub fn edit_node(&mut self, node: usize) -> &mut Node {
-        self.nodes.entry(node).or_insert_with(|| self.index.nodes[node].clone())
+        self.nodes
+            .entry(node)
+            .or_insert_with(|| self.index.nodes[node].clone())
     }
 
     pub fn add_node(&mut self, node: Node) {
@@ -209,11 +240,17 @@ impl<'a> State<'a> {
     }
 
     fn usage_mut(&mut self, node: usize) -> &mut Usage {
-        self.usage.entry(node).or_insert_with(|| self.index.usage[node].clone())
+        self.usage
+            .entry(node)
+            .or_insert_with(|| self.index.usage[node].clone())
     }
 
     pub fn free(&self, node: usize, resource: Resource) -> Option<i64> {
-        Some(resource.capacity(self.node(node))?.saturating_sub(self.usage(node).held[resource as usize]))
+        Some(
+            resource
+                .capacity(self.node(node))?
+                .saturating_sub(self.usage(node).held[resource as usize]),
+        )
     }
 
     /// The allocations that were there, and still are.
@@ -226,7 +263,8 @@ impl<'a> State<'a> {
     pub fn stop(&mut self, allocation: &Allocation) {
         self.stopped.insert(allocation.id.clone());
         if let Some(node) = self.index.node_of(allocation) {
-            self.usage.insert(node, self.index.usage_without(node, &self.stopped));
+            self.usage
+                .insert(node, self.index.usage_without(node, &self.stopped));
         }
     }
 
@@ -239,13 +277,19 @@ impl<'a> State<'a> {
             .filter_map(|target| Some((target.clone(), resolve(target, self.node(node))?.into())));
         for (target, value) in values.collect::<Vec<(Str, Str)>>() {
             for scope in [None, Some(group.clone())] {
-                *self.by_property.entry((target.clone(), value.clone(), scope)).or_default() += 1;
+                *self
+                    .by_property
+                    .entry((target.clone(), value.clone(), scope))
+                    .or_default() += 1;
             }
         }
     }
 
     pub fn allocations_with(&self, target: &Str, value: &str, group: &Option<Str>) -> usize {
-        self.by_property.get(&(target.clone(), value.into(), group.clone())).copied().unwrap_or(0)
+        self.by_property
+            .get(&(target.clone(), value.into(), group.clone()))
+            .copied()
+            .unwrap_or(0)
     }
 
     /// Places a new allocation, which takes what its `filters` ask for.
@@ -267,7 +311,10 @@ impl<'a> State<'a> {
                     self.usage_mut(node).ports.push(held);
                 }
                 Filter::MaxVolumes { volume, plugin } => {
-                    self.usage_mut(node).volumes.entry((plugin.clone(), volume.clone())).or_insert(true);
+                    self.usage_mut(node)
+                        .volumes
+                        .entry((plugin.clone(), volume.clone()))
+                        .or_insert(true);
                 }
                 _ => {}
             }

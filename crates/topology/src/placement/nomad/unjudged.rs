@@ -19,7 +19,10 @@ pub fn in_cluster(nomad: &Nomad) -> Vec<String> {
             text::count(unmeasured, "node")
         ));
     }
-    let mut live = nomad.allocations.values().filter(|allocation| !allocation.has_ended());
+    let mut live = nomad
+        .allocations
+        .values()
+        .filter(|allocation| !allocation.has_ended());
     if !nomad.is_live
         && (nomad.allocations.is_empty() || live.any(|allocation| allocation.resources.is_none()))
     {
@@ -41,19 +44,29 @@ pub fn in_group(
     let Demand { job, group, .. } = demand;
     let resources = || group.tasks.iter().map(|task| &task.resources);
     let is_dynamic = |name| {
-        state
-            .index
-            .nodes
-            .iter()
-            .any(|node| node.host_volumes.get(name).is_some_and(|volume| !volume.id.is_empty()))
+        state.index.nodes.iter().any(|node| {
+            node.host_volumes
+                .get(name)
+                .is_some_and(|volume| !volume.id.is_empty())
+        })
     };
-    let mounts = |is_csi| group.volumes.values().filter(move |request| request.is_csi() == is_csi);
+    let mounts = |is_csi| {
+        group
+            .volumes
+            .values()
+            .filter(move |request| request.is_csi() == is_csi)
+    };
     let sources: Vec<_> = mounts(false).map(|request| request.source_for(0)).collect();
-    let has_csi = filters.iter().any(|filter| matches!(filter, Filter::MaxVolumes { .. }));
-    let properties =
-        filters.iter().filter(|filter| matches!(filter, Filter::DistinctProperty { .. })).count();
-    let has_topology =
-        filters.iter().any(|filter| matches!(filter, Filter::Node(NodeFilter::Topology { .. })));
+    let has_csi = filters
+        .iter()
+        .any(|filter| matches!(filter, Filter::MaxVolumes { .. }));
+    let properties = filters
+        .iter()
+        .filter(|filter| matches!(filter, Filter::DistinctProperty { .. }))
+        .count();
+    let has_topology = filters
+        .iter()
+        .any(|filter| matches!(filter, Filter::Node(NodeFilter::Topology { .. })));
     let gaps = [
         (
             has_topology && !version::takes_subsets(nomad),
@@ -63,9 +76,15 @@ pub fn in_group(
             resources().any(|asked| !asked.devices.is_empty()),
             "the constraints of its devices, and which of them are in use",
         ),
-        (resources().any(|asked| asked.cores > 0), "the CPU time that goes with its cores"),
+        (
+            resources().any(|asked| asked.cores > 0),
+            "the CPU time that goes with its cores",
+        ),
         (group.tasks.iter().any(uses_numa), "NUMA"),
-        (job.multiregion.is_some(), "the other regions of a multiregion job"),
+        (
+            job.multiregion.is_some(),
+            "the other regions of a multiregion job",
+        ),
         (
             sources.iter().any(|name| is_dynamic(name)),
             "the state, the access mode and the claims of its dynamic host volume",
@@ -83,5 +102,8 @@ pub fn in_group(
             "preemption, which may evict allocations of a lower priority",
         ),
     ];
-    gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, gap)| gap.to_owned()).collect()
+    gaps.into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, gap)| gap.to_owned())
+        .collect()
 }

@@ -28,7 +28,8 @@ pub enum Dialect {
 
 fn is_identifiers(text: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '~';
-    text.split('.').all(|part| !part.is_empty() && part.chars().all(is_allowed))
+    text.split('.')
+        .all(|part| !part.is_empty() && part.chars().all(is_allowed))
 }
 
 impl<'a> Version<'a> {
@@ -43,18 +44,26 @@ impl<'a> Version<'a> {
             None => text,
         };
         let text = text.strip_prefix('v').unwrap_or(text);
-        let (numbers, rest) =
-            text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let (numbers, rest) = text.split_at(
+            text.find(|c: char| !c.is_ascii_digit() && c != '.')
+                .unwrap_or(text.len()),
+        );
         let prerelease = match rest.strip_prefix('-').filter(|after| is_identifiers(after)) {
             Some(after) => after,
             None if rest.is_empty() || (dialect == Dialect::Version && is_identifiers(rest)) => rest,
             None => return None,
         };
-        let mut numbers: Vec<i64> =
-            numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+        let mut numbers: Vec<i64> = numbers
+            .split('.')
+            .map(|number| number.parse().ok())
+            .collect::<Option<_>>()?;
         let written = numbers.len();
         numbers.resize(written.max(3), 0);
-        Some(Self { numbers, written, prerelease })
+        Some(Self {
+            numbers,
+            written,
+            prerelease,
+        })
     }
 
     /// Not `Ord`: with a fourth number on one side, Nomad passes over pre-releases, which is not transitive.
@@ -63,7 +72,10 @@ impl<'a> Version<'a> {
             let number =
                 |version: &Self, position: usize| version.numbers.get(position).copied().unwrap_or(0);
             let positions = 0..self.numbers.len().max(other.numbers.len());
-            return positions.clone().map(|at| number(self, at)).cmp(positions.map(|at| number(other, at)));
+            return positions
+                .clone()
+                .map(|at| number(self, at))
+                .cmp(positions.map(|at| number(other, at)));
         }
         match (self.prerelease, other.prerelease) {
             (ours, theirs) if ours.is_empty() || theirs.is_empty() => ours.is_empty().cmp(&theirs.is_empty()),
@@ -77,7 +89,13 @@ fn compare_prereleases(ours: &str, theirs: &str) -> Ordering {
     let (mut ours, mut theirs) = (ours.split('.'), theirs.split('.'));
     loop {
         let number = |part: &str| part.parse::<i64>().ok();
-        let against_the_end = |part| if number(part).is_some() { Ordering::Greater } else { Ordering::Less };
+        let against_the_end = |part| {
+            if number(part).is_some() {
+                Ordering::Greater
+            } else {
+                Ordering::Less
+            }
+        };
         let order = match (ours.next(), theirs.next()) {
             (None, None) => return Ordering::Equal,
             (Some(ours), None) => against_the_end(ours),
@@ -112,7 +130,10 @@ impl<'a> Range<'a> {
             let version = Version::parse_in(text[operator.len()..].trim_ascii(), dialect)?;
             (operator != "~>" || dialect == Dialect::Version).then_some((operator, version))
         };
-        Some(Self { dialect, bounds: text.split(',').map(bound).collect::<Option<_>>()? })
+        Some(Self {
+            dialect,
+            bounds: text.split(',').map(bound).collect::<Option<_>>()?,
+        })
     }
 
     /// Whether `version` is within every bound.
@@ -140,13 +161,19 @@ impl<'a> Range<'a> {
 fn is_in_series(version: &Version<'_>, bound: &Version<'_>) -> bool {
     let last = bound.numbers.len() - 1;
     version.prerelease.is_empty() == bound.prerelease.is_empty()
-        && version.numbers.get(last).is_some_and(|number| *number >= bound.numbers[last])
+        && version
+            .numbers
+            .get(last)
+            .is_some_and(|number| *number >= bound.numbers[last])
         && version.numbers.starts_with(&bound.numbers[..bound.written - 1])
 }
 
 /// Servers are never older than their clients. `None` where no node shows its version.
 fn has_client_of(nomad: &Nomad, least: [i64; 3]) -> Option<bool> {
-    let versions = nomad.nodes.values().filter_map(|node| Version::parse(node.nomad_version()));
+    let versions = nomad
+        .nodes
+        .values()
+        .filter_map(|node| Version::parse(node.nomad_version()));
     versions.map(|version| version.numbers[..] >= least[..]).max()
 }
 

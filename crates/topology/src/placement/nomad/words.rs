@@ -40,7 +40,10 @@ impl Filter {
                 format!("its volume {volume} needs a node below the MaxVolumes of {plugin}")
             }
             Self::DistinctHosts { group } => {
-                format!("distinct_hosts allows one allocation of {} on a node", among(group))
+                format!(
+                    "distinct_hosts allows one allocation of {} on a node",
+                    among(group)
+                )
             }
             Self::DistinctProperty { target, most, group } => {
                 format!(
@@ -61,7 +64,10 @@ impl Filter {
             Self::Volume { .. } => String::new(),
             Self::Node(filter) => filter.found(node),
             Self::MaxVolumes { volume, plugin } => {
-                format!("reached it, with {}", text::count(usage.volumes_against(volume, plugin), "volume"))
+                format!(
+                    "reached it, with {}",
+                    text::count(usage.volumes_against(volume, plugin), "volume")
+                )
             }
             Self::DistinctHosts { .. } => "one already".into(),
             Self::DistinctProperty { target, .. } => match resolve(target, node) {
@@ -73,7 +79,10 @@ impl Filter {
                 None => "it among the client's reserved ports".into(),
             },
             Self::Resource(resource, _) => {
-                format!("{} free", resource.spell(state.free(index, *resource).unwrap_or(0).max(0)))
+                format!(
+                    "{} free",
+                    resource.spell(state.free(index, *resource).unwrap_or(0).max(0))
+                )
             }
         }
     }
@@ -89,7 +98,9 @@ impl NodeFilter {
                 Some(fault) => format!("its constraint {constraint} {fault}"),
                 None => format!("its constraint needs {constraint}"),
             },
-            Self::HostVolume { name, writes: true, .. } => {
+            Self::HostVolume {
+                name, writes: true, ..
+            } => {
                 format!("it needs to write to the host volume {name}")
             }
             Self::HostVolume { name, .. } => format!("it needs the host volume {name}"),
@@ -116,8 +127,9 @@ impl NodeFilter {
             Self::Datacenters(_) => shown(&node.datacenter),
             Self::Constraint(constraint, _) if constraint.fault().is_some() => String::new(),
             Self::Constraint(constraint, _) => {
-                let targets =
-                    [&constraint.left, &constraint.right].into_iter().filter(|side| is_target(side));
+                let targets = [&constraint.left, &constraint.right]
+                    .into_iter()
+                    .filter(|side| is_target(side));
                 text::and(targets.map(|target| resolve(target, node).map_or_else(none, shown)))
             }
             Self::HostVolume { name, is_sticky, .. } => match node.host_volumes.get(name) {

@@ -45,7 +45,10 @@ impl State<'_> {
         pods: &[PodId],
         mut add: impl FnMut(NodeId, i64),
     ) {
-        let node_of = |pod: PodId| self.node_of(pod).filter(|_| !self.pod(pod).metadata.is_terminating());
+        let node_of = |pod: PodId| {
+            self.node_of(pod)
+                .filter(|_| !self.pod(pod).metadata.is_terminating())
+        };
         if pods.len() < self.node_count().max(256) {
             for node in pods.iter().copied().filter_map(node_of) {
                 add(node, 1);
@@ -54,13 +57,23 @@ impl State<'_> {
         }
         let moves = &self.censuses.moves;
         let mut by_selector = self.censuses.by_selector.borrow_mut();
-        let census = by_selector.entry((selector.clone(), namespaces.clone())).or_default();
+        let census = by_selector
+            .entry((selector.clone(), namespaces.clone()))
+            .or_default();
         let unseen = &moves[std::mem::replace(&mut census.seen, moves.len())..];
-        let first_new = if unseen.len() > pods.len() { 0 } else { census.counted_on.len() };
-        let moved =
-            unseen.iter().take_while(|_| first_new > 0).filter_map(|pod| pods.binary_search(pod).ok());
+        let first_new = if unseen.len() > pods.len() {
+            0
+        } else {
+            census.counted_on.len()
+        };
+        let moved = unseen
+            .iter()
+            .take_while(|_| first_new > 0)
+            .filter_map(|pod| pods.binary_search(pod).ok());
         census.counted_on.resize(pods.len(), None);
-        census.by_node.resize(census.by_node.len().max(self.node_count()), 0);
+        census
+            .by_node
+            .resize(census.by_node.len().max(self.node_count()), 0);
         for position in moved.chain(first_new..pods.len()) {
             let now = node_of(pods[position]);
             if let Some(before) = std::mem::replace(&mut census.counted_on[position], now) {

@@ -41,7 +41,9 @@ impl<K: Clone + Eq + Hash> Groups<K> {
 
     /// Takes back the last [`Self::push`].
     pub fn pop(&mut self) {
-        let Some(position) = self.of_node.pop() else { return };
+        let Some(position) = self.of_node.pop() else {
+            return;
+        };
         self.members[position].pop();
         // Only a group that the node itself began can be empty now, and that is the last.
         if self.members[position].is_empty() {
@@ -59,7 +61,9 @@ impl<K: Clone + Eq + Hash> Groups<K> {
     }
 
     pub fn members(&self, key: &K) -> &[NodeId] {
-        self.positions.get(key).map_or(&[], |position| &self.members[*position])
+        self.positions
+            .get(key)
+            .map_or(&[], |position| &self.members[*position])
     }
 
     pub fn members_at(&self, position: usize) -> &[NodeId] {

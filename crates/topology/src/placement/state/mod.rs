@@ -126,7 +126,10 @@ impl<'c> State<'c> {
             zones: Zones::new(survey),
             partly_read: Nodes::new(),
             out_of_use: Nodes::new(),
-            karpenter_version: cluster.node_pools.first().and_then(|_| cluster.karpenter_version()),
+            karpenter_version: cluster
+                .node_pools
+                .first()
+                .and_then(|_| cluster.karpenter_version()),
             names: names.clone(),
             nominated,
             nodes,
@@ -245,12 +248,15 @@ impl<'c> State<'c> {
 
     pub fn pod(&self, id: PodId) -> &Pod {
         let read = &self.cluster.pods;
-        read.get(id.0 as usize).unwrap_or_else(|| &self.added_pods[id.0 as usize - read.len()])
+        read.get(id.0 as usize)
+            .unwrap_or_else(|| &self.added_pods[id.0 as usize - read.len()])
     }
 
     /// Among the pods that were read.
     pub fn pod_named(&self, namespace: &str, name: &str) -> Option<PodId> {
-        self.cluster.pod_index(namespace, name).map(|position| PodId(position as u32))
+        self.cluster
+            .pod_index(namespace, name)
+            .map(|position| PodId(position as u32))
     }
 
     /// Whether the pod was read, and not made here.
@@ -274,7 +280,10 @@ impl<'c> State<'c> {
     }
 
     pub fn pods_on_unknown_nodes(&self) -> usize {
-        self.places.iter().filter(|place| **place == Place::OnUnknownNode).count()
+        self.places
+            .iter()
+            .filter(|place| **place == Place::OnUnknownNode)
+            .count()
     }
 
     /// Waiting pods that the scheduler keeps room for, ahead of one with this `priority`.

@@ -64,8 +64,17 @@ fn value_of(node: &Node, key: &str) -> Option<Str> {
 
 impl State<'_> {
     pub fn domains(&self, key: &Str) -> Rc<Domains> {
-        let build = || Rc::new(Groups::new(self.nodes.iter().map(|entry| value_of(&entry.node, key))));
-        self.node_index.domains.borrow_mut().entry(key.clone()).or_insert_with(build).clone()
+        let build = || {
+            Rc::new(Groups::new(
+                self.nodes.iter().map(|entry| value_of(&entry.node, key)),
+            ))
+        };
+        self.node_index
+            .domains
+            .borrow_mut()
+            .entry(key.clone())
+            .or_insert_with(build)
+            .clone()
     }
 
     /// The nodes that `selector` matches.
@@ -87,7 +96,11 @@ impl State<'_> {
 
     fn meeting(&self, requirement: &Requirement) -> Nodes {
         let domains = self.domains(&requirement.key);
-        let mut nodes = if requirement.accepts(None) { self.all_nodes() } else { self.no_nodes() };
+        let mut nodes = if requirement.accepts(None) {
+            self.all_nodes()
+        } else {
+            self.no_nodes()
+        };
         let mut judge = |value: &Option<Str>, members: &[NodeId]| {
             let is_met = requirement.accepts(value.as_deref());
             for node in members {
@@ -109,7 +122,10 @@ impl State<'_> {
 
     /// The nodes that the selector matches which `on` gives for them, for a volume. `None` matches.
     pub fn matching_volume<'s>(&self, on: impl Fn(NodeId) -> Option<&'s Selector>) -> Nodes {
-        let views = self.node_index.volume_views.get_or_init(|| self.group(Self::volume_view));
+        let views = self
+            .node_index
+            .volume_views
+            .get_or_init(|| self.group(Self::volume_view));
         let mut matching = self.no_nodes();
         for (_, members) in views.iter() {
             let matched = on(members[0]).map_or_else(|| self.all_nodes(), |selector| self.matching(selector));
@@ -119,7 +135,10 @@ impl State<'_> {
     }
 
     pub fn cordoned(&self) -> Nodes {
-        self.node_index.cordoned.get_or_init(|| self.with_taints(|taints| taints.is_cordoned)).clone()
+        self.node_index
+            .cordoned
+            .get_or_init(|| self.with_taints(|taints| taints.is_cordoned))
+            .clone()
     }
 
     /// The nodes with a taint that keeps such a pod away.
@@ -139,24 +158,53 @@ impl State<'_> {
 
     /// What each node has left of `resource`.
     pub fn free(&self, resource: &Str) -> Rc<Vec<Quantity>> {
-        let count = || Rc::new((0..self.node_count()).map(|node| self.count_free(node, resource)).collect());
-        self.node_index.free.borrow_mut().entry(resource.clone()).or_insert_with(count).clone()
+        let count = || {
+            Rc::new(
+                (0..self.node_count())
+                    .map(|node| self.count_free(node, resource))
+                    .collect(),
+            )
+        };
+        self.node_index
+            .free
+            .borrow_mut()
+            .entry(resource.clone())
+            .or_insert_with(count)
+            .clone()
     }
 
     /// How many more volumes of `driver` each node can attach.
     pub fn free_attachments(&self, driver: &Str) -> Rc<Vec<i64>> {
         let count = || {
-            Rc::new((0..self.node_count()).map(|node| self.count_free_attachments(node, driver)).collect())
+            Rc::new(
+                (0..self.node_count())
+                    .map(|node| self.count_free_attachments(node, driver))
+                    .collect(),
+            )
         };
-        self.node_index.free_attachments.borrow_mut().entry(driver.clone()).or_insert_with(count).clone()
+        self.node_index
+            .free_attachments
+            .borrow_mut()
+            .entry(driver.clone())
+            .or_insert_with(count)
+            .clone()
     }
 
     pub fn allocatable(&self, node: NodeId, resource: &str) -> Quantity {
-        self.node(node).status.allocatable.get(resource).copied().unwrap_or_default().as_counted(resource)
+        self.node(node)
+            .status
+            .allocatable
+            .get(resource)
+            .copied()
+            .unwrap_or_default()
+            .as_counted(resource)
     }
 
     fn count_free(&self, node: NodeId, resource: &str) -> Quantity {
-        let requests = self.pods_on(node).iter().map(|pod| self.pod(*pod).spec.request(resource));
+        let requests = self
+            .pods_on(node)
+            .iter()
+            .map(|pod| self.pod(*pod).spec.request(resource));
         requests.fold(self.allocatable(node, resource), |free, request| free - request)
     }
 
@@ -166,7 +214,10 @@ impl State<'_> {
 
     fn taints(&self, node: NodeId) -> Taints {
         let spec = &self.node(node).spec;
-        Taints { is_cordoned: spec.unschedulable, taints: spec.taints.clone() }
+        Taints {
+            is_cordoned: spec.unschedulable,
+            taints: spec.taints.clone(),
+        }
     }
 
     fn volume_view(&self, node: NodeId) -> VolumeView {
@@ -243,7 +294,15 @@ impl State<'_> {
 
     /// After an edit, which changes labels, taints or drivers, but neither room nor pods.
     pub(super) fn forget_node_index(&mut self) {
-        let NodeIndex { free, free_attachments, .. } = std::mem::take(&mut self.node_index);
-        self.node_index = NodeIndex { free, free_attachments, ..NodeIndex::default() };
+        let NodeIndex {
+            free,
+            free_attachments,
+            ..
+        } = std::mem::take(&mut self.node_index);
+        self.node_index = NodeIndex {
+            free,
+            free_attachments,
+            ..NodeIndex::default()
+        };
     }
 }

@@ -56,7 +56,11 @@ impl State<'_> {
     }
 
     pub fn quotas(&self, namespace: &Str) -> impl Iterator<Item = &ResourceQuota> {
-        let read = self.cluster.quotas.iter().filter(move |quota| quota.metadata.namespace == *namespace);
+        let read = self
+            .cluster
+            .quotas
+            .iter()
+            .filter(move |quota| quota.metadata.namespace == *namespace);
         read.map(|quota| find(&self.objects.quotas, namespace, &quota.metadata.name).unwrap_or(quota))
     }
 
@@ -70,32 +74,44 @@ impl State<'_> {
     }
 
     pub fn put_node_pool(&mut self, pool: NodePool) {
-        Rc::make_mut(&mut self.objects).node_pools.insert(key(&pool.metadata), Rc::new(pool));
+        Rc::make_mut(&mut self.objects)
+            .node_pools
+            .insert(key(&pool.metadata), Rc::new(pool));
     }
 
     pub fn put_node_class(&mut self, kind: Kind, class: NodeClass) {
         let key = (kind.name().into(), class.metadata.name.clone());
-        Rc::make_mut(&mut self.objects).node_classes.insert(key, Rc::new(class));
+        Rc::make_mut(&mut self.objects)
+            .node_classes
+            .insert(key, Rc::new(class));
     }
 
     pub fn put_claim(&mut self, claim: Claim) {
-        Rc::make_mut(&mut self.objects).claims.insert(key(&claim.metadata), Rc::new(claim));
+        Rc::make_mut(&mut self.objects)
+            .claims
+            .insert(key(&claim.metadata), Rc::new(claim));
     }
 
     pub fn put_volume(&mut self, volume: Volume) {
         let objects = Rc::make_mut(&mut self.objects);
         if volume.spec.claim_ref.is_none() {
-            objects.added_spares.push(Rc::new(SpareVolume::new(volume.clone())));
+            objects
+                .added_spares
+                .push(Rc::new(SpareVolume::new(volume.clone())));
         }
         objects.volumes.insert(key(&volume.metadata), Rc::new(volume));
     }
 
     pub fn put_class(&mut self, class: StorageClass) {
-        Rc::make_mut(&mut self.objects).classes.insert(key(&class.metadata), Rc::new(class));
+        Rc::make_mut(&mut self.objects)
+            .classes
+            .insert(key(&class.metadata), Rc::new(class));
     }
 
     pub fn put_quota(&mut self, quota: ResourceQuota) {
-        Rc::make_mut(&mut self.objects).quotas.insert(key(&quota.metadata), Rc::new(quota));
+        Rc::make_mut(&mut self.objects)
+            .quotas
+            .insert(key(&quota.metadata), Rc::new(quota));
     }
 
     /// Whether a pod that was placed here has taken the volume.

@@ -23,15 +23,24 @@ pub struct Namespaces {
 
 impl Namespaces {
     pub fn only(namespace: &Str) -> Self {
-        Self { listed: vec![namespace.clone()], selected: Selector::nothing() }
+        Self {
+            listed: vec![namespace.clone()],
+            selected: Selector::nothing(),
+        }
     }
 
     /// Those of `term`, in a pod of the namespace `home`.
     pub fn of(term: &PodAffinityTerm, home: &Str) -> Self {
         match &term.namespace_selector {
             None if term.namespaces.is_empty() => Self::only(home),
-            None => Self { listed: term.namespaces.clone(), selected: Selector::nothing() },
-            Some(selector) => Self { listed: term.namespaces.clone(), selected: selector.selector() },
+            None => Self {
+                listed: term.namespaces.clone(),
+                selected: Selector::nothing(),
+            },
+            Some(selector) => Self {
+                listed: term.namespaces.clone(),
+                selected: selector.selector(),
+            },
         }
     }
 }
@@ -52,7 +61,10 @@ struct PodsBy<K> {
 
 impl<K> Default for PodsBy<K> {
     fn default() -> Self {
-        Self { seen: 0, pods: HashMap::default() }
+        Self {
+            seen: 0,
+            pods: HashMap::default(),
+        }
     }
 }
 
@@ -103,8 +115,13 @@ pub struct PodIndex {
 
 /// The requirements that list the only values which a selector takes under their key.
 fn narrowing(selector: &Selector) -> impl Iterator<Item = &Requirement> {
-    let term = if let [term] = &selector.terms[..] { &term[..] } else { &[] };
-    term.iter().filter(|requirement| requirement.operator == Operator::In)
+    let term = if let [term] = &selector.terms[..] {
+        &term[..]
+    } else {
+        &[]
+    };
+    term.iter()
+        .filter(|requirement| requirement.operator == Operator::In)
 }
 
 impl State<'_> {
@@ -121,7 +138,9 @@ impl State<'_> {
     pub fn covers(&self, namespaces: &Namespaces, namespace: &Str) -> bool {
         let is_selected = || {
             let known = self.cluster.named(Kind::Namespace, namespace);
-            let labels = known.map(|known| known.metadata.labels.clone()).unwrap_or_default();
+            let labels = known
+                .map(|known| known.metadata.labels.clone())
+                .unwrap_or_default();
             namespaces
                 .selected
                 .matches_labels(&labels.with([("kubernetes.io/metadata.name", namespace.clone())]))
@@ -139,17 +158,25 @@ impl State<'_> {
         let mut selections = self.pod_index.selections.borrow_mut();
         let key = (selector.clone(), namespaces.clone());
         // Looking the pods up again is quicker than going through many new ones.
-        if selections.get(&key).is_some_and(|known| self.places.len() - known.seen > known.pods.len() + 256) {
+        if selections
+            .get(&key)
+            .is_some_and(|known| self.places.len() - known.seen > known.pods.len() + 256)
+        {
             selections.remove(&key);
         }
         let selection =
-            selections.entry(key).or_insert_with(|| match self.possible_matches(selector, namespaces) {
-                Some(pods) => Selection {
-                    seen: self.places.len(),
-                    pods: Rc::new(pods.into_iter().filter(is_selected).collect()),
-                },
-                None => Selection { seen: 0, pods: Rc::default() },
-            });
+            selections
+                .entry(key)
+                .or_insert_with(|| match self.possible_matches(selector, namespaces) {
+                    Some(pods) => Selection {
+                        seen: self.places.len(),
+                        pods: Rc::new(pods.into_iter().filter(is_selected).collect()),
+                    },
+                    None => Selection {
+                        seen: 0,
+                        pods: Rc::default(),
+                    },
+                });
         for id in self.ids_from(&mut selection.seen).filter(is_selected) {
             Rc::make_mut(&mut selection.pods).push(id);
         }
@@ -168,12 +195,19 @@ impl State<'_> {
         let mut by_namespace = self.pod_index.by_namespace.borrow_mut();
         let by_namespace = by_namespace.update(self, |pod| [pod.metadata.namespace.clone()]);
         let labelled = narrowing(selector).map(|wanted| (&by_label[&wanted.key], &wanted.values));
-        let in_namespaces =
-            namespaces.selected.terms.is_empty().then_some((by_namespace, &namespaces.listed));
+        let in_namespaces = namespaces
+            .selected
+            .terms
+            .is_empty()
+            .then_some((by_namespace, &namespaces.listed));
         let (index, values) = labelled
             .chain(in_namespaces)
             .min_by_key(|(index, values)| values.iter().map(|value| index.get(value).len()).sum::<usize>())?;
-        let mut pods: Vec<PodId> = values.iter().flat_map(|value| index.get(value)).copied().collect();
+        let mut pods: Vec<PodId> = values
+            .iter()
+            .flat_map(|value| index.get(value))
+            .copied()
+            .collect();
         pods.sort_unstable();
         pods.dedup();
         Some(pods)
@@ -181,10 +215,14 @@ impl State<'_> {
 
     /// Of the pods that were read.
     pub fn lowest_priority(&self) -> i64 {
-        *self
-            .pod_index
-            .lowest_priority
-            .get_or_init(|| self.cluster.pods.iter().map(|pod| pod.spec.priority).min().unwrap_or(0))
+        *self.pod_index.lowest_priority.get_or_init(|| {
+            self.cluster
+                .pods
+                .iter()
+                .map(|pod| pod.spec.priority)
+                .min()
+                .unwrap_or(0)
+        })
     }
 
     pub fn pods_in(&self, namespace: &Str) -> Rc<Vec<PodId>> {
@@ -196,12 +234,17 @@ impl State<'_> {
         let names = |pod: &Pod| {
             let mut names = Vec::new();
             if let Some(controller) = pod.metadata.controller() {
-                let read = controller
-                    .workload_kind()
-                    .and_then(|kind| self.cluster.workload(kind, &pod.metadata.namespace, &controller.name));
+                let read = controller.workload_kind().and_then(|kind| {
+                    self.cluster
+                        .workload(kind, &pod.metadata.namespace, &controller.name)
+                });
                 let above = read.and_then(|workload| Some(workload.metadata.controller()?.name.as_str()));
                 names.push(controller.name.clone());
-                names.extend(above.or_else(|| Some(controller.name.rsplit_once('-')?.0)).map(Str::from));
+                names.extend(
+                    above
+                        .or_else(|| Some(controller.name.rsplit_once('-')?.0))
+                        .map(Str::from),
+                );
                 names.dedup();
             }
             let namespace = pod.metadata.namespace.clone();
@@ -218,12 +261,18 @@ impl State<'_> {
     /// The pods that ask for a host port with this number.
     pub fn users_of_port(&self, port: u16) -> Vec<PodId> {
         let mut by_port = self.pod_index.by_port.borrow_mut();
-        by_port.update(self, |pod| pod.spec.host_ports().map(|port| port.host_port)).get(&port).to_vec()
+        by_port
+            .update(self, |pod| pod.spec.host_ports().map(|port| port.host_port))
+            .get(&port)
+            .to_vec()
     }
 
     pub fn users_of_claim(&self, namespace: &Str, claim: &Str) -> Vec<PodId> {
         let mut by_claim = self.pod_index.by_claim.borrow_mut();
-        by_claim.update(self, |pod| pod.claim_names().map(|claim| (pod.metadata.namespace.clone(), claim)));
+        by_claim.update(self, |pod| {
+            pod.claim_names()
+                .map(|claim| (pod.metadata.namespace.clone(), claim))
+        });
         by_claim.get(&(namespace.clone(), claim.clone())).to_vec()
     }
 
@@ -243,8 +292,13 @@ impl State<'_> {
     /// The anti-affinity terms that match a pod with these `labels`, each with the pods that carry it.
     pub fn repellers_of(&self, namespace: &Str, labels: &Labels) -> Vec<(Rc<Repeller>, Vec<PodId>)> {
         let repellers = self.repellers();
-        let pairs = labels.iter().map(|(key, value)| Some((key.clone(), value.clone())));
-        let possible = pairs.chain([None]).filter_map(|label| repellers.by_label.get(&label)).flatten();
+        let pairs = labels
+            .iter()
+            .map(|(key, value)| Some((key.clone(), value.clone())));
+        let possible = pairs
+            .chain([None])
+            .filter_map(|label| repellers.by_label.get(&label))
+            .flatten();
         possible
             .filter(|term| term.selector.matches_labels(labels) && self.covers(&term.namespaces, namespace))
             .map(|term| (term.clone(), repellers.carriers[term].clone()))
@@ -254,7 +308,12 @@ impl State<'_> {
 
 impl Repellers {
     fn add(&mut self, id: PodId, pod: &Pod) {
-        for term in pod.spec.affinity.iter().flat_map(|affinity| &affinity.pod_anti_affinity.required) {
+        for term in pod
+            .spec
+            .affinity
+            .iter()
+            .flat_map(|affinity| &affinity.pod_anti_affinity.required)
+        {
             let repeller = Rc::new(Repeller {
                 topology_key: term.topology_key.clone(),
                 selector: term.selector(&pod.metadata.labels),
@@ -265,11 +324,14 @@ impl Repellers {
             if carriers.len() > 1 {
                 continue;
             }
-            self.keys.extend(repeller.selector.requirements().map(|wanted| wanted.key.clone()));
+            self.keys
+                .extend(repeller.selector.requirements().map(|wanted| wanted.key.clone()));
             let labels = match narrowing(&repeller.selector).next() {
-                Some(wanted) => {
-                    wanted.values.iter().map(|value| Some((wanted.key.clone(), value.clone()))).collect()
-                }
+                Some(wanted) => wanted
+                    .values
+                    .iter()
+                    .map(|value| Some((wanted.key.clone(), value.clone())))
+                    .collect(),
                 None => vec![None],
             };
             for label in labels {

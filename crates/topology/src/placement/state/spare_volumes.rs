@@ -20,7 +20,10 @@ pub struct SpareVolume {
 
 impl SpareVolume {
     pub fn new(volume: Volume) -> Self {
-        Self { affinity: volume.affinity(), volume }
+        Self {
+            affinity: volume.affinity(),
+            volume,
+        }
     }
 }
 
@@ -37,7 +40,10 @@ pub struct SpareVolumes {
 impl SpareVolumes {
     fn add(&mut self, spare: Rc<SpareVolume>) {
         if let Some(claim) = &spare.volume.spec.claim_ref {
-            self.reserved.entry((claim.namespace.clone(), claim.name.clone())).or_default().push(spare);
+            self.reserved
+                .entry((claim.namespace.clone(), claim.name.clone()))
+                .or_default()
+                .push(spare);
             return;
         }
         match spare.affinity.only_values(HOSTNAME) {
@@ -58,7 +64,9 @@ impl SpareVolumes {
 
     /// The free ones that `node` may be able to reach.
     pub fn near(&self, state: &State<'_>, node: NodeId) -> impl Iterator<Item = &Rc<SpareVolume>> {
-        let local = state.label(node, HOSTNAME).and_then(|host| self.by_host.get(host));
+        let local = state
+            .label(node, HOSTNAME)
+            .and_then(|host| self.by_host.get(host));
         local.into_iter().flatten().chain(&self.elsewhere)
     }
 
@@ -86,7 +94,12 @@ impl State<'_> {
             by_class
         });
         let mut spares = by_class.get(class).cloned().unwrap_or_default();
-        for added in self.objects.added_spares.iter().filter(|added| added.volume.class() == class) {
+        for added in self
+            .objects
+            .added_spares
+            .iter()
+            .filter(|added| added.volume.class() == class)
+        {
             Rc::make_mut(&mut spares).add(added.clone());
         }
         spares

@@ -31,8 +31,11 @@ impl Zones {
             .iter()
             .map(|(node, location)| survey.zone_of(node, location).map(Str::from))
             .collect();
-        let mut regions: BTreeMap<Str, Option<Str>> =
-            survey.table.iter().map(|zone| (zone.name.clone(), zone.region.clone())).collect();
+        let mut regions: BTreeMap<Str, Option<Str>> = survey
+            .table
+            .iter()
+            .map(|zone| (zone.name.clone(), zone.region.clone()))
+            .collect();
         let mut repeats_name = BTreeMap::new();
         for ((node, _), zone) in survey.nodes.iter().zip(&of_node) {
             let Some(zone) = zone else { continue };
@@ -70,7 +73,10 @@ impl Zones {
     }
 
     pub fn ids(&self, name: &str) -> Vec<Str> {
-        self.table.named(Style::Name, name).map(|zone| zone.id.clone()).collect()
+        self.table
+            .named(Style::Name, name)
+            .map(|zone| zone.id.clone())
+            .collect()
     }
 
     /// `us-east-1a (use1-az6)`, from either.
@@ -85,10 +91,16 @@ impl Zones {
 
     /// Whether a zone that neither the table nor a node has lies outside the cluster's region.
     pub fn is_in_another_region(&self, zone: &str) -> bool {
-        let Some(style) = Style::by_shape(zone).filter(|_| !self.table.knows(zone)) else { return false };
+        let Some(style) = Style::by_shape(zone).filter(|_| !self.table.knows(zone)) else {
+            return false;
+        };
         let ids = self.table.iter().map(|known| &known.id);
-        let mut peers =
-            self.regions.keys().chain(ids).filter(|known| Style::by_shape(known) == Some(style)).peekable();
+        let mut peers = self
+            .regions
+            .keys()
+            .chain(ids)
+            .filter(|known| Style::by_shape(known) == Some(style))
+            .peekable();
         peers.peek().is_some() && peers.all(|known| split(known, style).0 != split(zone, style).0)
     }
 

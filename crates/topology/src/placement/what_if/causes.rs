@@ -15,21 +15,38 @@ impl Run<'_> {
     pub fn stuck(&self, state: &State<'_>, set: SetId) -> Option<(Goal, Stuck)> {
         let is_new = |member: &MemberId| self.sets.members[*member].role != Role::Outdated;
         let refused = || {
-            let candidate =
-                self.candidate(state, self.members_in(set, |phase| phase == Phase::Uncreated).next()?);
-            Some(Stuck { obstacle: Obstacle::Refused(admission::refusal(state, &candidate)?), candidate })
+            let candidate = self.candidate(
+                state,
+                self.members_in(set, |phase| phase == Phase::Uncreated).next()?,
+            );
+            Some(Stuck {
+                obstacle: Obstacle::Refused(admission::refusal(state, &candidate)?),
+                candidate,
+            })
         };
-        let pending = self.pending(set).find(is_new).or_else(|| self.pending(set).next());
+        let pending = self
+            .pending(set)
+            .find(is_new)
+            .or_else(|| self.pending(set).next());
         let stuck = pending
-            .map(|member| Stuck { candidate: self.candidate(state, member), obstacle: Obstacle::NoNode })
+            .map(|member| Stuck {
+                candidate: self.candidate(state, member),
+                obstacle: Obstacle::NoNode,
+            })
             .or_else(refused)?;
         let pod_set = &self.sets.sets[set];
-        let old: Vec<_> =
-            self.running(set).filter(|member| !is_new(member)).map(|member| self.pod(member)).collect();
+        let old: Vec<_> = self
+            .running(set)
+            .filter(|member| !is_new(member))
+            .map(|member| self.pod(member))
+            .collect();
         let running = self.running(set).count();
         let rolls = matches!(pod_set.manager, Manager::Replicas { .. }) && !old.is_empty();
         let goal = Goal {
-            question: Question::Replicas { wanted: pod_set.wanted, running },
+            question: Question::Replicas {
+                wanted: pod_set.wanted,
+                running,
+            },
             owner: pod_set.owner.clone(),
             leaving: Vec::new(),
             first: stuck.candidate.clone(),
@@ -68,7 +85,10 @@ impl Run<'_> {
 
     pub fn cause(&self, state: &mut State<'_>, set: SetId) -> Option<Cause> {
         let pod_set = &self.sets.sets[set];
-        let has_lost_a_pod = self.members_in(set, |phase| phase == Phase::Gone).next().is_some();
+        let has_lost_a_pod = self
+            .members_in(set, |phase| phase == Phase::Gone)
+            .next()
+            .is_some();
         let plain = |rule, summary: &str| Some(Cause::plain(rule, summary.into()));
         let mut cause = match (pod_set.manager, self.stuck(state, set)) {
             (Manager::None, None) if has_lost_a_pod => {
@@ -78,9 +98,12 @@ impl Run<'_> {
                 Rule::NoController,
                 "its controller is not modelled, so only the pods that survive are counted",
             ),
-            (_, Some((goal, stuck))) => {
-                Some(diagnosis::cause_of(state, &goal, &stuck, &Findings::new(state, &stuck.candidate)))
-            }
+            (_, Some((goal, stuck))) => Some(diagnosis::cause_of(
+                state,
+                &goal,
+                &stuck,
+                &Findings::new(state, &stuck.candidate),
+            )),
             (Manager::StatefulSet { is_ordered: true }, None) if self.stranded(state, set).is_none() => {
                 plain(
                     Rule::StatefulSet,
@@ -94,14 +117,22 @@ impl Run<'_> {
         }
         let mut cause = cause?;
         let waits_in_turn = pod_set.manager == (Manager::StatefulSet { is_ordered: true })
-            && self.members_in(set, |phase| phase == Phase::Uncreated).next().is_some();
+            && self
+                .members_in(set, |phase| phase == Phase::Uncreated)
+                .next()
+                .is_some();
         if waits_in_turn && self.pending(set).next().is_some() {
-            cause.details.push("As it is OrderedReady, its later pods are not created either.".into());
+            cause
+                .details
+                .push("As it is OrderedReady, its later pods are not created either.".into());
         }
         if let Some(other) = self.preempted_by.get(&set) {
             cause.details.insert(
                 0,
-                format!("{} has a higher priority, and preempts its pods.", self.sets.sets[*other].title),
+                format!(
+                    "{} has a higher priority, and preempts its pods.",
+                    self.sets.sets[*other].title
+                ),
             );
         }
         Some(cause)
@@ -110,18 +141,30 @@ impl Run<'_> {
     /// What stops the drain, each with the set that it is about and a clause.
     pub fn blockers(&self, state: &State<'_>) -> Vec<(SetId, Blocker, String)> {
         let with_blocker = |member: MemberId| {
-            Some((self.sets.members[member].set, self.blocker(state, member), self.pod(member)))
+            Some((
+                self.sets.members[member].set,
+                self.blocker(state, member),
+                self.pod(member),
+            ))
         };
-        let mut left: Vec<_> = self.left_to_drain(state).into_iter().filter_map(with_blocker).collect();
+        let mut left: Vec<_> = self
+            .left_to_drain(state)
+            .into_iter()
+            .filter_map(with_blocker)
+            .collect();
         left.sort();
         let describe = |alike: &[(SetId, Option<Blocker>, _)]| {
             let (set, blocker, _) = alike[0].clone();
             let blocker = blocker?;
-            let clause =
-                blocker.describe(state, &words::pod_names(state, alike.iter().map(|(.., pod)| *pod), 3));
+            let clause = blocker.describe(
+                state,
+                &words::pod_names(state, alike.iter().map(|(.., pod)| *pod), 3),
+            );
             Some((set, blocker, clause))
         };
-        left.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)).filter_map(describe).collect()
+        left.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1))
+            .filter_map(describe)
+            .collect()
     }
 }
 

@@ -69,8 +69,13 @@ impl Odds {
             self.worst_shortfall[set] = self.worst_shortfall[set].max(run.shortfall(set));
         }
         for (node, priority) in &run.cleared {
-            let lower = state.pods_on(*node).iter().filter(|pod| state.pod(**pod).spec.priority < *priority);
-            for member in lower.filter_map(|pod| run.member_of(*pod)).filter(|member| run.has_moved[*member])
+            let lower = state
+                .pods_on(*node)
+                .iter()
+                .filter(|pod| state.pod(**pod).spec.priority < *priority);
+            for member in lower
+                .filter_map(|pod| run.member_of(*pod))
+                .filter(|member| run.has_moved[*member])
             {
                 self.races[run.sets.members[member].set] = true;
             }
@@ -106,7 +111,10 @@ impl Odds {
                 state.evict(run.pod(*member));
             }
             for (set, candidate, mut wanted) in waiting {
-                for filter in filters::of(state, &candidate).iter().filter(|filter| is_about_room(filter)) {
+                for filter in filters::of(state, &candidate)
+                    .iter()
+                    .filter(|filter| is_about_room(filter))
+                {
                     filter.retain(state, &mut wanted);
                 }
                 if !wanted.is_clear() {
@@ -116,8 +124,11 @@ impl Odds {
                 contested.union_with(&wanted);
             }
         });
-        let mut winners: Vec<usize> =
-            moved.iter().filter(|(_, node)| contested.contains(*node)).map(|(member, _)| *member).collect();
+        let mut winners: Vec<usize> = moved
+            .iter()
+            .filter(|(_, node)| contested.contains(*node))
+            .map(|(member, _)| *member)
+            .collect();
         winners.dedup_by_key(|member| run.sets.members[*member].set);
         for member in winners {
             // A pod is safe that would still have a node if each rival took one of its others.
@@ -136,21 +147,41 @@ impl Odds {
     pub fn typical_seed(&self) -> u64 {
         let likely: Vec<&Ending> = self.endings.iter().filter(|ending| ending.is_likely).collect();
         let mut votes = BTreeMap::<(SetId, usize), usize>::new();
-        for count in likely.iter().flat_map(|ending| ending.running.iter().copied().enumerate()) {
+        for count in likely
+            .iter()
+            .flat_map(|ending| ending.running.iter().copied().enumerate())
+        {
             *votes.entry(count).or_default() += 1;
         }
         let support = |ending: &&Ending| {
-            ending.running.iter().copied().enumerate().map(|count| votes[&count]).sum::<usize>()
+            ending
+                .running
+                .iter()
+                .copied()
+                .enumerate()
+                .map(|count| votes[&count])
+                .sum::<usize>()
         };
-        likely.iter().copied().rev().max_by_key(support).map_or(0, |ending| ending.seed)
+        likely
+            .iter()
+            .copied()
+            .rev()
+            .max_by_key(support)
+            .map_or(0, |ending| ending.seed)
     }
 
     pub fn fewest(&self, set: SetId) -> usize {
-        self.endings.iter().map(|ending| ending.running[set]).min().unwrap_or(0)
+        self.endings
+            .iter()
+            .map(|ending| ending.running[set])
+            .min()
+            .unwrap_or(0)
     }
 
     pub fn is_certain(&self, set: SetId) -> bool {
-        self.endings.iter().all(|ending| ending.running[set] == self.fewest(set))
+        self.endings
+            .iter()
+            .all(|ending| ending.running[set] == self.fewest(set))
             && !self.races[set]
             && (self.endings.len() >= ENOUGH_RUNS || !self.competes[set])
     }
@@ -166,13 +197,19 @@ impl Odds {
 }
 
 fn is_about_room(filter: &Filter) -> bool {
-    matches!(filter, Filter::Resource(_) | Filter::HostPort(_) | Filter::AttachLimit(_))
+    matches!(
+        filter,
+        Filter::Resource(_) | Filter::HostPort(_) | Filter::AttachLimit(_)
+    )
 }
 
 /// The nodes that the pod would fit if they had room.
 pub fn nodes_but_for_room(state: &State<'_>, pod: &Candidate) -> Nodes {
     let mut nodes = state.nodes_in_use();
-    for filter in filters::of(state, pod).iter().filter(|filter| !is_about_room(filter)) {
+    for filter in filters::of(state, pod)
+        .iter()
+        .filter(|filter| !is_about_room(filter))
+    {
         filter.retain(state, &mut nodes);
     }
     nodes

@@ -21,8 +21,11 @@ impl Run<'_> {
             .filter(|node| state.label(*node, KARPENTER_POOL).is_some())
             .collect();
         let describe = |node: &NodeId| {
-            let blockers =
-                [settings(state, *node), state.trial(|state| self.pods_in_the_way(state, *node))].concat();
+            let blockers = [
+                settings(state, *node),
+                state.trial(|state| self.pods_in_the_way(state, *node)),
+            ]
+            .concat();
             let name = state.node(*node).name();
             match blockers.is_empty() {
                 true => format!("Nothing that was read keeps Karpenter from consolidating {name}."),
@@ -34,16 +37,33 @@ impl Run<'_> {
 
     /// Consolidation may launch one cheaper node in this one's place, so a pod is in the way only if that would not do either.
     fn pods_in_the_way(&self, state: &mut State<'_>, node: NodeId) -> Vec<String> {
-        let members: Vec<usize> = state.pods_on(node).iter().filter_map(|pod| self.member_of(*pod)).collect();
+        let members: Vec<usize> = state
+            .pods_on(node)
+            .iter()
+            .filter_map(|pod| self.member_of(*pod))
+            .collect();
         let mut blockers = Vec::new();
         for member in &members {
             let pod = &state.pod(self.pod(*member)).metadata;
-            if pod.annotations.get(annotation::DO_NOT_DISRUPT).is_some_and(|value| value != "false") {
-                blockers.push(format!("{} has the annotation {}", pod.path(), annotation::DO_NOT_DISRUPT));
+            if pod
+                .annotations
+                .get(annotation::DO_NOT_DISRUPT)
+                .is_some_and(|value| value != "false")
+            {
+                blockers.push(format!(
+                    "{} has the annotation {}",
+                    pod.path(),
+                    annotation::DO_NOT_DISRUPT
+                ));
             }
-            if !matches!(self.sets.set_of(*member).manager, Manager::None | Manager::DaemonSet) {
-                blockers
-                    .extend(self.blocker(state, *member).map(|blocker| blocker.describe(state, &pod.path())));
+            if !matches!(
+                self.sets.set_of(*member).manager,
+                Manager::None | Manager::DaemonSet
+            ) {
+                blockers.extend(
+                    self.blocker(state, *member)
+                        .map(|blocker| blocker.describe(state, &pod.path())),
+                );
             }
         }
         let moving: Vec<_> = members
@@ -60,7 +80,10 @@ impl Run<'_> {
             let replacement = Candidate::replacing(state, pod);
             let path = replacement.pod.metadata.path();
             let nodes = filters::feasible(state, &replacement);
-            let with_old_volumes = Candidate { new_claims: Vec::new(), ..replacement.clone() };
+            let with_old_volumes = Candidate {
+                new_claims: Vec::new(),
+                ..replacement.clone()
+            };
             if !nodes.is_clear()
                 && !replacement.new_claims.is_empty()
                 && filters::feasible(state, &with_old_volumes).is_clear()
@@ -94,10 +117,15 @@ fn settings(state: &State<'_>, node: NodeId) -> Vec<String> {
         .get(annotation::DO_NOT_DISRUPT)
         .is_some_and(|value| value == "true")
     {
-        blockers.push(format!("the node has the annotation {}", annotation::DO_NOT_DISRUPT));
+        blockers.push(format!(
+            "the node has the annotation {}",
+            annotation::DO_NOT_DISRUPT
+        ));
     }
     let is_its_pool = |pool: &&NodePool| state.label(node, KARPENTER_POOL) == Some(&pool.metadata.name);
-    let Some(pool) = state.node_pools().find(is_its_pool) else { return blockers };
+    let Some(pool) = state.node_pools().find(is_its_pool) else {
+        return blockers;
+    };
     let name = &pool.metadata.name;
     let disruption = &pool.spec.disruption;
     if disruption.consolidation_policy == "WhenEmpty" {

@@ -12,9 +12,10 @@ impl Run<'_> {
     pub fn reconcile(&mut self, state: &mut State<'_>, set: SetId) {
         let pod_set = &self.sets.sets[set];
         match pod_set.manager {
-            Manager::Replicas { max_surge, max_unavailable } if pod_set.is_changed => {
-                self.roll_out(state, set, max_surge, max_unavailable)
-            }
+            Manager::Replicas {
+                max_surge,
+                max_unavailable,
+            } if pod_set.is_changed => self.roll_out(state, set, max_surge, max_unavailable),
             Manager::StatefulSet { is_ordered } => self.fill_places(state, set, is_ordered),
             Manager::DaemonSet | Manager::None if pod_set.is_changed => self.fill_places(state, set, false),
             _ => {}
@@ -41,8 +42,10 @@ impl Run<'_> {
     }
 
     fn live(&self, set: SetId) -> Vec<MemberId> {
-        self.members_in(set, |phase| !matches!(phase, Phase::Uncreated | Phase::Gone | Phase::Terminating))
-            .collect()
+        self.members_in(set, |phase| {
+            !matches!(phase, Phase::Uncreated | Phase::Gone | Phase::Terminating)
+        })
+        .collect()
     }
 
     /// A ReplicaSet gives up first the pods that do not run, and then those that share a node.
@@ -66,7 +69,12 @@ impl Run<'_> {
         let is_stuck_for_good = |member: &MemberId| {
             let node = state.node_of(self.pod(*member));
             node.is_some_and(|node| {
-                state.node(node).spec.taints.iter().any(|taint| taint.key == super::outage::UNREACHABLE)
+                state
+                    .node(node)
+                    .spec
+                    .taints
+                    .iter()
+                    .any(|taint| taint.key == super::outage::UNREACHABLE)
             })
         };
         let leaving: Vec<MemberId> = self
@@ -79,8 +87,11 @@ impl Run<'_> {
         if !pod_set.is_changed {
             return;
         }
-        let mut surplus: Vec<MemberId> =
-            pod_set.members.clone().filter(|member| self.role(*member) == Role::Surplus).collect();
+        let mut surplus: Vec<MemberId> = pod_set
+            .members
+            .clone()
+            .filter(|member| self.role(*member) == Role::Surplus)
+            .collect();
         if matches!(pod_set.manager, Manager::Replicas { .. }) {
             let live = self.live(set);
             let excess = live.len().saturating_sub(pod_set.wanted);
@@ -98,18 +109,27 @@ impl Run<'_> {
             .max_unavailable
             .filter(|(cured, _)| *cured == set)
             .map_or(max_unavailable, |(_, count)| count);
-        let (old, new): (Vec<MemberId>, Vec<MemberId>) =
-            self.live(set).into_iter().partition(|member| self.role(*member) == Role::Outdated);
-        let new_running = new.iter().filter(|member| self.phases[**member] == Phase::Running).count();
-        let may_go = (old.len() + new_running + max_unavailable).saturating_sub(wanted).min(old.len());
+        let (old, new): (Vec<MemberId>, Vec<MemberId>) = self
+            .live(set)
+            .into_iter()
+            .partition(|member| self.role(*member) == Role::Outdated);
+        let new_running = new
+            .iter()
+            .filter(|member| self.phases[**member] == Phase::Running)
+            .count();
+        let may_go = (old.len() + new_running + max_unavailable)
+            .saturating_sub(wanted)
+            .min(old.len());
         let room = (wanted + max_surge + may_go).saturating_sub(old.len() + new.len());
         if may_go > 0 {
             for member in self.first_to_go(state, old).into_iter().take(may_go) {
                 self.remove(state, member);
             }
         }
-        let uncreated: Vec<MemberId> =
-            self.members_in(set, |phase| phase == Phase::Uncreated).take(room).collect();
+        let uncreated: Vec<MemberId> = self
+            .members_in(set, |phase| phase == Phase::Uncreated)
+            .take(room)
+            .collect();
         for member in uncreated {
             if !self.create(state, member) {
                 break;

@@ -26,23 +26,40 @@ pub enum Draft {
 pub fn edits(state: &State<'_>, scenario: &Scenario) -> Result<HashMap<Owner, Edit>, ScenarioError> {
     let mut edits = HashMap::<Owner, Edit>::default();
     for applied in &scenario.applied.workloads {
-        let owner =
-            Owner { kind: applied.kind, namespace: applied.namespace.clone(), name: applied.name.clone() };
+        let owner = Owner {
+            kind: applied.kind,
+            namespace: applied.namespace.clone(),
+            name: applied.name.clone(),
+        };
         edits.insert(
             owner,
-            Edit { replicas: None, is_applied: true, has_new_template: applied.has_new_template },
+            Edit {
+                replicas: None,
+                is_applied: true,
+                has_new_template: applied.has_new_template,
+            },
         );
     }
     for scale in &scenario.scales {
-        let owner = Owner { kind: scale.kind, namespace: scale.namespace.clone(), name: scale.name.clone() };
-        owner.workload(state.cluster).ok_or_else(|| ScenarioError::UnknownWorkload(owner.to_string()))?;
+        let owner = Owner {
+            kind: scale.kind,
+            namespace: scale.namespace.clone(),
+            name: scale.name.clone(),
+        };
+        owner
+            .workload(state.cluster)
+            .ok_or_else(|| ScenarioError::UnknownWorkload(owner.to_string()))?;
         edits.entry(owner).or_default().replicas = Some(scale.replicas);
     }
     let asked = |(owner, edit): (&Owner, &Edit)| {
         let at_most = |workload: &Workload| {
-            workload.replicas().max(workload.spec.parallelism.unwrap_or(0).max(0) as usize)
+            workload
+                .replicas()
+                .max(workload.spec.parallelism.unwrap_or(0).max(0) as usize)
         };
-        edit.replicas.or_else(|| owner.workload(state.cluster).map(at_most)).unwrap_or(0)
+        edit.replicas
+            .or_else(|| owner.workload(state.cluster).map(at_most))
+            .unwrap_or(0)
     };
     if edits.iter().map(asked).fold(0, usize::saturating_add) > MOST_PODS {
         return Err(ScenarioError::TooManyPods);
@@ -68,7 +85,10 @@ impl Groups {
                 // A static pod is part of its node.
                 (None, Some(controller)) if controller.kind == "Node" => {}
                 (None, Some(controller)) => {
-                    let title = format!("{}/{}/{}", controller.kind, pod.metadata.namespace, controller.name);
+                    let title = format!(
+                        "{}/{}/{}",
+                        controller.kind, pod.metadata.namespace, controller.name
+                    );
                     groups.foreign.entry(title).or_default().push(id);
                 }
                 (None, None) => groups.bare.push(id),
@@ -81,7 +101,10 @@ impl Groups {
 fn with_successor(old: Option<PodId>, is_outdated: bool, new: impl FnOnce() -> Candidate) -> Vec<Draft> {
     match old {
         Some(old) if is_outdated => {
-            vec![Draft::Existing(old, Role::Outdated), Draft::New(Box::new(new()), Role::Successor)]
+            vec![
+                Draft::Existing(old, Role::Outdated),
+                Draft::New(Box::new(new()), Role::Successor),
+            ]
         }
         Some(old) => vec![Draft::Existing(old, Role::Current)],
         None => vec![Draft::New(Box::new(new()), Role::Current)],
@@ -96,16 +119,28 @@ pub fn ordinals(
     has_new_template: bool,
 ) -> Vec<Draft> {
     let rolls = has_new_template
-        && workload.spec.update_strategy.as_ref().is_none_or(|strategy| strategy.r#type != "OnDelete");
-    let ordinal_of =
-        |pod: &PodId| Some((state.pod(*pod).metadata.name.rsplit_once('-')?.1.parse().ok()?, *pod));
+        && workload
+            .spec
+            .update_strategy
+            .as_ref()
+            .is_none_or(|strategy| strategy.r#type != "OnDelete");
+    let ordinal_of = |pod: &PodId| {
+        Some((
+            state.pod(*pod).metadata.name.rsplit_once('-')?.1.parse().ok()?,
+            *pod,
+        ))
+    };
     let by_ordinal: HashMap<usize, PodId> = pods.iter().filter_map(ordinal_of).collect();
     let first = workload.spec.ordinals.start as usize;
     let wanted = first..first + workload.replicas().min(MOST_PODS);
-    let of_ordinal =
-        |ordinal| with_successor(by_ordinal.get(&ordinal).copied(), rolls, || controller.pod_of(ordinal));
-    let surplus =
-        pods.iter().filter(|pod| ordinal_of(pod).is_none_or(|(ordinal, _)| !wanted.contains(&ordinal)));
+    let of_ordinal = |ordinal| {
+        with_successor(by_ordinal.get(&ordinal).copied(), rolls, || {
+            controller.pod_of(ordinal)
+        })
+    };
+    let surplus = pods
+        .iter()
+        .filter(|pod| ordinal_of(pod).is_none_or(|(ordinal, _)| !wanted.contains(&ordinal)));
     wanted
         .clone()
         .flat_map(of_ordinal)
@@ -126,7 +161,9 @@ pub fn daemons(
             controller.daemon_on(state.node(node).name())
         })
     };
-    let surplus = pods.iter().filter(|pod| state.node_of(**pod).is_none_or(|node| !nodes.contains(node)));
+    let surplus = pods
+        .iter()
+        .filter(|pod| state.node_of(**pod).is_none_or(|node| !nodes.contains(node)));
     (
         nodes.count_ones(..),
         nodes

@@ -24,11 +24,22 @@ impl Blocker {
     pub fn describe(&self, state: &State<'_>, pods: &str) -> String {
         let name = |budget: &usize| state.cluster.budgets[*budget].metadata.path();
         match self {
-            Self::Budget { budget, healthy, needed } => {
+            Self::Budget {
+                budget,
+                healthy,
+                needed,
+            } => {
                 let spec = &state.cluster.budgets[*budget].spec;
-                let setting = spec.max_unavailable.as_ref().map(|most| format!("maxUnavailable {most}"));
+                let setting = spec
+                    .max_unavailable
+                    .as_ref()
+                    .map(|most| format!("maxUnavailable {most}"));
                 let setting = setting
-                    .or_else(|| spec.min_available.as_ref().map(|least| format!("minAvailable {least}")))
+                    .or_else(|| {
+                        spec.min_available
+                            .as_ref()
+                            .map(|least| format!("minAvailable {least}"))
+                    })
                     .unwrap_or_default();
                 format!(
                     "the budget {} ({setting}) does not let {pods} go: it needs {needed} healthy, and has {healthy}",
@@ -67,11 +78,17 @@ fn budgets_of<'s>(state: &'s State<'_>, pod: &'s Pod) -> impl Iterator<Item = (u
 impl Run<'_> {
     /// The pods that a drain has yet to evict.
     pub fn left_to_drain(&self, state: &State<'_>) -> Vec<MemberId> {
-        let pods = self.disruption.drained.ones().flat_map(|node| state.pods_on(node));
+        let pods = self
+            .disruption
+            .drained
+            .ones()
+            .flat_map(|node| state.pods_on(node));
         let is_evicted = |member: &MemberId| {
             self.sets.set_of(*member).manager != Manager::DaemonSet && self.phases[*member] == Phase::Running
         };
-        pods.filter_map(|pod| self.member_of(*pod)).filter(is_evicted).collect()
+        pods.filter_map(|pod| self.member_of(*pod))
+            .filter(is_evicted)
+            .collect()
     }
 
     pub fn drain(&mut self, state: &mut State<'_>) {
@@ -131,7 +148,11 @@ impl Run<'_> {
                     || (healthy >= needed && healthy > 0)
             }
         };
-        (!may_go).then_some(Blocker::Budget { budget: position, healthy, needed })
+        (!may_go).then_some(Blocker::Budget {
+            budget: position,
+            healthy,
+            needed,
+        })
     }
 
     pub fn has_budget(&self, state: &State<'_>, member: MemberId) -> bool {
@@ -147,8 +168,10 @@ impl Run<'_> {
     fn health(&self, state: &State<'_>, budget: &DisruptionBudget) -> (usize, usize) {
         let selector = budget.spec.selector.clone().unwrap_or_default().selector();
         let pods = state.selected(&selector, &Namespaces::only(&budget.metadata.namespace));
-        let members =
-            || pods.iter().filter_map(|pod| self.member_of(*pod).filter(|member| self.pod(*member) == *pod));
+        let members = || {
+            pods.iter()
+                .filter_map(|pod| self.member_of(*pod).filter(|member| self.pod(*member) == *pod))
+        };
         let mut sets: Vec<usize> = members().map(|member| self.sets.members[member].set).collect();
         sets.sort_unstable();
         sets.dedup();

@@ -64,7 +64,9 @@ impl Ending<'_> {
                 not_judged: run.gaps(state, &sets),
                 contents,
             };
-            outcome.not_judged.extend(self.gaps_of_pods(state, &run, &mut rows));
+            outcome
+                .not_judged
+                .extend(self.gaps_of_pods(state, &run, &mut rows));
             let remedies = self.explain(state, &run, &mut rows, &blockers, &mut outcome);
             self.add_new_nodes(state, &run, &mut rows);
             let shortfalls: Vec<usize> = (0..run.sets.sets.len()).map(|set| run.shortfall(set)).collect();
@@ -75,7 +77,10 @@ impl Ending<'_> {
             add_cures(&mut rows, run.prove_from_the_end(state, &remedies, &shortfalls));
             (outcome, rows, Vec::new(), shortfalls)
         });
-        add_cures(&mut rows, self.start.prove_from_the_start(state, &unproven, &shortfalls));
+        add_cures(
+            &mut rows,
+            self.start.prove_from_the_start(state, &unproven, &shortfalls),
+        );
         outcome.workloads = rows.into_iter().map(|(_, row)| row).collect();
         outcome
     }
@@ -91,7 +96,11 @@ impl Ending<'_> {
 
     fn nodes_by_set(&self, state: &State<'_>, run: &Run<'_>) -> Vec<Vec<usize>> {
         (0..run.sets.sets.len())
-            .map(|set| run.running(set).filter_map(|member| state.node_of(run.pod(member))).collect())
+            .map(|set| {
+                run.running(set)
+                    .filter_map(|member| state.node_of(run.pod(member)))
+                    .collect()
+            })
             .collect()
     }
 
@@ -101,7 +110,9 @@ impl Ending<'_> {
         let mut rows = Vec::new();
         for (id, set) in run.sets.sets.iter().enumerate() {
             let after = run.running(id).count();
-            let is_hit = run.at_disruption[id].iter().any(|node| run.disruption.hits(*node));
+            let is_hit = run.at_disruption[id]
+                .iter()
+                .any(|node| run.disruption.hits(*node));
             let certain = odds.is_certain(id)
                 && !self.lacks_budgets(state)
                 && set.manager != Manager::Unknown
@@ -115,7 +126,11 @@ impl Ending<'_> {
                 continue;
             }
             let mut zones = vec![ZoneCount::default(); self.places.all.len()];
-            for node in if run.disruption.is_none() { &at_start[id] } else { &run.at_disruption[id] } {
+            for node in if run.disruption.is_none() {
+                &at_start[id]
+            } else {
+                &run.at_disruption[id]
+            } {
                 zones[self.places.of_node[*node]].before += 1;
             }
             for node in &at_end[id] {
@@ -157,14 +172,17 @@ impl Ending<'_> {
         let mut by_gap = std::collections::BTreeMap::<String, Vec<String>>::new();
         for (set, row) in rows {
             let placed = run.running(*set).find(|member| run.has_moved[*member]);
-            let Some(member) = placed.or_else(|| run.pending(*set).next()) else { continue };
+            let Some(member) = placed.or_else(|| run.pending(*set).next()) else {
+                continue;
+            };
             for gap in Gaps::of_placement(state, &run.candidate(state, member)) {
                 row.certain = false;
                 by_gap.entry(gap).or_default().push(row.workload.clone());
             }
         }
-        let of_pods =
-            by_gap.into_iter().map(|(gap, workloads)| format!("for {}: {gap}", text::list(workloads, 2)));
+        let of_pods = by_gap
+            .into_iter()
+            .map(|(gap, workloads)| format!("for {}: {gap}", text::list(workloads, 2)));
         self.gaps.of_input().into_iter().chain(of_pods).collect()
     }
 
@@ -184,8 +202,10 @@ impl Ending<'_> {
                     && run.pending(*set).next().is_some())
         };
         let is_blocking = |set: SetId| blockers.iter().find(|(own, ..)| *own == set);
-        let mut troubled: Vec<&mut Row> =
-            rows.iter_mut().filter(|row| is_short(row) || is_blocking(row.0).is_some()).collect();
+        let mut troubled: Vec<&mut Row> = rows
+            .iter_mut()
+            .filter(|row| is_short(row) || is_blocking(row.0).is_some())
+            .collect();
         troubled
             .sort_by_key(|(set, _)| Some(&run.sets.sets[*set].namespace) != self.scenario.namespace.as_ref());
         if troubled.len() > MOST_WITH_CURES {
@@ -197,7 +217,11 @@ impl Ending<'_> {
         let mut remedies = Vec::new();
         for (position, row) in troubled.iter_mut().enumerate() {
             let set = row.0;
-            let mut cause = if is_short(row) { run.cause(state, set) } else { None };
+            let mut cause = if is_short(row) {
+                run.cause(state, set)
+            } else {
+                None
+            };
             let (mut proposals, goal) = if position < MOST_WITH_CURES {
                 run.propose(state, self.advisor, set)
             } else {
@@ -220,7 +244,12 @@ impl Ending<'_> {
             }
             row.1.cause = cause;
             if position < MOST_WITH_CURES {
-                remedies.push(Remedies { set, missing: run.missing(state, set), proposals, goal });
+                remedies.push(Remedies {
+                    set,
+                    missing: run.missing(state, set),
+                    proposals,
+                    goal,
+                });
             }
         }
         if run.disruption.failed_zone.is_some() && !run.disruption.deletes_dead {
@@ -246,9 +275,16 @@ impl Ending<'_> {
         rows: &mut [Row],
         remedies: &mut [Remedies],
     ) {
-        let stranded: Vec<bool> = rows.iter().map(|(set, _)| run.stranded(state, *set).is_some()).collect();
+        let stranded: Vec<bool> = rows
+            .iter()
+            .map(|(set, _)| run.stranded(state, *set).is_some())
+            .collect();
         let delete = cures::delete_nodes(
-            run.disruption.dead.ones().map(|node| state.node(node).name().clone()).collect(),
+            run.disruption
+                .dead
+                .ones()
+                .map(|node| state.node(node).name().clone())
+                .collect(),
         );
         let mut later = run.clone();
         later.delete_dead_nodes(state);
@@ -258,13 +294,17 @@ impl Ending<'_> {
             if stays_short && let Some(cause) = row.cause.take() {
                 row.cause = Some(followed_by(cause, "Even then,", later.cause(state, *set)));
             }
-            let Some(remedies) = remedies.iter_mut().find(|remedies| remedies.set == *set) else { continue };
+            let Some(remedies) = remedies.iter_mut().find(|remedies| remedies.set == *set) else {
+                continue;
+            };
             remedies.proposals.push(delete.clone());
             if stays_short {
                 let (proposals, goal) = later.propose(state, self.advisor, *set);
-                remedies
-                    .proposals
-                    .extend(proposals.into_iter().map(|proposal| delete.clone().then(proposal)));
+                remedies.proposals.extend(
+                    proposals
+                        .into_iter()
+                        .map(|proposal| delete.clone().then(proposal)),
+                );
                 remedies.goal = goal;
             }
         }

@@ -34,7 +34,11 @@ use scenario::{Disruption, Places};
 impl Explainer<'_> {
     /// The zones that have nodes, each by its ID where that is known.
     pub fn occupied_zones(&self) -> Vec<Str> {
-        Places::new(&self.state).all.into_iter().filter_map(|place| place.id.or(place.name)).collect()
+        Places::new(&self.state)
+            .all
+            .into_iter()
+            .filter_map(|place| place.id.or(place.name))
+            .collect()
     }
 
     /// Plays `scenario` out. The cluster stays as it is.
@@ -42,7 +46,10 @@ impl Explainer<'_> {
         let Self { state, advisor, gaps } = self;
         let places = Places::new(state);
         let disruption = Disruption::new(state, &places, scenario)?;
-        let lost_zone = disruption.failed_zone.as_ref().or(disruption.shifted_zone.as_ref());
+        let lost_zone = disruption
+            .failed_zone
+            .as_ref()
+            .or(disruption.shifted_zone.as_ref());
         state.zones.unavailable = lost_zone.and_then(|zone| zone.name.clone().or(zone.id.clone()));
         let outcome = state.trial(|state| {
             let sets = PodSets::new(state, scenario)?;
@@ -50,7 +57,15 @@ impl Explainer<'_> {
             let seed = odds.typical_seed();
             state.out_of_use = &(&disruption.dead | &disruption.shifted) | &disruption.drained;
             let start = Run::new(state, &sets, &disruption, seed);
-            Ok(Ending { scenario, places: &places, advisor, gaps, start, seed }.outcome(state, &mut odds))
+            Ok(Ending {
+                scenario,
+                places: &places,
+                advisor,
+                gaps,
+                start,
+                seed,
+            }
+            .outcome(state, &mut odds))
         });
         state.zones.unavailable = None;
         state.out_of_use.clear();

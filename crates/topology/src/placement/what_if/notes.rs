@@ -36,7 +36,12 @@ pub fn contents(state: &State<'_>, disruption: &Disruption) -> Option<Contents> 
 /// The Services that have endpoints, and all of them on the nodes that fail or are drained. `state` is as it was read.
 pub fn exposed_services(state: &State<'_>, disruption: &Disruption) -> Vec<(String, Selector, Namespaces)> {
     let mut exposed = Vec::new();
-    for service in state.cluster.services.iter().filter(|service| !service.spec.selector.is_empty()) {
+    for service in state
+        .cluster
+        .services
+        .iter()
+        .filter(|service| !service.spec.selector.is_empty())
+    {
         let selector = Selector::equal_to(&service.spec.selector);
         let namespace = Namespaces::only(&service.metadata.namespace);
         let pods = state.selected(&selector, &namespace);
@@ -60,15 +65,23 @@ impl Run<'_> {
         state: &State<'_>,
         exposed: Vec<(String, Selector, Namespaces)>,
     ) -> Vec<ServiceOutcome> {
-        let running =
-            |pod: &PodId| self.member_of(*pod).filter(|member| self.phases[*member] == Phase::Running);
+        let running = |pod: &PodId| {
+            self.member_of(*pod)
+                .filter(|member| self.phases[*member] == Phase::Running)
+        };
         let outcome = |(service, selector, namespace)| {
-            let members: Vec<usize> =
-                state.selected(&selector, &namespace).iter().filter_map(running).collect();
+            let members: Vec<usize> = state
+                .selected(&selector, &namespace)
+                .iter()
+                .filter_map(running)
+                .collect();
             // A budget may keep one on its node, or have them go in turn.
             let may_have_no_gap = self.disruption.dead.is_clear()
                 && members.iter().any(|member| self.has_budget(state, *member));
-            (!may_have_no_gap).then_some(ServiceOutcome { service, recovers: !members.is_empty() })
+            (!may_have_no_gap).then_some(ServiceOutcome {
+                service,
+                recovers: !members.is_empty(),
+            })
         };
         exposed.into_iter().filter_map(outcome).collect()
     }
@@ -79,19 +92,27 @@ impl Run<'_> {
         for set in (0..self.sets.sets.len())
             .filter(|set| self.sets.sets[*set].manager != Manager::DaemonSet && self.shortfall(*set) > 0)
         {
-            let Some(member) = self.pending(set).next() else { continue };
+            let Some(member) = self.pending(set).next() else {
+                continue;
+            };
             let candidate = self.candidate(state, member);
             if nodes_but_for_room(state, &candidate).is_clear() {
                 continue;
             }
-            let names: BTreeSet<crate::Str> =
-                candidate.spec().resource_names().cloned().chain(["pods".into()]).collect();
+            let names: BTreeSet<crate::Str> = candidate
+                .spec()
+                .resource_names()
+                .cloned()
+                .chain(["pods".into()])
+                .collect();
             for name in names {
                 let sum = sums.entry(name.clone()).or_default();
                 *sum = *sum + candidate.spec().request(&name) * self.shortfall(set);
             }
         }
-        sums.into_iter().filter(|(_, sum)| *sum > Quantity::ZERO).collect()
+        sums.into_iter()
+            .filter(|(_, sum)| *sum > Quantity::ZERO)
+            .collect()
     }
 
     /// When the pods of a failed zone are replaced, with Kubernetes' default settings.
@@ -99,7 +120,9 @@ impl Run<'_> {
         let was_there = |member: &usize| {
             let set = self.sets.members[*member].set;
             self.has_moved[*member]
-                && self.at_disruption[set].iter().any(|node| self.disruption.dead.contains(*node))
+                && self.at_disruption[set]
+                    .iter()
+                    .any(|node| self.disruption.dead.contains(*node))
         };
         let first_of_each_set = (0..self.sets.sets.len())
             .filter_map(|set| self.running(set).find(|member| self.has_moved[*member]));
@@ -108,11 +131,17 @@ impl Run<'_> {
             .filter_map(|member| self.seconds_until_evicted(state, member))
             .collect();
         let minutes = |seconds: i64| {
-            (SECONDS_UNTIL_TAINTED.saturating_add(seconds.max(0)).saturating_add(30) / 60).max(1)
+            (SECONDS_UNTIL_TAINTED
+                .saturating_add(seconds.max(0))
+                .saturating_add(30)
+                / 60)
+                .max(1)
         };
         let first = minutes(*seconds.first()?);
         let last = minutes(
-            seconds.last()?.saturating_add(SECONDS_A_NODE * (self.disruption.dead.count_ones(..) as i64 - 1)),
+            seconds
+                .last()?
+                .saturating_add(SECONDS_A_NODE * (self.disruption.dead.count_ones(..) as i64 - 1)),
         );
         let when = if first == last {
             format!("about {}", text::count(first as usize, "minute"))
@@ -134,7 +163,10 @@ impl Run<'_> {
                 set.members.clone().map(|member| self.pod(member)),
                 3,
             );
-            gaps.push(format!("{}, whose controller is not modelled ({pods})", set.title));
+            gaps.push(format!(
+                "{}, whose controller is not modelled ({pods})",
+                set.title
+            ));
         }
         let mut unread = |kind: Kind, matters: bool, what: &str| {
             gaps.extend(
@@ -142,8 +174,16 @@ impl Run<'_> {
                     .then(|| format!("{what}: no {} were read", kind.plural())),
             );
         };
-        unread(Kind::PodDisruptionBudget, !self.disruption.drained.is_clear(), "disruption budgets");
-        unread(Kind::Service, !self.disruption.is_none(), "which Services lose their endpoints");
+        unread(
+            Kind::PodDisruptionBudget,
+            !self.disruption.drained.is_clear(),
+            "disruption budgets",
+        );
+        unread(
+            Kind::Service,
+            !self.disruption.is_none(),
+            "which Services lose their endpoints",
+        );
         unread(Kind::ResourceQuota, sets().any(|set| set.is_changed), "quotas");
         if cluster.oldest_format == Some(1) {
             gaps.push("what this old snapshot lacks: tolerationSeconds, podManagementPolicy, strategies and Services' selectors".into());

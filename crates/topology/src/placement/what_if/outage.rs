@@ -13,7 +13,11 @@ pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 const MOST_WAVES: usize = 20;
 
 fn taint(key: &str, effect: &str) -> Taint {
-    Taint { key: key.into(), effect: effect.into(), ..Taint::default() }
+    Taint {
+        key: key.into(),
+        effect: effect.into(),
+        ..Taint::default()
+    }
 }
 
 impl Run<'_> {
@@ -34,19 +38,26 @@ impl Run<'_> {
         let mut by_node: Vec<Vec<MemberId>> = Vec::new();
         for node in dead {
             state.edit_node(node, |node, _| {
-                node.spec.taints.extend(["NoSchedule", "NoExecute"].map(|effect| taint(UNREACHABLE, effect)))
+                node.spec
+                    .taints
+                    .extend(["NoSchedule", "NoExecute"].map(|effect| taint(UNREACHABLE, effect)))
             });
             let members = state.pods_on(node).iter().filter_map(|pod| self.member_of(*pod));
-            by_node.push(members.filter(|member| self.phases[*member] == Phase::Running).collect());
+            by_node.push(
+                members
+                    .filter(|member| self.phases[*member] == Phase::Running)
+                    .collect(),
+            );
         }
         // They are all down at once, although they are evicted in turn.
         for member in by_node.iter().flatten() {
             self.phases[*member] = Phase::Lingering;
         }
         let waves: Vec<Vec<MemberId>> = match self.pace {
-            Pace::NodeByNode => {
-                by_node.chunks(by_node.len().div_ceil(MOST_WAVES).max(1)).map(<[_]>::concat).collect()
-            }
+            Pace::NodeByNode => by_node
+                .chunks(by_node.len().div_ceil(MOST_WAVES).max(1))
+                .map(<[_]>::concat)
+                .collect(),
             Pace::AllAtOnce => vec![by_node.concat()],
             Pace::PodByPod => self.one_of_each_set_at_a_time(by_node.concat()),
         };
@@ -98,10 +109,22 @@ impl Run<'_> {
             return;
         }
         let id = self.pod(member);
-        if let Some(node) = state.node_of(id).filter(|_| is_seen_from_other_zones(state, state.pod(id))) {
+        if let Some(node) = state
+            .node_of(id)
+            .filter(|_| is_seen_from_other_zones(state, state.pod(id)))
+        {
             let pod = state.pod(id);
-            let metadata = Meta { deletion_timestamp: "evicted".into(), ..pod.metadata.clone() };
-            state.add_pod(Pod { metadata, ..pod.clone() }, node);
+            let metadata = Meta {
+                deletion_timestamp: "evicted".into(),
+                ..pod.metadata.clone()
+            };
+            state.add_pod(
+                Pod {
+                    metadata,
+                    ..pod.clone()
+                },
+                node,
+            );
         }
         match self.sets.set_of(member).manager {
             Manager::StatefulSet { .. } => self.set_phase(state, member, Phase::Terminating, Place::Gone),
@@ -134,6 +157,10 @@ fn is_seen_from_other_zones(state: &State<'_>, pod: &Pod) -> bool {
     pod.spec.affinity.as_ref().is_some_and(|affinity| {
         let is_local = |key: &str| key == HOSTNAME || state.zones.is_zone_key(key);
         !affinity.pod_affinity.required.is_empty()
-            || affinity.pod_anti_affinity.required.iter().any(|term| !is_local(&term.topology_key))
+            || affinity
+                .pod_anti_affinity
+                .required
+                .iter()
+                .any(|term| !is_local(&term.topology_key))
     })
 }

@@ -81,7 +81,9 @@ impl PodSets {
         let mut sets = Self::default();
         for (namespace, name) in &scenario.applied.claims {
             sets.new_claims.extend(
-                state.claim(namespace, name).map(|claim| ((namespace.clone(), name.clone()), claim.clone())),
+                state
+                    .claim(namespace, name)
+                    .map(|claim| ((namespace.clone(), name.clone()), claim.clone())),
             );
         }
         let mut groups = Groups::of(state);
@@ -95,8 +97,15 @@ impl PodSets {
             sets.add_workload(state, owner, &pods, edit);
         }
         for (title, pods) in groups.foreign {
-            let drafts = pods.iter().map(|pod| Draft::Existing(*pod, Role::Current)).collect();
-            sets.add(state, PodSet::new(title, state.pod(pods[0]), Manager::Unknown, pods.len()), drafts);
+            let drafts = pods
+                .iter()
+                .map(|pod| Draft::Existing(*pod, Role::Current))
+                .collect();
+            sets.add(
+                state,
+                PodSet::new(title, state.pod(pods[0]), Manager::Unknown, pods.len()),
+                drafts,
+            );
         }
         for id in groups.bare {
             sets.add_bare_pod(state, scenario, id);
@@ -105,7 +114,11 @@ impl PodSets {
     }
 
     pub fn member_of(&self, pod: PodId) -> Option<MemberId> {
-        self.member_of_pod.get(pod.index()).copied().flatten().map(|member| member as usize)
+        self.member_of_pod
+            .get(pod.index())
+            .copied()
+            .flatten()
+            .map(|member| member as usize)
     }
 
     pub fn set_of(&self, member: MemberId) -> &PodSet {
@@ -115,13 +128,18 @@ impl PodSets {
     fn add_bare_pod(&mut self, state: &mut State<'_>, scenario: &Scenario, id: PodId) {
         let pod = state.pod(id);
         let mut set = PodSet::new(format!("Pod/{}", pod.metadata.path()), pod, Manager::None, 1);
-        set.is_changed = scenario.applied.pods.contains(&(set.namespace.clone(), pod.metadata.name.clone()));
+        set.is_changed = scenario
+            .applied
+            .pods
+            .contains(&(set.namespace.clone(), pod.metadata.name.clone()));
         let mut draft = Draft::Existing(id, Role::Current);
         if set.is_changed {
             let mut spec = (*pod.spec).clone();
             admission::complete(state, &set.namespace, &mut spec);
-            draft =
-                Draft::New(Box::new(Candidate::new(state, pod.metadata.clone(), spec.into())), Role::Current);
+            draft = Draft::New(
+                Box::new(Candidate::new(state, pod.metadata.clone(), spec.into())),
+                Role::Current,
+            );
             state.evict(id);
         }
         self.add(state, set, vec![draft]);
@@ -138,7 +156,11 @@ impl PodSets {
                 .map(move |pod| Draft::Existing(*pod, role))
         };
         let has_new_template = edit.is_some_and(|edit| edit.has_new_template);
-        let revision = if has_new_template { Revision::New } else { Revision::Current };
+        let revision = if has_new_template {
+            Revision::New
+        } else {
+            Revision::Current
+        };
         let controller = |workload| Controller::new(state, owner.kind, workload, revision);
         let (wanted, drafts) = match (&workload, owner.kind) {
             (Some(workload), Kind::StatefulSet) => (
@@ -159,7 +181,11 @@ impl PodSets {
                 let mut drafts: Vec<Draft> =
                     existing(if rolls { Role::Outdated } else { Role::Current }).collect();
                 let next = controller(workload).next_pod();
-                let missing = if rolls { wanted } else { wanted.saturating_sub(drafts.len()) };
+                let missing = if rolls {
+                    wanted
+                } else {
+                    wanted.saturating_sub(drafts.len())
+                };
                 drafts.extend(
                     (1..=missing)
                         .map(|number| Draft::New(Box::new(next.numbered(state, number)), Role::Current)),
@@ -180,7 +206,10 @@ impl PodSets {
                 max_surge: workload.max_surge(),
                 max_unavailable: workload.max_unavailable(),
             },
-            (_, None) => Manager::Replicas { max_surge: 0, max_unavailable: 0 },
+            (_, None) => Manager::Replicas {
+                max_surge: 0,
+                max_unavailable: 0,
+            },
         };
         let set = PodSet {
             title: owner.to_string(),
@@ -205,8 +234,10 @@ impl PodSets {
                     let is_ephemeral =
                         |claim: &Claim| claim.metadata.name.starts_with(candidate.name().as_str());
                     for claim in candidate.new_claims.iter().filter(|claim| !is_ephemeral(claim)) {
-                        self.new_claims
-                            .insert((set.namespace.clone(), claim.metadata.name.clone()), claim.clone());
+                        self.new_claims.insert(
+                            (set.namespace.clone(), claim.metadata.name.clone()),
+                            claim.clone(),
+                        );
                     }
                     (state.introduce(candidate.pod), role, false)
                 }
@@ -216,7 +247,12 @@ impl PodSets {
                 self.member_of_pod.resize(pod.index() + 1, None);
             }
             self.member_of_pod[pod.index()] = Some(self.members.len() as u32);
-            self.members.push(Member { pod, set: self.sets.len(), role, exists });
+            self.members.push(Member {
+                pod,
+                set: self.sets.len(),
+                role,
+                exists,
+            });
         }
         self.sets.push(set);
     }

@@ -22,7 +22,9 @@ impl Run<'_> {
     pub fn missing(&self, state: &State<'_>, set: SetId) -> usize {
         self.shortfall(set)
             + usize::from(
-                self.left_to_drain(state).iter().any(|member| self.sets.members[*member].set == set),
+                self.left_to_drain(state)
+                    .iter()
+                    .any(|member| self.sets.members[*member].set == set),
             )
     }
 
@@ -33,11 +35,18 @@ impl Run<'_> {
         advisor: &Advisor<'_>,
         set: SetId,
     ) -> (Vec<Proposal>, Option<Goal>) {
-        let Some((goal, stuck)) = self.stuck(state, set) else { return (Vec::new(), None) };
+        let Some((goal, stuck)) = self.stuck(state, set) else {
+            return (Vec::new(), None);
+        };
         let search = Search { goal: &goal, advisor };
         let pools = karpenter::judge_and_compare(state, &stuck.candidate);
-        let proposals =
-            search.propose(state, &stuck, &Findings::new(state, &stuck.candidate), &pools, goal.count());
+        let proposals = search.propose(
+            state,
+            &stuck,
+            &Findings::new(state, &stuck.candidate),
+            &pools,
+            goal.count(),
+        );
         (proposals, Some(goal))
     }
 
@@ -47,7 +56,10 @@ impl Run<'_> {
             match change {
                 Change::PatchPod { patch } => self.patch(state, set, |spec| cures::patched(spec, patch))?,
                 Change::RaisePriority { priority, .. } => self.patch(state, set, |spec| {
-                    Some(crate::model::PodSpec { priority: *priority, ..spec.clone() })
+                    Some(crate::model::PodSpec {
+                        priority: *priority,
+                        ..spec.clone()
+                    })
                 })?,
                 Change::SetMaxUnavailable { count } => self.max_unavailable = Some((set, *count)),
                 Change::RelaxBudget { namespace, name } => {
@@ -106,8 +118,10 @@ impl Run<'_> {
                 run.play(state);
             }
             run.react(state, remedies, changes)?;
-            let harms_another =
-                shortfalls.iter().enumerate().any(|(set, shortfall)| run.shortfall(set) > *shortfall);
+            let harms_another = shortfalls
+                .iter()
+                .enumerate()
+                .any(|(set, shortfall)| run.shortfall(set) > *shortfall);
             (!harms_another).then(|| run.missing(state, remedies.set))
         })
     }
@@ -119,8 +133,12 @@ impl Run<'_> {
     ) -> (SetId, Vec<Cure>) {
         let mut cures = cures::choose(remedies.proposals.clone(), remedies.missing, missing_after);
         // The next apply would undo a patch, so such a change belongs in the manifest.
-        for cure in cures.iter_mut().filter(|_| self.sets.sets[remedies.set].is_applied) {
-            cure.command.take_if(|_| cure.changes.iter().any(Change::edits_the_workload));
+        for cure in cures
+            .iter_mut()
+            .filter(|_| self.sets.sets[remedies.set].is_applied)
+        {
+            cure.command
+                .take_if(|_| cure.changes.iter().any(Change::edits_the_workload));
         }
         (remedies.set, cures)
     }
@@ -134,7 +152,9 @@ impl Run<'_> {
     ) -> Vec<(SetId, Vec<Cure>)> {
         all.iter()
             .map(|remedies| {
-                self.best_cures(remedies, |changes| self.try_changes(state, remedies, changes, shortfalls))
+                self.best_cures(remedies, |changes| {
+                    self.try_changes(state, remedies, changes, shortfalls)
+                })
             })
             .collect()
     }
@@ -167,7 +187,10 @@ impl Run<'_> {
         let prove = |remedies: &Remedies| {
             self.best_cures(remedies, |changes| match changes {
                 [Change::DeleteNodes { .. }, others @ ..] => {
-                    once_deleted.iter().find(|(set, tried, _)| *set == remedies.set && tried == others)?.2
+                    once_deleted
+                        .iter()
+                        .find(|(set, tried, _)| *set == remedies.set && tried == others)?
+                        .2
                 }
                 _ => self.try_changes(state, remedies, changes, shortfalls),
             })

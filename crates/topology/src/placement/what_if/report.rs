@@ -123,6 +123,9 @@ impl Outcome {
     /// Whether, in every order that was tried, each workload is whole and a drain finishes.
     pub fn is_fine(&self) -> bool {
         self.always_drained != Some(false)
-            && self.workloads.iter().all(|workload| workload.severity >= Severity::Fine)
+            && self
+                .workloads
+                .iter()
+                .all(|workload| workload.severity >= Severity::Fine)
     }
 }

@@ -82,10 +82,14 @@ impl<'a> Run<'a> {
         let paces = [Pace::NodeByNode, Pace::AllAtOnce, Pace::PodByPod];
         let (choice, pace) = match seed % 4 {
             0 => (Choice::Likely, Pace::NodeByNode),
-            _ if seed < 3 => ([Choice::Fullest, Choice::Any][seed as usize - 1], paces[seed as usize]),
-            other => {
-                ([Choice::Fullest, Choice::Any, Choice::Likely][other as usize - 1], paces[rng.usize(..3)])
-            }
+            _ if seed < 3 => (
+                [Choice::Fullest, Choice::Any][seed as usize - 1],
+                paces[seed as usize],
+            ),
+            other => (
+                [Choice::Fullest, Choice::Any, Choice::Likely][other as usize - 1],
+                paces[rng.usize(..3)],
+            ),
         };
         let phase = |member: &super::pod_sets::Member| match state.place(member.pod) {
             _ if !member.exists => Phase::Uncreated,
@@ -120,7 +124,11 @@ impl<'a> Run<'a> {
             self.remove_surplus(state, set);
         }
         self.settle_all(state);
-        let nodes_of = |set| self.running(set).filter_map(|member| state.node_of(self.pod(member))).collect();
+        let nodes_of = |set| {
+            self.running(set)
+                .filter_map(|member| state.node_of(self.pod(member)))
+                .collect()
+        };
         self.at_disruption = (0..self.sets.sets.len()).map(nodes_of).collect();
         self.cordon(state);
         self.fail_zone(state);
@@ -137,11 +145,16 @@ impl<'a> Run<'a> {
     }
 
     pub fn pod(&self, member: MemberId) -> PodId {
-        self.patched.get(&member).copied().unwrap_or(self.sets.members[member].pod)
+        self.patched
+            .get(&member)
+            .copied()
+            .unwrap_or(self.sets.members[member].pod)
     }
 
     pub fn member_of(&self, pod: PodId) -> Option<MemberId> {
-        self.sets.member_of(pod).or_else(|| self.member_of_patched.get(&pod).copied())
+        self.sets
+            .member_of(pod)
+            .or_else(|| self.member_of_patched.get(&pod).copied())
     }
 
     pub fn members_in(
@@ -149,7 +162,10 @@ impl<'a> Run<'a> {
         set: SetId,
         is_wanted: impl Fn(Phase) -> bool,
     ) -> impl Iterator<Item = MemberId> {
-        self.sets.sets[set].members.clone().filter(move |member| is_wanted(self.phases[*member]))
+        self.sets.sets[set]
+            .members
+            .clone()
+            .filter(move |member| is_wanted(self.phases[*member]))
     }
 
     pub fn running(&self, set: SetId) -> impl Iterator<Item = MemberId> {
@@ -161,12 +177,16 @@ impl<'a> Run<'a> {
     }
 
     pub fn outdated(&self, set: SetId) -> usize {
-        self.running(set).filter(|member| self.sets.members[*member].role == Role::Outdated).count()
+        self.running(set)
+            .filter(|member| self.sets.members[*member].role == Role::Outdated)
+            .count()
     }
 
     /// How many pods the set lacks. In a rollout, only the new ones count.
     pub fn shortfall(&self, set: SetId) -> usize {
-        self.sets.sets[set].needed().saturating_sub(self.running(set).count() - self.outdated(set))
+        self.sets.sets[set]
+            .needed()
+            .saturating_sub(self.running(set).count() - self.outdated(set))
     }
 
     /// The member, as the scheduler meets it.
@@ -176,8 +196,14 @@ impl<'a> Run<'a> {
             Phase::Waiting => Candidate::waiting(state, pod),
             _ => Candidate::replacing(state, pod),
         };
-        for name in state.pod(pod).claim_names().filter(|_| !self.sets.new_claims.is_empty()) {
-            let is_unbound = state.claim(candidate.namespace(), &name).is_none_or(|claim| !claim.is_bound());
+        for name in state
+            .pod(pod)
+            .claim_names()
+            .filter(|_| !self.sets.new_claims.is_empty())
+        {
+            let is_unbound = state
+                .claim(candidate.namespace(), &name)
+                .is_none_or(|claim| !claim.is_bound());
             let new = self.sets.new_claims.get(&(candidate.namespace().clone(), name));
             candidate.new_claims.extend(new.filter(|_| is_unbound).cloned());
         }
@@ -208,7 +234,10 @@ impl<'a> Run<'a> {
         edit: impl Fn(&crate::model::PodSpec) -> Option<crate::model::PodSpec>,
     ) -> Option<()> {
         let mut last: Option<[Arc<crate::model::PodSpec>; 2]> = None;
-        for member in self.members_in(set, |phase| phase != Phase::Gone).collect::<Vec<_>>() {
+        for member in self
+            .members_in(set, |phase| phase != Phase::Gone)
+            .collect::<Vec<_>>()
+        {
             let old = self.pod(member);
             let mut pod = state.pod(old).clone();
             let specs = match last.filter(|[before, _]| *before == pod.spec) {

@@ -88,9 +88,17 @@ impl Places {
         let zones = &state.zones;
         let place_of = |node: usize| {
             let name = zones.of_node[node].clone();
-            let only_id = || name.as_ref().map(|name| zones.ids(name)).filter(|ids| ids.len() == 1)?.pop();
+            let only_id = || {
+                name.as_ref()
+                    .map(|name| zones.ids(name))
+                    .filter(|ids| ids.len() == 1)?
+                    .pop()
+            };
             let id = zones.id_of_node[node].clone().or_else(only_id);
-            Place { name: name.filter(|name| Some(name) != id.as_ref()), id }
+            Place {
+                name: name.filter(|name| Some(name) != id.as_ref()),
+                id,
+            }
         };
         let of_node: Vec<Place> = (0..state.names.len()).map(place_of).collect();
         let is_same = |a: &Place, b: &Place| a == b || (a.id.is_some() && a.id == b.id);
@@ -101,9 +109,15 @@ impl Places {
             }
         }
         all.sort();
-        let position =
-            |place: &Place| all.iter().position(|known| is_same(known, place)).expect("each place is listed");
-        Self { of_node: of_node.iter().map(position).collect(), all }
+        let position = |place: &Place| {
+            all.iter()
+                .position(|known| is_same(known, place))
+                .expect("each place is listed")
+        };
+        Self {
+            of_node: of_node.iter().map(position).collect(),
+            all,
+        }
     }
 
     /// The place that a name or an ID means, and its nodes.
@@ -112,8 +126,10 @@ impl Places {
             self.all[self.of_node[*node]].id.as_ref() == Some(zone)
                 || state.zones.of_node[*node].as_ref() == Some(zone)
         };
-        let mut positions: Vec<usize> =
-            (0..self.of_node.len()).filter(is_there).map(|node| self.of_node[node]).collect();
+        let mut positions: Vec<usize> = (0..self.of_node.len())
+            .filter(is_there)
+            .map(|node| self.of_node[node])
+            .collect();
         positions.sort_unstable();
         positions.dedup();
         let mut nodes = state.no_nodes();
@@ -122,15 +138,34 @@ impl Places {
                 nodes.extend((0..self.of_node.len()).filter(|node| self.of_node[*node] == position));
                 Ok((self.all[position].clone(), nodes))
             }
-            [] => match state.zones.table.iter().find(|known| known.name == *zone || known.id == *zone) {
-                Some(known) => {
-                    Ok((Place { name: Some(known.name.clone()), id: Some(known.id.clone()) }, nodes))
-                }
-                None => Err(ScenarioError::UnknownZone { zone: zone.clone(), known: text::and(&self.all) }),
+            [] => match state
+                .zones
+                .table
+                .iter()
+                .find(|known| known.name == *zone || known.id == *zone)
+            {
+                Some(known) => Ok((
+                    Place {
+                        name: Some(known.name.clone()),
+                        id: Some(known.id.clone()),
+                    },
+                    nodes,
+                )),
+                None => Err(ScenarioError::UnknownZone {
+                    zone: zone.clone(),
+                    known: text::and(&self.all),
+                }),
             },
             _ => {
-                let ids = text::and(positions.iter().filter_map(|position| self.all[*position].id.as_ref()));
-                Err(ScenarioError::AmbiguousZone { zone: zone.clone(), ids })
+                let ids = text::and(
+                    positions
+                        .iter()
+                        .filter_map(|position| self.all[*position].id.as_ref()),
+                );
+                Err(ScenarioError::AmbiguousZone {
+                    zone: zone.clone(),
+                    ids,
+                })
             }
         }
     }
@@ -150,20 +185,33 @@ pub struct Disruption {
 impl Disruption {
     pub fn new(state: &State<'_>, places: &Places, scenario: &Scenario) -> Result<Self, ScenarioError> {
         let find = |zone: &Option<Str>| match zone {
-            Some(zone) => places.find(state, zone).map(|(place, nodes)| (Some(place), nodes)),
+            Some(zone) => places
+                .find(state, zone)
+                .map(|(place, nodes)| (Some(place), nodes)),
             None => Ok((None, state.no_nodes())),
         };
         let (failed_zone, dead) = find(&scenario.zone_fails)?;
         let (shifted_zone, shifted) = find(&scenario.zone_shift)?;
         let mut drained = state.no_nodes();
         for name in &scenario.drain {
-            drained.insert(state.node_named(name).ok_or_else(|| ScenarioError::UnknownNode(name.clone()))?);
+            drained.insert(
+                state
+                    .node_named(name)
+                    .ok_or_else(|| ScenarioError::UnknownNode(name.clone()))?,
+            );
         }
         for selector in &scenario.drain_selectors {
             let nodes = Some(state.matching(selector)).filter(|nodes| !nodes.is_clear());
             drained.union_with(&nodes.ok_or_else(|| ScenarioError::NoNodeMatches(selector.to_string()))?);
         }
-        Ok(Self { failed_zone, shifted_zone, dead, deletes_dead: scenario.nodes_deleted, shifted, drained })
+        Ok(Self {
+            failed_zone,
+            shifted_zone,
+            dead,
+            deletes_dead: scenario.nodes_deleted,
+            shifted,
+            drained,
+        })
     }
 
     pub fn hits(&self, node: usize) -> bool {
@@ -179,16 +227,28 @@ impl Disruption {
         let has_manifests = applied.workloads.len() + applied.pods.len() > 0
             || (self.is_none() && scenario.scales.is_empty());
         let mut parts = Vec::from_iter(has_manifests.then(|| "the manifests are applied".to_owned()));
-        for Scale { kind, namespace, name, replicas } in &scenario.scales {
+        for Scale {
+            kind,
+            namespace,
+            name,
+            replicas,
+        } in &scenario.scales
+        {
             parts.push(format!("{kind}/{namespace}/{name} is scaled to {replicas}"));
         }
-        parts.extend(self.shifted_zone.iter().map(|zone| format!("traffic is shifted away from {zone}")));
+        parts.extend(
+            self.shifted_zone
+                .iter()
+                .map(|zone| format!("traffic is shifted away from {zone}")),
+        );
         parts.extend(self.failed_zone.iter().map(|zone| format!("{zone} fails")));
         parts.extend(self.deletes_dead.then(|| "its Nodes are deleted".to_owned()));
         match self.drained.count_ones(..) {
             0 => {}
-            1 => parts
-                .push(format!("{} is drained", crate::placement::words::node_names(state, &self.drained, 1))),
+            1 => parts.push(format!(
+                "{} is drained",
+                crate::placement::words::node_names(state, &self.drained, 1)
+            )),
             count => parts.push(format!("{count} nodes are drained")),
         }
         text::and(parts)

@@ -86,7 +86,9 @@ impl Run<'_> {
         let node = self
             .choose(state, member, &candidate, &nodes)
             .or_else(|| self.preempt(state, member, &candidate));
-        let Some(node) = node.or_else(|| self.launch(state, member, &candidate)) else { return false };
+        let Some(node) = node.or_else(|| self.launch(state, member, &candidate)) else {
+            return false;
+        };
         bind::provide_volumes(state, &candidate, node);
         let phase = if self.disruption.dead.contains(node) && !self.at_disruption.is_empty() {
             Phase::Lingering
@@ -99,8 +101,13 @@ impl Run<'_> {
     }
 
     fn launch(&mut self, state: &mut State<'_>, member: MemberId, candidate: &Candidate) -> Option<NodeId> {
-        let copies = || self.pending(self.sets.members[member].set).take(MOST_PODS_ON_A_NEW_NODE).count();
-        self.may_launch.then(|| karpenter::launch(state, candidate, copies()))?
+        let copies = || {
+            self.pending(self.sets.members[member].set)
+                .take(MOST_PODS_ON_A_NEW_NODE)
+                .count()
+        };
+        self.may_launch
+            .then(|| karpenter::launch(state, candidate, copies()))?
     }
 
     fn sample(&mut self, nodes: &Nodes) -> Vec<NodeId> {
@@ -131,7 +138,11 @@ impl Run<'_> {
             true => state
                 .pods_on(node)
                 .iter()
-                .filter(|pod| self.sets.member_of(**pod).is_some_and(|other| set.contains(&other)))
+                .filter(|pod| {
+                    self.sets
+                        .member_of(**pod)
+                        .is_some_and(|other| set.contains(&other))
+                })
                 .count() as i64,
             false => 0,
         };
@@ -159,7 +170,9 @@ impl Run<'_> {
                 holders.retain(|pod| {
                     state.node_of(*pod) == Some(node) && state.pod(*pod).spec.priority < priority
                 });
-                holders.into_iter().min_by_key(|pod| state.pod(*pod).spec.priority)
+                holders
+                    .into_iter()
+                    .min_by_key(|pod| state.pod(*pod).spec.priority)
             };
             options.extend(
                 preemption::victims(state, candidate, node, |_| true, lowest_first)
@@ -167,7 +180,10 @@ impl Run<'_> {
             );
         }
         let harm = |victims: &[PodId]| {
-            (victims.iter().map(|pod| state.pod(*pod).spec.priority).max(), victims.len())
+            (
+                victims.iter().map(|pod| state.pod(*pod).spec.priority).max(),
+                victims.len(),
+            )
         };
         let (node, victims) = match self.choice {
             // Budgets and start times, which are not modelled here, have a say too.
@@ -179,7 +195,8 @@ impl Run<'_> {
         for victim in victims {
             match self.member_of(victim) {
                 Some(other) => {
-                    self.preempted_by.insert(self.sets.members[other].set, self.sets.members[member].set);
+                    self.preempted_by
+                        .insert(self.sets.members[other].set, self.sets.members[member].set);
                     self.delete(state, other);
                 }
                 None => state.evict(victim),

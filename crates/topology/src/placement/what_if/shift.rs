@@ -15,7 +15,10 @@ impl Run<'_> {
     pub fn survivors(&self, set: SetId) -> usize {
         let disruption = self.disruption;
         if disruption.is_none() {
-            return self.running(set).filter(|member| !self.has_moved[*member]).count();
+            return self
+                .running(set)
+                .filter(|member| !self.has_moved[*member])
+                .count();
         }
         let nodes = &self.at_disruption[set];
         match nodes.iter().filter(|node| !disruption.hits(**node)).count() {
@@ -41,10 +44,15 @@ impl Run<'_> {
                 .iter()
                 .filter(|node| self.disruption.shifted.contains(**node))
                 .count();
-            let Some(member) = self.running(set).next().filter(|_| lost > 0) else { continue };
+            let Some(member) = self.running(set).next().filter(|_| lost > 0) else {
+                continue;
+            };
             let first = Candidate::replacing(state, self.pod(member)).numbered(state, 1);
             let goal = Goal {
-                question: Question::Replicas { wanted: pod_set.wanted + lost, running: pod_set.wanted },
+                question: Question::Replicas {
+                    wanted: pod_set.wanted + lost,
+                    running: pod_set.wanted,
+                },
                 owner: pod_set.owner.clone(),
                 leaving: Vec::new(),
                 first: first.clone(),
@@ -56,8 +64,9 @@ impl Run<'_> {
             let outcome = goal.run(state);
             // A goal does not bind its last pod, which the next set has to find there.
             let last = first.numbered(state, lost);
-            if let Some(node) =
-                filters::some_feasible(state, &last, set).minimum().filter(|_| outcome.missing == 0)
+            if let Some(node) = filters::some_feasible(state, &last, set)
+                .minimum()
+                .filter(|_| outcome.missing == 0)
             {
                 bind::assume(state, &last, node);
             }

@@ -24,12 +24,18 @@ impl Refusal {
 pub const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
 /// Every cluster has these two, whatever a dump shows.
-pub const SYSTEM_PRIORITIES: [(&str, i64); 2] =
-    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+pub const SYSTEM_PRIORITIES: [(&str, i64); 2] = [
+    ("system-cluster-critical", 2_000_000_000),
+    ("system-node-critical", 2_000_001_000),
+];
 
 pub fn complete(state: &State<'_>, namespace: &Str, spec: &mut PodSpec) {
     let cluster = state.cluster;
-    spec.tolerate_conditions("NoExecute", &["not-ready", "unreachable"], Some(DEFAULT_TOLERATION_SECONDS));
+    spec.tolerate_conditions(
+        "NoExecute",
+        &["not-ready", "unreachable"],
+        Some(DEFAULT_TOLERATION_SECONDS),
+    );
     limit_range::apply_defaults(cluster, namespace, spec);
     if let Some(class) = priority_class(cluster, spec) {
         spec.priority = class.value;
@@ -40,9 +46,13 @@ pub fn complete(state: &State<'_>, namespace: &Str, spec: &mut PodSpec) {
         tolerate_extended_resources(spec);
     }
     if let Some(class) = cluster.runtime_class(&spec.runtime_class_name) {
-        let own = spec.node_selector.iter().map(|(key, value)| (key.clone(), value.clone()));
+        let own = spec
+            .node_selector
+            .iter()
+            .map(|(key, value)| (key.clone(), value.clone()));
         spec.node_selector = class.scheduling.node_selector.with(own);
-        spec.tolerations.extend(class.scheduling.tolerations.iter().cloned());
+        spec.tolerations
+            .extend(class.scheduling.tolerations.iter().cloned());
         spec.overhead = class.overhead.pod_fixed.clone();
     }
 }
@@ -51,14 +61,27 @@ fn priority_class(cluster: &Cluster, spec: &PodSpec) -> Option<PriorityClass> {
     let name = &spec.priority_class_name;
     let classes = cluster.priority_classes.iter();
     if name.is_empty() {
-        return classes.filter(|class| class.global_default).min_by_key(|class| class.value).cloned();
+        return classes
+            .filter(|class| class.global_default)
+            .min_by_key(|class| class.value)
+            .cloned();
     }
-    let system = SYSTEM_PRIORITIES.iter().find(|(system, _)| system == name).map(|(_, value)| {
-        let mut class = PriorityClass { value: *value, ..PriorityClass::default() };
-        class.metadata.name = name.clone();
-        class
-    });
-    classes.into_iter().find(|class| class.metadata.name == *name).cloned().or(system)
+    let system = SYSTEM_PRIORITIES
+        .iter()
+        .find(|(system, _)| system == name)
+        .map(|(_, value)| {
+            let mut class = PriorityClass {
+                value: *value,
+                ..PriorityClass::default()
+            };
+            class.metadata.name = name.clone();
+            class
+        });
+    classes
+        .into_iter()
+        .find(|class| class.metadata.name == *name)
+        .cloned()
+        .or(system)
 }
 
 /// EKS turns on ExtendedResourceToleration, so a pod that asks for a GPU tolerates the taint of that name.
@@ -70,7 +93,11 @@ fn tolerate_extended_resources(spec: &mut PodSpec) {
         effect: "NoSchedule".into(),
         ..Toleration::default()
     };
-    let tolerations: Vec<Toleration> = spec.resource_names().filter(is_extended).map(toleration).collect();
+    let tolerations: Vec<Toleration> = spec
+        .resource_names()
+        .filter(is_extended)
+        .map(toleration)
+        .collect();
     spec.tolerations.extend(tolerations);
 }
 
@@ -85,7 +112,11 @@ pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
     };
     if !spec.priority_class_name.is_empty()
         && priority_class(cluster, spec).is_none()
-        && let Some(refusal) = absent(Rule::PriorityClass, Kind::PriorityClass, &spec.priority_class_name)
+        && let Some(refusal) = absent(
+            Rule::PriorityClass,
+            Kind::PriorityClass,
+            &spec.priority_class_name,
+        )
     {
         return Some(refusal);
     }

@@ -40,7 +40,12 @@ fn tolerate_as_a_daemon(spec: &mut PodSpec) {
     spec.tolerate_conditions("NoExecute", &["not-ready", "unreachable"], None);
     spec.tolerate_conditions(
         "NoSchedule",
-        &["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"],
+        &[
+            "disk-pressure",
+            "memory-pressure",
+            "pid-pressure",
+            "unschedulable",
+        ],
         None,
     );
     if spec.host_network {
@@ -51,7 +56,11 @@ fn tolerate_as_a_daemon(spec: &mut PodSpec) {
 impl<'s, 'c> Controller<'s, 'c> {
     pub fn new(state: &'s State<'c>, kind: Kind, workload: &'c Workload, revision: Revision) -> Self {
         let owner = Owner::new(kind, &workload.metadata);
-        let pods = if kind == Kind::CronJob { Vec::new() } else { owner.pods(state) };
+        let pods = if kind == Kind::CronJob {
+            Vec::new()
+        } else {
+            owner.pods(state)
+        };
         let mut spec = PodSpec::clone(&workload.template().spec);
         admission::complete(state, &owner.namespace, &mut spec);
         if kind == Kind::DaemonSet {
@@ -60,7 +69,14 @@ impl<'s, 'c> Controller<'s, 'c> {
             tolerate_as_a_daemon(&mut spec);
         }
         let labels = workload.template().metadata.labels.clone();
-        let mut controller = Self { state, owner, workload, pods, labels, spec: Arc::new(spec) };
+        let mut controller = Self {
+            state,
+            owner,
+            workload,
+            pods,
+            labels,
+            spec: Arc::new(spec),
+        };
         controller.labels = controller.labels.with(controller.own_labels(revision));
         controller
     }
@@ -77,7 +93,10 @@ impl<'s, 'c> Controller<'s, 'c> {
         let current_revision = || {
             let recorded =
                 Some(&self.workload.status.update_revision).filter(|revision| !revision.is_empty());
-            recorded.or_else(|| self.newest_label(REVISION_HASH)).cloned().unwrap_or(NEW.into())
+            recorded
+                .or_else(|| self.newest_label(REVISION_HASH))
+                .cloned()
+                .unwrap_or(NEW.into())
         };
         match self.owner.kind {
             Kind::Deployment if revision == Revision::New => vec![(TEMPLATE_HASH, NEW.into())],
@@ -109,7 +128,10 @@ impl<'s, 'c> Controller<'s, 'c> {
     /// With no record of revisions, a pod that still waits is taken to be of the newest.
     fn newest_label(&self, key: &str) -> Option<&Str> {
         let pods = self.pods.iter().map(|pod| self.state.pod(*pod));
-        pods.max_by_key(|pod| pod.is_unscheduled())?.metadata.labels.get(key)
+        pods.max_by_key(|pod| pod.is_unscheduled())?
+            .metadata
+            .labels
+            .get(key)
     }
 
     pub fn is_current(&self, pod: PodId) -> bool {
@@ -128,13 +150,23 @@ impl<'s, 'c> Controller<'s, 'c> {
         let namespace = self.owner.namespace.clone();
         Candidate::new(
             self.state,
-            Meta { name, namespace, labels, owner_references: [owner].into(), ..Meta::default() },
+            Meta {
+                name,
+                namespace,
+                labels,
+                owner_references: [owner].into(),
+                ..Meta::default()
+            },
             spec,
         )
     }
 
     pub fn next_pod(&self) -> Candidate {
-        self.pod(format_smolstr!("{}-{NEW}", self.owner.name), self.labels.clone(), self.spec.clone())
+        self.pod(
+            format_smolstr!("{}-{NEW}", self.owner.name),
+            self.labels.clone(),
+            self.spec.clone(),
+        )
     }
 
     /// A StatefulSet's pod takes up the claims that its ordinal left behind, or else gets new ones.
@@ -145,10 +177,13 @@ impl<'s, 'c> Controller<'s, 'c> {
             |template: &model::ClaimTemplate| format_smolstr!("{}-{name}", template.metadata.name);
         let mut spec = PodSpec::clone(&self.spec);
         for template in templates {
-            spec.volumes.retain(|volume| volume.name != template.metadata.name);
+            spec.volumes
+                .retain(|volume| volume.name != template.metadata.name);
             spec.volumes.push(PodVolume {
                 name: template.metadata.name.clone(),
-                persistent_volume_claim: Some(ClaimSource { claim_name: claim_name(template) }),
+                persistent_volume_claim: Some(ClaimSource {
+                    claim_name: claim_name(template),
+                }),
                 ..PodVolume::default()
             });
         }
@@ -161,7 +196,11 @@ impl<'s, 'c> Controller<'s, 'c> {
         let has_unread_claims = !self.state.cluster.has_read(Kind::PersistentVolumeClaim)
             && self.state.pod_named(&self.owner.namespace, &name).is_some();
         for template in templates {
-            if !has_unread_claims && self.state.claim(&self.owner.namespace, &claim_name(template)).is_none()
+            if !has_unread_claims
+                && self
+                    .state
+                    .claim(&self.owner.namespace, &claim_name(template))
+                    .is_none()
             {
                 pod.add_claim(self.state, claim_name(template), template);
             }
@@ -172,7 +211,9 @@ impl<'s, 'c> Controller<'s, 'c> {
     /// The nodes that a DaemonSet's selector and tolerations allow.
     pub fn daemon_nodes(&self) -> Nodes {
         // The controller does not see the selector that a RuntimeClass adds.
-        let mut nodes = self.state.matching(&self.workload.template().spec.required_nodes());
+        let mut nodes = self
+            .state
+            .matching(&self.workload.template().spec.required_nodes());
         nodes.difference_with(&self.state.repelling(&self.spec));
         nodes
     }
@@ -183,8 +224,13 @@ impl<'s, 'c> Controller<'s, 'c> {
             ..Default::default()
         };
         let mut spec = PodSpec::clone(&self.spec);
-        spec.affinity.get_or_insert_default().node_affinity.required =
-            Some(NodeSelector { node_selector_terms: vec![term] });
-        self.pod(format_smolstr!("{}-{node}", self.owner.name), self.labels.clone(), Arc::new(spec))
+        spec.affinity.get_or_insert_default().node_affinity.required = Some(NodeSelector {
+            node_selector_terms: vec![term],
+        });
+        self.pod(
+            format_smolstr!("{}-{node}", self.owner.name),
+            self.labels.clone(),
+            Arc::new(spec),
+        )
     }
 }

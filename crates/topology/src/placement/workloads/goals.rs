@@ -23,18 +23,32 @@ pub fn goal_of<'c>(state: &State<'c>, kind: Kind, workload: &'c Workload) -> Vec
     };
     // Webhooks may have made more of a real pod than its template shows.
     let is_stuck_copy = |pod: &&PodId| state.pod(**pod).is_unscheduled() && controller.is_current(**pod);
-    goals.extend(controller.pods.iter().find(is_stuck_copy).map(|pod| Goal::of_pod(state, state.pod(*pod))));
+    goals.extend(
+        controller
+            .pods
+            .iter()
+            .find(is_stuck_copy)
+            .map(|pod| Goal::of_pod(state, state.pod(*pod))),
+    );
     goals
 }
 
 impl Controller<'_, '_> {
     fn running(&self) -> Vec<PodId> {
-        self.pods.iter().copied().filter(|pod| self.state.pod(*pod).is_running()).collect()
+        self.pods
+            .iter()
+            .copied()
+            .filter(|pod| self.state.pod(*pod).is_running())
+            .collect()
     }
 
     /// Its pods that wait: those made here take their place.
     fn waiting(&self) -> Vec<PodId> {
-        self.pods.iter().copied().filter(|pod| self.state.place(*pod) == Place::Waiting).collect()
+        self.pods
+            .iter()
+            .copied()
+            .filter(|pod| self.state.place(*pod) == Place::Waiting)
+            .collect()
     }
 
     fn goal(&self, question: Question, leaving: Vec<PodId>, first: Candidate, arrivals: Arrivals) -> Goal {
@@ -56,7 +70,11 @@ impl Controller<'_, '_> {
 
     fn alike_replicas(&self) -> Vec<Goal> {
         let running = self.running();
-        let current: Vec<PodId> = running.iter().copied().filter(|pod| self.is_current(*pod)).collect();
+        let current: Vec<PodId> = running
+            .iter()
+            .copied()
+            .filter(|pod| self.is_current(*pod))
+            .collect();
         // A Job's pods can run one after another.
         let wanted = if matches!(self.owner.kind, Kind::Job | Kind::CronJob) {
             1
@@ -70,11 +88,20 @@ impl Controller<'_, '_> {
                 .map(|old| self.replacing(*old, self.next_pod()))
                 .collect();
         }
-        let question = Question::Replicas { wanted, running: current.len() };
+        let question = Question::Replicas {
+            wanted,
+            running: current.len(),
+        };
         let arrivals = Arrivals::Copies((wanted - current.len()).min(MOST_PODS));
-        let hash = self.labels.get(TEMPLATE_HASH).filter(|_| self.owner.kind == Kind::Deployment);
+        let hash = self
+            .labels
+            .get(TEMPLATE_HASH)
+            .filter(|_| self.owner.kind == Kind::Deployment);
         let rollout = hash.and_then(|hash| Rollout::new(self.state, Some(self.workload), &running, hash));
-        vec![Goal { rollout, ..self.goal(question, self.waiting(), self.next_pod(), arrivals) }]
+        vec![Goal {
+            rollout,
+            ..self.goal(question, self.waiting(), self.next_pod(), arrivals)
+        }]
     }
 
     fn stateful_set(&self) -> Vec<Goal> {
@@ -82,19 +109,31 @@ impl Controller<'_, '_> {
         let first = self.workload.spec.ordinals.start as usize;
         let ordinals = first..first + wanted.min(MOST_PODS);
         let existing = |ordinal: usize| {
-            let pod = self.state.pod_named(&self.owner.namespace, &format!("{}-{ordinal}", self.owner.name));
+            let pod = self
+                .state
+                .pod_named(&self.owner.namespace, &format!("{}-{ordinal}", self.owner.name));
             pod.filter(|pod| self.state.place(*pod) != Place::Gone)
         };
         let running = |ordinal: usize| existing(ordinal).filter(|pod| self.state.pod(*pod).is_running());
-        let missing: Vec<usize> = ordinals.clone().filter(|ordinal| running(*ordinal).is_none()).collect();
+        let missing: Vec<usize> = ordinals
+            .clone()
+            .filter(|ordinal| running(*ordinal).is_none())
+            .collect();
         let Some(next) = missing.first() else {
             let replace = |ordinal| Some(self.replacing(running(ordinal)?, self.pod_of(ordinal)));
-            return ordinals.rev().take(MOST_REPLACEMENTS).filter_map(replace).collect();
+            return ordinals
+                .rev()
+                .take(MOST_REPLACEMENTS)
+                .filter_map(replace)
+                .collect();
         };
         let mut arrivals: Vec<Candidate> = missing.iter().map(|ordinal| self.pod_of(*ordinal)).collect();
         // A pod that its old claims pin must not lose its place to one that could go anywhere.
         arrivals.sort_by_key(|pod| pod.new_claims.len());
-        let question = Question::Replicas { wanted, running: ordinals.len() - missing.len() };
+        let question = Question::Replicas {
+            wanted,
+            running: ordinals.len() - missing.len(),
+        };
         let leaving = missing.iter().filter_map(|ordinal| existing(*ordinal)).collect();
         vec![self.goal(question, leaving, self.pod_of(*next), Arrivals::Each(arrivals))]
     }
@@ -108,14 +147,26 @@ impl Controller<'_, '_> {
         for (_, node) in state.placed(&running) {
             nodes.remove(node);
         }
-        let question = Question::Replicas { wanted, running: wanted - nodes.count_ones(..) };
+        let question = Question::Replicas {
+            wanted,
+            running: wanted - nodes.count_ones(..),
+        };
         let arrivals = match wanted {
             0 => Arrivals::Copies(1),
-            _ => Arrivals::Each(nodes.ones().map(|node| self.daemon_on(state.node(node).name())).collect()),
+            _ => Arrivals::Each(
+                nodes
+                    .ones()
+                    .map(|node| self.daemon_on(state.node(node).name()))
+                    .collect(),
+            ),
         };
         self.goal(
             question,
-            self.pods.iter().copied().filter(|pod| !running.contains(pod)).collect(),
+            self.pods
+                .iter()
+                .copied()
+                .filter(|pod| !running.contains(pod))
+                .collect(),
             self.next_pod(),
             arrivals,
         )

@@ -11,7 +11,10 @@ fn items<'c>(
     namespace: &'c Str,
     kind: &'c str,
 ) -> impl Iterator<Item = (&'c Str, &'c LimitRangeItem)> {
-    let ranges = cluster.limit_ranges.iter().filter(move |range| range.metadata.namespace == *namespace);
+    let ranges = cluster
+        .limit_ranges
+        .iter()
+        .filter(move |range| range.metadata.namespace == *namespace);
     let items = ranges.flat_map(|range| range.spec.limits.iter().map(|item| (&range.metadata.name, item)));
     items.filter(move |(_, item)| item.r#type == kind)
 }
@@ -30,18 +33,27 @@ pub fn apply_defaults(cluster: &Cluster, namespace: &Str, spec: &mut PodSpec) {
 
 pub fn refusal(cluster: &Cluster, candidate: &Candidate) -> Option<Refusal> {
     // Unlike a quota, a LimitRange does not count the overhead of a RuntimeClass.
-    let spec = PodSpec { overhead: Resources::default(), ..candidate.spec().clone() };
+    let spec = PodSpec {
+        overhead: Resources::default(),
+        ..candidate.spec().clone()
+    };
     let by_name = |resource: &dyn Fn(&Str) -> Quantity| -> Resources {
         spec.resource_names()
             .map(|name| (name.clone(), resource(name)))
             .filter(|(_, sum)| *sum > Quantity::ZERO)
             .collect()
     };
-    let whole =
-        Demand { requests: by_name(&|name| spec.request(name)), limits: by_name(&|name| spec.limit(name)) };
+    let whole = Demand {
+        requests: by_name(&|name| spec.request(name)),
+        limits: by_name(&|name| spec.limit(name)),
+    };
     let mut subjects = vec![("Pod", "the pod".to_owned(), &whole)];
     for container in spec.containers.iter().chain(&spec.init_containers) {
-        subjects.push(("Container", format!("its container {}", container.name), &container.resources));
+        subjects.push((
+            "Container",
+            format!("its container {}", container.name),
+            &container.resources,
+        ));
     }
     for claim in &candidate.new_claims {
         subjects.push((
@@ -66,12 +78,20 @@ pub fn refusal(cluster: &Cluster, candidate: &Candidate) -> Option<Refusal> {
 fn violation(item: &LimitRangeItem, demand: &Demand) -> Option<String> {
     let is_claim = item.r#type == "PersistentVolumeClaim";
     let request = |name: &Str| demand.requests.get(name).copied();
-    let limit = |name: &Str| if is_claim { request(name) } else { demand.limits.get(name).copied() };
+    let limit = |name: &Str| {
+        if is_claim {
+            request(name)
+        } else {
+            demand.limits.get(name).copied()
+        }
+    };
     for (name, least) in item.min.iter() {
         match request(name) {
             None => return Some(format!("it must request at least {least} of {name}")),
             Some(request) if request < *least => {
-                return Some(format!("it requests {request} of {name}, and the minimum is {least}"));
+                return Some(format!(
+                    "it requests {request} of {name}, and the minimum is {least}"
+                ));
             }
             Some(_) => {}
         }
@@ -80,13 +100,18 @@ fn violation(item: &LimitRangeItem, demand: &Demand) -> Option<String> {
         match limit(name).map(|limit| limit.max(request(name).unwrap_or_default())) {
             None => return Some(format!("it must have a limit of at most {most} of {name}")),
             Some(asked) if asked > *most => {
-                return Some(format!("it asks for {asked} of {name}, and the maximum is {most}"));
+                return Some(format!(
+                    "it asks for {asked} of {name}, and the maximum is {most}"
+                ));
             }
             Some(_) => {}
         }
     }
     for (name, ratio) in item.max_limit_request_ratio.iter() {
-        if request(name).zip(limit(name)).is_none_or(|(request, limit)| limit > request.times(*ratio)) {
+        if request(name)
+            .zip(limit(name))
+            .is_none_or(|(request, limit)| limit > request.times(*ratio))
+        {
             return Some(format!(
                 "its {name} limit must be set, and at most {} times its request",
                 ratio.decimal()
@@ -95,7 +120,11 @@ fn violation(item: &LimitRangeItem, demand: &Demand) -> Option<String> {
     }
     let defaults = item.default.or(&item.max);
     defaults.iter().find_map(|(name, _)| {
-        let (request, limit) = request(name).zip(limit(name)).filter(|(request, limit)| request > limit)?;
-        Some(format!("it requests {request} of {name}, above the default limit of {limit}"))
+        let (request, limit) = request(name)
+            .zip(limit(name))
+            .filter(|(request, limit)| request > limit)?;
+        Some(format!(
+            "it requests {request} of {name}, above the default limit of {limit}"
+        ))
     })
 }

@@ -15,7 +15,11 @@ pub struct Owner {
 
 impl Owner {
     pub fn new(kind: Kind, metadata: &Meta) -> Self {
-        Self { kind, namespace: metadata.namespace.clone(), name: metadata.name.clone() }
+        Self {
+            kind,
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+        }
     }
 
     /// The pod's controller, or that one's Deployment or CronJob.
@@ -25,11 +29,19 @@ impl Owner {
             Some(workload) => Self::controller_of(&workload.metadata).or(Some(direct)),
             // A Deployment names its ReplicaSets after itself and their template's hash.
             None => {
-                let hash = pod.metadata.labels.get(TEMPLATE_HASH).filter(|_| direct.kind == Kind::ReplicaSet);
+                let hash = pod
+                    .metadata
+                    .labels
+                    .get(TEMPLATE_HASH)
+                    .filter(|_| direct.kind == Kind::ReplicaSet);
                 let name = hash.and_then(|hash| direct.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
                 Some(name.map_or_else(
                     || direct.clone(),
-                    |name| Self { kind: Kind::Deployment, name: name.into(), ..direct.clone() },
+                    |name| Self {
+                        kind: Kind::Deployment,
+                        name: name.into(),
+                        ..direct.clone()
+                    },
                 ))
             }
         }
@@ -57,7 +69,11 @@ impl Owner {
     pub fn pods(&self, state: &State<'_>) -> Vec<PodId> {
         let is_ours =
             |pod: &PodId| state.place(*pod) != Place::Gone && self.owns(state.cluster, state.pod(*pod));
-        state.pods_controlled_like(&self.namespace, &self.name).into_iter().filter(is_ours).collect()
+        state
+            .pods_controlled_like(&self.namespace, &self.name)
+            .into_iter()
+            .filter(is_ours)
+            .collect()
     }
 
     pub fn replica_sets<'c>(&self, cluster: &'c Cluster) -> impl Iterator<Item = &'c Workload> {

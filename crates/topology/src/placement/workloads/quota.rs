@@ -19,7 +19,10 @@ pub struct Overrun {
 }
 
 pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
-    for quota in state.quotas(candidate.namespace()).filter(|quota| covers(quota, candidate.spec())) {
+    for quota in state
+        .quotas(candidate.namespace())
+        .filter(|quota| covers(quota, candidate.spec()))
+    {
         let name = &quota.metadata.name;
         for (resource, _) in quota.spec.hard.iter() {
             if let Some(container) = leaves_unset(resource, candidate.spec()) {
@@ -30,7 +33,13 @@ pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
             }
         }
     }
-    let describe = |Overrun { quota, resource, hard, used, wanted }: &Overrun| {
+    let describe = |Overrun {
+                        quota,
+                        resource,
+                        hard,
+                        used,
+                        wanted,
+                    }: &Overrun| {
         format!("the quota {quota} allows {hard} of {resource}, {used} is in use, and the pod needs {wanted}")
     };
     let overruns = overruns(state, candidate, 1);
@@ -86,7 +95,8 @@ fn used(state: &State<'_>, quota: &ResourceQuota, resource: &str) -> Quantity {
         .claims
         .iter()
         .filter(|claim| reported.is_none() && claim.metadata.namespace == *namespace);
-    read.chain(state.added_claims(namespace)).fold(used, |sum, claim| sum + of_claim(quota, resource, claim))
+    read.chain(state.added_claims(namespace))
+        .fold(used, |sum, claim| sum + of_claim(quota, resource, claim))
 }
 
 fn of_pod(quota: &ResourceQuota, resource: &str, pod: &Pod) -> Quantity {
@@ -131,7 +141,10 @@ fn leaves_unset<'s>(resource: &str, spec: &'s PodSpec) -> Option<&'s Str> {
 }
 
 fn covers(quota: &ResourceQuota, spec: &PodSpec) -> bool {
-    let is_best_effort = || spec.resource_names().all(|name| name != "cpu" && name != "memory");
+    let is_best_effort = || {
+        spec.resource_names()
+            .all(|name| name != "cpu" && name != "memory")
+    };
     let matches = |scope: Requirement| match scope.key.as_str() {
         "BestEffort" => is_best_effort(),
         "NotBestEffort" => !is_best_effort(),

@@ -26,8 +26,14 @@ impl Rollout {
         running: &[PodId],
         hash: &Str,
     ) -> Option<Self> {
-        let is_old =
-            |pod: &PodId| state.pod(*pod).metadata.labels.get(TEMPLATE_HASH).is_some_and(|own| own != hash);
+        let is_old = |pod: &PodId| {
+            state
+                .pod(*pod)
+                .metadata
+                .labels
+                .get(TEMPLATE_HASH)
+                .is_some_and(|own| own != hash)
+        };
         let mut old: Vec<PodId> = running.iter().copied().filter(is_old).collect();
         let mut crowding = HashMap::<_, usize>::default();
         for pod in running {
@@ -38,7 +44,11 @@ impl Rollout {
         let may_go =
             (running.len() + deployment.map_or(0, Workload::max_unavailable)).saturating_sub(replicas);
         let unavailable = (replicas + may_go).saturating_sub(running.len());
-        (!old.is_empty()).then_some(Self { old, may_go, unavailable })
+        (!old.is_empty()).then_some(Self {
+            old,
+            may_go,
+            unavailable,
+        })
     }
 
     /// The rollout that a waiting pod is the next step of. Its controller has stopped what it may already.
@@ -52,6 +62,10 @@ impl Rollout {
         let mut running = owner.pods(state);
         running.retain(|pod| state.pod(*pod).is_running());
         let rollout = Self::new(state, owner.workload(state.cluster), &running, hash)?;
-        Some(Self { may_go: 0, unavailable: rollout.unavailable.saturating_sub(rollout.may_go), ..rollout })
+        Some(Self {
+            may_go: 0,
+            unavailable: rollout.unavailable.saturating_sub(rollout.may_go),
+            ..rollout
+        })
     }
 }

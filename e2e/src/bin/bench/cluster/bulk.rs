@@ -51,8 +51,10 @@ pub fn add_to(pod: &mut Value, rng: &mut Rng) {
     let entry = |manager, fields: Value| json!({"manager": manager, "operation": "Update", "apiVersion": "v1", "time": CREATED, "fieldsType": "FieldsV1", "fieldsV1": fields});
     let of_controller = json!({"f:metadata": field_set(&pod["metadata"]), "f:spec": field_set(&pod["spec"])});
     let of_kubelet = json!({"f:status": field_set(&pod["status"])});
-    pod["metadata"]["managedFields"] =
-        json!([entry("kube-controller-manager", of_controller), entry("kubelet", of_kubelet)]);
+    pod["metadata"]["managedFields"] = json!([
+        entry("kube-controller-manager", of_controller),
+        entry("kubelet", of_kubelet)
+    ]);
 }
 
 fn push(list: &mut Value, item: Value) {
@@ -65,15 +67,19 @@ fn push(list: &mut Value, item: Value) {
 /// The shape of `managedFields`: every key, and no value.
 fn field_set(value: &Value) -> Value {
     let key_of = |item: &Value| {
-        ["name", "type"].into_iter().find_map(|key| Some(format!("k:{}", json!({key: item.get(key)?}))))
+        ["name", "type"]
+            .into_iter()
+            .find_map(|key| Some(format!("k:{}", json!({key: item.get(key)?}))))
     };
     match value {
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| (format!("f:{key}"), field_set(value))).collect()
-        }
-        Value::Array(items) => {
-            items.iter().filter_map(|item| Some((key_of(item)?, field_set(item)))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (format!("f:{key}"), field_set(value)))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .filter_map(|item| Some((key_of(item)?, field_set(item))))
+            .collect(),
         _ => json!({}),
     }
 }

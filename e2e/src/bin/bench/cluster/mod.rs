@@ -17,7 +17,9 @@ use workload::Workload;
 pub const PODS_PER_NODE: usize = 30;
 const DAEMONS: [&str; 3] = ["aws-node", "kube-proxy", "ebs-csi-node"];
 const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
-const POOLS: [&str; 8] = ["general", "general", "general", "general", "memory", "memory", "batch", "gpu"];
+const POOLS: [&str; 8] = [
+    "general", "general", "general", "general", "memory", "memory", "batch", "gpu",
+];
 const TEAMS: usize = 40;
 const CREATED: &str = "2026-03-14T09:26:53Z";
 
@@ -40,7 +42,12 @@ struct Builder<'a> {
 impl Cluster {
     /// There are 100 different pending pods, but no more than two a node.
     pub fn new(nodes: usize) -> Self {
-        Self { nodes: fleet(nodes), pending: (2 * nodes).min(100), twins: 0, pods_per_node: PODS_PER_NODE }
+        Self {
+            nodes: fleet(nodes),
+            pending: (2 * nodes).min(100),
+            twins: 0,
+            pods_per_node: PODS_PER_NODE,
+        }
     }
 
     /// Nothing more reaches the sink once it has failed.
@@ -55,7 +62,11 @@ impl Cluster {
     }
 
     fn build(&self, sink: &mut dyn FnMut(Value)) {
-        let mut out = Builder { rng: Rng::with_seed(1), nodes: self.nodes.len(), sink };
+        let mut out = Builder {
+            rng: Rng::with_seed(1),
+            nodes: self.nodes.len(),
+            sink,
+        };
         for team in 0..TEAMS {
             out.emit(
                 "v1",
@@ -148,7 +159,10 @@ fn labelled(node: &Node, index: usize) -> Value {
         (REGION, "us-east-1"),
         ("pool", pool),
     ];
-    let mut node = labels.iter().fold(node.clone(), |node, (key, value)| node.label(key, value)).json();
+    let mut node = labels
+        .iter()
+        .fold(node.clone(), |node, (key, value)| node.label(key, value))
+        .json();
     if pool == "gpu" {
         node["spec"]["taints"] = json!([{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]);
     }

@@ -7,8 +7,12 @@ use super::workload::{HOSTNAME, pod_rule, pod_spec, spread};
 use super::{Builder, ZONES, app_name, storage, team_namespace};
 
 /// The first pods, each `pending-N` in `team-N`. A volume or a selector rules out most nodes for them.
-pub const NARROWED: [&str; 4] =
-    ["a zonal volume, fits", "a selector, fits", "a zonal volume, stuck", "a selector, stuck"];
+pub const NARROWED: [&str; 4] = [
+    "a zonal volume, fits",
+    "a selector, fits",
+    "a zonal volume, stuck",
+    "a selector, stuck",
+];
 
 /// A stuck pod that differs from the others only in a label that nothing selects.
 pub fn emit_twin(index: usize, out: &mut Builder) {
@@ -16,7 +20,11 @@ pub fn emit_twin(index: usize, out: &mut Builder) {
         json!({"name": format!("twin-{index}"), "labels": {"app": "twin", "shard": index.to_string()}});
     let container = json!({"name": "main", "resources": {"requests": {"cpu": "15900m"}}});
     let spec = json!({"containers": [container], "topologySpreadConstraints": [spread("twin", ZONE, 1)]});
-    out.emit("v1", "Pod", json!({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}));
+    out.emit(
+        "v1",
+        "Pod",
+        json!({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}),
+    );
 }
 
 pub fn emit(index: usize, apps: usize, out: &mut Builder) {
@@ -49,5 +57,9 @@ pub fn emit(index: usize, apps: usize, out: &mut Builder) {
         }
     }
     let metadata = json!({"name": name, "namespace": namespace, "labels": {"app": app}});
-    out.emit("v1", "Pod", json!({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}));
+    out.emit(
+        "v1",
+        "Pod",
+        json!({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}),
+    );
 }

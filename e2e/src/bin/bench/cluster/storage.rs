@@ -28,7 +28,11 @@ pub fn csi_node(out: &mut Builder, node: &str) {
     let id = format!("i-{:017x}", out.rng.u64(..));
     let driver =
         json!({"name": DRIVER, "nodeID": id, "topologyKeys": [EBS_KEY], "allocatable": {"count": 25}});
-    out.emit(STORAGE_V1, "CSINode", json!({"metadata": {"name": node}, "spec": {"drivers": [driver]}}));
+    out.emit(
+        STORAGE_V1,
+        "CSINode",
+        json!({"metadata": {"name": node}, "spec": {"drivers": [driver]}}),
+    );
 }
 
 pub fn claim_spec(class: &str) -> Value {

@@ -55,14 +55,24 @@ impl Workload {
         if kind == Kind::Job {
             spec["restartPolicy"] = "Never".into();
         }
-        Self { kind, name, namespace: team_namespace(app), spec, replicas: replicas.min(most_replicas) }
+        Self {
+            kind,
+            name,
+            namespace: team_namespace(app),
+            spec,
+            replicas: replicas.min(most_replicas),
+        }
     }
 
     pub fn emit(&self, out: &mut Builder) {
         let owner = self.controllers(out);
         let mut endpoints = Vec::new();
         for ordinal in 0..self.replicas {
-            let node = if self.kind == Kind::DaemonSet { ordinal } else { out.rng.usize(..out.nodes) };
+            let node = if self.kind == Kind::DaemonSet {
+                ordinal
+            } else {
+                out.rng.usize(..out.nodes)
+            };
             let address = format!("10.{}.{}.{}", out.rng.u8(..), out.rng.u8(..), out.rng.u8(1..));
             self.pod(out, &owner, ordinal, node, &address);
             endpoints
@@ -94,9 +104,11 @@ impl Workload {
                 object["spec"]["volumeClaimTemplates"] = json!([claim]);
                 ("apps/v1", "StatefulSet", None)
             }
-            Kind::Deployment => {
-                ("apps/v1", "ReplicaSet", Some(out.emit("apps/v1", "Deployment", object.clone())))
-            }
+            Kind::Deployment => (
+                "apps/v1",
+                "ReplicaSet",
+                Some(out.emit("apps/v1", "Deployment", object.clone())),
+            ),
             Kind::Job => {
                 let spec = json!({"schedule": "@hourly", "jobTemplate": {"spec": {"template": object["spec"]["template"]}}});
                 let cron_job = json!({"metadata": object["metadata"], "spec": spec});
@@ -112,7 +124,11 @@ impl Workload {
 
     fn pod(&self, out: &mut Builder, owner: &Value, ordinal: usize, node: usize, address: &str) {
         let name = format!("{}-{ordinal}", owner["name"].as_str().unwrap_or_default());
-        let phase = if self.kind == Kind::Job && out.rng.bool() { "Succeeded" } else { "Running" };
+        let phase = if self.kind == Kind::Job && out.rng.bool() {
+            "Succeeded"
+        } else {
+            "Running"
+        };
         let conditions = ["Ready", "PodScheduled"]
             .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": CREATED}));
         let mut pod = json!({
@@ -123,7 +139,12 @@ impl Workload {
         pod["metadata"]["ownerReferences"] = json!([owner]);
         pod["spec"]["nodeName"] = node_name(node).into();
         if self.kind == Kind::StatefulSet {
-            let volume = storage::claim(out, &self.namespace, &format!("data-{name}"), Some(node_zone(node)));
+            let volume = storage::claim(
+                out,
+                &self.namespace,
+                &format!("data-{name}"),
+                Some(node_zone(node)),
+            );
             pod["spec"]["volumes"] = json!([volume]);
         }
         out.emit("v1", "Pod", pod);
@@ -134,7 +155,11 @@ impl Workload {
         if out.one_in(5) {
             spec["trafficDistribution"] = "PreferClose".into();
         }
-        let service = out.emit("v1", "Service", json!({"metadata": self.metadata(&self.name), "spec": spec}));
+        let service = out.emit(
+            "v1",
+            "Service",
+            json!({"metadata": self.metadata(&self.name), "spec": spec}),
+        );
         for (index, endpoints) in endpoints.chunks(100).enumerate() {
             let mut metadata = self.metadata(&format!("{}-{index}", self.name));
             metadata["labels"]["kubernetes.io/service-name"] = self.name.as_str().into();
