@@ -68,6 +68,22 @@ impl Output {
         Ok(self.stdout)
     }
 
+    /// Checks that the program exited with 2, printed no report, and gave these words as its reason.
+    #[track_caller]
+    pub fn assert_refused(&self, words: &str) {
+        assert_eq!(
+            (self.code, self.stdout.as_str()),
+            (Some(2), ""),
+            "{}",
+            self.stderr
+        );
+        assert!(
+            self.stderr.contains(words),
+            "{words:?} is not in {:?}",
+            self.stderr
+        );
+    }
+
     /// Standard output as JSON, whatever the exit code.
     pub fn json(&self) -> Result<Value> {
         serde_json::from_str(&self.stdout).with_context(|| format!("the output is not JSON: {self:?}"))

@@ -48,6 +48,25 @@ pub struct Entry {
     pub command: Option<Span>,
 }
 
+pub struct Picture {
+    /// The zone that is hit is marked by its tone.
+    pub zones: Vec<Span>,
+    pub rows: Vec<PictureRow>,
+}
+
+pub struct PictureRow {
+    pub workload: Span,
+    pub verdict: Span,
+    /// One for each zone, and a last one for the pods that are in none.
+    pub cells: Vec<Vec<Marks>>,
+}
+
+/// Some pods that fare alike.
+pub struct Marks {
+    pub fate: &'static str,
+    pub count: usize,
+}
+
 pub enum Block {
     Conclusion(Span),
     Heading(Span),
@@ -64,7 +83,7 @@ pub enum Block {
     Contents(Vec<(usize, Span)>),
     Anchor(usize),
     /// Only in HTML.
-    Picture(super::picture::Picture),
+    Picture(Picture),
     /// Only in HTML. What follows is folded away under this title, up to [`Block::EndOfFold`].
     Fold(Span),
     EndOfFold,

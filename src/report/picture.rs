@@ -2,29 +2,10 @@
 
 use zonewise_topology::placement::what_if::{Outcome, Severity, WorkloadOutcome, ZoneCount};
 
-use super::page::{Block, Page, Span, Tone};
+use super::page::{Block, Marks, Page, Picture, PictureRow, Span, Tone};
 
 /// More pods than this are given as a number.
 pub const MOST_MARKS: usize = 12;
-
-pub struct Picture {
-    /// The zone that is hit is marked by its tone.
-    pub zones: Vec<Span>,
-    pub rows: Vec<PictureRow>,
-}
-
-pub struct PictureRow {
-    pub workload: Span,
-    pub verdict: Span,
-    /// One for each zone, and a last one for the pods that are in none.
-    pub cells: Vec<Vec<Marks>>,
-}
-
-/// Some pods that fare alike.
-pub struct Marks {
-    pub fate: &'static str,
-    pub count: usize,
-}
 
 pub fn tone(workload: &WorkloadOutcome) -> Tone {
     match workload.severity {

@@ -41,6 +41,7 @@ pub mod keys;
 mod kubectl;
 mod label_query;
 pub mod labelling;
+mod labels;
 pub mod matcher;
 pub mod model;
 pub mod placement;
@@ -51,6 +52,7 @@ pub mod segments;
 pub mod state;
 pub mod switch;
 pub mod text;
+mod wire;
 mod zone;
 
 pub use rejection::{NodeSet, Rejection};

@@ -6,7 +6,8 @@ use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Labels, wire};
+use crate::labels::Labels;
+use crate::wire::wire;
 use crate::{Str, text};
 
 /// The key under which `matchFields` sees a node's name.

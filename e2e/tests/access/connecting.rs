@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use zonewise_e2e::{ControlPlane, Proxy, Zonewise};
 
-use crate::{assert_refused, cluster, pod};
+use crate::{cluster, pod};
 
 const NOWHERE: &str = "http://127.0.0.1:1";
 
@@ -61,18 +61,18 @@ async fn what_kubectl_accepts_is_accepted() -> Result<()> {
         .env("NO_PROXY", "example.com,");
     assert_connects(&zonewise, &["--request-timeout", "20s"]).await?;
     assert_connects(&zonewise, &["--as", "someone", "--as-group", "system:masters"]).await?;
-    assert_refused(
-        &zonewise.output(&["nodes", "--as", "someone"]).await?,
-        "forbids you to list nodes",
-    );
-    assert_refused(
-        &zonewise.output(&["nodes", "--token", "wrong"]).await?,
-        "refused the credentials",
-    );
-    assert_refused(
-        &zonewise.output(&["nodes", "--kubeconfig", "missing"]).await?,
-        "missing",
-    );
+    zonewise
+        .output(&["nodes", "--as", "someone"])
+        .await?
+        .assert_refused("forbids you to list nodes");
+    zonewise
+        .output(&["nodes", "--token", "wrong"])
+        .await?
+        .assert_refused("refused the credentials");
+    zonewise
+        .output(&["nodes", "--kubeconfig", "missing"])
+        .await?
+        .assert_refused("missing");
     assert_eq!(zonewise.output(&["-n", "shop", "explain"]).await?.code, Some(1));
 
     let (url, token, authority) = (plane.url(), token(&plane)?, plane.ca_file().display().to_string());
@@ -94,12 +94,9 @@ async fn what_kubectl_accepts_is_accepted() -> Result<()> {
         &["--server", &url, "--token", &token, "--insecure-skip-tls-verify"],
     )
     .await?;
-    assert_refused(
-        &bare
-            .output(&["nodes", "--server", &url, "--token", &token])
-            .await?,
-        "certificate",
-    );
+    bare.output(&["nodes", "--server", &url, "--token", &token])
+        .await?
+        .assert_refused("certificate");
     Ok(())
 }
 
@@ -119,10 +116,10 @@ async fn an_exec_plugin_runs_once_however_soon_its_token_expires() -> Result<()>
     assert_eq!(request["kind"], "ExecCredential");
 
     let missing = json!({"exec": {"command": "/nonexistent/aws", "installHint": "Install the AWS CLI."}});
-    assert_refused(
-        &with_user(&plane, missing)?.output(&["nodes"]).await?,
-        "Install the AWS CLI.",
-    );
+    with_user(&plane, missing)?
+        .output(&["nodes"])
+        .await?
+        .assert_refused("Install the AWS CLI.");
     Ok(())
 }
 
@@ -131,10 +128,10 @@ async fn a_version_1_certificate_is_named_as_the_cause() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let certificate = save(&plane, "version-1.crt", include_str!("version-1.crt"))?;
     let user = json!({"client-certificate": certificate, "client-key": plane.service_account_key()});
-    assert_refused(
-        &with_user(&plane, user)?.output(&["nodes"]).await?,
-        "X.509 version 1",
-    );
+    with_user(&plane, user)?
+        .output(&["nodes"])
+        .await?
+        .assert_refused("X.509 version 1");
     Ok(())
 }
 
@@ -175,13 +172,11 @@ async fn a_slow_server_meets_the_request_timeout() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let proxy = Proxy::start(plane.kubeconfig()).await?;
     proxy.slow_down(Duration::from_secs(20));
-    assert_refused(
-        &proxy
-            .front(&Zonewise::offline())
-            .output(&["nodes", "--request-timeout", "1"])
-            .await?,
-        "time",
-    );
+    proxy
+        .front(&Zonewise::offline())
+        .output(&["nodes", "--request-timeout", "1"])
+        .await?
+        .assert_refused("time");
     Ok(())
 }
 

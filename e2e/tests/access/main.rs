@@ -5,7 +5,7 @@ mod rights;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use zonewise_e2e::{ControlPlane, Node, Output};
+use zonewise_e2e::{ControlPlane, Node};
 
 /// Two labelled nodes, and in `shop` a pod that fits neither.
 async fn cluster() -> Result<ControlPlane> {
@@ -26,19 +26,4 @@ async fn cluster() -> Result<ControlPlane> {
 fn pod(name: &str, mut spec: Value) -> Value {
     spec["containers"] = json!([{"name": "main", "image": "none"}]);
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "shop"}, "spec": spec})
-}
-
-#[track_caller]
-fn assert_refused(output: &Output, words: &str) {
-    assert_eq!(
-        (output.code, output.stdout.as_str()),
-        (Some(2), ""),
-        "{}",
-        output.stderr
-    );
-    assert!(
-        output.stderr.contains(words),
-        "{words:?} is not in {:?}",
-        output.stderr
-    );
 }

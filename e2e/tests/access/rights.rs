@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use zonewise_e2e::{ControlPlane, Zonewise, eventually, project_root};
 
-use crate::{assert_refused, cluster, pod};
+use crate::{cluster, pod};
 
 /// The account `shop/on-call`, once `kubectl create` with each of these lines has let it list `resource`.
 async fn account(plane: &ControlPlane, lines: &[&str], resource: &str) -> Result<Zonewise> {
@@ -54,8 +54,11 @@ async fn one_namespace_and_then_nodes_give_what_they_allow() -> Result<()> {
         table.code == Some(1) && table.stdout.starts_with("shop/web cannot be judged"),
         "{table:?}"
     );
-    assert_refused(&zonewise.output(&["explain", "-A"]).await?, "pass -n");
-    assert_refused(&zonewise.output(&["what-if"]).await?, "list nodes");
+    zonewise
+        .output(&["explain", "-A"])
+        .await?
+        .assert_refused("pass -n");
+    zonewise.output(&["what-if"]).await?.assert_refused("list nodes");
 
     let on_nodes = [
         "clusterrole nodes --verb=list --resource=nodes",
@@ -100,10 +103,10 @@ async fn one_namespace_and_then_nodes_give_what_they_allow() -> Result<()> {
         .await?
         .json()?;
     assert_eq!(saved["pods"][0], verdict);
-    assert_refused(
-        &zonewise.output(&["explain", "-f", &file, "-n", "other"]).await?,
-        "only the pods of the namespace shop",
-    );
+    zonewise
+        .output(&["explain", "-f", &file, "-n", "other"])
+        .await?
+        .assert_refused("only the pods of the namespace shop");
     let plan = zonewise
         .output(&["plan", "-f", &file, "-o", "json"])
         .await?

@@ -2,26 +2,12 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use zonewise_e2e::{Output, Tool, Zonewise, eventually_some, run_with_input};
+use zonewise_e2e::{Tool, Zonewise, eventually_some, run_with_input};
 
 use crate::agents::Agent;
 use crate::sandbox;
 
 const SECRET: &str = "hunter2";
-
-fn assert_refused(output: &Output, words: &str) {
-    assert_eq!(
-        (output.code, output.stdout.as_str()),
-        (Some(2), ""),
-        "{}",
-        output.stderr
-    );
-    assert!(
-        output.stderr.contains(words),
-        "{words:?} is not in {:?}",
-        output.stderr
-    );
-}
 
 #[tokio::test]
 async fn nomads_own_variables_work_and_a_missing_right_is_named() -> Result<()> {
@@ -74,16 +60,16 @@ async fn nomads_own_variables_work_and_a_missing_right_is_named() -> Result<()> 
             assert!(printed.contains("shop/web/app") && !printed.contains(SECRET) && !printed.contains(&root), "{printed}");
         }
         admin.output(&["segments", "--nomad"]).await?.success()?;
-        assert_refused(&admin.output(&["explain", "--nomad", "web"]).await?, "no job web in the namespace default");
-        assert_refused(&admin.output(&["explain", "--nomad", "-n", "shpo"]).await?, "no namespace shpo");
-        assert_refused(&admin.clone().without_env("NOMAD_CACERT").output(&["explain", "--nomad"]).await?, "certificate");
-        assert_refused(&anonymous.output(&["explain", "--nomad"]).await?, "set NOMAD_TOKEN");
+        admin.output(&["explain", "--nomad", "web"]).await?.assert_refused("no job web in the namespace default");
+        admin.output(&["explain", "--nomad", "-n", "shpo"]).await?.assert_refused("no namespace shpo");
+        admin.clone().without_env("NOMAD_CACERT").output(&["explain", "--nomad"]).await?.assert_refused("certificate");
+        anonymous.output(&["explain", "--nomad"]).await?.assert_refused("set NOMAD_TOKEN");
 
         let jobs = r#"namespace "shop" { capabilities = ["read-job"] }"#;
         let no_nodes = with_policy("jobs", jobs).await?;
-        assert_refused(&no_nodes.output(&["explain", "--nomad", "web"]).await?, r#"node { policy = "read" }"#);
+        no_nodes.output(&["explain", "--nomad", "web"]).await?.assert_refused(r#"node { policy = "read" }"#);
         let reader = with_policy("reader", &format!("{jobs}\nnode {{ policy = \"read\" }}")).await?;
-        assert_refused(&reader.output(&["segments", "--nomad"]).await?, "csi-list-volume");
+        reader.output(&["segments", "--nomad"]).await?.assert_refused("csi-list-volume");
         let report = reader.output(&["explain", "--nomad", "web", "-o", "json"]).await?.json()?;
         assert_eq!(report["pods"][0]["notJudged"], json!(["allocations in any namespace where the token lacks read-job"]));
         Ok(())

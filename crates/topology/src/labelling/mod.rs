@@ -18,11 +18,10 @@
 mod assess;
 mod locate;
 mod policy;
-mod provider;
 mod survey;
 
+pub use crate::model::Provider;
 pub use assess::{Assessment, NodeState, assess};
 pub use locate::{Evidence, Location, Problem, Query, contradicts, locate, named_zone, region_of};
 pub use policy::{Census, Policy};
-pub use provider::Provider;
 pub use survey::{NodeRow, NodesReport, Survey};

@@ -16,7 +16,6 @@ mod custom;
 mod decode;
 mod karpenter;
 mod kind;
-mod labels;
 mod meta;
 mod network;
 mod node;
@@ -24,6 +23,7 @@ pub mod nomad;
 mod origin;
 mod pod;
 mod pod_spec;
+mod provider;
 mod quantity;
 mod search;
 mod selectors;
@@ -34,6 +34,7 @@ mod table;
 mod validate;
 mod workload;
 
+pub use crate::labels::Labels;
 pub use admission::*;
 pub use apply::Applied;
 pub use autoscaler::*;
@@ -42,51 +43,20 @@ pub use custom::*;
 pub use decode::Foreign;
 pub use karpenter::*;
 pub use kind::{Cluster, Kind, Object};
-pub use labels::Labels;
 pub use meta::*;
 pub use network::*;
 pub use node::*;
 pub use origin::{Document, Origin, Origins, TwoClusters};
 pub use pod::*;
 pub use pod_spec::*;
+pub use provider::Provider;
 pub use quantity::{Quantity, Resources};
 pub use selectors::*;
 pub use snapshot::Snapshot;
 pub use storage::*;
 pub use workload::*;
 
-/// Declares structs that treat `null` as absent, as Kubernetes does, and leave empty fields out.
-macro_rules! wire {
-    ($($(#[$attribute:meta])* $visibility:vis struct $name:ident {
-        $($(#[$field_attribute:meta])* $field_visibility:vis $field:ident: $type:ty,)*
-    })*) => {$(
-        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-        #[serde(rename_all = "camelCase", expecting = "an object")]
-        #[allow(missing_docs)]
-        $(#[$attribute])*
-        $visibility struct $name {$(
-            $(#[$field_attribute])*
-            #[serde(default, deserialize_with = "crate::model::or_default")]
-            #[serde(skip_serializing_if = "crate::model::is_default")]
-            $field_visibility $field: $type,
-        )*}
-    )*};
-}
-pub(crate) use wire;
-
-// Inlined into every field of every format, this makes release builds minutes longer.
-#[inline(never)]
-pub(crate) fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: serde::Deserialize<'de> + Default,
-{
-    <Option<T> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+use crate::wire::wire;
 
 wire! {
     /// An object of which only the presence matters.

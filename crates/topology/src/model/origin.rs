@@ -6,9 +6,9 @@ use foldhash::{HashMap, HashSet};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
+use super::Provider;
 use super::decode::Decoder;
 use super::{Cluster, Coverage, Kind};
-use crate::labelling::Provider;
 use crate::{Str, text};
 
 /// Why some input cannot be of one cluster.

@@ -4,8 +4,8 @@ use super::Rule;
 use super::candidate::Candidate;
 use super::filters::{self, Driver, Filter, LabelSource, NodeLabels, TopologySpread};
 use super::findings::Findings;
-use super::goal::Goal;
 use super::state::{NodeId, Nodes, State};
+use super::workloads::goal::Goal;
 use crate::keys::COMPUTE_TYPE;
 
 /// Says so where the pod would start if its Deployment's old pods were gone.

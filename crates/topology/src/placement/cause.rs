@@ -9,8 +9,8 @@ use super::background::{
 use super::candidate::Candidate;
 use super::filters::{ClaimFault, Driver, Filter, LabelSource, NodeLabels};
 use super::findings::Findings;
-use super::goal::Goal;
 use super::state::{Nodes, State};
+use super::workloads::goal::Goal;
 use super::{Rule, preemption, words};
 use crate::model::Kind;
 use crate::text;

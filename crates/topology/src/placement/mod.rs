@@ -13,7 +13,6 @@ mod cures;
 mod diagnosis;
 mod filters;
 mod findings;
-mod goal;
 mod grid;
 mod karpenter;
 mod new_node;
@@ -30,7 +29,7 @@ mod words;
 mod workloads;
 
 pub use cause::Cause;
-pub use cures::{Change, Cure, PodName};
+pub use cures::{Change, ClientEdit, Cure, NomadChange, PodName};
 pub use grid::{Grid, GridCell, GridRow};
 pub use karpenter::{PoolRejection, PoolRule, PoolVerdict};
 pub use new_node::NewNode;
@@ -45,9 +44,9 @@ use crate::{NodeSet, Rejection, Str};
 use cures::{Advisor, Search};
 use diagnosis::diagnose;
 use findings::Findings;
-use goal::{Goal, Question};
 use state::State;
 use unjudged::Gaps;
+use workloads::goal::{Goal, Question};
 
 /// How much of a [`Verdict`] to work out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

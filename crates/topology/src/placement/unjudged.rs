@@ -3,8 +3,8 @@
 use super::candidate::Candidate;
 use super::filters::{Claims, Filter};
 use super::findings::Findings;
-use super::goal::Goal;
 use super::state::State;
+use super::workloads::goal::Goal;
 use crate::model::{Cluster, Coverage, Kind, annotation};
 use crate::{Str, text};
 

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use super::{Fit, PLUGIN_ABSENT, Violation, VolumeFit, reach, segment_reason, validate};
 use crate::matcher::{Selector, Target};
 use crate::model::Labels;
+use crate::model::nomad::version;
 use crate::model::nomad::{Attachment, Node, Nomad, Unavailable, Volume, Writer};
-use crate::placement::nomad::version;
 use crate::rejection::{self, LabelMiss, Reason};
 use crate::{NodeSet, Rejection, Str, Style, text};
 

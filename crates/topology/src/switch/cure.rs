@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::{Value, json};
+
 use super::shift::Switch;
 use crate::keys::{SWITCHED, ZONE_ID};
 use crate::matcher::{Operator, Requirement};
-use crate::{Str, Zone};
+use crate::model::{Kind, Workload};
+use crate::{Str, Zone, kubectl};
 
 /// The two ways to make a requirement independent of the style.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,3 +61,21 @@ pub(super) fn list_both(switch: &Switch<'_>, values: &[Str]) -> Vec<Str> {
 
 /// Stands in for a command where no rewrite could be shown to be exact.
 pub(super) const NO_EXACT_CURE: &str = " No command is given: a zone's name or ID is unknown (pass --zone-map), or accounts pair them differently.";
+
+/// A Job's template cannot be edited.
+pub(super) fn template_command((kind, workload): (Kind, &Workload), spec_patch: Value) -> Option<String> {
+    let template = json!({"spec": {"template": {"spec": spec_patch}}});
+    let patch = if kind == Kind::CronJob {
+        json!({"spec": {"jobTemplate": template}})
+    } else {
+        template
+    };
+    (kind != Kind::Job).then(|| {
+        kubectl::merge_patch(
+            kind,
+            &workload.metadata.namespace,
+            &workload.metadata.name,
+            &patch,
+        )
+    })
+}

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::cure::Cure;
+use super::cure::template_command;
 use super::owners::{self, Family};
 use super::shift::{Shift, Switch};
-use super::workloads::template_command;
 use super::{Finding, Rule, When};
 use crate::keys::ZONE;
 use crate::kubectl;

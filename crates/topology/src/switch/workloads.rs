@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
+use super::cure::template_command;
 use super::cure::{Cure, NO_EXACT_CURE};
 use super::owners::{self, Family};
 use super::pod_labels::{on_zone, preferred_peers};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
 use crate::keys::{SWITCHED, ZONE_ID};
-use crate::kubectl;
 use crate::matcher::Selector;
-use crate::model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, PreferredNodes, Workload};
+use crate::model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, PreferredNodes};
 use crate::{Str, text};
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
@@ -61,24 +61,6 @@ fn spread_keys(spec: &PodSpec) -> impl Iterator<Item = &Str> {
         .map(|spread| &spread.topology_key)
         .chain(terms.map(|term| &term.topology_key));
     keys.filter(|key| SWITCHED.contains(&key.as_str()))
-}
-
-/// A Job's template cannot be edited.
-pub(super) fn template_command((kind, workload): (Kind, &Workload), spec_patch: Value) -> Option<String> {
-    let template = json!({"spec": {"template": {"spec": spec_patch}}});
-    let patch = if kind == Kind::CronJob {
-        json!({"spec": {"jobTemplate": template}})
-    } else {
-        template
-    };
-    (kind != Kind::Job).then(|| {
-        kubectl::merge_patch(
-            kind,
-            &workload.metadata.namespace,
-            &workload.metadata.name,
-            &patch,
-        )
-    })
 }
 
 fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) -> Option<Finding> {

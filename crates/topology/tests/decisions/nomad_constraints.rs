@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use fastrand::Rng;
 use serde_json::json;
+use zonewise_topology::model::nomad::version::{Dialect, Range, Version};
 use zonewise_topology::model::nomad::{Constraint, Node};
-use zonewise_topology::placement::nomad::version::{Dialect, Range, Version};
 
 const CASES: usize = 5000;
 

@@ -5,6 +5,8 @@
 mod allocation;
 mod job;
 mod node;
+pub mod resources;
+pub mod version;
 mod volume;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,7 +29,7 @@ macro_rules! api {
         $(#[$attribute])*
         pub struct $name {$(
             $(#[$field_attribute])*
-            #[serde(default, deserialize_with = "crate::model::or_default")]
+            #[serde(default, deserialize_with = "crate::wire::or_default")]
             $field_visibility $field: $type,
         )*}
     )*};

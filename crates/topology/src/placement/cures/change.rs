@@ -14,9 +14,9 @@ use crate::model::{
 use crate::placement::bind;
 use crate::placement::candidate::Candidate;
 use crate::placement::filters::{self, Cordon};
-use crate::placement::goal::Goal;
 use crate::placement::new_node::NewNode;
 use crate::placement::state::{PodId, State};
+use crate::placement::workloads::goal::Goal;
 
 /// A pod, by namespace and name.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -111,7 +111,7 @@ pub enum Change {
     /// Karpenter launches what its pools may.
     Launch,
     #[serde(untagged)]
-    Nomad(crate::placement::nomad::Change),
+    Nomad(super::NomadChange),
 }
 
 impl Change {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::volumes::create_volume;
+use super::new_volume::create_volume;
 use super::{Change, Harm, Search, Step, commands};
 use crate::Str;
 use crate::kubectl;

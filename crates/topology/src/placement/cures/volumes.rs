@@ -1,20 +1,17 @@
 //! Cures for a node that a volume, or its class, rules out.
 
+use super::new_volume::create_volume;
 use super::storage::{afresh, put, start_afresh};
 use super::{Change, Harm, Search, Step};
-use crate::keys::{HOSTNAME, ZONE};
+use crate::keys::ZONE;
 use crate::kubectl;
-use crate::matcher::Requirement;
-use crate::model::{
-    Claim, Kind, Meta, StorageClass, TopologyRequirement, TopologyTerm, Volume, VolumeSpec, annotation,
-};
+use crate::model::{Kind, StorageClass, TopologyRequirement, TopologyTerm, annotation};
 use crate::placement::bind;
 use crate::placement::candidate::Candidate;
 use crate::placement::filters::{Binding, Driver, LabelSource, NodeLabels};
 use crate::placement::state::{NodeId, State};
 use crate::{Str, text};
 use serde_json::json;
-use smol_str::format_smolstr;
 
 pub const COPY: &str = "copy-volume";
 
@@ -145,51 +142,5 @@ fn allow_topology(state: &State<'_>, class: &StorageClass, node: NodeId) -> Opti
             }],
         )
         .command(command),
-    )
-}
-
-pub fn create_volume(state: &State<'_>, claim: &Claim, class: &StorageClass, node: NodeId) -> Step {
-    let host = state
-        .label(node, HOSTNAME)
-        .map(|host| Requirement::one_of(HOSTNAME, [host.clone()]));
-    let labels = claim
-        .spec
-        .selector
-        .as_ref()
-        .map(|selector| selector.match_labels.clone())
-        .unwrap_or_default();
-    let volume = Volume {
-        metadata: Meta {
-            name: format_smolstr!("{}-{}-new", claim.metadata.namespace, claim.metadata.name),
-            labels,
-            ..Meta::default()
-        },
-        spec: VolumeSpec {
-            node_affinity: bind::affinity_of(host.into_iter().collect()),
-            storage_class_name: class.metadata.name.clone(),
-            capacity: [("storage", claim.size())].into_iter().collect(),
-            access_modes: claim.spec.access_modes.clone(),
-            volume_mode: claim.spec.volume_mode.clone(),
-            ..VolumeSpec::default()
-        },
-        ..Volume::default()
-    };
-    let place = if node < state.names.len() {
-        state.node(node).name()
-    } else {
-        "the new node"
-    };
-    let message = format!(
-        "create a volume of class {} with {} on {place}",
-        class.metadata.name,
-        claim.size()
-    );
-    Step::new(
-        "create-volume",
-        Harm::None,
-        message,
-        vec![Change::CreateVolume {
-            volume: Box::new(volume),
-        }],
     )
 }

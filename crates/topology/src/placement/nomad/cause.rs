@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::filter::Filter;
-use super::resources;
 use super::state::State;
+use crate::model::nomad::resources;
 use crate::placement::findings::Findings;
 use crate::placement::state::Nodes;
 use crate::placement::{Cause, Rule};

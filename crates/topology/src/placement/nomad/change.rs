@@ -1,83 +1,18 @@
-//! The changes that cures for Nomad are made of.
-
-use serde::Serialize;
+//! Makes the changes of a cure, to prove it.
 
 use super::constraint::key_of;
 use super::demand::Demand;
 use super::filter::{Filter, NodeFilter};
-use super::resources::Resource;
 use super::state::State;
 use crate::Str;
 use crate::model::Labels;
+use crate::model::nomad::resources::Resource;
 use crate::model::nomad::{
-    Address, Constraint, Driver, HostVolume, Node, NodeNetwork, NodePlugin, Topology, ZONE_ATTRIBUTE,
-    is_zone_key,
+    Address, Driver, HostVolume, Node, NodeNetwork, NodePlugin, Topology, ZONE_ATTRIBUTE, is_zone_key,
 };
+use crate::placement::{ClientEdit, NomadChange};
 
-/// One change to a Nomad cluster, or to the job in question.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "change", rename_all = "kebab-case", rename_all_fields = "camelCase")]
-#[expect(missing_docs, reason = "the manual lists them")]
-pub enum Change {
-    EditClient {
-        node: Str,
-        edit: ClientEdit,
-    },
-    /// Empty copies of a node, with room for the group. `edits` apply to each.
-    AddClients {
-        like: Str,
-        count: usize,
-        edits: Vec<ClientEdit>,
-    },
-    StopAllocation {
-        id: Str,
-    },
-    ReleaseClaims {
-        volume: Str,
-    },
-    SetNodePool {
-        pool: Str,
-    },
-    AddDatacenter {
-        datacenter: Str,
-    },
-    /// With no `new`, it is removed.
-    ReplaceConstraint {
-        old: Constraint,
-        new: Option<Constraint>,
-    },
-    DropDistinctHosts,
-    SetDistinctProperty {
-        target: Str,
-        most: usize,
-    },
-    LowerResource {
-        resource: Resource,
-        to: i64,
-    },
-    MakePortDynamic {
-        port: u16,
-    },
-    SetCount {
-        count: usize,
-    },
-}
-
-/// What a node gains.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "the manual lists them")]
-pub enum ClientEdit {
-    Ready,
-    Set { target: Str, value: Str },
-    Driver(Str),
-    NetworkMode(Str),
-    HostNetwork(Str),
-    HostVolume(Str),
-    Plugin { id: Str, segments: Option<Labels> },
-}
-
-impl Change {
+impl NomadChange {
     /// `group` is the position of the stuck one among `demands`. `None` where the change cannot be made.
     pub(super) fn apply(
         &self,

@@ -5,7 +5,7 @@ use std::fmt;
 
 use regex::Regex;
 
-use super::version::{Dialect, Range, Version};
+use crate::model::nomad::version::{Dialect, Range, Version};
 use crate::model::nomad::{Constraint, Node};
 
 /// The targets that are no attribute and no meta key.

@@ -2,8 +2,8 @@
 
 use super::filter::{Filter, NodeFilter, VolumeFault, parse_bool};
 use super::implied;
-use super::resources::{self, Resource};
 use super::state::State;
+use crate::model::nomad::resources::{self, Resource};
 use crate::model::nomad::{
     Constraint, DEFAULT, Group, Job, Network, Nomad, Task, Volume, VolumeRequest, is_single_writer,
 };

@@ -2,10 +2,9 @@
 
 use super::constraint::resolve;
 use super::implied::Implied;
-use super::resources::Resource;
-use super::state::State;
 use crate::Str;
 use crate::matcher::Selector;
+use crate::model::nomad::resources::Resource;
 use crate::model::nomad::{Constraint, DeviceGroup, Node};
 use crate::placement::Rule;
 
@@ -127,30 +126,6 @@ impl Filter {
     /// Whether a node that fails it is exhausted, in Nomad's terms, and not filtered.
     pub fn is_about_room(&self) -> bool {
         matches!(self, Self::StaticPort { .. } | Self::Resource(..))
-    }
-
-    /// Judges what changes as allocations are placed. [`State::suitable`] judges the rest.
-    pub fn accepts_now(&self, state: &State<'_>, index: usize) -> bool {
-        let (node, usage) = (state.node(index), state.usage(index));
-        match self {
-            Self::Volume { .. } => false,
-            Self::Node(_) => true,
-            _ if !node.is_described => true,
-            Self::MaxVolumes { volume, plugin } => !node
-                .plugins
-                .get(plugin)
-                .is_some_and(|limit| limit.is_full_with(usage.volumes_against(volume, plugin))),
-            Self::DistinctHosts { group } => !usage
-                .groups
-                .iter()
-                .any(|own| group.as_ref().is_none_or(|group| group == own)),
-            Self::DistinctProperty { target, most, group } => resolve(target, node)
-                .is_some_and(|value| state.allocations_with(target, value, group) < *most),
-            Self::StaticPort { port, host_network } => usage.address_for(*port, host_network, node).is_some(),
-            Self::Resource(resource, amount) => {
-                state.free(index, *resource).is_none_or(|free| free >= *amount)
-            }
-        }
     }
 }
 

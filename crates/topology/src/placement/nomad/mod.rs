@@ -12,19 +12,14 @@ mod filter;
 mod grid;
 mod implied;
 mod plan;
-mod resources;
 mod slips;
 mod state;
 mod unjudged;
-pub mod version;
 mod words;
-
-pub use change::{Change, ClientEdit};
-pub use resources::Resource;
 
 use super::findings::Findings;
 use super::{Cure, Detail, Replicas, Rule, Verdict};
-use crate::model::nomad::{Job, Nomad};
+use crate::model::nomad::{Job, Nomad, version};
 use crate::rejection::{self, Reason};
 use crate::{NodeSet, Rejection, ZoneTable};
 use demand::Demand;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::demand::Demand;
 use super::filter::{Filter, NodeFilter};
-use super::resources;
 use super::state::State;
+use crate::model::nomad::resources;
 use crate::model::nomad::{Allocation, Unavailable};
 use crate::placement::state::Nodes;
 
@@ -180,7 +180,7 @@ fn place<'a>(state: &mut State<'a>, demand: &Demand<'a>, nodes: &[usize], outcom
             }
         }
         while candidates
-            .pop_if(|node| !filters.iter().all(|filter| filter.accepts_now(state, *node)))
+            .pop_if(|node| !filters.iter().all(|filter| state.accepts(filter, *node)))
             .is_some()
         {}
         match candidates.last() {
@@ -201,9 +201,9 @@ fn place_on_each_node<'a>(state: &mut State<'a>, demand: &Demand<'a>, outcome: &
         filters.iter().partition(|filter| filter.is_about_room());
     let mut wanted = 0;
     for node in state.suitable(&filters).ones() {
-        if others.iter().all(|filter| filter.accepts_now(state, node)) {
+        if others.iter().all(|filter| state.accepts(filter, node)) {
             wanted += 1;
-            if on_room.iter().all(|filter| filter.accepts_now(state, node)) {
+            if on_room.iter().all(|filter| state.accepts(filter, node)) {
                 state.place(&demand.group.name, &filters, node);
                 outcome.placed += 1;
             }

@@ -8,8 +8,8 @@ use foldhash::HashMap;
 
 use super::constraint::resolve;
 use super::filter::{Filter, NodeFilter};
-use super::resources::{self, Amounts, Resource};
 use crate::Str;
+use crate::model::nomad::resources::{self, Amounts, Resource};
 use crate::model::nomad::{Address, Allocation, Attachment, Key, Node, Nomad};
 use crate::placement::findings::Findings;
 use crate::placement::state::Nodes;
@@ -344,10 +344,37 @@ impl<'a> State<'a> {
         nodes
     }
 
+    /// Judges what changes as allocations are placed. [`Self::suitable`] judges the rest.
+    pub fn accepts(&self, filter: &Filter, index: usize) -> bool {
+        let (node, usage) = (self.node(index), self.usage(index));
+        match filter {
+            Filter::Volume { .. } => false,
+            Filter::Node(_) => true,
+            _ if !node.is_described => true,
+            Filter::MaxVolumes { volume, plugin } => !node
+                .plugins
+                .get(plugin)
+                .is_some_and(|limit| limit.is_full_with(usage.volumes_against(volume, plugin))),
+            Filter::DistinctHosts { group } => !usage
+                .groups
+                .iter()
+                .any(|own| group.as_ref().is_none_or(|group| group == own)),
+            Filter::DistinctProperty { target, most, group } => {
+                resolve(target, node).is_some_and(|value| self.allocations_with(target, value, group) < *most)
+            }
+            Filter::StaticPort { port, host_network } => {
+                usage.address_for(*port, host_network, node).is_some()
+            }
+            Filter::Resource(resource, amount) => {
+                self.free(index, *resource).is_none_or(|free| free >= *amount)
+            }
+        }
+    }
+
     pub fn findings(&self, filters: Vec<Filter>) -> Findings<Filter> {
         let passing = |filter: &Filter| {
             let mut nodes = self.suitable([filter]);
-            crate::placement::state::retain(&mut nodes, |node| filter.accepts_now(self, node));
+            crate::placement::state::retain(&mut nodes, |node| self.accepts(filter, node));
             nodes
         };
         Findings::of(filters.iter().map(passing).collect(), filters, self.all_nodes())

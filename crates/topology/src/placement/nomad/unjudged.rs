@@ -4,8 +4,8 @@ use super::demand::Demand;
 use super::filter::{Filter, NodeFilter};
 use super::implied::uses_numa;
 use super::state::State;
-use super::version;
 use crate::model::nomad::Nomad;
+use crate::model::nomad::version;
 use crate::text;
 
 /// What the input lacks, whatever the job.

@@ -1,6 +1,5 @@
 //! The pods that each workload has, and those that a scenario has its controller make.
 
-use super::pod_sets::Role;
 use super::scenario::{MOST_PODS, Scenario, ScenarioError};
 use crate::model::Workload;
 use crate::placement::candidate::Candidate;
@@ -15,6 +14,17 @@ pub struct Edit {
     pub replicas: Option<usize>,
     pub is_applied: bool,
     pub has_new_template: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Current,
+    /// A rollout replaces it.
+    Outdated,
+    /// It takes the place of the member before it, once that has gone.
+    Successor,
+    /// The change leaves no place for it.
+    Surplus,
 }
 
 /// A pod that exists, or one to be made.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+pub use super::drafts::Role;
 use super::drafts::{Draft, Edit, Groups, daemons, edits, ordinals};
 use super::scenario::{Scenario, ScenarioError};
 use crate::Str;
@@ -45,17 +46,6 @@ pub struct PodSet {
     /// Whether the scenario applies or scales it.
     pub is_changed: bool,
     pub is_applied: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Current,
-    /// A rollout replaces it.
-    Outdated,
-    /// It takes the place of the member before it, once that has gone.
-    Successor,
-    /// The change leaves no place for it.
-    Surplus,
 }
 
 pub struct Member {

@@ -4,8 +4,8 @@ use super::pod_sets::SetId;
 use super::run::Run;
 use crate::placement::cures::{self, Change, Cure, Proposal, Search};
 use crate::placement::findings::Findings;
-use crate::placement::goal::Goal;
 use crate::placement::state::{Place, State};
+use crate::placement::workloads::goal::Goal;
 use crate::placement::{Advisor, karpenter};
 
 /// What might help one workload.

@@ -6,8 +6,8 @@ use super::pod_sets::{Manager, SetId};
 use super::run::Run;
 use crate::placement::candidate::Candidate;
 use crate::placement::findings::Findings;
-use crate::placement::goal::{Arrivals, Goal, Question};
 use crate::placement::state::State;
+use crate::placement::workloads::goal::{Arrivals, Goal, Question};
 use crate::placement::{Cause, bind, diagnosis, filters};
 
 impl Run<'_> {

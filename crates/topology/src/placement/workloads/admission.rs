@@ -1,25 +1,12 @@
 //! What the API server adds to a new pod, and why it may refuse one.
 
+pub use super::refusal::Refusal;
 use super::{limit_range, quota};
 use crate::Str;
 use crate::model::{Cluster, Kind, PodSpec, PriorityClass, Toleration};
 use crate::placement::Rule;
 use crate::placement::candidate::Candidate;
 use crate::placement::state::State;
-
-/// Why a pod is not created.
-#[derive(Clone, Debug)]
-pub struct Refusal {
-    pub rule: Rule,
-    /// A clause.
-    pub message: String,
-}
-
-impl Refusal {
-    pub fn new(rule: Rule, message: String) -> Self {
-        Self { rule, message }
-    }
-}
 
 pub const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 

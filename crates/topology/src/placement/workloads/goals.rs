@@ -5,8 +5,8 @@ use super::controller::{Controller, Revision};
 use crate::keys::TEMPLATE_HASH;
 use crate::model::{Kind, Workload};
 use crate::placement::candidate::Candidate;
-use crate::placement::goal::{Arrivals, Goal, Question};
 use crate::placement::state::{Place, PodId, State};
+use crate::placement::workloads::goal::{Arrivals, Goal, Question};
 
 /// No cluster runs more, so further replicas change no verdict.
 const MOST_PODS: usize = 150_001;

@@ -1,6 +1,6 @@
 //! LimitRanges: the defaults that they give containers, and the bounds that they set.
 
-use super::admission::Refusal;
+use super::refusal::Refusal;
 use crate::Str;
 use crate::model::{Cluster, Demand, LimitRangeItem, PodSpec, Quantity, Resources};
 use crate::placement::Rule;

@@ -3,10 +3,12 @@
 
 pub mod admission;
 mod controller;
+pub mod goal;
 mod goals;
 pub mod limit_range;
 pub mod owners;
 pub mod quota;
+mod refusal;
 mod rollout;
 
 pub use controller::{Controller, Revision};

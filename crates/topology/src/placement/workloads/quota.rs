@@ -1,6 +1,6 @@
 //! ResourceQuotas on pods and claims.
 
-use super::admission::Refusal;
+use super::refusal::Refusal;
 use crate::matcher::Requirement;
 use crate::model::{Claim, Pod, PodSpec, Quantity, ResourceQuota};
 use crate::placement::Rule;

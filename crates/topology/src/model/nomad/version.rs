@@ -183,6 +183,6 @@ pub(crate) fn takes_subsets(nomad: &Nomad) -> bool {
 }
 
 /// Whether the servers are taken to imply constraints on CNI plugins.
-pub(super) fn checks_cni_plugins(nomad: &Nomad) -> bool {
+pub(crate) fn checks_cni_plugins(nomad: &Nomad) -> bool {
     has_client_of(nomad, [1, 8, 0]) != Some(false)
 }

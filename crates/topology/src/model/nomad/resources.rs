@@ -26,10 +26,10 @@ pub enum Resource {
 }
 
 /// An amount of each resource, in the order of [`Resource::ALL`].
-pub type Amounts = [i64; 5];
+pub(crate) type Amounts = [i64; 5];
 
 impl Resource {
-    pub(super) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 5] = [
         Self::Cpu,
         Self::Memory,
         Self::Disk,
@@ -37,7 +37,7 @@ impl Resource {
         Self::Allocations,
     ];
 
-    pub(super) fn noun(self) -> &'static str {
+    pub(crate) fn noun(self) -> &'static str {
         match self {
             Self::Cpu => "CPU",
             Self::Memory => "memory",
@@ -47,7 +47,7 @@ impl Resource {
         }
     }
 
-    pub(super) fn spell(self, amount: i64) -> String {
+    pub(crate) fn spell(self, amount: i64) -> String {
         match self {
             Self::Cpu => format!("{amount} MHz of CPU"),
             Self::Memory | Self::Disk => format!("{amount} MB of {}", self.noun()),
@@ -57,7 +57,7 @@ impl Resource {
     }
 
     /// What the node has for allocations. `None` is no limit, or none that is known.
-    pub(super) fn capacity(self, node: &Node) -> Option<i64> {
+    pub(crate) fn capacity(self, node: &Node) -> Option<i64> {
         let (total, reserved) = (node.node_resources.as_ref()?, &node.reserved_resources);
         Some(match self {
             Self::Cpu => total.cpu.cpu_shares.saturating_sub(reserved.cpu.cpu_shares),
@@ -92,7 +92,7 @@ fn peak<'a>(tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i64)>) -> i64 {
 }
 
 /// `tasks` are the group's, with those that the server adds.
-pub fn asked_by(group: &Group, tasks: &[Task]) -> Amounts {
+pub(crate) fn asked_by(group: &Group, tasks: &[Task]) -> Amounts {
     let or = |given: u32, usual: i64| if given == 0 { usual } else { given.into() };
     let peak = |amount: &dyn Fn(&Task) -> i64| {
         peak(tasks.iter().map(|task| (task.lifecycle.as_ref(), amount(task))))
@@ -112,7 +112,7 @@ pub fn asked_by(group: &Group, tasks: &[Task]) -> Amounts {
 }
 
 /// `None` where the input does not say.
-pub fn held_by(allocation: &Allocation) -> Option<Amounts> {
+pub(crate) fn held_by(allocation: &Allocation) -> Option<Amounts> {
     let resources = allocation.resources.as_ref()?;
     let lifecycle = |name| resources.task_lifecycles.get(name)?.as_ref();
     let tasks = || resources.tasks.iter().map(|(name, task)| (lifecycle(name), task));

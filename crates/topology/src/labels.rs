@@ -1,3 +1,5 @@
+#![allow(missing_docs, reason = "the methods are those of any map")]
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;

@@ -1,12 +1,12 @@
 //! What has to happen for a pod or a workload to count as running, and how far that gets.
 
-use super::candidate::Candidate;
-use super::state::{PodId, State};
-use super::workloads::Rollout;
-use super::workloads::admission::{self, Refusal};
-use super::workloads::owners::Owner;
-use super::{bind, filters, karpenter};
+use super::Rollout;
+use super::admission::{self, Refusal};
+use super::owners::Owner;
 use crate::model::{Kind, Pod};
+use crate::placement::candidate::Candidate;
+use crate::placement::state::{PodId, State};
+use crate::placement::{bind, filters, karpenter};
 
 #[derive(Clone)]
 pub struct Goal {
