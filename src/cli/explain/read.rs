@@ -89,14 +89,22 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
 
 /// Where no pod waits, as on most days, there is no need to read the others.
 async fn if_none_is_unscheduled(reader: &Reader, query: &Query) -> Result<Option<Cluster>> {
-    let unscheduled = List::all(Kind::Pod).with_field("spec.nodeName", "");
-    let lists = match &query.namespace {
-        Some(namespace) => vec![unscheduled.in_namespace(namespace), List::all(Kind::Namespace)],
-        None => vec![unscheduled],
+    let mut unscheduled = List::all(Kind::Pod).with_field("spec.nodeName", "");
+    let mut namespaces = None;
+    if let Some(namespace) = &query.namespace {
+        unscheduled = unscheduled.in_namespace(namespace);
+        namespaces = Some(List::all(Kind::Namespace));
+    }
+    let read_if_none = async |lists: Vec<List>| {
+        let cluster = reader.read(Cluster::default(), lists).await?;
+        live::require(&cluster, &[Kind::Pod])?;
+        anyhow::Ok((!cluster.pods.iter().any(|pod| query.selects(pod))).then_some(cluster))
     };
-    let cluster = reader.read(Cluster::default(), lists).await?;
-    live::require(&cluster, &[Kind::Pod])?;
-    Ok((!cluster.pods.iter().any(|pod| query.selects(pod))).then_some(cluster))
+    // The cache answers at once, but may lag. Only a fresh list, which can take a scan of etcd, proves "none".
+    if read_if_none(vec![unscheduled.clone().cached()]).await?.is_none() {
+        return Ok(None);
+    }
+    read_if_none([unscheduled].into_iter().chain(namespaces).collect()).await
 }
 
 /// All that `what-if` reads. `also_needed` has the further kinds that it cannot do without.

@@ -1,7 +1,7 @@
 //! Puts a generated cluster straight into etcd.
 //!
 //! Through the API, 150,000 pods and their statuses take longer than all benchmarks together. The API
-//! server reads JSON from etcd as readily as protobuf, and serves lists from its cache either way.
+//! server reads JSON from etcd too, though more slowly than the protobuf that it would have written.
 
 use std::time::Duration;
 

@@ -1,5 +1,7 @@
 //! The reports on a live cluster, beside kubectl reading all its pods once.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use zonewise_e2e::Rig;
 
@@ -23,6 +25,14 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     measure::command(&mut read_pods, &[0], 1).await?;
     let kubectl = measure::command(&mut read_pods, &[0], runs).await?;
     table::cost("`kubectl get --raw /api/v1/pods`", kubectl);
+
+    for (encoding, accept) in [
+        ("JSON", "application/json"),
+        ("protobuf", "application/vnd.kubernetes.protobuf"),
+    ] {
+        let what = format!("The API server alone: all pods as {encoding}, not decoded");
+        table::figure(&what, download_pods(&rig, accept).await?, Unit::Seconds, None);
+    }
 
     let report = async |args: &str, note: &str| -> Result<Cost> {
         let cost = measure::command(&mut measure::report(&rig.admin(), args)?, REPORT_CODES, runs).await?;
@@ -58,6 +68,19 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
         over_a_slow_link(&rig).await?;
     }
     Ok(())
+}
+
+async fn download_pods(rig: &Rig, accept: &str) -> Result<f64> {
+    let started = Instant::now();
+    let request = http::Request::get("/api/v1/pods")
+        .header(http::header::ACCEPT, accept)
+        .body(Vec::new())?;
+    futures::io::copy_buf(
+        rig.api.client().request_stream(request).await?,
+        &mut futures::io::sink(),
+    )
+    .await?;
+    Ok(started.elapsed().as_secs_f64())
 }
 
 async fn over_a_slow_link(rig: &Rig) -> Result<()> {
