@@ -96,6 +96,21 @@ async fn one_namespace_and_then_nodes_give_what_they_allow() -> Result<()> {
         "{scenario}"
     );
 
+    plane.api.create(&pod("refused", json!({}))).await?;
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "Insufficient cpu"});
+    plane
+        .api
+        .patch(
+            "/api/v1/namespaces/shop/pods/refused/status",
+            &json!({"status": {"conditions": [condition]}}),
+        )
+        .await?;
+    let table = zonewise.output(&["explain", "refused"]).await?;
+    assert!(
+        table.code == Some(1) && table.stdout.contains("Insufficient cpu"),
+        "{table:?}"
+    );
+
     let file = plane.dir().join("snapshot.json").display().to_string();
     std::fs::write(&file, zonewise.output(&["snapshot"]).await?.success()?)?;
     let saved = zonewise

@@ -107,7 +107,7 @@ impl<'c> Explainer<'c> {
     /// Whether [`Self::explain`] would find a cause. It is far quicker, and builds no text.
     pub fn is_stuck(&mut self, subject: Subject<'c>) -> bool {
         let (goal, missing) = self.worst_goal(subject);
-        missing > 0 || self.replica_failure(&goal).is_some()
+        missing > 0 || self.replica_failure(&goal).is_some() || self.is_refused_out_of_sight(&goal)
     }
 
     /// The nodes that the scheduler accepts for one pod.
@@ -154,6 +154,10 @@ impl<'c> Explainer<'c> {
                 .map(|message| format!("PodScheduled is False: {message}")),
             (Some(_), None) => None,
         };
+        if diagnosis.cause.is_none() && self.is_refused_out_of_sight(&goal) {
+            let summary = "the scheduler has refused it, and the reason may lie in what you may not list";
+            diagnosis.cause = Some(Cause::plain(Rule::NotJudged, summary.into()));
+        }
         Verdict {
             advice: cures
                 .iter()
@@ -216,6 +220,19 @@ impl<'c> Explainer<'c> {
             }
             (NodeSet::new(&state.names, findings.fits().ones()), rejected)
         })
+    }
+
+    /// With few rights, the scheduler's refusal outweighs what little could be checked.
+    fn is_refused_out_of_sight(&self, goal: &Goal) -> bool {
+        let cluster = self.state.cluster;
+        let storage = [
+            Kind::PersistentVolumeClaim,
+            Kind::PersistentVolume,
+            Kind::StorageClass,
+        ];
+        let has_few_rights = cluster.only_namespace_of(Kind::Pod).is_some()
+            || storage.into_iter().any(|kind| cluster.was_refused(kind));
+        has_few_rights && self.scheduling_failure(goal).is_some()
     }
 
     /// What a controller has recorded of pods that it could not create, while it still lacks some.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use regex::Regex;
+use regex_lite::Regex;
 
 use crate::model::nomad::version::{Dialect, Range, Version};
 use crate::model::nomad::{Constraint, Node};
