@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use http::Request;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -51,6 +52,27 @@ pub async fn load(rig: &mut Rig, cluster: &Cluster) -> Result<()> {
         is_cached,
     )
     .await
+}
+
+/// Has the API server write each pod again, as protobuf, so that reading them costs what it does in a real cluster.
+pub async fn convert_pods(rig: &Rig) -> Result<()> {
+    let pods = rig
+        .plane
+        .kubectl(&["get", "pods", "--all-namespaces", "--no-headers"])
+        .await?;
+    let rewrite = async |line: &str| {
+        let mut words = line.split_whitespace();
+        let (namespace, name) = words.next().zip(words.next()).context("a line names a pod")?;
+        rig.api
+            .patch(&format!("/api/v1/namespaces/{namespace}/pods/{name}"), &json!({}))
+            .await
+            .map(drop)
+    };
+    stream::iter(pods.lines())
+        .map(rewrite)
+        .buffer_unordered(16)
+        .try_collect()
+        .await
 }
 
 fn put(object: &Value) -> Result<Value> {

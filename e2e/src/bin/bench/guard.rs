@@ -21,7 +21,14 @@ const DEADLINE: Duration = Duration::from_secs(300);
 
 pub async fn measure(nodes: usize) -> Result<()> {
     let mut rig = Rig::start_with_switch(Some(true)).await?;
-    etcd::load(&mut rig, &Cluster::new(nodes)).await?;
+    etcd::load(
+        &mut rig,
+        &Cluster {
+            has_slim_pods: true,
+            ..Cluster::new(nodes)
+        },
+    )
+    .await?;
     let recorder = LabelRecorder::start(&rig.api).await?;
     // A list that asks for one pod by name is no page of a full read.
     let is_page = |request: &ApiRequest| {

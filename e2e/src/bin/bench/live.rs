@@ -16,6 +16,7 @@ const SIZE_WITH_TARGETS: usize = 1000;
 pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     let mut rig = Rig::start().await?;
     etcd::load(&mut rig, &Cluster::new(nodes)).await?;
+    etcd::convert_pods(&rig).await?;
     let target = |limit| (nodes == SIZE_WITH_TARGETS).then_some(limit);
     table::heading(&format!("Live: {nodes} nodes, {} pods", nodes * PODS_PER_NODE));
 
@@ -31,7 +32,10 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
         ("protobuf", "application/vnd.kubernetes.protobuf"),
     ] {
         let what = format!("The API server alone: all pods as {encoding}, not decoded");
-        table::figure(&what, download_pods(&rig, accept).await?, Unit::Seconds, None);
+        let started = Instant::now();
+        let bytes = download_pods(&rig, accept).await?;
+        table::figure(&what, started.elapsed().as_secs_f64(), Unit::Seconds, None);
+        table::figure("↳ MB, uncompressed", bytes as f64 / 1e6, Unit::Count, None);
     }
 
     let report = async |args: &str, note: &str| -> Result<Cost> {
@@ -65,25 +69,20 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
         beside_kubectl(report(&args, &format!(" ({note})")).await?, 0.5);
     }
     if nodes <= SIZE_WITH_TARGETS {
-        over_a_slow_link(&rig).await?;
+        over_a_slow_link(&rig, target(1.1)).await?;
     }
     Ok(())
 }
 
-async fn download_pods(rig: &Rig, accept: &str) -> Result<f64> {
-    let started = Instant::now();
+async fn download_pods(rig: &Rig, accept: &str) -> Result<u64> {
     let request = http::Request::get("/api/v1/pods")
         .header(http::header::ACCEPT, accept)
         .body(Vec::new())?;
-    futures::io::copy_buf(
-        rig.api.client().request_stream(request).await?,
-        &mut futures::io::sink(),
-    )
-    .await?;
-    Ok(started.elapsed().as_secs_f64())
+    let body = rig.api.client().request_stream(request).await?;
+    Ok(futures::io::copy_buf(body, &mut futures::io::sink()).await?)
 }
 
-async fn over_a_slow_link(rig: &Rig) -> Result<()> {
+async fn over_a_slow_link(rig: &Rig, target: Option<f64>) -> Result<()> {
     let link = Link::start(rig.plane.url().trim_start_matches("https://").parse()?).await?;
     table::heading(&format!(
         "The same at {} Mbit/s and {:?}",
@@ -114,7 +113,7 @@ async fn over_a_slow_link(rig: &Rig) -> Result<()> {
             "↳ bytes",
             link.take_megabytes() / kubectl,
             Unit::Times("kubectl"),
-            Some(1.1),
+            target,
         );
     }
     Ok(())

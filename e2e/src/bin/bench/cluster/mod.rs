@@ -30,12 +30,15 @@ pub struct Cluster {
     /// How many more there are that are alike.
     pub twins: usize,
     pub pods_per_node: usize,
+    /// Leaves pods at 1.3 KB, as a small API server cannot cache 150,000 of real size.
+    pub has_slim_pods: bool,
 }
 
 /// Hands objects over one by one: the largest cluster does not fit in memory as JSON values.
 struct Builder<'a> {
     rng: Rng,
     nodes: usize,
+    has_slim_pods: bool,
     sink: &'a mut dyn FnMut(Value),
 }
 
@@ -47,6 +50,7 @@ impl Cluster {
             pending: (2 * nodes).min(100),
             twins: 0,
             pods_per_node: PODS_PER_NODE,
+            has_slim_pods: false,
         }
     }
 
@@ -65,6 +69,7 @@ impl Cluster {
         let mut out = Builder {
             rng: Rng::with_seed(1),
             nodes: self.nodes.len(),
+            has_slim_pods: self.has_slim_pods,
             sink,
         };
         for team in 0..TEAMS {
@@ -111,7 +116,7 @@ impl Builder<'_> {
         metadata["creationTimestamp"] = CREATED.into();
         metadata["resourceVersion"] = self.rng.u32(1_000_000..).to_string().into();
         let owner = json!({"apiVersion": api_version, "kind": kind, "name": metadata["name"], "uid": uid, "controller": true});
-        if kind == "Pod" {
+        if kind == "Pod" && !self.has_slim_pods {
             bulk::add_to(&mut object, &mut self.rng);
         }
         (self.sink)(object);
