@@ -195,7 +195,7 @@ fn node(d: &Draft, index: usize) -> Node {
         .label(CASE, d.namespace())
 }
 
-/// The first node takes any pod that is small enough, so that a DaemonSet wants one at least.
+/// The first node takes any pod that is small enough, so that most DaemonSets want one at least.
 fn varied_node(d: &mut Draft, index: usize) -> Value {
     let mut node = node(d, index).label("pool", if index == 0 { "batch" } else { d.pool() });
     if index > 0 && d.rng.u8(..4) == 0 {

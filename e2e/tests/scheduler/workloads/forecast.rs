@@ -62,6 +62,11 @@ impl Forecast {
             replicas["wanted"] == wanted && replicas["reachable"] == running,
             "{running} of {wanted} run"
         );
+        // A DaemonSet that suits no node is stuck, though its controller tries no pod and meets no refusal.
+        if wanted == 0 {
+            ensure!(self.code == Some(1), "the exit code is {:?}", self.code);
+            return Ok(());
+        }
         ensure!(
             self.code == Some(i32::from(running < wanted)),
             "the exit code is {:?}",

@@ -29,6 +29,8 @@ pub struct Progress<'a> {
     pub failures: Vec<String>,
     /// Those of the present template.
     pods: Vec<Value>,
+    /// A DaemonSet wants no pod both before its controller has looked, and where no node suits it.
+    nodes_are_counted: bool,
 }
 
 impl<'a> Progress<'a> {
@@ -40,7 +42,8 @@ impl<'a> Progress<'a> {
             let spec = &case.workload["spec"];
             let is_its = |object: &&Value| namespace(object) == namespace(&case.workload);
             let is_current = |pod: &&Value| image(&pod["spec"]) == image(&spec["template"]["spec"]);
-            let wanted = match daemon_sets.iter().find(is_its) {
+            let daemon_set = daemon_sets.iter().find(is_its);
+            let wanted = match daemon_set {
                 Some(set) => set["status"]["desiredNumberScheduled"]
                     .as_u64()
                     .unwrap_or_default(),
@@ -56,6 +59,7 @@ impl<'a> Progress<'a> {
                 wanted,
                 failures,
                 pods: pods.iter().filter(is_its).filter(is_current).cloned().collect(),
+                nodes_are_counted: daemon_set.is_some_and(|set| set["status"]["observedGeneration"].is_u64()),
             }
         };
         Ok(cases.iter().map(read).collect())
@@ -79,12 +83,12 @@ impl<'a> Progress<'a> {
 
     /// A DaemonSet's pods each stand for one node, so all of them are needed.
     pub fn has_begun(&self) -> bool {
-        let needed = if self.case.workload["kind"] == "DaemonSet" {
-            self.wanted.max(1)
+        let has_pods = if self.case.workload["kind"] == "DaemonSet" {
+            self.nodes_are_counted && self.pods.len() as u64 >= self.wanted
         } else {
-            1
+            !self.pods.is_empty()
         };
-        self.pods.len() as u64 >= needed || self.refusal().is_some()
+        has_pods || self.refusal().is_some()
     }
 
     /// Where its new pods could go. `None` if it has none, or has by now stopped an old pod to make room.
