@@ -2,6 +2,8 @@
 
 mod connection;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -123,13 +125,17 @@ impl Reader {
                 .flat_map(|group| group.volumes.values())
                 .any(|volume| volume.is_csi())
         };
-        let with_csi: Vec<&Job> = jobs.iter().filter(|job| mounts_csi(job)).collect();
+        let csi_namespaces: BTreeSet<&str> = jobs
+            .iter()
+            .filter(|job| mounts_csi(job))
+            .map(Job::namespace)
+            .collect();
         let volumes = async {
             // A list of all namespaces leaves out, in silence, those that the token may not see.
-            for job in &with_csi {
-                self.list_volumes(job.namespace()).await?;
+            for namespace in &csi_namespaces {
+                self.list_volumes(namespace).await?;
             }
-            if with_csi.is_empty() {
+            if csi_namespaces.is_empty() {
                 Ok(Vec::new())
             } else {
                 self.volumes(ALL_NAMESPACES).await
