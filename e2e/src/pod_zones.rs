@@ -4,10 +4,10 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::chart::RELEASE;
-use crate::{Api, ControlPlane, Node, Rig, ZONE_ID, eventually, path_of};
+use crate::{Api, ControlPlane, Rig, ZONE_ID, eventually};
 
 pub const PUBLISH: &str = "--publish-zone-ids";
-pub const PUBLISHED_IDS: &str = "/api/v1/namespaces/zonewise/configmaps/zonewise-zone-ids";
+pub const TABLE: &str = "/apis/zonewise.internal/v1/zoneidtables/zonewise";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
 
 /// The API server's flags for what Kubernetes 1.36 has by default.
@@ -18,31 +18,51 @@ pub const GATES: [&str; 2] = [
 
 /// Installs the chart with Helm itself, which asks the cluster what it serves.
 pub async fn install(plane: ControlPlane, values: &Value) -> Result<Rig> {
-    let install = [
-        "install",
+    deploy(&plane, "manifests/chart", true, values).await?;
+    wait_for_policies(&plane.api).await?;
+    rig(plane).await
+}
+
+/// Installs or upgrades the release, with `podZoneId` on or off.
+pub async fn deploy(plane: &ControlPlane, chart: &str, is_on: bool, values: &Value) -> Result<()> {
+    let setting = format!("--set=podZoneId={is_on}");
+    let upgrade = [
+        "upgrade",
+        "--install",
         RELEASE,
-        "manifests/chart",
+        chart,
         "--create-namespace",
-        "--set=podZoneId=true",
+        &setting,
         "--values=-",
     ];
-    plane.helm(&install, values).await?;
-    wait_for_policies(&plane.api).await?;
+    plane.helm(&upgrade, values).await
+}
+
+/// For a cluster on which the chart is installed.
+pub async fn rig(plane: ControlPlane) -> Result<Rig> {
     let kubeconfig = plane.kubeconfig_for(RELEASE, RELEASE).await?;
     Rig::with_account(plane, kubeconfig).await
 }
 
-/// The API server compiles policies in the background. Helm creates the one that this probes for last.
+/// The API server compiles policies in the background.
 async fn wait_for_policies(api: &Api) -> Result<()> {
-    let probe = Node::bare("policy-probe")
-        .label(ZONE_ID, "use1-az9")
-        .label("zonewise/stale-zone-id", "true");
-    let node = path_of(&api.create(&probe.json()).await?);
-    eventually("the policies to take effect", async || {
-        Ok(id_on(api, probe.name()).await?.is_some())
+    let table = json!({
+        "apiVersion": "zonewise.internal/v1", "kind": "ZoneIdTable", "metadata": {"name": RELEASE},
+        "spec": {"nodes": {"policy-probe": {"id": "use1-az9"}}},
+    });
+    eventually("the table's kind to be served", async || {
+        api.apply(&table).await.map(|_| true)
     })
     .await?;
-    api.delete(&node).await
+    wait_for_id(api, "policy-probe", Some("use1-az9")).await?;
+    let mut with_an_id = pod("probe", None);
+    with_an_id["metadata"]["annotations"] = json!({ZONE_ID: "use1-az9"});
+    eventually("a template's ID to be removed", async || {
+        Ok(id_of(&api.post(&format!("{PODS}?dryRun=All"), &with_an_id).await?).is_none())
+    })
+    .await?;
+    api.delete(TABLE).await?;
+    wait_for_id(api, "policy-probe", None).await
 }
 
 /// A pod in `default`. With no `node`, it waits for the scheduler.

@@ -24,6 +24,9 @@ customResourceGroups: []
 podZoneId: false
 # The namespaces whose pods get it, as a label selector. Empty means all.
 podZoneIdNamespaceSelector: {}
+# Set this for one upgrade if the ConfigMap zonewise-zone-ids exists and the chart is rendered with
+# `helm template`, as Argo CD does. `helm upgrade` finds that out by itself.
+podZoneIdUpgradeFromConfigMap: false
 
 # A label selector: manage only these nodes. Not with zoneIdInStandardKey.
 selector: ""

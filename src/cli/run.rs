@@ -36,7 +36,7 @@ pub struct Args {
     /// Manage only nodes with these labels
     #[arg(long, short = 'l', env = "ZONEWISE_SELECTOR", value_name = "LABELS")]
     selector: Option<Selector>,
-    /// Keep each node's zone ID in the ConfigMap zonewise-zone-ids, from which the chart's podZoneId copies it to pods
+    /// Keep the ZoneIdTable from which the chart's podZoneId gives pods their zone ID
     #[arg(long, env = "ZONEWISE_PUBLISH_ZONE_IDS", value_parser = BoolishValueParser::new())]
     publish_zone_ids: bool,
 

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
 use kube::api::Api;
-use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::{Value, json};
 
-use super::connection::WATCH_SECONDS;
+use super::changes::Changes;
 use super::leader::{Gate, Write, WriteError, Written};
 
 pub struct OwnConfigMap {
@@ -69,21 +66,6 @@ impl OwnConfigMap {
     }
 
     pub fn changes(&self) -> Changes {
-        use watcher::Event::{Apply, Delete, InitDone};
-        let config = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
-        let events = watcher(self.api(), config.timeout(WATCH_SECONDS)).default_backoff();
-        let changes =
-            events.filter(|event| std::future::ready(matches!(event, Ok(Apply(_) | Delete(_) | InitDone))));
-        Changes(changes.map(drop).boxed())
-    }
-}
-
-pub struct Changes(BoxStream<'static, ()>);
-
-impl Changes {
-    /// Waits until the ConfigMap may have changed. Changes that have piled up count as one.
-    pub async fn next(&mut self) {
-        self.0.next().await;
-        while let Some(Some(())) = self.0.next().now_or_never() {}
+        Changes::of(self.api(), self.name)
     }
 }

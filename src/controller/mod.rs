@@ -5,6 +5,7 @@
 //! ConfigMap, publishes the [`pod_zones`] and guards the [`switch`].
 
 mod backoff;
+mod changes;
 mod config_map;
 mod connection;
 mod ec2;
@@ -40,7 +41,7 @@ use handle::IndexHandle;
 use index::{Effect, Input, Role, ZoneSource};
 use leader::{Elector, Gate};
 use nodes::{NodeWatch, Patcher};
-use pod_zones::Publisher;
+use pod_zones::{Publisher, Upgrade};
 use retry::Setbacks;
 use state::StateStore;
 use switch::Guard;
@@ -51,6 +52,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
 /// The same without a Lease, where nobody waits to take over.
 const SHORT_DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 const PUBLISH: &str = "publish the zone IDs for pods";
+const UPGRADE: &str = "remove what an earlier release kept for pods";
 
 pub struct Settings {
     pub once: bool,
@@ -259,10 +261,15 @@ impl Controller {
             }
         };
         let publish = async {
-            match self.publisher() {
-                Some(publisher) => publisher.run(self.setbacks.retry(PUBLISH)).await,
-                None => pending().await,
-            }
+            let Some(publisher) = self.publisher() else {
+                return pending().await;
+            };
+            let upgrade = Upgrade(&publisher);
+            let (never, ()) = tokio::join!(
+                publisher.run(self.setbacks.retry(PUBLISH)),
+                upgrade.run(self.setbacks.retry(UPGRADE)),
+            );
+            never
         };
         tokio::select! {
             never = maintain => never,
@@ -273,11 +280,8 @@ impl Controller {
 
     fn publisher(&self) -> Option<Publisher> {
         (self.settings.publish_zone_ids && !self.settings.dry_run).then(|| Publisher {
-            map: OwnConfigMap {
-                name: zonewise_topology::pod_zones::NAME,
-                client: self.client.clone(),
-                gate: self.gate.clone(),
-            },
+            client: self.client.clone(),
+            gate: self.gate.clone(),
             index: self.index.clone(),
         })
     }

@@ -13,8 +13,10 @@ use zonewise_topology::{Str, text};
 use super::backoff::PATIENCE;
 use super::connection::{Connection, LONGEST_SILENCE};
 use super::ec2::NoRegion;
+use super::index::Index;
+use super::pod_zones::Upgrade;
 use super::retry::Setbacks;
-use super::{Controller, PUBLISH, Settings};
+use super::{Controller, PUBLISH, Settings, UPGRADE};
 use crate::cluster::access;
 
 /// Says whether every EC2 node is labelled, no switch is held, and what was to be published is.
@@ -78,13 +80,7 @@ async fn label_all(controller: &Controller) -> bool {
     if let Err(error) = controller.state.store_table().await {
         warn!("cannot store the zone table in the ConfigMap {NAME}: {error}");
     }
-    let mut is_published = true;
-    if let Some(publisher) = controller.publisher()
-        && let Err(error) = publisher.publish().await
-    {
-        warn!("cannot {PUBLISH}: {error}");
-        is_published = false;
-    }
+    let is_published = publish(controller).await;
     let _ = tokio::time::timeout(PATIENCE, controller.events.flush()).await;
 
     let unlabelled: Vec<Str> = controller
@@ -98,4 +94,22 @@ async fn label_all(controller: &Controller) -> bool {
         );
     }
     unlabelled.is_empty() && !is_held && is_published
+}
+
+/// Says whether pods have what `--publish-zone-ids` asks for.
+async fn publish(controller: &Controller) -> bool {
+    let Some(publisher) = controller.publisher() else {
+        return true;
+    };
+    if let Err(error) = publisher.publish().await {
+        warn!("cannot {PUBLISH}: {error}");
+        return false;
+    }
+    // The upgrade would wait for EC2 without end.
+    if controller.index.read(Index::has_located_all)
+        && let Err(error) = Upgrade(&publisher).attempt().await
+    {
+        warn!("cannot {UPGRADE}: {error}");
+    }
+    true
 }

@@ -1,8 +1,10 @@
 //! Zone IDs on pods: the chart's policies on a real API server and scheduler, under the chart's account.
 
 mod chart;
+mod neighbour;
 mod pods;
 mod publishing;
+mod upgrade;
 
 use anyhow::Result;
 use serde_json::{Value, json};

@@ -2,12 +2,27 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use zonewise_e2e::pod_zones::{PODS, PUBLISH, PUBLISHED_IDS, id_of, id_on, pod, wait_for_id};
-use zonewise_e2e::{Node, OTHER, ZONE_ID, ec2, eventually, eventually_some};
+use zonewise_e2e::pod_zones::{PODS, PUBLISH, TABLE, id_of, id_on, pod, wait_for_id};
+use zonewise_e2e::{Fault, Node, OTHER, Rig, ZONE, ZONE_ID, ec2, eventually, eventually_some};
 
 use crate::{bound, rig};
 
-const STALE: &str = "zonewise/stale-zone-id";
+/// A node that comes with the standard zone label, and no ID.
+fn in_zone(name: &str, zone: &str) -> Node {
+    Node::ec2(name, zone).label(ZONE, zone)
+}
+
+/// Waits until Kubernetes itself gives pods on `node` this zone label.
+async fn wait_for_zone_label(rig: &Rig, node: &str, zone: Option<&str>) -> Result<()> {
+    eventually("Kubernetes to see the node's zone", async || {
+        let pod = rig
+            .api
+            .post(&format!("{PODS}?dryRun=All"), &pod("probe", Some(node)))
+            .await?;
+        Ok(pod["metadata"]["labels"][ZONE].as_str() == zone)
+    })
+    .await
+}
 
 fn ids(pod: &Value) -> [Option<&str>; 2] {
     [id_of(pod), pod["metadata"]["labels"][ZONE_ID].as_str()]
@@ -99,29 +114,56 @@ async fn a_replica_set_that_selects_by_the_label_keeps_its_pods() -> Result<()> 
 }
 
 #[tokio::test]
+async fn the_first_pod_of_a_new_node_gets_its_id_while_ec2_hangs() -> Result<()> {
+    let rig = rig().await?;
+    let _controller = rig.zonewise.start(&[PUBLISH]).await?;
+    rig.join(&[Node::ec2("first", "us-east-1a")]).await?;
+    wait_for_id(&rig.api, "first", Some("use1-az6")).await?;
+    rig.ec2.fail_all(Fault::Hang);
+    for node in [
+        in_zone("b", "us-east-1b"),
+        Node::ec2("c", "us-east-1c").labelled(),
+    ] {
+        let name = node.name();
+        rig.join(std::slice::from_ref(&node)).await?;
+        wait_for_zone_label(&rig, name, Some(node.zone())).await?;
+        assert_eq!(
+            ids(&bound(&rig.api, pod(name, None), name).await?),
+            [Some(node.zone_id()); 2]
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_node_that_is_created_again_while_the_controller_is_down_never_gives_its_old_id() -> Result<()> {
     let rig = rig().await?;
-    let mut controller = rig.zonewise.start(&[PUBLISH]).await?;
-    rig.join(&["labelled", "bare", "stays"].map(|name| Node::ec2(name, "us-east-1a")))
-        .await?;
-    for node in ["labelled", "bare", "stays"] {
+    // The two accounts disagree on every name but us-east-1d.
+    let flags = [PUBLISH, "--assume-role", &ec2::role_arn(OTHER)];
+    let mut controller = rig.zonewise.start(&flags).await?;
+    let names = ["agreed", "disputed", "bare", "stays"];
+    rig.join(&names.map(|name| Node::ec2(name, "us-east-1a"))).await?;
+    for node in names {
         wait_for_id(&rig.api, node, Some("use1-az6")).await?;
     }
     controller.terminate().await?;
 
-    for node in ["labelled", "bare"] {
+    for node in ["agreed", "disputed", "bare"] {
         rig.api.delete(&format!("/api/v1/nodes/{node}")).await?;
     }
     rig.join(&[
-        Node::ec2("labelled", "us-east-1b").labelled(),
+        in_zone("agreed", "us-east-1d"),
+        in_zone("disputed", "us-east-1b"),
         Node::ec2("bare", "us-east-1c"),
     ])
     .await?;
-    for (node, id) in [
-        ("labelled", Some("use1-az1")),
-        ("bare", None),
-        ("stays", Some("use1-az6")),
+    for (node, zone, id) in [
+        ("agreed", Some("us-east-1d"), Some("use1-az4")),
+        ("disputed", Some("us-east-1b"), None),
+        ("bare", None, None),
+        ("stays", Some("us-east-1a"), Some("use1-az6")),
     ] {
+        wait_for_zone_label(&rig, node, zone).await?;
         assert_eq!(
             ids(&bound(&rig.api, pod(node, None), node).await?),
             [id; 2],
@@ -130,32 +172,25 @@ async fn a_node_that_is_created_again_while_the_controller_is_down_never_gives_i
         assert_eq!(id_on(&rig.api, node).await?.as_deref(), id, "created on {node}");
     }
 
-    let _controller = rig.zonewise.start(&[PUBLISH]).await?;
-    eventually("a status update to clear the mark", async || {
-        let heartbeat = json!({"status": {"nodeInfo": {"bootID": fastrand::u32(..).to_string()}}});
-        rig.api.patch("/api/v1/nodes/bare/status", &heartbeat).await?;
-        Ok(!rig.api.labels("bare").await?.contains_key(STALE))
-    })
-    .await?;
+    let _controller = rig.zonewise.start(&flags).await?;
+    wait_for_id(&rig.api, "disputed", Some("use1-az1")).await?;
     wait_for_id(&rig.api, "bare", Some("use1-az2")).await
 }
 
 #[tokio::test]
-async fn pods_bind_as_before_whatever_becomes_of_the_data() -> Result<()> {
+async fn pods_bind_as_before_whatever_becomes_of_the_table() -> Result<()> {
     let rig = rig().await?;
-    rig.join(&[Node::ec2("n1", "us-east-1a")]).await?;
+    rig.join(&[in_zone("n1", "us-east-1a")]).await?;
+    rig.zonewise
+        .output(&["run", "--once", PUBLISH])
+        .await?
+        .success()?;
+    wait_for_id(&rig.api, "n1", Some("use1-az6")).await?;
+
+    rig.api.patch(TABLE, &json!({"spec": {"zones": null}})).await?;
+    wait_for_id(&rig.api, "n1", None).await?;
     assert_eq!(ids(&bound(&rig.api, pod("empty", None), "n1").await?), [None; 2]);
-    for (version, id) in [("1", Some("use1-az6")), ("2", None)] {
-        rig.api
-            .patch(
-                PUBLISHED_IDS,
-                &json!({"data": {"version": version, "use1-az6": "\nn1\n"}}),
-            )
-            .await?;
-        wait_for_id(&rig.api, "n1", id).await?;
-    }
-    assert_eq!(ids(&bound(&rig.api, pod("newer", None), "n1").await?), [None; 2]);
-    rig.api.delete(PUBLISHED_IDS).await?;
+    rig.api.delete(TABLE).await?;
     assert_eq!(
         ids(&bound(&rig.api, with_a_wrong_id(pod("missing", None)), "n1").await?),
         [None; 2]

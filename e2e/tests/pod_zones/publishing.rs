@@ -2,90 +2,118 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use zonewise_e2e::pod_zones::{PUBLISH, PUBLISHED_IDS, wait_for_id};
-use zonewise_e2e::{Fault, Node, OTHER, Rig, eventually};
+use zonewise_e2e::pod_zones::{PUBLISH, TABLE, id_on, wait_for_id};
+use zonewise_e2e::{Fault, Node, OTHER, Rig, ZONE, ZONE_ID, eventually, eventually_some};
 
 use crate::rig;
 
-async fn wait_for_data(rig: &Rig, data: &Value) -> Result<()> {
-    let has_it = async || Ok(rig.api.get(PUBLISHED_IDS).await?["data"] == *data);
-    eventually(&format!("the ConfigMap to hold {data}"), has_it).await
+async fn wait_for_table(rig: &Rig, what: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+    eventually_some(what, async || {
+        Ok(Some(rig.api.get(TABLE).await?["spec"].take()).filter(&holds))
+    })
+    .await
 }
 
 fn writes(rig: &Rig) -> Result<usize> {
-    Ok(rig
-        .writes()?
+    let writes = rig.writes()?;
+    Ok(writes
         .iter()
-        .filter(|write| write.name == "zonewise-zone-ids")
+        .filter(|write| write.resource == "zoneidtables")
         .count())
 }
 
 #[tokio::test]
-async fn the_data_follows_the_nodes_and_is_repaired() -> Result<()> {
+async fn a_node_of_an_unknown_account_withdraws_its_name_until_it_leaves() -> Result<()> {
     let rig = rig().await?;
-    // No role is given for the other account, so only that node's own label speaks for it.
-    let stranger = Node::ec2("stranger", "us-east-1a").account(OTHER).labelled();
+    let _controller = rig.zonewise.start(&[PUBLISH]).await?;
+    rig.join(&[Node::ec2("ours", "us-east-1a")]).await?;
+    wait_for_id(&rig.api, "ours", Some("use1-az6")).await?;
+
+    let stranger = |name| Node::ec2(name, "us-east-1a").account(OTHER);
     rig.join(&[
-        Node::ec2("a", "us-east-1a"),
-        Node::ec2("d", "us-east-1d"),
-        stranger,
+        stranger("labelled").labelled(),
+        stranger("plain").label(ZONE, "us-east-1a"),
     ])
     .await?;
-    let _controller = rig.zonewise.start(&[PUBLISH]).await?;
-    wait_for_id(&rig.api, "d", Some("use1-az4")).await?;
+    wait_for_id(&rig.api, "labelled", Some("use1-az1")).await?;
+    assert_eq!(id_on(&rig.api, "plain").await?, None);
+    assert_eq!(id_on(&rig.api, "ours").await?.as_deref(), Some("use1-az6"));
+    let zones = &rig.api.get(TABLE).await?["spec"]["zones"];
+    assert_eq!(
+        [&zones["us-east-1a"], &zones["us-east-1b"]],
+        [&Value::Null, &json!("use1-az1")]
+    );
 
-    rig.api.delete("/api/v1/nodes/d").await?;
-    let data = json!({"version": "1", "use1-az6": "\na\n", "use1-az1": "\nstranger\n"});
-    wait_for_data(&rig, &data).await?;
-    rig.api
-        .patch(
-            PUBLISHED_IDS,
-            &json!({"data": {"use1-az6": null, "junk": "\na\n"}}),
-        )
-        .await?;
-    wait_for_data(&rig, &data).await?;
-    rig.api.delete(PUBLISHED_IDS).await?;
-    wait_for_data(&rig, &data).await
+    for node in ["labelled", "plain"] {
+        rig.api.delete(&format!("/api/v1/nodes/{node}")).await?;
+    }
+    wait_for_table(&rig, "the name to serve again", |table| {
+        table["zones"]["us-east-1a"] == "use1-az6" && table["nodes"].is_null()
+    })
+    .await
+    .map(drop)
 }
 
 #[tokio::test]
-async fn a_restart_while_ec2_is_down_keeps_every_id_and_writes_nothing() -> Result<()> {
+async fn the_table_is_repaired() -> Result<()> {
     let rig = rig().await?;
-    rig.join(&[Node::ec2("old", "us-east-1a")]).await?;
+    let _controller = rig.zonewise.start(&[PUBLISH]).await?;
+    let right = wait_for_table(&rig, "a table", |table| table["zones"].is_object()).await?;
+    let damage =
+        json!({"spec": {"zones": {"us-east-1a": "use1-az9"}, "nodes": {"junk": {"id": "use1-az9"}}}});
+    rig.api.patch(TABLE, &damage).await?;
+    wait_for_table(&rig, "an edit to be undone", |table| *table == right).await?;
+    rig.api.delete(TABLE).await?;
+    wait_for_table(&rig, "a new table", |table| *table == right)
+        .await
+        .map(drop)
+}
+
+#[tokio::test]
+async fn a_restart_while_ec2_throttles_keeps_every_id_and_believes_no_label() -> Result<()> {
+    let rig = rig().await?;
+    rig.join(&[
+        Node::ec2("ours", "us-east-1a"),
+        Node::ec2("contested", "us-east-1b"),
+        Node::ec2("stranger", "us-east-1a").account(OTHER).labelled(),
+    ])
+    .await?;
     rig.zonewise
         .output(&["run", "--once", PUBLISH])
         .await?
         .success()?;
-    assert_eq!(writes(&rig)?, 1);
+    let mut expected = rig.api.get(TABLE).await?["spec"].take();
 
-    rig.ec2.fail_all(Fault::Hang);
+    for node in ["ours", "contested"] {
+        rig.api.set_labels(node, json!({ZONE_ID: "use1-az4"})).await?;
+    }
+    rig.ec2.fail_all(Fault::Throttle);
     let _controller = rig.zonewise.start(&[PUBLISH]).await?;
-    rig.join(&[Node::ec2("new", "us-east-1b").labelled()]).await?;
-    wait_for_data(
-        &rig,
-        &json!({"version": "1", "use1-az6": "\nold\n", "use1-az1": "\nnew\n"}),
-    )
-    .await?;
-    eventually(
-        "one more write, for the new node",
-        async || Ok(writes(&rig)? == 2),
-    )
-    .await
+    wait_for_id(&rig.api, "contested", None).await?;
+    let uid = &rig.api.get("/api/v1/nodes/contested").await?["metadata"]["uid"];
+    expected["nodes"]["contested"] = json!({"uid": uid, "zone": "us-east-1b"});
+    assert_eq!(rig.api.get(TABLE).await?["spec"], expected);
+    assert_eq!(id_on(&rig.api, "ours").await?.as_deref(), Some("use1-az6"));
+
+    rig.ec2.recover();
+    wait_for_id(&rig.api, "contested", Some("use1-az1")).await
 }
 
 #[tokio::test]
-async fn a_dry_run_and_a_newer_format_get_no_write() -> Result<()> {
+async fn neither_a_dry_run_nor_nodes_that_agree_cost_a_write() -> Result<()> {
     let rig = rig().await?;
-    rig.join(&[Node::ec2("n1", "us-east-1a").labelled()]).await?;
     rig.zonewise
         .output(&["run", "--once", "--dry-run", PUBLISH])
         .await?
         .success()?;
-    rig.api
-        .patch(PUBLISHED_IDS, &json!({"data": {"version": "2"}}))
-        .await?;
-    let output = rig.zonewise.output(&["run", "--once", PUBLISH]).await?;
-    assert_eq!((output.code, writes(&rig)?), (Some(1), 0));
-    assert!(output.stderr.contains("upgrade zonewise"), "{}", output.stderr);
+    assert_eq!(rig.api.find(TABLE).await?, None);
+
+    let mut controller = rig.zonewise.start(&[PUBLISH]).await?;
+    eventually("the first write", async || Ok(writes(&rig)? == 1)).await?;
+    let nodes: Vec<Node> = (0..30).map(Node::numbered).collect();
+    rig.join(&nodes).await?;
+    rig.wait_until_labelled(&nodes).await?;
+    controller.terminate().await?;
+    assert_eq!(writes(&rig)?, 1);
     Ok(())
 }

@@ -1,5 +1,6 @@
-{{/* The parts that the policies in pod-zone-id.yaml share. */}}
+{{/* The parts that the policies of podZoneId share. */}}
 
+{{/* The newest version of the policy API that the cluster serves, or nothing. */}}
 {{- define "zonewise.mutatingApiVersion" -}}
 {{- $served := "" }}
 {{- range list "v1alpha1" "v1beta1" "v1" }}
@@ -7,12 +8,12 @@
 {{- $served = printf "admissionregistration.k8s.io/%s" . }}
 {{- end }}
 {{- end }}
-{{- $served | required "podZoneId needs MutatingAdmissionPolicy, which this cluster does not serve. Kubernetes has it from 1.36. On 1.34 and 1.35, start kube-apiserver with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true. `helm template` asks no cluster: pass --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
+{{- $served }}
 {{- end }}
 
 {{/* The head of an object. It takes the chart's context, the kind and the name. */}}
 {{- define "zonewise.policyHead" -}}
-apiVersion: {{ include "zonewise.mutatingApiVersion" (index . 0) }}
+apiVersion: {{ include "zonewise.mutatingApiVersion" (index . 0) | required "podZoneId needs MutatingAdmissionPolicy, which this cluster does not serve. Kubernetes has it from 1.36, and on EKS no sooner. On 1.34 and 1.35, start kube-apiserver with --feature-gates=MutatingAdmissionPolicy=true,PodTopologyLabelsAdmission=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true. `helm template` asks no cluster: pass --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
 kind: {{ index . 1 }}
 metadata:
   name: {{ index . 2 }}
@@ -20,28 +21,15 @@ metadata:
     {{- include "zonewise.labels" (index . 0) | nindent 4 }}
 {{- end }}
 
-{{- define "zonewise.publishedIdsRef" -}}
-paramRef:
-  namespace: {{ .Release.Namespace | quote }}
-  name: zonewise-zone-ids
-  parameterNotFoundAction: Allow
-{{- end }}
-
-{{/* CEL for the ID that the ConfigMap has for the node with this name, or ''. */}}
-{{- define "zonewise.publishedId" -}}
-params.?data.?version.orValue('') != '1' ? '' :
-params.data.filter(id, params.data[id].contains('\n' + {{ . }} + '\n'))[?0].orValue('')
-{{- end }}
-
 {{/* CEL for the node that a Binding or a new pod names, or ''. */}}
 {{- define "zonewise.nodeName" -}}
 (request.kind.kind == 'Binding' ? object.?target.?name : object.?spec.?nodeName).orValue('')
 {{- end }}
 
-{{/* The requests that put a pod on a node. */}}
-{{- define "zonewise.podPlacements" -}}
+{{/* The creation of these resources, in the chosen namespaces. It takes the chart's context and a list. */}}
+{{- define "zonewise.matchCreating" -}}
 matchConstraints:
-  {{- with .Values.podZoneIdNamespaceSelector }}
+  {{- with (index . 0).Values.podZoneIdNamespaceSelector }}
   namespaceSelector:
     {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -49,10 +37,10 @@ matchConstraints:
     - apiGroups: [""]
       apiVersions: [v1]
       operations: [CREATE]
-      resources: [pods, pods/binding, bindings]
+      resources: {{ index . 1 | toJson }}
 {{- end }}
 
-{{/* Sets a key of `labels` or `annotations` to a CEL value, or removes it where that is ''. */}}
+{{/* Sets a key of `labels` or `annotations` to a CEL value, or removes it from a pod where that is ''. */}}
 {{- define "zonewise.setOrRemove" -}}
 - patchType: JSONPatch
   jsonPatch:
@@ -62,7 +50,8 @@ matchConstraints:
       {{ . }} ? [] :
       {{- end }}
       {{ .value }} == '' ? (
-        object.metadata.?{{ .field }}[?'{{ .key }}'].hasValue() ? [JSONPatch{op: 'remove', path: '{{ $path }}'}] : []
+        request.kind.kind == 'Pod' && object.metadata.?{{ .field }}[?'{{ .key }}'].hasValue() ?
+        [JSONPatch{op: 'remove', path: '{{ $path }}'}] : []
       ) : has(object.metadata.{{ .field }}) ? [JSONPatch{op: 'add', path: '{{ $path }}', value: {{ .value }}}]
       : [JSONPatch{op: 'add', path: '/metadata/{{ .field }}', value: {'{{ .key }}': {{ .value }}}}]
 {{- end }}

@@ -39,7 +39,9 @@ spec:
     - message: zonewise may not remove {{ $field }}
       reason: Forbidden
       expression: >-
-        oldObject.metadata.?{{ $field }}.orValue({}).all(key, object.metadata.?{{ $field }}[?key].hasValue())
+        oldObject.metadata.?{{ $field }}.orValue({}).all(key, object.metadata.?{{ $field }}[?key].hasValue()
+        {{- /* Earlier charts put this mark on nodes. */}}
+        {{- if and $.Values.podZoneId (eq $field "labels") }} || key == 'zonewise/stale-zone-id'{{ end }})
     {{- end }}
     {{- range list "spec" "metadata.finalizers" "metadata.ownerReferences" "metadata.generateName" }}
     {{- $optional := replace "." ".?" . }}

@@ -6,6 +6,12 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
+  {{- if .Values.podZoneId }}
+  - apiGroups: [zonewise.internal]
+    resources: [zoneidtables]
+    resourceNames: [zonewise]
+    verbs: [get, list, watch, create, patch]
+  {{- end }}
   {{- if include "zonewise.switching" . }}
   # A switch first reads everything that it could break.
   - apiGroups: [""]

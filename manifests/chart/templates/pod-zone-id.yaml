@@ -1,45 +1,90 @@
 {{- if .Values.podZoneId }}
 {{- $policy := "MutatingAdmissionPolicy" }}
 {{- $binding := "MutatingAdmissionPolicyBinding" }}
-# The controller fills this in. It is the chart's, so that uninstalling leaves no stale IDs.
-apiVersion: v1
-kind: ConfigMap
+# The controller makes the one table. That goes with this definition, so no stale IDs are left behind.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
 metadata:
-  namespace: {{ .Release.Namespace | quote }}
-  name: zonewise-zone-ids
+  name: zoneidtables.zonewise.internal
   labels:
     {{- include "zonewise.labels" . | nindent 4 }}
+spec:
+  group: zonewise.internal
+  scope: Cluster
+  names: {kind: ZoneIdTable, plural: zoneidtables, singular: zoneidtable}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: The zone IDs that pods get. The zonewise controller keeps it, and undoes edits.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              # Otherwise managedFields would list every node a second time.
+              x-kubernetes-map-type: atomic
+              properties:
+                roles:
+                  description: The roles of the further accounts that `zones` holds for.
+                  type: array
+                  items: {type: string}
+                zones:
+                  description: The ID for each value of a node's zone label on which all accounts and nodes agree.
+                  type: object
+                  additionalProperties: {type: string}
+                nodes:
+                  description: By name, the nodes for which `zones` has no answer, or one that must not be given.
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      uid: {type: string}
+                      zone: {type: string, description: The entry counts only while the node has this zone label.}
+                      id: {type: string, description: "Without it, the node's pods get none."}
+                      withdrawsZone: {type: boolean, description: This node keeps its zone out of `zones`.}
 ---
 # Gives a pod its node's ID in the same write that gives it the node.
 # Every policy here ignores its own failures, so that scheduling never depends on one.
-{{ include "zonewise.policyHead" (list . $policy "zonewise-zone-id") }}
+{{ include "zonewise.policyHead" (list . $policy "zonewise-zone-id-table") }}
 spec:
   failurePolicy: Ignore
   reinvocationPolicy: Never
-  paramKind: {apiVersion: v1, kind: ConfigMap}
-  {{- include "zonewise.podPlacements" . | nindent 2 }}
+  # Never a built-in kind. All policies share one watch of that, and removing one can stop it for the others.
+  paramKind: {apiVersion: zonewise.internal/v1, kind: ZoneIdTable}
+  {{- include "zonewise.matchCreating" (list . (list "pods" "pods/binding")) | nindent 2 }}
   matchConditions:
     - name: has-a-node
       expression: {{ printf "%s != ''" (include "zonewise.nodeName" .) | quote }}
   variables:
+    # Kubernetes has copied this from the node by now.
+    - name: zone
+      expression: object.metadata.?labels[?'topology.kubernetes.io/zone'].orValue('')
     - name: node
       expression: {{ include "zonewise.nodeName" . | quote }}
+    - name: goesByNode
+      expression: >-
+        params.spec.?nodes[?variables.node].hasValue() &&
+        params.spec.nodes[variables.node].?zone.orValue('') == variables.zone
     - name: id
       expression: >-
-        {{- include "zonewise.publishedId" "variables.node" | nindent 8 }}
+        variables.goesByNode ? params.spec.nodes[variables.node].?id.orValue('')
+        : params.spec.?zones[?variables.zone].orValue('')
   {{- include "zonewise.setZoneId" . | nindent 2 }}
 ---
-{{ include "zonewise.policyHead" (list . $binding "zonewise-zone-id") }}
+{{ include "zonewise.policyHead" (list . $binding "zonewise-zone-id-table") }}
 spec:
-  policyName: zonewise-zone-id
-  {{- include "zonewise.publishedIdsRef" . | nindent 2 }}
+  policyName: zonewise-zone-id-table
+  paramRef: {name: zonewise, parameterNotFoundAction: Allow}
 ---
 # A Binding cannot take an ID away, so one that came with a pod's template goes when the pod is created.
 {{ include "zonewise.policyHead" (list . $policy "zonewise-zone-id-template") }}
 spec:
   failurePolicy: Ignore
   reinvocationPolicy: Never
-  {{- include "zonewise.podPlacements" . | nindent 2 }}
+  {{- include "zonewise.matchCreating" (list . (list "pods")) | nindent 2 }}
   matchConditions:
     - name: has-an-id-and-no-node
       expression: >-
@@ -54,64 +99,4 @@ spec:
 {{ include "zonewise.policyHead" (list . $binding "zonewise-zone-id-template") }}
 spec:
   policyName: zonewise-zone-id-template
----
-# A node can come back under its old name, in another zone, while the controller is down. This marks a
-# new node whose name the ConfigMap has under another ID, until a status update finds that mended.
-{{ include "zonewise.policyHead" (list . $policy "zonewise-mark-stale-node") }}
-spec:
-  failurePolicy: Ignore
-  reinvocationPolicy: Never
-  paramKind: {apiVersion: v1, kind: ConfigMap}
-  matchConstraints:
-    resourceRules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE]
-        resources: [nodes]
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [UPDATE]
-        resources: [nodes/status]
-  matchConditions:
-    - name: is-new-or-marked
-      expression: request.operation == 'CREATE' || object.metadata.?labels[?'zonewise/stale-zone-id'].hasValue()
-  variables:
-    - name: published
-      expression: >-
-        {{- include "zonewise.publishedId" "object.metadata.?name.orValue('')" | nindent 8 }}
-    - name: mark
-      expression: >-
-        variables.published in ['', object.metadata.?labels[?'topology.k8s.aws/zone-id'].orValue('')] ? '' : 'true'
-  mutations:
-    {{- include "zonewise.setOrRemove" (dict "field" "labels" "key" "zonewise/stale-zone-id" "value" "variables.mark") | nindent 4 }}
----
-{{ include "zonewise.policyHead" (list . $binding "zonewise-mark-stale-node") }}
-spec:
-  policyName: zonewise-mark-stale-node
-  {{- include "zonewise.publishedIdsRef" . | nindent 2 }}
----
-# On a marked node, the node's own label counts. Asking every node in this way would be far too slow.
-{{ include "zonewise.policyHead" (list . $policy "zonewise-zone-id-stale-node") }}
-spec:
-  failurePolicy: Ignore
-  # Policies run in no set order, and this one must have the last word.
-  reinvocationPolicy: IfNeeded
-  paramKind: {apiVersion: v1, kind: Node}
-  {{- include "zonewise.podPlacements" . | nindent 2 }}
-  matchConditions:
-    - name: is-on-this-node
-      expression: {{ printf "%s == params.metadata.name" (include "zonewise.nodeName" .) | quote }}
-  variables:
-    - name: id
-      expression: params.metadata.labels[?'topology.k8s.aws/zone-id'].orValue('')
-  {{- include "zonewise.setZoneId" . | nindent 2 }}
----
-{{ include "zonewise.policyHead" (list . $binding "zonewise-zone-id-stale-node") }}
-spec:
-  policyName: zonewise-zone-id-stale-node
-  paramRef:
-    selector:
-      matchLabels:
-        zonewise/stale-zone-id: "true"
-    parameterNotFoundAction: Allow
 {{- end }}

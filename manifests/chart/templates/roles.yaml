@@ -14,12 +14,19 @@ rules:
   # `create` can go by name because the controller creates both by server-side apply.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [zonewise{{ if $.Values.podZoneId }}, zonewise-zone-ids{{ end }}]
+    resourceNames: [zonewise]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [zonewise]
     verbs: [get, watch, create, patch]
+  {{- if $.Values.podZoneId }}
+  # In an upgrade, the old replicas keep this ConfigMap right until a new one deletes it.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [zonewise-zone-ids]
+    verbs: [get, list, watch, patch, delete]
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

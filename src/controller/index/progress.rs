@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
-use zonewise_topology::labelling::{Evidence, Location, NodeState, Policy, Provider};
+use zonewise_topology::labelling::{Location, NodeState, Policy, Provider};
 use zonewise_topology::model::Node;
-use zonewise_topology::pod_zones::{NodeZoneIds, Standing};
+use zonewise_topology::pod_zones::{Accounts, ZoneIdTable};
 use zonewise_topology::{Str, Style, ZoneTable, keys};
 
 use super::record::Record;
@@ -56,18 +56,33 @@ impl Index {
     }
 
     /// The zone IDs that pods should get, where `published` are those that they get now.
-    pub fn zone_ids(&self, published: &NodeZoneIds, now: Instant) -> NodeZoneIds {
-        let entry = |record: &Record| {
-            let node = record.node();
-            let location = self.resolver.locate(&node, record.claims_zone_since, now);
-            let standing = match self.resolver.evidence(&node, now) {
-                _ if !record.seen.is_managed => Standing::Unmanaged,
-                Evidence::Pending => Standing::AwaitingEc2,
-                _ => Standing::Located(&location),
-            };
-            Some((node.name().clone(), published.next_for(&node, standing)?))
+    pub fn zone_ids(&self, published: &ZoneIdTable, now: Instant) -> ZoneIdTable {
+        let accounts = Accounts {
+            roles: self.resolver.tables.roles().cloned().collect(),
+            zones: self.table(),
+            have_answered: self.resolver.tables.is_complete(),
         };
-        self.nodes.all().filter_map(entry).collect()
+        // One that is about to get a zone label would cost two writes of the table, for a moment's use.
+        let awaits_zone = |record: &Record| {
+            record.seen.is_managed
+                && record.state == NodeState::Outdated
+                && record.node().label(keys::ZONE).is_none()
+        };
+        let records = self.nodes.all().filter(|record| !awaits_zone(record));
+        let nodes = records.map(|record| {
+            let node = record.node();
+            let location = match record.seen.is_managed {
+                true => self.resolver.locate(&node, record.claims_zone_since, now),
+                false => self.resolver.locate_unasked(&node),
+            };
+            (node, location)
+        });
+        published.next(accounts, nodes)
+    }
+
+    /// Whether EC2 has answered for every account and every node.
+    pub fn has_located_all(&self) -> bool {
+        self.is_up_to_date() && self.awaiting_ec2.is_empty() && self.resolver.tables.is_complete()
     }
 
     pub fn count(&self, state: NodeState) -> usize {
@@ -85,7 +100,6 @@ impl Index {
 
     /// Whether EC2 has said all that it has to say, or is down.
     pub fn has_heard_ec2(&self, now: Instant) -> bool {
-        let has_answered = self.awaiting_ec2.is_empty() && self.resolver.tables.is_complete();
         // One account that is down is no reason to stop waiting for another.
         let waits_in_vain = || {
             self.resolver.is_down(now)
@@ -94,7 +108,7 @@ impl Index {
                     .iter()
                     .all(|node| !self.resolver.is_asking(node))
         };
-        self.is_up_to_date() && (has_answered || waits_in_vain())
+        self.has_located_all() || (self.is_up_to_date() && waits_in_vain())
     }
 
     /// Whether nothing is left to do.

@@ -151,7 +151,16 @@ impl Resolver {
         location
     }
 
-    pub fn evidence(&self, node: &Node, now: Instant) -> Evidence {
+    /// For a node that EC2 is never asked about. Its account is unknown, so its own ID must bear the tables out.
+    pub fn locate_unasked(&self, node: &Node) -> Location {
+        let evidence = match self.tables.is_complete() {
+            true => Evidence::DoubtedTable,
+            false => Evidence::Pending,
+        };
+        labelling::locate(node, self.table(), &evidence)
+    }
+
+    fn evidence(&self, node: &Node, now: Instant) -> Evidence {
         let awaited = |is_failing| {
             if is_failing {
                 Evidence::Unavailable

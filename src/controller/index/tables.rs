@@ -63,6 +63,11 @@ impl Tables {
         Some(&self.accounts[account].table.as_ref()?.zones)
     }
 
+    /// The role of each account but the controller's own.
+    pub fn roles(&self) -> impl Iterator<Item = &Str> {
+        self.accounts.iter().filter_map(|account| account.role.as_ref())
+    }
+
     /// The role of each account whose table is missing. `None` is the controller's own account.
     pub fn missing(&self) -> impl Iterator<Item = Option<&Str>> {
         self.accounts

@@ -19,9 +19,9 @@ pub struct Write {
     body: String,
 }
 
-/// The metadata of an object, just after a write.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// The metadata of an object, just after a write. It is empty after a delete.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Written {
     pub uid: Str,
     pub resource_version: Str,
@@ -45,6 +45,15 @@ impl Write {
             path,
             content_type: "application/json",
             body: object.to_string(),
+        }
+    }
+
+    pub fn delete(collection: &str, name: &str) -> Self {
+        Self {
+            method: Method::DELETE,
+            path: format!("{collection}/{name}"),
+            content_type: "application/json",
+            body: String::new(),
         }
     }
 

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::buffered::UpTo;
 use super::kind::{group_of, is_built_in};
 use super::{Coverage, Kind, search, wire};
-use crate::Str;
 use crate::matcher::{Requirement, Selector};
+use crate::{Str, pod_zones};
 
 /// These compute their answers, and store nothing that could hold a selector.
 const METRICS_GROUPS: [&str; 4] = [
@@ -130,7 +130,8 @@ impl CustomKind {
 
     pub fn searches_group(group: &str) -> bool {
         // Karpenter's requirements are about EC2's offerings, which go by name whatever the label holds.
-        !is_built_in(group) && !METRICS_GROUPS.contains(&group) && group != Kind::NodePool.group()
+        let is_known = [Kind::NodePool.group(), pod_zones::GROUP].contains(&group);
+        !is_built_in(group) && !METRICS_GROUPS.contains(&group) && !is_known
     }
 
     pub fn group(&self) -> &Str {

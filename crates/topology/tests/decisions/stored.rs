@@ -3,7 +3,7 @@
 use serde_json::json;
 use zonewise_topology::Style;
 use zonewise_topology::model::{Cluster, Coverage, Kind, Quantity, Snapshot};
-use zonewise_topology::pod_zones::{NewerFormat, NodeZoneIds};
+use zonewise_topology::pod_zones::ZoneIdTable;
 use zonewise_topology::state::{State, StateError};
 
 fn decode(data: serde_json::Value) -> Result<State, StateError> {
@@ -92,15 +92,14 @@ fn a_snapshot_of_format_2_opens_whole() {
 }
 
 #[test]
-fn published_zone_ids_of_format_1_open_whole_and_newer_ones_are_refused() {
-    let data = json!({"version": "1", "use1-az1": "\nb\n", "use1-az6": "\na\nc\n"});
-    let ids = NodeZoneIds::decode(&serde_json::from_value(data.clone()).unwrap()).unwrap();
-    assert_eq!(ids.get("c").unwrap(), "use1-az6");
-    assert_eq!(json!(ids.encode()), data);
-    assert_eq!(
-        NodeZoneIds::decode(&[("version".into(), "2".into())].into()),
-        Err(NewerFormat(2))
-    );
+fn a_zone_id_table_of_version_1_opens_whole() {
+    let spec = json!({
+        "roles": ["arn:aws:iam::222222222222:role/zonewise"],
+        "zones": {"us-east-1d": "use1-az4"},
+        "nodes": {"n": {"uid": "u", "zone": "us-east-1a", "id": "use1-az1", "withdrawsZone": true}},
+    });
+    let table: ZoneIdTable = serde_json::from_value(spec.clone()).unwrap();
+    assert_eq!(json!(table), spec);
 }
 
 #[test]

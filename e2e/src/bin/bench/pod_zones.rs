@@ -1,19 +1,19 @@
-//! What zone IDs on pods cost: a bind, the data, and the writes.
+//! What zone IDs on pods cost: a bind, the table, and the wait for it.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use zonewise_e2e::pod_zones::{self, GATES, PODS, PUBLISH, PUBLISHED_IDS};
-use zonewise_e2e::{ControlPlane, Node, Rig, ZONE_ID, eventually_within};
+use zonewise_e2e::pod_zones::{self, GATES, PODS, PUBLISH, TABLE};
+use zonewise_e2e::{ControlPlane, Node, OTHER, Rig, ZONE, eventually_within};
 
 use crate::measure::median;
 use crate::patching::EC2_DELAY;
 use crate::table::{self, Unit};
 
+const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 const BINDS: usize = 300;
-const BURST: usize = 1000;
-const SINGLE_JOINS: usize = 20;
+const JOINS: usize = 300;
 const POLL: Duration = Duration::from_millis(5);
 
 /// A node with a name as long as EC2's longest.
@@ -23,70 +23,53 @@ fn node(index: usize) -> Node {
         100 + index / 100,
         100 + index % 100
     );
-    Node::ec2(&name, ["us-east-1a", "us-east-1b", "us-east-1c"][index % 3])
+    Node::ec2(&name, ZONES[index % 3])
 }
 
 pub async fn measure(size: usize) -> Result<()> {
     let rig = pod_zones::install(ControlPlane::start_with(&GATES).await?, &json!({})).await?;
     rig.ec2.set_lag(EC2_DELAY);
     let nodes: Vec<Node> = (0..size).map(|index| node(index).labelled()).collect();
-    let (first, burst) = nodes.split_at(size.saturating_sub(BURST));
-    rig.join(first).await?;
+    rig.join(&nodes).await?;
     let mut controller = rig.zonewise.start(&[PUBLISH]).await?;
-    published_bytes(&rig, first.len()).await?;
+    pod_zones::wait_for_id(&rig.api, nodes[0].name(), Some(nodes[0].zone_id())).await?;
 
-    let writes = || {
-        anyhow::Ok(
-            rig.writes()?
-                .iter()
-                .filter(|write| write.name == "zonewise-zone-ids")
-                .count(),
-        )
-    };
-    let before = writes()?;
-    rig.join(burst).await?;
-    let bytes = published_bytes(&rig, size).await?;
-    let burst_writes = writes()? - before;
+    rig.ec2.set_lag(Duration::from_secs(3));
+    let served = first_pods_with_an_id(&rig, size).await?;
+    rig.ec2.set_lag(EC2_DELAY);
+    let joined = node(size + JOINS - 1);
+    rig.wait_until_labelled(&[joined]).await?;
+    let by_name = bind(&rig, "by-name", &nodes, true).await?;
 
     let mut slowest: f64 = 0.0;
-    for index in size..size + SINGLE_JOINS {
-        slowest = slowest.max(seconds_from_label_to_pods(&rig, node(index)).await?);
+    for zone in ZONES {
+        slowest = slowest.max(seconds_to_withdraw(&rig, zone).await?);
     }
+    let bytes = table_bytes(&rig, size + JOINS + ZONES.len()).await?;
     controller.terminate().await?;
+    let by_node = bind(&rig, "by-node", &nodes, true).await?;
 
-    let with = bind(&rig, "with", &nodes, true).await?;
     rig.plane.helm(&["uninstall", "zonewise"], &json!({})).await?;
-    // The API server drops a policy within a second.
-    tokio::time::sleep(Duration::from_secs(2)).await;
+    pod_zones::wait_for_id(&rig.api, nodes[0].name(), None).await?;
     let without = bind(&rig, "without", &nodes, false).await?;
 
     table::heading(&format!("Zone IDs on pods: {size} nodes"));
-    table::figure(
-        "A bind without the policies, median, in ms",
-        without * 1e3,
-        Unit::Count,
-        None,
+    let count = |what: &str, value, target| table::figure(what, value, Unit::Count, target);
+    count("A bind without the policies, median, in ms", without * 1e3, None);
+    count("↳ more with them, by name", (by_name - without) * 1e3, Some(2.0));
+    count("↳ more with them, by node", (by_node - without) * 1e3, Some(2.0));
+    count(
+        &format!("First pods of {JOINS} new nodes with no ID, while EC2 takes 3 s"),
+        (JOINS - served) as f64,
+        Some(0.02 * JOINS as f64),
     );
-    table::figure(
-        "↳ more with them, in ms",
-        (with - without) * 1e3,
-        Unit::Count,
-        Some(5.0),
-    );
-    table::figure(
-        "The ConfigMap, in KiB",
+    count(
+        "The table with every node in it, in KiB",
         (bytes / 1024) as f64,
-        Unit::Count,
-        Some(512.0),
-    );
-    table::figure(
-        &format!("Its writes while {} nodes join", burst.len()),
-        burst_writes as f64,
-        Unit::Count,
         None,
     );
     table::figure(
-        "From a node's label to its pods' ID, at worst",
+        "From a stranger's joining to its name's withdrawal, at worst",
         slowest,
         Unit::Seconds,
         Some(1.0),
@@ -94,25 +77,48 @@ pub async fn measure(size: usize) -> Result<()> {
     Ok(())
 }
 
-/// Waits until this many nodes are published, and returns the size of the ConfigMap.
-async fn published_bytes(rig: &Rig, nodes: usize) -> Result<usize> {
-    let size = async || anyhow::Ok(rig.api.get(PUBLISHED_IDS).await?.to_string());
-    let has_all = async || Ok(size().await?.matches(".internal").count() == nodes);
-    eventually_within(Duration::from_secs(120), "every node to be published", has_all).await?;
-    Ok(size().await?.len())
+/// Each node joins with the standard zone label alone, and gets a pod in the very next request.
+async fn first_pods_with_an_id(rig: &Rig, first_index: usize) -> Result<usize> {
+    let mut served = 0;
+    for index in first_index..first_index + JOINS {
+        let (node, pod) = (
+            node(index).label(ZONE, ZONES[index % 3]),
+            format!("first-{index}"),
+        );
+        rig.api.create(&pod_zones::pod(&pod, None)).await?;
+        rig.join(std::slice::from_ref(&node)).await?;
+        pod_zones::bind(&rig.api, &pod, node.name()).await?;
+        if let Some(id) = pod_zones::id_of(&rig.api.get(&format!("{PODS}/{pod}")).await?) {
+            ensure!(id == node.zone_id(), "{pod} has a wrong ID");
+            served += 1;
+        }
+    }
+    Ok(served)
 }
 
-/// Joins follow each other at once, so each meets the pause after a write.
-async fn seconds_from_label_to_pods(rig: &Rig, node: Node) -> Result<f64> {
-    rig.join(std::slice::from_ref(&node)).await?;
-    while !rig.api.labels(node.name()).await?.contains_key(ZONE_ID) {
+/// Strangers follow each other at once, so each but the first meets the pause after a write.
+async fn seconds_to_withdraw(rig: &Rig, zone: &str) -> Result<f64> {
+    let stranger = Node::ec2(&format!("stranger-{zone}"), zone)
+        .account(OTHER)
+        .labelled();
+    rig.join(std::slice::from_ref(&stranger)).await?;
+    let joined = Instant::now();
+    while pod_zones::id_on(&rig.api, stranger.name()).await?.as_deref() != Some(stranger.zone_id()) {
         tokio::time::sleep(POLL).await;
     }
-    let labelled = Instant::now();
-    while pod_zones::id_on(&rig.api, node.name()).await?.is_none() {
-        tokio::time::sleep(POLL).await;
-    }
-    Ok(labelled.elapsed().as_secs_f64())
+    Ok(joined.elapsed().as_secs_f64())
+}
+
+/// Waits until the table has this many nodes, and returns its size.
+async fn table_bytes(rig: &Rig, nodes: usize) -> Result<usize> {
+    let has_all = async || {
+        let table = rig.api.get(TABLE).await?;
+        Ok(table["spec"]["nodes"]
+            .as_object()
+            .is_some_and(|listed| listed.len() == nodes))
+    };
+    eventually_within(Duration::from_secs(120), "every node to be published", has_all).await?;
+    Ok(rig.api.get(TABLE).await?.to_string().len())
 }
 
 /// The median seconds for one bind, on nodes from all over the list.

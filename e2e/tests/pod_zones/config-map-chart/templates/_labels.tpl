@@ -1,0 +1,4 @@
+{{- define "zonewise.labels" -}}
+app.kubernetes.io/name: zonewise
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
