@@ -6,7 +6,9 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 use super::logs::WithoutLogs;
 
@@ -22,6 +24,11 @@ const MOST_EXPANSION: usize = 1_000_000;
 const MOST_ALIASED_BYTES: u64 = 256 << 20;
 /// So much of a pipe is read ahead. If that is all of it, its size is known too.
 const READ_AHEAD: u64 = 4 << 20;
+/// More YAML than this is taken for a dump.
+const LARGEST_MANIFEST: u64 = READ_AHEAD;
+const IN_DOCUMENT: &str = ", in the document";
+/// How both parsers give an error's place.
+const AT_LINE: &str = " at line ";
 const TOO_LARGE: &str = "it is larger than the limit of 8 GiB; `zonewise snapshot` writes a far smaller file";
 
 pub struct Text {
@@ -87,7 +94,13 @@ pub fn each_document<T: DeserializeOwned>(
         text.reader.fill_buf()?.trim_ascii_start().first(),
         Some(b'{' | b'[')
     ) {
-        return yaml_documents(&mut text).try_for_each(|document| take(document?));
+        // Of a key that is given twice, kubectl applies the later. For a struct's fields that takes a
+        // quarter more time, which a dump is spared: only people and templates write a field twice.
+        let duplicate_keys = match text.size {
+            Some(..=LARGEST_MANIFEST) => DuplicateKeyPolicy::LastWins,
+            _ => DuplicateKeyPolicy::PassThrough,
+        };
+        return yaml_documents(&mut text, duplicate_keys).try_for_each(|document| take(document?));
     }
     let explain = |error: serde_json::Error| match error.is_eof() {
         true => anyhow!("the file is cut short: {error}"),
@@ -101,10 +114,12 @@ pub fn each_document<T: DeserializeOwned>(
 /// The documents of a YAML stream.
 pub fn yaml_documents<'a, T: DeserializeOwned + 'a>(
     text: &'a mut Text,
+    duplicate_keys: DuplicateKeyPolicy,
 ) -> impl Iterator<Item = Result<T>> + 'a {
     let options = serde_saphyr::options! {
         // A snippet could show a pod's environment.
         with_snippet: false,
+        duplicate_keys: duplicate_keys,
         strict_booleans: true,
         emit_comments: false,
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
@@ -121,14 +136,42 @@ pub fn yaml_documents<'a, T: DeserializeOwned + 'a>(
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::read_with_options(&mut text.reader, options)
-        .map(|document| document.map_err(|error| in_our_words(&error)))
+    serde_saphyr::read_with_options(&mut text.reader, options).map(|document| {
+        document
+            .map(|Placed(document)| document)
+            .map_err(|error| in_our_words(&error))
+    })
+}
+
+/// A YAML document whose every error has a line. The parser gives none to those about the document as a whole.
+struct Placed<T>(T);
+
+/// Holds an error that has no line until the document's own is known.
+struct Unplaced<T>(Result<T, String>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Placed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let document = Spanned::<Unplaced<T>>::deserialize(deserializer)?;
+        let line = document.referenced.line();
+        let place = |error| D::Error::custom(format_args!("{error}{IN_DOCUMENT}{AT_LINE}{line}"));
+        document.value.0.map(Self).map_err(place)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Unplaced<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match T::deserialize(deserializer) {
+            Err(error) if error.to_string().contains(AT_LINE) => Err(error),
+            outcome => Ok(Self(outcome.map_err(|error| error.to_string()))),
+        }
+    }
 }
 
 /// A parser's message, reworded where it has only Rust's terms for a common slip.
 fn in_our_words(error: &dyn std::fmt::Display) -> anyhow::Error {
     let message = without_values(error).to_string();
-    let place = message.rfind(" at line ").map_or("", |start| &message[start..]);
+    let start = message.rfind(IN_DOCUMENT).or(message.rfind(AT_LINE));
+    let place = start.map_or("", |start| &message[start..]);
     let wants = |types: &[&str]| {
         let is_wanted = |name: &&str| {
             message.contains(&format!("invalid {name}"))
@@ -141,9 +184,9 @@ fn in_our_words(error: &dyn std::fmt::Display) -> anyhow::Error {
         .map(|(_, rest)| rest.split([',', ' ']).next().unwrap_or_default());
     let repeated = repeated.or_else(|| message.split_once("duplicate field `")?.1.split('`').next());
     match repeated {
-        Some(key @ ("apiVersion" | "kind" | "items")) => {
+        Some(key @ ("apiVersion" | "kind" | "items" | "metadata" | "spec")) => {
             anyhow!(
-                "`{key}` comes twice{place}. If two dumps were appended, put a line with `---` between them"
+                "`{key}` comes twice{place}. If two manifests or two dumps were appended, put a line with `---` between them"
             )
         }
         Some(key) => anyhow!("`{key}` comes twice{place}"),

@@ -1,25 +1,30 @@
 //! Reads `--zone-map`.
 
-use std::collections::BTreeMap;
 use std::io::BufRead;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
-use zonewise_topology::{Str, Zone, ZoneTable};
+use serde_saphyr::DuplicateKeyPolicy;
+use zonewise_topology::{Str, Style, Zone, ZoneTable};
 
 use super::text;
 
 const FORMS: &str = "a zone map is the output of `aws ec2 describe-availability-zones --output json`, or lines such as `us-east-1a: use1-az6`";
 
 #[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
+#[serde(rename_all = "PascalCase", expecting = "a zone with a ZoneName and a ZoneId")]
 struct Described {
     zone_name: Str,
     zone_id: Str,
     region_name: Option<Str>,
 }
+
+/// The zones of one document.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Zones(Vec<Zone>);
 
 pub fn read(path: &Path) -> Result<ZoneTable> {
     parse(path).with_context(|| format!("zone map {}", path.display()))
@@ -37,10 +42,8 @@ fn parse(path: &Path) -> Result<ZoneTable> {
         "this is the AWS CLI's text or table output; run the command again with --output json"
     );
     // YAML reads JSON too, and unlike serde_json it refuses a name that is given twice.
-    for document in text::yaml_documents::<Value>(&mut text) {
-        let zones =
-            zones_in(&document?).map_err(|error| anyhow!("{}; {FORMS}", text::without_values(&error)))?;
-        for zone in zones {
+    for document in text::yaml_documents::<Zones>(&mut text, DuplicateKeyPolicy::Error) {
+        for zone in document.map_err(|error| anyhow!("{error}; {FORMS}"))?.0 {
             ensure!(
                 zone.is_well_formed(),
                 "{:?} and {:?} are not a zone's name and its ID; {FORMS}",
@@ -62,13 +65,15 @@ fn parse(path: &Path) -> Result<ZoneTable> {
     Ok(table)
 }
 
-fn zones_in(document: &Value) -> serde_json::Result<Vec<Zone>> {
-    Ok(
-        match document
+impl TryFrom<Value> for Zones {
+    type Error = anyhow::Error;
+
+    fn try_from(document: Value) -> Result<Self> {
+        let described = document
             .get("AvailabilityZones")
-            .or(document.is_array().then_some(document))
-        {
-            Some(described) => Vec::<Described>::deserialize(described)?
+            .or(document.is_array().then_some(&document));
+        let zones = match (described, &document) {
+            (Some(described), _) => Vec::<Described>::deserialize(described)?
                 .into_iter()
                 .map(|zone| Zone {
                     name: zone.zone_name,
@@ -76,10 +81,24 @@ fn zones_in(document: &Value) -> serde_json::Result<Vec<Zone>> {
                     region: zone.region_name,
                 })
                 .collect(),
-            None => BTreeMap::<Str, Str>::deserialize(document)?
-                .into_iter()
-                .map(|(name, id)| Zone::new(name, id))
-                .collect(),
-        },
-    )
+            (None, Value::Object(pairs)) => pairs.iter().map(pair).collect::<Result<_>>()?,
+            (None, _) => {
+                bail!("there is plain text (a pasted command, or a colon with no plain space after it?)")
+            }
+        };
+        Ok(Self(zones))
+    }
+}
+
+/// Any YAML file has keys and values, so only their shapes show that these are zones.
+fn pair((name, id): (&String, &Value)) -> Result<Zone> {
+    // The wrong file may hold secrets, so this value is not quoted.
+    ensure!(
+        Style::by_shape(name) == Some(Style::Name),
+        "{name:?} and its value are not a zone's name and its ID"
+    );
+    match id.as_str().filter(|id| Style::by_shape(id) == Some(Style::Id)) {
+        Some(id) => Ok(Zone::new(name, id)),
+        None => bail!("{name:?} and {id} are not a zone's name and its ID"),
+    }
 }

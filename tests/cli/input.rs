@@ -157,3 +157,98 @@ fn a_zone_map_comes_in_either_form_and_is_checked() {
     zones("us-east-1c: use1-az2\nus-east-1c: use1-az4").assert_refused(&["comes twice"]);
     zones("{}").assert_refused(&["no zone"]);
 }
+
+#[test]
+fn other_yaml_is_no_zone_map() {
+    let zones = |map: &str| zonewise("nodes -o json -f shop.yaml --zone-map -", map);
+    for map in [
+        "password: hunter2",
+        r#"{"apiVersion": "v1", "kind": "Secret"}"#,
+        "us-east-1c: use1-az2\nowner: hunter2",
+        "us-east-1c: use1-az2\n---\nreplicas: 3",
+        "us-east-1c: subnet-0a1b",
+        "us-east-1c: 2",
+        "us-east-1: use1-az2",
+        "rack-7: use1-az2",
+    ] {
+        let run = zones(map);
+        run.assert_refused(&["not a zone's name and its ID", "line"]);
+        assert!(!run.stderr.contains("hunter2"), "{}", run.stderr);
+    }
+    let unusual = "us-gov-west-1a: usgw1-az1\ncn-northwest-1a: cnnw1-az1\neusc-de-east-1a: euscdee1-az1\n\
+                   us-west-2-lax-1a: usw2-lax1-az1\nus-east-1-wl1-bos-wlz-1: use1-wl1-bos-wlz1";
+    assert_eq!(zones(unusual).json()["zones"].as_array().unwrap().len(), 7);
+}
+
+#[test]
+fn of_a_key_that_is_given_twice_the_later_counts() {
+    let others = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {LEVEL: info, LEVEL: debug}\n---\n\
+                  apiVersion: v1\ndata: {a: b, a: c}\nkind: Secret\n---\n\
+                  apiVersion: keda.sh/v1\nkind: ScaledJob\nspec: {a: 1, a: 2}\n---\n";
+    let snapshot = |metadata: &str, spec: &str| {
+        let (head, rest) = (
+            "apiVersion: v1\nkind: Pod\n",
+            format!("metadata: {{name: p, {metadata}}}\nspec: {{{spec}}}\n"),
+        );
+        [format!("{others}{head}{rest}"), format!("{others}{rest}{head}")]
+            .map(|manifest| zonewise("snapshot -f -", manifest).json())
+    };
+    assert_eq!(
+        snapshot(
+            "labels: {old: x}, labels: {app: old, app: new}, \
+             annotations: {karpenter.sh/do-not-disrupt: 'false', karpenter.sh/do-not-disrupt: 'true'}",
+            "nodeName: a, nodeName: b, containers: [{image: a, image: b, resources: {requests: {cpu: 1, cpu: 2}}}]",
+        ),
+        snapshot(
+            "labels: {app: new}, annotations: {karpenter.sh/do-not-disrupt: 'true'}",
+            "nodeName: b, containers: [{resources: {requests: {cpu: 2}}}]",
+        )
+    );
+}
+
+#[test]
+fn a_large_file_may_give_a_key_of_a_map_twice() {
+    let node =
+        |labels: &str| format!("apiVersion: v1\nkind: Node\nmetadata: {{name: a, labels: {{{labels}}}}}\n");
+    let large = format!("{}{}", node("rack: a, rack: b"), "# padding\n".repeat(500_000));
+    assert_eq!(
+        zonewise("snapshot -f -", large).json(),
+        zonewise("snapshot -f -", node("rack: b")).json()
+    );
+}
+
+#[test]
+fn objects_with_no_separator_between_them_are_refused() {
+    let node = "apiVersion: v1\nkind: Node\nmetadata: {name: a}\n";
+    for first in [
+        node,
+        "apiVersion: v1\nkind: Secret\ndata: {}\n",
+        "apiVersion: v1\nkind: List\nitems: []\n",
+    ] {
+        zonewise("nodes -f -", format!("{first}{node}")).assert_refused(&["line 4", "`---`"]);
+    }
+}
+
+#[test]
+fn an_error_about_a_whole_document_gives_its_line() {
+    let (yaml, json) = (fixture("shop.yaml"), json!(items()));
+    let pasted = "me@host:~$ kubectl get all -o yaml";
+    let node = "apiVersion: v1\nkind: Node\nmetadata: {name: a}\n---\n";
+    for (input, words) in [
+        (format!("{pasted}\n{yaml}"), ["pasted command", "line 1"]),
+        (format!("{pasted}\n{json:#}"), ["pasted command", "line 1"]),
+        (format!("\n{node}{pasted}\n{node}"), ["pasted command", "line 6"]),
+        (
+            format!("{node}apiVersion: apps/v1\nkind: Deployment\n"),
+            ["no metadata.name", "line 5"],
+        ),
+        (format!("{node}apiVersion: v1\n"), ["no `kind`", "line 5"]),
+    ] {
+        zonewise("nodes -f -", input).assert_refused(&words);
+    }
+    zonewise(
+        "nodes -f shop.yaml --zone-map -",
+        "$ cat zones.yaml\nus-east-1c: use1-az2",
+    )
+    .assert_refused(&["pasted command", "line 1"]);
+}

@@ -113,6 +113,8 @@ impl<'de, V: Deserialize<'de> + Default> Deserialize<'de> for Labels<V> {
                 while let Some((key, value)) = map.next_entry::<Str, Option<V>>()? {
                     pairs.push((key, value.unwrap_or_default()));
                 }
+                // Of a key that is given twice, the later counts.
+                pairs.reverse();
                 Ok(Labels::from_pairs(pairs))
             }
         }

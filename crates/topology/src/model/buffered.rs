@@ -8,6 +8,9 @@ use serde::{Deserialize, Deserializer};
 /// Far above what any object has before its `kind`.
 pub(super) const MOST_BYTES: usize = 256 << 20;
 
+/// Far above any field that a person writes.
+const MOST_BYTES_AS_VALUE: usize = 256 << 10;
+
 /// A value as compact JSON. A `serde_json::Value` can take a hundred times the room.
 pub(super) struct Buffered(Vec<u8>);
 
@@ -64,6 +67,15 @@ impl Buffered {
             ]
             .concat(),
         )
+    }
+
+    /// Of a key that is given twice, only the later stays.
+    pub fn with_later_keys(self) -> Self {
+        if self.len() > MOST_BYTES_AS_VALUE {
+            return self;
+        }
+        self.parse::<serde_json::Value>()
+            .map_or(self, |value| Self(value.to_string().into_bytes()))
     }
 
     pub fn len(&self) -> usize {

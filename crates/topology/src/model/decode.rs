@@ -206,6 +206,13 @@ impl<'de> Visitor<'de> for Decoder<'_> {
         Ok(())
     }
 
+    fn visit_str<E: de::Error>(self, _: &str) -> Result<(), E> {
+        Err(E::custom(format_args!(
+            "expected {}, but found plain text (a pasted command, or a colon with no plain space after it?)",
+            &self as &dyn de::Expected
+        )))
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
         let (listed_kind, mut waiting) = (self.listed_kind.take(), self.waiting.take());
         while items
@@ -217,8 +224,11 @@ impl<'de> Visitor<'de> for Decoder<'_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
         let (mut head, mut waiting) = (Head::default(), None);
-        while let Some(key) = map.next_key::<Str>()? {
+        while let Some(key) = map.next_key_seed(Key {
+            follows_type: head.api_version.is_some() && head.kind.is_some(),
+        })? {
             match key.as_str() {
+                "items" if waiting.is_some() => return Err(A::Error::duplicate_field("items")),
                 "apiVersion" => head.api_version = map.next_value()?,
                 "kind" => head.kind = map.next_value()?,
                 "items" if head.may_be_list() => {
@@ -255,6 +265,23 @@ impl<'de> Visitor<'de> for Decoder<'_> {
     }
 }
 
+/// A key of an object. A second type starts another object, with no `---` before it, and one of the two would be lost.
+struct Key {
+    follows_type: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Key {
+    type Value = Str;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Str, D::Error> {
+        let key = Str::deserialize(deserializer)?;
+        match ["apiVersion", "kind"].into_iter().find(|field| *field == key) {
+            Some(field) if self.follows_type => Err(D::Error::duplicate_field(field)),
+            _ => Ok(key),
+        }
+    }
+}
+
 /// The `items` of a list.
 struct Items<'a>(Decoder<'a>);
 
@@ -278,15 +305,20 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Resumed<A> {
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
         self.value = self.early.next();
-        match &self.value {
-            Some((key, _)) => seed.deserialize(StrDeserializer::new(key)).map(Some),
-            None => self.rest.next_key_seed(seed),
-        }
+        let key = match &self.value {
+            Some((key, _)) => key.clone(),
+            None => match self.rest.next_key_seed(Key { follows_type: true })? {
+                Some(key) => key,
+                None => return Ok(None),
+            },
+        };
+        seed.deserialize(StrDeserializer::new(&key)).map(Some)
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
         match self.value.take() {
             Some((key, value)) => value
+                .with_later_keys()
                 .replay(|value| seed.deserialize(value))
                 .map_err(|error| A::Error::custom(format_args!("{key}: {error}"))),
             None => self.rest.next_value_seed(seed),

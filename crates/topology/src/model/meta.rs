@@ -155,7 +155,8 @@ impl<'de> serde::Deserialize<'de> for Annotations {
                         map.next_value::<serde::de::IgnoredAny>()?;
                     }
                 }
-                Ok(Annotations(kept.into_iter().collect()))
+                // Of a key that is given twice, the later counts.
+                Ok(Annotations(kept.into_iter().rev().collect()))
             }
         }
         deserializer.deserialize_map(Wanted)
