@@ -7,6 +7,7 @@ mod cluster;
 #[cfg(feature = "controller")]
 mod controller;
 mod report;
+mod secret;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -36,14 +37,15 @@ fn main() -> ExitCode {
     }
 }
 
-/// An error with its causes. Many errors already quote theirs, which are then not repeated.
+/// An error with its causes, and without secrets. Many errors already quote theirs, which are then not repeated.
 fn one_line(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(error.to_string(), |line, cause| {
+    let line = causes.fold(error.to_string(), |line, cause| {
         if line.contains(&cause) {
             line
         } else {
             format!("{line}: {cause}")
         }
-    })
+    });
+    secret::redact(&line)
 }

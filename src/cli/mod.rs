@@ -18,7 +18,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 use zonewise_topology::switch::Rule;
 
-use crate::cluster::access::Access;
+use crate::cluster::access::{self, Access};
 
 /// Keeps AWS zone names and IDs right on Kubernetes nodes, and says why a pod or a volume does not fit.
 #[derive(Parser)]
@@ -124,6 +124,7 @@ impl Cli {
                 }
             }
         });
+        let _finished = runtime.block_on(access::finish_storing());
         runtime.shutdown_background();
         outcome
     }

@@ -66,6 +66,7 @@ pub struct Args {
     #[arg(
         long,
         env = "ZONEWISE_EXTERNAL_ID",
+        hide_env_values = true,
         value_name = "ID",
         requires = "assume_role",
         help_heading = "AWS"

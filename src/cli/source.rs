@@ -89,7 +89,7 @@ impl Source {
             self.choose_state(&mut cluster, None);
             return Ok(Input::Saved(Box::new(cluster)));
         }
-        let config = access.short_lived_config()?;
+        let config = access.report_config()?;
         let namespace = config.default_namespace.clone();
         let timeout = access.request_timeout();
         let reader = Reader::new(

@@ -16,7 +16,6 @@ use super::listing::{Batch, Failure, ItemKind, List, PAGE_SIZE};
 use super::page::Page;
 
 pub const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
-const THROTTLED_RETRIES: u32 = 5;
 
 /// How much was read. It counts only once every batch has been decoded.
 #[derive(Default)]
@@ -190,28 +189,12 @@ impl Fetcher {
         path: &str,
         params: &ListParams,
     ) -> Result<Page<'a>, Failure> {
-        let mut throttled = 0;
-        loop {
-            let request = kube::core::Request::new(path).list(params);
-            let request = request.map_err(|error| Failure::Api(kube::Error::BuildRequest(error)))?;
-            match self
-                .in_time(self.client.request_stream(request).map_err(Failure::Api))
-                .await
-            {
-                Ok(body) => return Ok(Page::new(Box::pin(body), kind, &self.batches)),
-                Err(Failure::Api(kube::Error::Api(status)))
-                    if status.code == 429 && throttled < THROTTLED_RETRIES =>
-                {
-                    throttled += 1;
-                    let seconds = status
-                        .details
-                        .as_ref()
-                        .map_or(1, |details| details.retry_after_seconds.clamp(1, 30));
-                    tokio::time::sleep(Duration::from_secs(seconds.into())).await;
-                }
-                Err(failure) => return Err(failure),
-            }
-        }
+        let request = kube::core::Request::new(path).list(params);
+        let request = request.map_err(|error| Failure::Api(kube::Error::BuildRequest(error)))?;
+        let body = self
+            .in_time(self.client.request_stream(request).map_err(Failure::Api))
+            .await?;
+        Ok(Page::new(Box::pin(body), kind, &self.batches))
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use http::header::RETRY_AFTER;
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use kube::client::Body;
@@ -15,7 +14,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tracing::warn;
 
-use crate::cluster::access;
+use crate::cluster::access::{self, Transport};
 
 /// The server ends a watch after this long, so any longer silence means a dead connection.
 pub const WATCH_SECONDS: u32 = 40;
@@ -27,36 +26,19 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 pub struct Connection(Arc<Shared>);
 
 struct Shared {
-    config: Config,
-    longest_silence: Duration,
-    pool: watch::Sender<Pool>,
+    /// It makes no retries, which could carry a patch that has gone stale or a Lease that has been lost.
+    transport: Transport,
+    namespace: String,
+    pool_created: watch::Sender<Instant>,
     not_before: watch::Sender<Instant>,
 }
 
-#[derive(Clone)]
-struct Pool {
-    client: Client,
-    created: Instant,
-}
-
-impl Pool {
-    fn new(config: &Config, longest_silence: Duration) -> Result<Self> {
-        Ok(Self {
-            client: access::client(config.clone(), longest_silence)?,
-            created: Instant::now(),
-        })
-    }
-}
-
 impl Connection {
-    pub fn new(mut config: Config, longest_silence: Duration) -> Result<Self> {
-        // kube would retry for minutes, with a patch that has gone stale or a Lease that has been lost.
-        config.default_retry = false;
-        let pool = watch::Sender::new(Pool::new(&config, longest_silence)?);
+    pub fn new(config: Config, longest_silence: Duration) -> Result<Self> {
         Ok(Self(Arc::new(Shared {
-            config,
-            longest_silence,
-            pool,
+            namespace: config.default_namespace.clone(),
+            transport: Transport::new(config, longest_silence)?,
+            pool_created: watch::Sender::new(Instant::now()),
             not_before: watch::Sender::new(Instant::now()),
         })))
     }
@@ -71,7 +53,7 @@ impl Connection {
                 Ok::<_, kube::Error>(response.map(|body| body.map_err(notice_silence)))
             }
         };
-        Client::new(tower::service_fn(send), &self.0.config.default_namespace)
+        Client::new(tower::service_fn(send), &self.0.namespace)
     }
 
     /// Returns once the last `Retry-After` has passed.
@@ -83,33 +65,28 @@ impl Connection {
 
     async fn send(&self, request: Request<Body>) -> kube::Result<(Response<Body>, Instant)> {
         self.ready().await;
-        let pool = self.0.pool.borrow().clone();
-        let sent = pool.client.send(request).await;
-        let response = sent.map_err(|error| self.replace_pool_if_silent(error, pool.created))?;
-        if let Some(delay) = retry_after(&response) {
+        let pool_created = *self.0.pool_created.borrow();
+        let sent = self.0.transport.send(request).await;
+        let response = sent.map_err(|error| self.replace_pool_if_silent(error, pool_created))?;
+        if let Some(delay) = access::retry_after(&response) {
             self.0
                 .not_before
-                .send_modify(|at| *at = (*at).max(Instant::now() + delay));
+                .send_modify(|at| *at = (*at).max(Instant::now() + delay.min(LONGEST_RETRY_AFTER)));
         }
-        Ok((response, pool.created))
+        Ok((response, pool_created))
     }
 
     /// Where one connection has gone silent, as when a NAT loses its table, the idle ones have too.
     /// Each would otherwise take a timeout of its own to find out.
     fn replace_pool_if_silent(&self, error: kube::Error, pool_created: Instant) -> kube::Error {
-        if is_timeout(&error) && self.0.pool.borrow().created == pool_created {
-            match Pool::new(&self.0.config, self.0.longest_silence) {
-                Ok(pool) => drop(self.0.pool.send_replace(pool)),
+        if is_timeout(&error) && *self.0.pool_created.borrow() == pool_created {
+            match self.0.transport.reconnect() {
+                Ok(()) => drop(self.0.pool_created.send_replace(Instant::now())),
                 Err(error) => warn!("cannot replace silent connections: {error:#}"),
             }
         }
         error
     }
-}
-
-fn retry_after(response: &Response<Body>) -> Option<Duration> {
-    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
-    Some(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
 }
 
 fn is_timeout(error: &kube::Error) -> bool {

@@ -17,20 +17,20 @@ fn admin(plane: &ControlPlane) -> Result<Value> {
     Ok(serde_json::from_slice(&std::fs::read(plane.kubeconfig())?)?)
 }
 
-fn token(plane: &ControlPlane) -> Result<String> {
+pub fn token(plane: &ControlPlane) -> Result<String> {
     Ok(admin(plane)?["users"][0]["user"]["token"]
         .as_str()
         .context("the administrator has a token")?
         .to_owned())
 }
 
-fn save(plane: &ControlPlane, name: &str, text: impl ToString) -> Result<PathBuf> {
+pub fn save(plane: &ControlPlane, name: &str, text: impl ToString) -> Result<PathBuf> {
     let file = plane.dir().join(name);
     std::fs::write(&file, text.to_string())?;
     Ok(file)
 }
 
-fn with_user(plane: &ControlPlane, user: Value) -> Result<Zonewise> {
+pub fn with_user(plane: &ControlPlane, user: Value) -> Result<Zonewise> {
     let mut kubeconfig = admin(plane)?;
     kubeconfig["users"][0]["user"] = user;
     Ok(Zonewise::offline().env("KUBECONFIG", save(plane, "user.kubeconfig", kubeconfig)?))

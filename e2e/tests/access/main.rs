@@ -1,7 +1,12 @@
 //! Reaching a real API server: every way that kubectl can, and with few rights.
 
+mod certificates;
 mod connecting;
+mod credentials;
+mod gateway;
+mod oidc;
 mod rights;
+mod secrets;
 
 use anyhow::Result;
 use serde_json::{Value, json};

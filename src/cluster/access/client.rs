@@ -1,35 +1,60 @@
-//! The client, and its failures in words.
+//! The reports' client, and any client's failures in words.
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use http::HeaderValue;
-use http::header::USER_AGENT;
+use anyhow::Result;
+use http::header::RETRY_AFTER;
+use http::{Request, Response, StatusCode};
+use kube::client::Body;
 use kube::{Client, Config};
 
-/// A client that gives up on a connection after `patience` of silence. kube's default is never.
-pub fn client(mut config: Config, patience: Duration) -> Result<Client> {
-    config.connect_timeout = Some(patience.min(Duration::from_secs(10)));
-    config.read_timeout = Some(patience);
-    config.write_timeout = Some(patience);
-    config.reset_reader_on_write = true;
-    config.headers.push((
-        USER_AGENT,
-        HeaderValue::from_static(concat!("zonewise/", env!("CARGO_PKG_VERSION"))),
-    ));
-    Client::try_from(config).map_err(|error| {
-        // rustls reports this as an invalid private key.
-        if format!("{error:?}").contains("UnsupportedCertVersion") {
-            return anyhow!(
-                "the client certificate is X.509 version 1, which zonewise's TLS library does not take; \
-                 issue it again as version 3, by giving it an extension such as extendedKeyUsage=clientAuth"
-            );
-        }
-        anyhow!(
-            "cannot set up the connection ({}); check the certificates and the user",
-            crate::one_line(&error)
-        )
-    })
+use super::session::NoCredentials;
+use super::tls;
+use super::transport::{self, Transport};
+use crate::secret;
+
+/// As many as kubectl makes.
+const MOST_RETRIES: u32 = 10;
+/// For a server that is busy, and does not say for how long.
+const MOST_UNASKED_RETRIES: u32 = 3;
+/// The server's words are of more use than a longer wait.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// A client that tries again where the server asks it to. `patience` is for silence on a connection.
+pub fn client(config: Config, patience: Duration) -> Result<Client> {
+    let namespace = config.default_namespace.clone();
+    let transport = Transport::new(config, patience)?;
+    let send = move |request| send_with_retries(transport.clone(), request);
+    Ok(Client::new(tower::service_fn(send), namespace))
+}
+
+async fn send_with_retries(transport: Transport, mut request: Request<Body>) -> kube::Result<Response<Body>> {
+    let mut retries = 0;
+    loop {
+        let again = transport::copy(&request);
+        let response = transport.send(request).await?;
+        let Some((again, wait)) = again.zip(wait_before_retry(&response, retries)) else {
+            return Ok(response);
+        };
+        tokio::time::sleep(wait).await;
+        request = again;
+        retries += 1;
+    }
+}
+
+fn wait_before_retry(response: &Response<Body>, retries: u32) -> Option<Duration> {
+    let status = response.status();
+    let is_passing = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
+    let is_busy = matches!(status.as_u16(), 429 | 503 | 504);
+    match retry_after(response) {
+        Some(wait) => (is_passing && retries < MOST_RETRIES && wait <= LONGEST_WAIT).then_some(wait),
+        None => (is_busy && retries < MOST_UNASKED_RETRIES).then_some(Duration::from_secs(1)),
+    }
+}
+
+pub fn retry_after(response: &Response<Body>) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds))
 }
 
 /// The HTTP status of a failed call, if it got one.
@@ -42,7 +67,7 @@ pub fn status(error: &kube::Error) -> Option<u16> {
 
 /// A failed call in one line, with its cure.
 pub fn explain(error: &kube::Error) -> String {
-    match error {
+    secret::redact(&match error {
         kube::Error::Api(status) if status.code == 401 => {
             "the API server refused the credentials; log in again".into()
         }
@@ -50,9 +75,18 @@ pub fn explain(error: &kube::Error) -> String {
             format!("{}; grant that right with RBAC", status.message)
         }
         kube::Error::Api(status) => format!("{} (HTTP {})", status.message, status.code),
-        other => format!(
-            "no connection to the API server ({}); check that `kubectl get nodes` works",
-            crate::one_line(other)
+        kube::Error::Service(cause) if cause.is::<NoCredentials>() => cause.to_string(),
+        other => no_connection("the API server", other, "kubectl get nodes"),
+    })
+}
+
+/// `check` is a command that takes the same way to the server.
+pub fn no_connection(server: &str, error: &kube::Error, check: &str) -> String {
+    match tls::explain_server_certificate(error) {
+        Some(fault) => format!("no connection to {server}: {fault}"),
+        None => format!(
+            "no connection to {server} ({}); check that `{check}` works",
+            crate::one_line(error)
         ),
     }
 }

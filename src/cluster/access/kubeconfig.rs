@@ -6,11 +6,14 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use k8s_openapi::ByteString;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::Config;
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
+use secrecy::ExposeSecret;
 
+use super::oidc::Store;
 use super::proxy;
+use crate::cluster::text;
 
 /// Whether `KUBECONFIG` says where to look.
 pub fn is_named() -> bool {
@@ -29,17 +32,70 @@ pub fn read(given: Option<&Path>) -> Result<Option<Kubeconfig>> {
     for path in paths {
         // The parser's message goes on to quote the file, which holds keys.
         let unusable = |error: kube::config::KubeconfigError| {
-            anyhow!(
-                "no usable kubeconfig: {}: {}",
-                path.display(),
-                error.to_string().lines().next().unwrap_or_default()
-            )
+            let words = text::without_values(&error.to_string().lines().next().unwrap_or_default());
+            anyhow!("no usable kubeconfig: {}: {words}", path.display())
         };
         let mut next = Kubeconfig::read_from(&path).map_err(unusable)?;
-        next.current_context.take_if(|name| name.is_empty());
+        drop_empty_fields(&mut next, &path);
+        note_stores(&mut next, &path)?;
         merged = Some(Kubeconfig::merge(merged.unwrap_or_default(), next).map_err(unusable)?);
     }
     Ok(merged)
+}
+
+/// To kubectl, an empty field is an absent one.
+fn drop_empty_fields(kubeconfig: &mut Kubeconfig, file: &Path) {
+    // kube has already joined each path to the file's folder.
+    let is_no_path = |path: &mut String| Some(Path::new(path)) == file.parent();
+    kubeconfig.current_context.take_if(|name| name.is_empty());
+    for cluster in kubeconfig
+        .clusters
+        .iter_mut()
+        .flat_map(|named| &mut named.cluster)
+    {
+        cluster.certificate_authority.take_if(is_no_path);
+        cluster.certificate_authority_data.take_if(|data| data.is_empty());
+    }
+    for user in kubeconfig
+        .auth_infos
+        .iter_mut()
+        .flat_map(|named| &mut named.auth_info)
+    {
+        for path in [
+            &mut user.token_file,
+            &mut user.client_certificate,
+            &mut user.client_key,
+        ] {
+            path.take_if(is_no_path);
+        }
+        for field in [
+            &mut user.username,
+            &mut user.client_certificate_data,
+            &mut user.impersonate,
+            &mut user.impersonate_uid,
+        ] {
+            field.take_if(|text| text.is_empty());
+        }
+        user.client_key_data.take_if(|key| key.expose_secret().is_empty());
+    }
+}
+
+/// Refreshed tokens go back to the file that their user came from, which merging would forget.
+fn note_stores(kubeconfig: &mut Kubeconfig, file: &Path) -> Result<()> {
+    for named in &mut kubeconfig.auth_infos {
+        if let Some(provider) = named
+            .auth_info
+            .as_mut()
+            .and_then(|user| user.auth_provider.as_mut())
+        {
+            let store = Store {
+                file: file.to_owned(),
+                user: named.name.clone(),
+            };
+            store.note_in(provider)?;
+        }
+    }
+    Ok(())
 }
 
 pub struct Chosen {
@@ -124,23 +180,27 @@ pub fn config_for(cluster: &Cluster, mut user: AuthInfo) -> Result<Config> {
     if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some(cluster.try_into()?);
     }
+    // kubectl passes over a key that has no certificate.
+    if user.client_certificate.is_none() && user.client_certificate_data.is_none() {
+        user.client_key = None;
+        user.client_key_data = None;
+    }
     config.auth_info = user;
     Ok(config)
 }
 
 fn authorities(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>> {
-    let given = |field: &Option<String>| field.clone().filter(|text| !text.is_empty());
     let bundle = match (
-        given(&cluster.certificate_authority_data),
-        given(&cluster.certificate_authority),
+        &cluster.certificate_authority_data,
+        &cluster.certificate_authority,
     ) {
         (Some(data), _) => {
             let data: String = data.split_whitespace().collect();
-            serde_json::from_value::<ByteString>(data.into())
+            BASE64_STANDARD
+                .decode(data)
                 .context("certificate-authority-data is not base64")?
-                .0
         }
-        (None, Some(path)) => std::fs::read(&path).context(path)?,
+        (None, Some(path)) => std::fs::read(path).context(path.clone())?,
         (None, None) => return Ok(None),
     };
     let blocks = pem::parse_many(bundle).context("the certificate authority is not PEM")?;

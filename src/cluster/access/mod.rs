@@ -1,9 +1,15 @@
 //! Finds the cluster as kubectl does.
 
 mod client;
+mod credentials;
 mod exec;
 mod kubeconfig;
+mod login;
+mod oidc;
 mod proxy;
+mod session;
+mod tls;
+mod transport;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,8 +18,12 @@ use anyhow::{Context, Result, ensure};
 use kube::Config;
 use kube::config::{AuthInfo, Cluster};
 
-pub use client::{client, explain, status};
+#[cfg(feature = "controller")]
+pub use client::retry_after;
+pub use client::{client, explain, no_connection, status};
 pub use kubeconfig::config_for;
+pub use oidc::finish_storing;
+pub use transport::Transport;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster, as for kubectl")]
@@ -152,10 +162,12 @@ impl Access {
         Ok(config)
     }
 
-    /// For a command that is over in minutes: an exec plugin is run once, here.
-    pub fn short_lived_config(&self) -> Result<Config> {
-        let mut config = self.config()?;
-        exec::replace_with_credentials(&mut config.auth_info)?;
+    /// For a command that leaves signals as they are.
+    pub fn report_config(&self) -> Result<Config> {
+        let config = self.config()?;
+        if config.auth_info.auth_provider.is_some() {
+            oidc::finish_before_signals()?;
+        }
         Ok(config)
     }
 }
@@ -163,9 +175,8 @@ impl Access {
 impl Overrides {
     fn apply_to_cluster(&self, cluster: &mut Cluster) {
         if self.certificate_authority.is_some() || self.insecure_skip_tls_verify == Some(true) {
-            cluster
-                .certificate_authority
-                .clone_from(&self.certificate_authority);
+            cluster.certificate_authority =
+                self.certificate_authority.clone().filter(|path| !path.is_empty());
             cluster.certificate_authority_data = None;
             cluster.insecure_skip_tls_verify = None;
         }
@@ -177,8 +188,9 @@ impl Overrides {
     }
 
     fn apply_to_user(&self, user: &mut AuthInfo) -> Result<()> {
-        if let Some(token) = &self.token {
-            user.token = Some(token.as_str().into());
+        if let Some(token) = self.token.as_deref().filter(|token| !token.is_empty()) {
+            user.token = Some(token.into());
+            user.token_file = None;
             user.auth_provider = None;
             user.username = None;
         }

@@ -101,13 +101,10 @@ impl Connection {
             Ok::<_, kube::Error>((head.status, body.collect().await?.to_bytes()))
         };
         let (status, body) = exchange.await.map_err(|error| {
-            let cause = crate::one_line(&error);
-            anyhow!(
-                "no connection to Nomad at {} ({cause}); check that `nomad node status` works",
-                self.address
-            )
+            let server = format!("Nomad at {}", self.address);
+            anyhow!(access::no_connection(&server, &error, "nomad node status"))
         })?;
-        let words = || without_token(&String::from_utf8_lossy(&body));
+        let words = || first_line(&String::from_utf8_lossy(&body));
         let resource = path.split('?').next().unwrap_or_default();
         match status {
             StatusCode::OK => serde_json::from_slice(&body)
@@ -121,11 +118,7 @@ impl Connection {
     }
 }
 
-/// The first line of a reply. A proxy's error page may repeat the request's headers.
-fn without_token(reply: &str) -> String {
-    let reply = variable("NOMAD_TOKEN").map_or(reply.to_owned(), |token| {
-        reply.replace(token.trim(), "[the token]")
-    });
+fn first_line(reply: &str) -> String {
     reply
         .lines()
         .next()
