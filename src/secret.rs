@@ -67,6 +67,22 @@ fn hide(text: &[u8], secret: &str, is_hidden: &mut [bool]) {
     }
 }
 
+/// Standard error for a logger, which writes each record in one piece.
+#[cfg(feature = "controller")]
+pub struct RedactedStderr;
+
+#[cfg(feature = "controller")]
+impl std::io::Write for RedactedStderr {
+    fn write(&mut self, record: &[u8]) -> std::io::Result<usize> {
+        std::io::stderr().write_all(redact(&String::from_utf8_lossy(record)).as_bytes())?;
+        Ok(record.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        std::io::stderr().flush()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::{Secret, redact};

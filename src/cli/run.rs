@@ -15,6 +15,7 @@ use crate::aws::Role;
 use crate::cluster::access::Access;
 use crate::cluster::zone_map;
 use crate::controller::{self, AwsSettings, Settings};
+use crate::secret::{RedactedStderr, Secret};
 
 /// Run the controller, which keeps the zone labels of nodes right
 #[derive(clap::Args)]
@@ -119,6 +120,8 @@ impl Args {
             selector.is_anything() || self.zone_id_in_standard_key.is_none(),
             "--selector cannot be used with --zone-id-in-standard-key: switching only some nodes splits each zone in two, for good",
         );
+        // AWS quotes an external ID that it finds malformed. The last error is printed after this returns.
+        std::mem::forget(self.external_id.as_deref().map(Secret::new));
         start_logging(self.log_format == "json");
         let switch = self
             .zone_id_in_standard_key
@@ -164,7 +167,7 @@ fn start_logging(json: bool) {
         std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(std::io::stderr)
+        .with_writer(|| RedactedStderr)
         .with_target(false)
         .log_internal_errors(false);
     if json {

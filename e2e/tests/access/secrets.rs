@@ -131,3 +131,32 @@ async fn neither_help_nor_a_bad_kubeconfig_shows_a_secret() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_libraries_logs_are_redacted_too() -> Result<()> {
+    let gateway = Gateway::start(|headers, _| echo(StatusCode::OK, headers)).await?;
+    let zonewise = gateway.as_user(&json!({"token": SECRET}))?;
+    let controller = zonewise.env("RUST_LOG", "trace").spawn(&[])?;
+    controller.wait_for_log("no route").await?;
+    assert_hidden(&controller.log());
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_external_id_that_aws_quotes_is_redacted() -> Result<()> {
+    let plane = crate::cluster().await?;
+    let refusal = format!(
+        "<ErrorResponse><Error><Code>ValidationError</Code><Message>Value '{SECRET}' at 'externalId' is bad</Message></Error></ErrorResponse>"
+    );
+    let aws = Gateway::start(move |_, _| (StatusCode::BAD_REQUEST, refusal.clone()).into_response()).await?;
+    let role = zonewise_e2e::ec2::role_arn(zonewise_e2e::OTHER);
+    let controller = Zonewise::new(plane.kubeconfig(), aws.server.url()).spawn(&[
+        "--assume-role",
+        &role,
+        "--external-id",
+        SECRET,
+    ])?;
+    controller.wait_for_log("at 'externalId'").await?;
+    assert_hidden(&controller.log());
+    Ok(())
+}

@@ -16,6 +16,7 @@ use crate::controller::backoff::Backoff;
 use crate::controller::index::{NodeRef, Warning};
 use crate::controller::leader::{Gate, Write, WriteError};
 use crate::report::printable;
+use crate::secret;
 
 /// Past this, Events are dropped. The log has each of them.
 const QUEUE: usize = 1024;
@@ -86,7 +87,7 @@ impl Events {
     }
 
     fn record(&self, regarding: ObjectReference, reason: Reason, note: &str) {
-        let mut note = printable(note).into_owned();
+        let mut note = printable(&secret::redact(note)).into_owned();
         let node = regarding
             .name
             .as_deref()
