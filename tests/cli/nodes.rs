@@ -31,6 +31,35 @@ fn a_node_that_contradicts_its_peers_is_a_finding_with_no_command() {
 }
 
 #[test]
+fn a_flag_that_nodes_does_not_take_comes_with_its_command() {
+    let with_provider_id = |name: &str, id: &str| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"providerID": id}});
+    let mut table = state("zonewise", "name", &[]);
+    let zones = json!([{"name": "us-east-1d", "id": "use1-az4", "region": "us-east-1"}]);
+    table["data"]["zones"] = zones.to_string().into();
+    let others = [
+        with_provider_id("no-clue", "k3s://no-clue"),
+        with_provider_id("other-region", "aws:///eu-west-1a/i-01"),
+        with_provider_id("unknown-zone", "aws:///us-east-1f/i-02"),
+        table,
+    ];
+    let input = dump(one_odd_node().into_iter().chain(others));
+    let report = zonewise("nodes -o json -f -", input).stdout;
+    let help = zonewise("nodes --help", "").stdout;
+
+    for flag in ["--vpc-id", "--region", "--assume-role", "--zone-map"] {
+        assert!(report.contains(flag), "{flag} is not in {report}");
+    }
+    for (at, _) in report.match_indices("--") {
+        let mut words = report[at..].split(|c: char| !c.is_ascii_lowercase() && c != '-');
+        let flag = words.next().unwrap();
+        assert!(
+            help.contains(flag) || report[..at].ends_with("`zonewise run "),
+            "{flag} in {report}"
+        );
+    }
+}
+
+#[test]
 fn a_table_can_vouch_for_a_second_account() {
     let table = state("zonewise", "name", &["use1-az6", "use1-az1"]);
     let run = zonewise(

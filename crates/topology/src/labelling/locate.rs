@@ -51,6 +51,8 @@ pub enum Evidence {
 }
 
 /// Why a node's zone is not fully known.
+///
+/// Reports print these too, so a flag that only the controller takes comes with its command.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages describe the variants")]
 pub enum Problem {
@@ -62,14 +64,14 @@ pub enum Problem {
     Pending,
     #[error(
         "EC2 does not know instance {0} in any account that zonewise can see; \
-         if another account owns it, pass a role in that account with --assume-role"
+         if another account owns it, pass a role in that account to `zonewise run --assume-role`"
     )]
     InstanceNotFound(Str),
-    #[error("no single running instance in the VPCs given with --vpc-id has the address {0}")]
+    #[error("no single running instance in the VPCs of `zonewise run --vpc-id` has the address {0}")]
     AddressNotFound(String),
     #[error(
         "the node has no instance ID and no zone label; \
-         pass --vpc-id to find it by its address, or give it a zone label"
+         give it a zone label, or have `zonewise run --vpc-id` find it by its address"
     )]
     NoClue,
     #[error("the provider ID has no zone, which only ec2:DescribeInstances can then supply")]
@@ -80,14 +82,14 @@ pub enum Problem {
     UnknownZone(Str),
     #[error(
         "the node is in {place}, and zonewise has the zones of {region}; \
-         one controller serves one region, which --region sets"
+         one controller serves one region, which `zonewise run --region` sets"
     )]
     OtherRegion { zone: Str, place: String, region: Str },
     #[error("{0} means {1} in different accounts, and nothing shows which account this node is in")]
     SeveralAccounts(Str, String),
     #[error(
         "another node contradicts the zone table, so this node may be in another account; \
-         allow ec2:DescribeInstances, and pass --assume-role for each other account"
+         allow ec2:DescribeInstances, and pass a role in each other account to `zonewise run --assume-role`"
     )]
     TableDoubted,
     #[error(
@@ -102,7 +104,7 @@ pub enum Problem {
     },
     #[error(
         "its zone ID is {found}, but {peers}. Either a label is wrong or the nodes are in different accounts: \
-         check the instance's zone in EC2, or let the controller confirm its account (--assume-role)"
+         check the instance's zone in EC2, or have `zonewise run --assume-role` confirm its account"
     )]
     Disputed { found: Str, peers: String },
 }
