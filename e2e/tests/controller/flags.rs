@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use zonewise_e2e::{Fault, Node, OTHER, Proxy, Rig, ZONE_ID, eventually, fleet};
+use zonewise_e2e::{Fault, Node, OTHER, Proxy, Rig, ZONE, ZONE_ID, eventually, fleet};
 
 use crate::{assert_zone, run_once};
 
@@ -79,6 +79,38 @@ async fn a_dry_run_prints_the_changes_and_writes_nothing() -> Result<()> {
 
     let writes = rig.writes()?;
     assert!(writes.is_empty(), "{writes:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_dry_run_logs_what_it_would_do_and_never_that_it_did() -> Result<()> {
+    let rig = Rig::start_with_switch(Some(true)).await?;
+    rig.join(&[Node::ec2("a", "us-east-1a").labelled()]).await?;
+    rig.api
+        .create(&json!({
+            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "zonewise", "namespace": "zonewise"},
+            "data": {"version": "1", "zones": "["},
+        }))
+        .await?;
+    let flags = ["--dry-run", "--zone-id-in-standard-key", "--check-interval", "1"];
+
+    let controller = rig.zonewise.start(&flags).await?;
+    controller.wait_for_log("would label node a").await?;
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "by-name"},
+        "provisioner": "example.com/disk",
+        "allowedTopologies": [{"matchLabelExpressions": [{"key": ZONE, "values": ["us-east-1a"]}]}],
+    });
+    rig.api.create(&class).await?;
+    controller.wait_for_log("SwitchUnsafe").await?;
+
+    let log = controller.log();
+    for said in ["would switch", "nodes would hold", "would be written again"] {
+        assert!(log.contains(said), "{said:?} is not in {log}");
+    }
+    for claim in ["now holds", "switching", "SwitchStarted", "SwitchFinished"] {
+        assert!(!log.contains(claim), "{claim:?} is in {log}");
+    }
     Ok(())
 }
 

@@ -124,6 +124,7 @@ impl StateStore {
         if let Some(fault) = known.memory.observe(state) {
             let outcome = match fault {
                 StateError::Newer(_) => "It is left alone",
+                StateError::Damaged { .. } if self.dry_run => "It would be written again",
                 StateError::Damaged { .. } => "It is written again from what the controller knows",
             };
             self.event(

@@ -37,6 +37,8 @@ pub struct Guard<'a> {
 struct Progress {
     checker: Checker,
     last_note: Option<String>,
+    /// A dry run has made the switch, and so only in its own index.
+    is_pretending: bool,
 }
 
 enum Attempt {
@@ -95,6 +97,7 @@ impl Guard<'_> {
         Progress {
             checker: Checker::new(self.client.clone(), self.index.clone(), full_read_every),
             last_note: None,
+            is_pretending: false,
         }
     }
 
@@ -132,6 +135,12 @@ impl Guard<'_> {
             );
             self.announce(progress, Reason::SwitchHeld, note).await;
             return attempt;
+        }
+        if self.gate.is_none() {
+            info!("would switch {} to zone {}", keys::ZONE, to.plural());
+            progress.is_pretending = true;
+            self.finish().await;
+            return Attempt::Switched;
         }
         let note = format!("switching {} to zone {}", keys::ZONE, to.plural());
         self.announce(progress, Reason::SwitchStarted, note).await;
@@ -179,7 +188,12 @@ impl Guard<'_> {
         self.metrics.count_blockers(&plan.findings);
         match plan.verdict {
             Verdict::Blocked => {
-                let note = format!("nodes hold zone IDs, and this needs names: {}", summary(&plan));
+                let hold = if progress.is_pretending {
+                    "would hold"
+                } else {
+                    "hold"
+                };
+                let note = format!("nodes {hold} zone IDs, and this needs names: {}", summary(&plan));
                 self.announce(progress, Reason::SwitchUnsafe, note).await;
             }
             Verdict::Incomplete => warn!("the check after the switch is incomplete: {}", summary(&plan)),
