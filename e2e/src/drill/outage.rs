@@ -35,6 +35,7 @@ impl fmt::Display for Outage {
             Self::Ec2(Fault::Hang) => "EC2 hangs",
             Self::Ec2(Fault::Junk) => "EC2 returns junk",
             Self::Ec2(Fault::ExpiredCredentials) => "AWS credentials expired",
+            Self::Ec2(Fault::InternalError) => "EC2 fails with internal errors",
         })
     }
 }

@@ -1,7 +1,8 @@
-//! A stand-in for EC2 and STS that the real AWS SDK talks to, and that can be made to misbehave.
+//! A stand-in for EC2, STS and the sources of credentials, that the real AWS SDK talks to, and that can be made to misbehave.
 
 mod accounts;
 mod query;
+mod sign_in;
 mod xml;
 
 use std::collections::{BTreeMap, HashMap};
@@ -9,12 +10,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::Router;
 use axum::routing::post;
 
 use crate::Server;
 use accounts::Zone;
 pub use accounts::{HOME, OTHER, REGION_NAME, role_arn, zone_id, zone_map};
+pub use sign_in::POD_IDENTITY_PATH;
 
 #[derive(Clone, Debug)]
 pub struct Instance {
@@ -48,18 +49,21 @@ pub enum Operation {
     DescribeAvailabilityZones,
     DescribeInstances,
     AssumeRole,
+    AssumeRoleWithWebIdentity,
 }
 
 impl Operation {
-    const ALL: [Self; 3] = [
+    const ALL: [Self; 4] = [
         Self::DescribeAvailabilityZones,
         Self::DescribeInstances,
         Self::AssumeRole,
+        Self::AssumeRoleWithWebIdentity,
     ];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
+    InternalError,
     Throttle,
     Deny,
     /// The request is never answered, not even after [`Ec2::recover`].
@@ -76,10 +80,31 @@ struct Cloud {
     lag: Duration,
     page_size: Option<usize>,
     faults: HashMap<Operation, Fault>,
+    /// One for each of the next DescribeInstances calls.
+    passing_faults: Vec<Fault>,
     disrupted_zone: Option<&'static str>,
     external_id: Option<&'static str>,
+    /// The service account token that signs a pod in.
+    token: Option<&'static str>,
+    sign_ins: usize,
     calls: HashMap<Operation, usize>,
     asked_about: Vec<String>,
+}
+
+impl Cloud {
+    /// Says whether the token is the trusted one.
+    fn sign_in(&mut self, token: Option<&str>) -> bool {
+        let is_trusted = token.is_some() && token == self.token;
+        self.sign_ins += usize::from(is_trusted);
+        is_trusted
+    }
+
+    fn take_fault(&mut self, operation: Operation) -> Option<Fault> {
+        let passing = self
+            .passing_faults
+            .pop_if(|_| operation == Operation::DescribeInstances);
+        passing.or(self.faults.get(&operation).copied())
+    }
 }
 
 #[derive(Clone)]
@@ -104,7 +129,7 @@ impl Ec2 {
             ..Cloud::default()
         })));
         let server = Server::start(
-            Router::new()
+            sign_in::routes()
                 .route("/", post(query::serve))
                 .with_state(cloud.clone()),
         )
@@ -143,6 +168,11 @@ impl Ec2 {
         self.cloud.lock().faults.insert(operation, fault);
     }
 
+    /// Fails only the next `count` DescribeInstances calls.
+    pub fn fail_next_lookups(&self, count: usize, fault: Fault) {
+        self.cloud.lock().passing_faults = vec![fault; count];
+    }
+
     pub fn fail_all(&self, fault: Fault) {
         self.cloud.lock().faults = Operation::ALL.map(|operation| (operation, fault)).into();
     }
@@ -157,6 +187,11 @@ impl Ec2 {
         self.cloud.lock().external_id = Some(external_id);
     }
 
+    /// Lets IRSA and Pod Identity sign in with this token, and no other.
+    pub fn trust_token(&self, token: &'static str) {
+        self.cloud.lock().token = Some(token);
+    }
+
     pub fn recover(&self) {
         let mut cloud = self.cloud.lock();
         cloud.faults.clear();
@@ -166,6 +201,11 @@ impl Ec2 {
     /// How many requests arrived, failed ones included.
     pub fn calls(&self, operation: Operation) -> usize {
         self.cloud.lock().calls.get(&operation).copied().unwrap_or(0)
+    }
+
+    /// How often IRSA, Pod Identity or instance metadata gave out credentials.
+    pub fn sign_ins(&self) -> usize {
+        self.cloud.lock().sign_ins
     }
 
     pub fn total_calls(&self) -> usize {

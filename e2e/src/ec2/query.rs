@@ -34,17 +34,16 @@ pub(super) async fn serve(
     let (lag, fault, call) = {
         let mut cloud = cloud.lock();
         *cloud.calls.entry(operation).or_default() += 1;
-        (
-            cloud.lag,
-            cloud.faults.get(&operation).copied(),
-            cloud.calls[&operation],
-        )
+        (cloud.lag, cloud.take_fault(operation), cloud.calls[&operation])
     };
     if !lag.is_zero() {
         tokio::time::sleep(lag).await;
     }
 
-    let is_sts = operation == Operation::AssumeRole;
+    let is_sts = matches!(
+        operation,
+        Operation::AssumeRole | Operation::AssumeRoleWithWebIdentity
+    );
     let answer = match fault {
         None => cloud.lock().answer(operation, account_of(&headers), &parameters),
         Some(Fault::Hang) => std::future::pending().await,
@@ -52,6 +51,7 @@ pub(super) async fn serve(
             Ok("<html><body>Sign in to continue</body></html>".to_owned())
         }
         Some(Fault::Junk) => Ok(format!("<{operation:?}Response><requestId>4f1")),
+        Some(Fault::InternalError) => Err(INTERNAL_ERROR),
         Some(Fault::Throttle) if is_sts => Err(Refusal(400, "Throttling", "Rate exceeded")),
         Some(Fault::Throttle) => Err(Refusal(503, "RequestLimitExceeded", "Request limit exceeded.")),
         Some(Fault::Deny) if is_sts => Err(NOT_ASSUMABLE),
@@ -78,6 +78,7 @@ pub(super) async fn serve(
     }
 }
 
+const INTERNAL_ERROR: Refusal = Refusal(500, "InternalError", "An internal error has occurred.");
 const NOT_ASSUMABLE: Refusal = Refusal(403, "AccessDenied", "Not authorized to perform sts:AssumeRole.");
 
 /// The signature names its access key, which is all that the stand-in looks at.
@@ -116,7 +117,8 @@ fn filters(parameters: &Parameters) -> Result<Vec<Filter<'_>>, Refusal> {
                 "vpc-id" => |instance| vec![&instance.vpc],
                 "private-ip-address" => |instance| vec![&instance.address],
                 "network-interface.addresses.private-ip-address" => |instance| instance.ipv4().collect(),
-                "ipv6-address" => |instance| instance.ipv6().collect(),
+                "ipv6-address" => |instance| instance.ipv6().take(1).collect(),
+                "network-interface.ipv6-addresses.ipv6-address" => |instance| instance.ipv6().collect(),
                 "instance-state-name" => |instance| vec![instance.state],
                 _ => return Err(Refusal(400, "InvalidParameterValue", "The filter is invalid.")),
             };
@@ -149,21 +151,24 @@ impl Cloud {
             Operation::AssumeRole if parameters.get("ExternalId").map(String::as_str) != self.external_id => {
                 Err(NOT_ASSUMABLE)
             }
-            Operation::AssumeRole => {
+            Operation::AssumeRole | Operation::AssumeRoleWithWebIdentity => {
+                let token = parameters.get("WebIdentityToken").map(String::as_str);
+                if operation == Operation::AssumeRoleWithWebIdentity && !self.sign_in(token) {
+                    return Err(Refusal(400, "InvalidIdentityToken", "The token is not valid."));
+                }
                 let is_asked = |account: &&str| parameters.get("RoleArn") == Some(&role_arn(account));
                 [HOME, OTHER]
                     .into_iter()
                     .find(is_asked)
-                    .map(xml::session)
+                    .map(|account| xml::session(operation, account))
                     .ok_or(NOT_ASSUMABLE)
             }
         }
     }
 
     fn check_named(&self, account: &str, ids: &[&str]) -> Result<(), Refusal> {
-        const DISRUPTED: Refusal = Refusal(500, "InternalError", "An internal error has occurred.");
         if ids.is_empty() && self.disrupted_zone.is_some() {
-            return Err(DISRUPTED);
+            return Err(INTERNAL_ERROR);
         }
         for id in ids {
             match self
@@ -179,7 +184,7 @@ impl Cloud {
                     ));
                 }
                 Some(instance) if Some(instance.zone.as_str()) == self.disrupted_zone => {
-                    return Err(DISRUPTED);
+                    return Err(INTERNAL_ERROR);
                 }
                 Some(_) => {}
             }

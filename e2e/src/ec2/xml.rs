@@ -1,7 +1,7 @@
 //! The replies of EC2 and STS.
 
-use super::Instance;
 use super::accounts::{REGION_NAME, Zone, role_arn, session_key};
+use super::{Instance, Operation};
 
 fn ec2_reply(operation: &str, body: &str) -> String {
     format!(
@@ -66,14 +66,14 @@ pub(super) fn instances<'a>(instances: impl Iterator<Item = &'a Instance>, next:
     )
 }
 
-pub(super) fn session(account: &str) -> String {
+pub(super) fn session(operation: Operation, account: &str) -> String {
     let (key, arn) = (session_key(account), role_arn(account));
     format!(
-        "<AssumeRoleResponse xmlns=\"https://sts.amazonaws.com/doc/2011-06-15/\"><AssumeRoleResult>\
+        "<{operation:?}Response xmlns=\"https://sts.amazonaws.com/doc/2011-06-15/\"><{operation:?}Result>\
          <Credentials><AccessKeyId>{key}</AccessKeyId><SecretAccessKey>dummy</SecretAccessKey>\
          <SessionToken>dummy</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration></Credentials>\
          <AssumedRoleUser><AssumedRoleId>stand-in</AssumedRoleId><Arn>{arn}</Arn></AssumedRoleUser>\
-         </AssumeRoleResult></AssumeRoleResponse>"
+         </{operation:?}Result></{operation:?}Response>"
     )
 }
 

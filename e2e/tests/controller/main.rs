@@ -9,6 +9,7 @@ mod moto;
 mod once;
 mod provider_ids;
 mod report;
+mod sign_in;
 mod zone_key;
 mod zones;
 
