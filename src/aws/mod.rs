@@ -176,11 +176,11 @@ impl Ec2 {
 
     /// The running instances in `vpcs` that have one of `addresses`, which are all IPv4 or all IPv6.
     pub async fn instances_at(&self, addresses: &[IpAddr], vpcs: &[Str]) -> Result<Vec<Instance>, Failure> {
+        // Plain `private-ip-address` and `ipv6-address` speak of one address, and an instance may have more.
         let by_address = if addresses.iter().all(IpAddr::is_ipv4) {
-            // Plain `private-ip-address` would miss secondary addresses.
             "network-interface.addresses.private-ip-address"
         } else {
-            "ipv6-address"
+            "network-interface.ipv6-addresses.ipv6-address"
         };
         let filters = vec![
             filter("vpc-id", vpcs),

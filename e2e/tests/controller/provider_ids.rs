@@ -141,6 +141,7 @@ async fn a_secondary_or_an_ipv6_address_finds_a_node_too() -> Result<()> {
     let nodes = [
         at("secondary", "us-east-1a", "100.64.0.7"),
         at("six", "us-east-1b", "2001:db8::7"),
+        at("second-six", "us-east-1c", "2001:db8::8").other_address("2001:db8::9"),
     ];
     rig.join(&nodes).await?;
 
