@@ -39,6 +39,13 @@ impl Failure {
         }
     }
 
+    /// Whether the message has this instance ID in it.
+    pub fn names(&self, id: &str) -> bool {
+        self.message
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+            .any(|word| word == id)
+    }
+
     /// `role` is the one that the call was made under.
     pub(super) fn from_sdk<E>(error: &SdkError<E>, role: Option<&Role>) -> Self
     where

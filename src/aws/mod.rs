@@ -140,38 +140,10 @@ impl Ec2 {
         .await
     }
 
-    /// The same, failing only if one of `ids` is in a disrupted zone. Unknown IDs cost further calls.
-    pub async fn instances_by_id(&self, ids: Vec<Str>) -> Result<Vec<Instance>, Failure> {
-        let mut instances = Vec::new();
-        let mut batches = vec![ids];
-        while let Some(mut ids) = batches.pop() {
-            match self
-                .describe(
-                    self.client
-                        .describe_instances()
-                        .set_instance_ids(Some(strings(&ids))),
-                )
-                .await
-            {
-                Ok(found) => instances.extend(found),
-                // One unknown ID fails the whole call. The message usually names it.
-                Err(failure) if failure.cause == Cause::UnknownInstance => {
-                    let asked = ids.len();
-                    let words = || {
-                        failure
-                            .message
-                            .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
-                    };
-                    ids.retain(|id| asked > 1 && words().all(|word| word != id));
-                    if ids.len() == asked {
-                        batches.push(ids.split_off(asked / 2));
-                    }
-                    batches.extend((!ids.is_empty()).then_some(ids));
-                }
-                Err(failure) => return Err(failure),
-            }
-        }
-        Ok(instances)
+    /// All of `ids`. It fails if one is unknown or in a disrupted zone, whatever the other zones' state.
+    pub async fn instances_by_id(&self, ids: &[Str]) -> Result<Vec<Instance>, Failure> {
+        let request = self.client.describe_instances();
+        self.describe(request.set_instance_ids(Some(strings(ids)))).await
     }
 
     /// The running instances in `vpcs` that have one of `addresses`, which are all IPv4 or all IPv6.

@@ -171,7 +171,12 @@ impl Proxy {
 
     /// Keeps patches to nodes waiting until [`Proxy::restore`].
     pub fn hold_node_patches(&self) {
-        self.faults.send_modify(|faults| faults.holding_patches = true);
+        self.hold_patches_to("");
+    }
+
+    /// The same, for the nodes whose names start with `prefix`.
+    pub fn hold_patches_to(&self, prefix: &'static str) {
+        self.faults.send_modify(|faults| faults.held_nodes = Some(prefix));
     }
 
     /// Keeps requests about Leases waiting until [`Proxy::restore`].

@@ -29,7 +29,8 @@ pub(super) struct Faults {
     pub throttled: Option<u32>,
     pub latency: Duration,
     pub holding_pod_lists: bool,
-    pub holding_patches: bool,
+    /// Patches wait if their node's name starts with this.
+    pub held_nodes: Option<&'static str>,
     pub holding_leases: bool,
     pub patch_delay: Duration,
     pub node_watch: NodeWatch,
@@ -90,7 +91,9 @@ impl Upstream {
         }
         if seen.is_node_patch() {
             tokio::time::sleep(faults.patch_delay).await;
-            changes.wait_for(|faults| !faults.holding_patches).await?;
+            let node = seen.uri.path().trim_start_matches("/api/v1/nodes/");
+            let is_held = |faults: &Faults| faults.held_nodes.is_some_and(|start| node.starts_with(start));
+            changes.wait_for(|faults| !is_held(faults)).await?;
         }
         if seen.is_about_lease() {
             changes.wait_for(|faults| !faults.holding_leases).await?;

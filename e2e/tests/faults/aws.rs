@@ -147,6 +147,48 @@ async fn while_a_zone_is_disrupted_the_others_are_labelled_and_its_nodes_get_the
     rig.wait_until_labelled(&hit).await
 }
 
+fn zoneless_fleet() -> Vec<Node> {
+    let zoneless = |index| Node::numbered(index).provider_id("aws:///{instance}");
+    (0..400).map(zoneless).collect()
+}
+
+#[tokio::test]
+async fn a_passing_error_costs_a_few_calls_and_not_one_for_each_zoneless_node() -> Result<()> {
+    let rig = Rig::start().await?;
+    let nodes = zoneless_fleet();
+    rig.join(&nodes).await?;
+    rig.ec2.set_lag(Duration::from_millis(50));
+
+    for (errors, most_calls) in [(1, 12), (3, 20)] {
+        let before = rig.ec2.total_calls();
+        rig.ec2.fail_next_lookups(errors, Fault::InternalError);
+
+        rig.zonewise.output(&["run", "--once"]).await?.success()?;
+
+        let calls = rig.ec2.total_calls() - before;
+        eprintln!("{calls} calls with {errors} errors");
+        assert!(calls <= most_calls, "{calls} calls with {errors} errors");
+    }
+    rig.wait_until_labelled(&nodes).await
+}
+
+#[tokio::test]
+async fn once_labels_every_zoneless_node_outside_a_disrupted_zone() -> Result<()> {
+    let rig = Rig::start().await?;
+    let mut nodes = zoneless_fleet();
+    rig.join(&nodes).await?;
+    rig.ec2.disrupt("us-east-1a");
+    nodes.retain(|node| node.zone() != "us-east-1a");
+
+    let mut controller = rig.zonewise.spawn(&["--once"])?;
+
+    rig.wait_until_labelled(&nodes).await?;
+    eprintln!("{} calls", rig.ec2.total_calls());
+    assert_eq!(controller.process.wait().await?, Some(1));
+    assert_eq!(rig.node_patches()?.len(), nodes.len());
+    Ok(())
+}
+
 #[tokio::test]
 async fn with_ec2_down_from_the_start_a_node_gets_the_name_in_its_provider_id() -> Result<()> {
     let rig = Rig::start().await?;

@@ -2,6 +2,7 @@
 //!
 //! Recovery times are printed, not asserted: the `soak` binary holds them to their targets.
 
+mod admission;
 mod aws;
 mod kubernetes;
 mod leader;

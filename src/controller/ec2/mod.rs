@@ -95,13 +95,16 @@ impl Accounts {
         let is_late = in_time.is_err();
         let reply = in_time.unwrap_or_else(|_| Err(Failure::timeout(call.timeout)));
         self.metrics
-            .ec2_calls(operation, reply.as_ref().err().map(|failure| failure.cause))
+            .ec2_calls(operation, failure_in(&reply).map(|failure| failure.cause))
             .inc();
         if let Err(failure) = &reply {
             self.react_to(failure, call, operation).await;
         }
         self.index.apply(input(reply));
-        if is_late && let Ok(reply @ Ok(_)) = timeout(LATE_REPLY, request).await {
+        if is_late
+            && let Ok(reply) = timeout(LATE_REPLY, request).await
+            && failure_in(&reply).is_none()
+        {
             self.index.apply(input(reply));
         }
     }
@@ -122,6 +125,14 @@ impl Accounts {
     }
 }
 
+/// That an instance is unknown is an answer, though EC2 gives it as an error.
+fn failure_in<T>(reply: &Result<T, Failure>) -> Option<&Failure> {
+    reply
+        .as_ref()
+        .err()
+        .filter(|failure| failure.cause != Cause::UnknownInstance)
+}
+
 async fn find(ec2: &Ec2, batch: &Batch, vpcs: &[Str]) -> Result<Vec<Instance>, Failure> {
     let mut ids: Vec<Str> = Vec::new();
     let mut addresses: Vec<IpAddr> = Vec::new();
@@ -133,7 +144,7 @@ async fn find(ec2: &Ec2, batch: &Batch, vpcs: &[Str]) -> Result<Vec<Instance>, F
     }
     match batch.search {
         Search::IdFilter => ec2.instances_by_filter(&ids).await,
-        Search::IdsInZone(_) | Search::SingleId => ec2.instances_by_id(ids).await,
+        Search::Ids(_) | Search::SuspectIds(_) => ec2.instances_by_id(&ids).await,
         Search::Ipv4Filter | Search::Ipv6Filter => ec2.instances_at(&addresses, vpcs).await,
     }
 }

@@ -34,16 +34,21 @@ impl Calls {
         }
     }
 
+    /// Ends a call that says nothing about the next.
+    pub fn end(&mut self, call: Call) {
+        self.in_flight.take_if(|started| *started == call.started);
+    }
+
     /// Says whether calls had been failing.
     pub fn succeed(&mut self, call: Call, now: Instant) -> bool {
-        self.in_flight.take_if(|started| *started == call.started);
+        self.end(call);
         self.latency = now - call.started;
         self.backoff.reset()
     }
 
     /// Says whether the failure is worth a log line: the first, and each once EC2 counts as down.
     pub fn fail(&mut self, call: Call, now: Instant) -> bool {
-        self.in_flight.take_if(|started| *started == call.started);
+        self.end(call);
         self.backoff.fail(call.started, now) || self.backoff.is_down(now)
     }
 }

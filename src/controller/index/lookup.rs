@@ -54,6 +54,8 @@ struct Question {
     reply: Option<Reply>,
     due: Option<Instant>,
     repeat_after: Duration,
+    /// A call that named only this instance has failed, so it may be in a disrupted zone.
+    is_suspect: bool,
 }
 
 impl Lookup {
@@ -62,6 +64,7 @@ impl Lookup {
             reply: None,
             due: Some(now),
             repeat_after: FIRST_REPEAT,
+            is_suspect: false,
         };
         Self {
             uid,
@@ -100,6 +103,19 @@ impl Lookup {
             .is_some_and(|question| question.reply == Some(Reply::Denied))
     }
 
+    pub fn is_suspect_in(&self, account: usize) -> bool {
+        self.questions
+            .get(account)
+            .is_some_and(|question| question.is_suspect)
+    }
+
+    pub fn suspect(&mut self, account: usize, now: Instant) {
+        if let Some(question) = self.questions.get_mut(account) {
+            question.is_suspect = true;
+        }
+        self.ask_again(account, now);
+    }
+
     /// Has `account` asked again, behind the nodes that have waited longer. Its last reply stands till then.
     pub fn ask_again(&mut self, account: usize, now: Instant) {
         if let Some(question) = self.questions.get_mut(account) {
@@ -129,6 +145,7 @@ impl Lookup {
         question.due = (reply != Reply::Denied).then(|| now + question.repeat_after);
         question.repeat_after = (2 * question.repeat_after).min(SLOWEST_REPEAT);
         question.reply = Some(reply);
+        question.is_suspect = false;
         self.conclude()
     }
 

@@ -1,38 +1,18 @@
 //! Gathers the nodes' lookups into DescribeInstances calls. No account in trouble holds up another.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use tracing::{info, warn};
+use tracing::info;
 use zonewise_topology::labelling::{Query, named_zone};
 use zonewise_topology::model::Node;
 use zonewise_topology::{Str, ZoneTable, keys};
 
-use super::calls::Calls;
+use super::account::Account;
 use super::lookup::{Lookup, Placement, Reply};
 use super::{Batch, Call, NodeRef, Search, earliest};
 use crate::aws::{Cause, Failure, Instance, MOST_FILTER_VALUES};
-
-/// How long instances are named zone by zone, after a call with a filter has failed.
-const FALLBACK_FOR: Duration = Duration::from_secs(60);
-/// A policy can be mended, or be slow to arrive. So one denied question is repeated, with backoff.
-const FIRST_PROBE: Duration = Duration::from_secs(4);
-const SLOWEST_PROBE: Duration = Duration::from_secs(300);
-
-#[derive(Debug, Default)]
-struct Account {
-    role: Option<Str>,
-    calls: BTreeMap<Search, Calls>,
-    fallback_until: Option<Instant>,
-    denial: Option<Denial>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Denial {
-    since: Instant,
-    probe_at: Instant,
-}
 
 #[derive(Debug, Default)]
 pub struct Lookups {
@@ -47,14 +27,8 @@ pub struct Lookups {
 
 impl Lookups {
     pub fn new(roles: impl Iterator<Item = Option<Str>>, vpcs: usize) -> Self {
-        let accounts = roles
-            .map(|role| Account {
-                role,
-                ..Account::default()
-            })
-            .collect();
         Self {
-            accounts,
+            accounts: roles.map(Account::new).collect(),
             vpcs,
             ..Self::default()
         }
@@ -81,10 +55,7 @@ impl Lookups {
     }
 
     pub fn is_down(&self, now: Instant) -> bool {
-        self.accounts
-            .iter()
-            .flat_map(|account| account.calls.values())
-            .any(|calls| calls.backoff.is_down(now))
+        self.accounts.iter().any(|account| account.is_down(now))
     }
 
     /// Starts, keeps or drops the lookup of a node that is new or has changed.
@@ -128,10 +99,7 @@ impl Lookups {
             self.probe(account, now);
             for (search, nodes) in self.due(account, now) {
                 let batch = self.batch(account, search, nodes);
-                let calls = self.accounts[account]
-                    .calls
-                    .entry(batch.search.clone())
-                    .or_default();
+                let calls = &mut self.accounts[account].lane(&batch.search).calls;
                 started.push((calls.start(account, now), batch));
             }
         }
@@ -145,11 +113,12 @@ impl Lookups {
         if denial.probe_at <= now {
             // Should this probe come to nothing, as when its node leaves, another follows.
             *denial = denial.renewed(now);
-            match self
+            let denied = self
                 .by_node
                 .values_mut()
-                .find(|lookup| lookup.is_denied_by(account))
-            {
+                .filter(|lookup| lookup.is_denied_by(account));
+            // One that is still due from an earlier probe may be in a disrupted zone, so it comes last.
+            match denied.min_by_key(|lookup| lookup.due(account)) {
                 Some(lookup) => lookup.ask_again(account, now),
                 // No node goes without an answer because of it.
                 None => self.accounts[account].denial = None,
@@ -162,53 +131,59 @@ impl Lookups {
     /// The nodes to ask `account` about now. It notes when the next are due, and which wait on failing calls.
     fn due(&mut self, position: usize, now: Instant) -> BTreeMap<Search, Vec<Str>> {
         let account = &mut self.accounts[position];
-        account.fallback_until.take_if(|until| *until <= now);
+        account.end_past_disruption(now);
         let mut due = BTreeMap::<Search, Vec<Str>>::new();
         for (name, lookup) in &mut self.by_node {
             let Some(wanted) = lookup.due(position) else {
                 continue;
             };
-            let search = account.search_for(lookup);
-            let calls = account.calls.entry(search.clone()).or_default();
-            if calls.backoff.is_failing(now) && lookup.stall(position) {
+            let (likeliest, other) = account.searches_for(lookup, position);
+            if account.lane(&likeliest).calls.backoff.is_failing(now) && lookup.stall(position) {
                 self.changed.push(name.clone());
             }
-            match calls.next(wanted.max(now)) {
-                Some(at) if at == now => due.entry(search).or_default().push(name.clone()),
-                later => self.next_poll = earliest([self.next_poll, later]),
+            for search in std::iter::once(likeliest).chain(other) {
+                match account.lane(&search).next(wanted.max(now)) {
+                    Some(at) if at == now => due.entry(search).or_default().push(name.clone()),
+                    later => self.next_poll = earliest([self.next_poll, later]),
+                }
             }
         }
         due
     }
 
-    fn batch(&self, account: usize, search: Search, mut nodes: Vec<Str>) -> Batch {
+    fn batch(&mut self, position: usize, search: Search, nodes: Vec<Str>) -> Batch {
+        let account = &mut self.accounts[position];
         let room = match search {
-            Search::SingleId => 1,
-            Search::IdFilter | Search::IdsInZone(_) => MOST_FILTER_VALUES,
+            Search::IdFilter => MOST_FILTER_VALUES,
+            Search::Ids(_) | Search::SuspectIds(_) => account.lane(&search).room,
             // The VPCs and the instance state count against the same limit.
             Search::Ipv4Filter | Search::Ipv6Filter => {
                 MOST_FILTER_VALUES.saturating_sub(self.vpcs + 1).max(1)
             }
         };
-        nodes.sort_by_cached_key(|name| {
-            let lookup = &self.by_node[name];
-            // One at a time, they must take turns, or one in the disrupted zone would keep the rest out.
-            let urgency = (room > 1).then_some((lookup.is_answered(), lookup.labels_held));
-            (urgency, lookup.due(account))
-        });
-        let query = |name: Str| {
-            let lookup = &self.by_node[&name];
-            (
-                NodeRef {
-                    name,
-                    uid: lookup.uid.clone(),
-                },
-                lookup.query.clone(),
-            )
+        let mut lookups: Vec<(&Lookup, Str)> = nodes
+            .into_iter()
+            .map(|name| (&self.by_node[&name], name))
+            .collect();
+        let urgency = |lookup: &Lookup| (lookup.is_answered(), lookup.labels_held);
+        match search {
+            // A new node goes before those that the disruption found waiting. They go by instance ID,
+            // as the order of names would put those of the disrupted zone in one long run.
+            Search::Ids(_) => lookups.sort_by_key(|&(lookup, _)| {
+                let since = lookup.due(position).max(account.disrupted_since());
+                (urgency(lookup), Reverse(since), lookup.query.instance())
+            }),
+            // They take turns, or one in the disrupted zone would keep the rest out.
+            Search::SuspectIds(_) => lookups.sort_by_key(|(lookup, _)| lookup.due(position)),
+            _ => lookups.sort_by_key(|(lookup, _)| (urgency(lookup), lookup.due(position))),
+        }
+        let query = |(lookup, name): (&Lookup, Str)| {
+            let uid = lookup.uid.clone();
+            (NodeRef { name, uid }, lookup.query.clone())
         };
         Batch {
             search,
-            queries: nodes.into_iter().take(room).map(query).collect(),
+            queries: lookups.into_iter().take(room).map(query).collect(),
         }
     }
 
@@ -218,6 +193,7 @@ impl Lookups {
         match reply {
             Ok(instances) => {
                 account.succeed(call, &batch.search, now);
+                account.lane(&batch.search).widen(batch);
                 self.end_denial(call.account, now);
                 self.update(batch, |lookup| {
                     let placements = matches(&lookup.query, &instances, call.account);
@@ -229,14 +205,48 @@ impl Lookups {
                 account.deny(now);
                 self.update(batch, |lookup| lookup.record(call.account, Reply::Denied, now));
             }
-            Err(failure) => {
-                account.fail(call, &batch.search, &failure, now);
-                self.update(batch, |lookup| {
-                    lookup.ask_again(call.account, now);
-                    lookup.stall(call.account)
-                });
+            Err(failure) if failure.cause == Cause::UnknownInstance && batch.search.names_instances() => {
+                self.record_unknown(call, batch, &failure, now);
             }
+            Err(failure) => self.record_failure(call, batch, &failure, now),
         }
+    }
+
+    /// One unknown ID fails the whole call. The message usually names it.
+    fn record_unknown(&mut self, call: Call, batch: &Batch, failure: &Failure, now: Instant) {
+        let is_unknown =
+            |query: &Query| batch.queries.len() == 1 || query.instance().is_some_and(|id| failure.names(id));
+        let account = &mut self.accounts[call.account];
+        account.succeed(call, &batch.search, now);
+        let lane = account.lane(&batch.search);
+        lane.rest_briefly(call);
+        if !batch.queries.iter().any(|(_, query)| is_unknown(query)) {
+            lane.narrow(batch);
+        }
+        self.end_denial(call.account, now);
+        self.update(batch, |lookup| {
+            is_unknown(&lookup.query) && lookup.record(call.account, Reply::Matches(Vec::new()), now)
+        });
+    }
+
+    fn record_failure(&mut self, call: Call, batch: &Batch, failure: &Failure, now: Instant) {
+        let account = &mut self.accounts[call.account];
+        account.fail(call, batch, failure, now);
+        if batch.search == Search::IdFilter && account.disrupted_since().is_some() {
+            // That was to be expected, and the calls that name these instances may yet succeed.
+            return;
+        }
+        let is_to_blame =
+            failure.cause == Cause::Other && batch.search.names_instances() && batch.queries.len() == 1;
+        self.update(batch, |lookup| {
+            if is_to_blame {
+                lookup.suspect(call.account, now);
+            } else if !batch.search.names_instances() {
+                // Named ones keep their order, so that halving closes in on the one to blame.
+                lookup.ask_again(call.account, now);
+            }
+            lookup.stall(call.account)
+        });
     }
 
     /// Changes the lookups that still ask what `batch` asked. `change` says whether the answer changed.
@@ -266,71 +276,6 @@ impl Lookups {
             if lookup.is_denied_by(position) && lookup.forget_denial(position, now) {
                 self.changed.push(name.clone());
             }
-        }
-    }
-}
-
-impl Account {
-    fn search_for(&self, lookup: &Lookup) -> Search {
-        match lookup.query {
-            Query::Address(IpAddr::V4(_)) => Search::Ipv4Filter,
-            Query::Address(IpAddr::V6(_)) => Search::Ipv6Filter,
-            Query::Instance(_) if self.fallback_until.is_none() => Search::IdFilter,
-            Query::Instance(_) => lookup
-                .claimed_zone
-                .clone()
-                .map_or(Search::SingleId, Search::IdsInZone),
-        }
-    }
-
-    fn succeed(&mut self, call: Call, search: &Search, now: Instant) {
-        if self.calls.entry(search.clone()).or_default().succeed(call, now) {
-            info!(role = self.role.as_deref(), "ec2:DescribeInstances answers again");
-        }
-        if *search == Search::IdFilter {
-            self.fallback_until = None;
-        }
-    }
-
-    fn fail(&mut self, call: Call, search: &Search, failure: &Failure, now: Instant) {
-        // Throttling and bad credentials are no disruption, and more calls would not help.
-        if *search == Search::IdFilter && failure.cause == Cause::Other {
-            self.fallback_until = Some(now + FALLBACK_FOR);
-        }
-        if self.calls.entry(search.clone()).or_default().fail(call, now) {
-            let zone = match search {
-                Search::IdsInZone(zone) => Some(zone.as_str()),
-                _ => None,
-            };
-            let role = self.role.as_deref();
-            warn!(
-                role,
-                zone, "ec2:DescribeInstances failed, and will be tried again: {failure}"
-            );
-        }
-    }
-
-    fn deny(&mut self, now: Instant) {
-        if self.denial.is_none() {
-            warn!(
-                role = self.role.as_deref(),
-                "ec2:DescribeInstances is not allowed, so accounts are not confirmed: \
-                 the zone table is trusted for missing labels"
-            );
-            self.denial = Some(Denial {
-                since: now,
-                probe_at: now + FIRST_PROBE,
-            });
-        }
-    }
-}
-
-impl Denial {
-    fn renewed(self, now: Instant) -> Self {
-        let delay = ((now - self.since) / 2).clamp(FIRST_PROBE, SLOWEST_PROBE);
-        Self {
-            probe_at: now + delay,
-            ..self
         }
     }
 }

@@ -96,11 +96,26 @@ pub enum Search {
     /// The usual way: a filter, which passes over unknown IDs.
     IdFilter,
     /// While a zone is disrupted, EC2 answers only calls that name instances, all outside that zone.
-    IdsInZone(Str),
-    /// The same, for an instance whose zone is unknown.
-    SingleId,
+    /// These claim the same zone, or none.
+    Ids(Option<Str>),
+    /// The same, for instances that have failed such a call on their own.
+    SuspectIds(Option<Str>),
     Ipv4Filter,
     Ipv6Filter,
+}
+
+impl Search {
+    pub fn names_instances(&self) -> bool {
+        matches!(self, Self::Ids(_) | Self::SuspectIds(_))
+    }
+
+    /// The zone that all of its instances claim.
+    pub fn zone(&self) -> Option<&str> {
+        match self {
+            Self::Ids(zone) | Self::SuspectIds(zone) => zone.as_deref(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

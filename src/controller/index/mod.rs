@@ -3,7 +3,9 @@
 //! Nothing here does I/O or reads a clock. [`Index::apply`] takes what happened, and [`Index::poll`]
 //! says what to do about it. They are apart so that a burst of inputs leads to one batch of calls.
 
+mod account;
 mod calls;
+mod lane;
 mod lookup;
 mod lookups;
 mod messages;
@@ -18,6 +20,7 @@ mod simulation;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -113,8 +116,8 @@ impl Index {
             while let Some(name) = self.dirty.pop_first() {
                 self.reconcile(&name, terms, now, &mut effects);
             }
-            while let Some(name) = self.queue.start_next(now) {
-                effects.extend(self.patch_for(&name, terms, now).map(Effect::Patch));
+            while let Some(name) = self.queue.pop(now) {
+                effects.extend(self.start_patch(&name, terms, now).map(Effect::Patch));
             }
         }
         effects.extend(self.resolver.poll_tables(now));
@@ -136,8 +139,13 @@ impl Index {
         if !self.nodes.store(seen, self.resolver.table(), since) {
             return;
         }
-        match self.nodes.get(&node.name).filter(|record| record.seen.is_managed) {
+        match self
+            .nodes
+            .get_mut(&node.name)
+            .filter(|record| record.seen.is_managed)
+        {
             Some(record) => {
+                record.changed_at = now;
                 self.resolver.follow(&record.seen.node, now);
                 self.dirty.insert(node.name);
             }
@@ -235,54 +243,75 @@ impl Index {
             effects.push(Effect::Warn((&record.seen.node).into(), warning, note));
         }
         effects.extend(held_until.map(|_| Effect::BackedOff));
+        if !needs_patch {
+            record.forget_failures();
+        }
+        // One that is in flight is looked at again when its reply comes.
+        let is_in_flight = self.queue.window.holds(&record.seen.node.metadata.uid);
         match held_until.or(record.backoff.retry_at(now)) {
-            _ if !needs_patch => self.queue.remove(name),
+            _ if !needs_patch || is_in_flight => self.queue.remove(name),
             Some(until) => self.queue.delay(name, until),
-            None => self.queue.add(name),
+            None => self.queue.add(name, record.rank(), record.failed_at.is_some()),
         }
     }
 
-    fn patch_for(&mut self, name: &Str, terms: Terms, now: Instant) -> Option<Patch> {
-        match self.assess(name, terms.policy, now) {
-            Some((_, assessment)) if !assessment.changes.is_empty() => {
-                Some(self.nodes.get(name)?.patch(assessment.changes, now))
-            }
-            _ => {
-                self.queue.finish(name);
-                None
-            }
-        }
+    fn start_patch(&mut self, name: &Str, terms: Terms, now: Instant) -> Option<Patch> {
+        let (_, assessment) = self
+            .assess(name, terms.policy, now)
+            .filter(|(_, assessment)| !assessment.changes.is_empty())?;
+        let patch = self.nodes.get(name)?.patch(assessment.changes, now);
+        self.queue.window.start(patch.node.uid.clone(), now);
+        Some(patch)
     }
 
     fn record_patch(&mut self, patch: Patch, outcome: PatchOutcome, now: Instant) {
         let name = &patch.node.name;
-        self.queue.finish(name);
+        self.queue.window.finish(&patch.node.uid);
         self.dirty.insert(name.clone());
         let Some(record) = self.nodes.get_same(&patch.node) else {
             return;
         };
+        let was_retry = record.failed_at.is_some();
         let first_failure = match outcome {
             PatchOutcome::Applied { version } => {
-                self.queue.backoff.reset();
                 record.record_write(patch.changes, version, now);
-                None
+                self.queue.backoff.reset();
+                if was_retry {
+                    self.queue.release_retries();
+                }
+                return;
             }
-            // The retry is only for when the watch shows no change after all.
-            PatchOutcome::Stale | PatchOutcome::NotSent => {
+            // The first is a lost race, and tried again only if the watch shows no change after all.
+            PatchOutcome::Stale | PatchOutcome::NotSent if !record.backoff.is_failing(now) => {
                 record.backoff.fail(now, now);
-                None
+                return;
             }
-            PatchOutcome::Refused(error) => record.backoff.fail(patch.started, now).then_some(error),
-            PatchOutcome::Unavailable(error) => {
-                record.backoff.fail(patch.started, now);
-                self.queue.backoff.fail(patch.started, now).then_some(error)
-            }
+            PatchOutcome::Stale | PatchOutcome::NotSent => None,
+            PatchOutcome::Refused(error) => record.record_refusal().then_some(error),
+            // A retry says nothing about the API server, as a webhook may answer so for this node alone.
+            PatchOutcome::Unavailable(_) if was_retry => None,
+            PatchOutcome::Unavailable(error) => self.queue.backoff.fail(patch.started, now).then_some(error),
         };
+        record.backoff.fail(patch.started, now);
+        record.failed_at = Some(patch.started);
+        self.queue.pace_retries(now);
+        if was_retry {
+            self.fail_waiting_retries(patch.started, now);
+        }
         if let Some(error) = first_failure {
             warn!(
                 node = name.as_str(),
                 "cannot label the node, and will try again: {error}"
             );
+        }
+    }
+
+    /// A retry stands for those behind it. Otherwise `--once` would wait for turns that are minutes away.
+    fn fail_waiting_retries(&mut self, started: Instant, now: Instant) {
+        for name in self.queue.retries() {
+            if let Some(record) = self.nodes.get_mut(name) {
+                record.backoff.fail(started, now);
+            }
         }
     }
 }

@@ -1,80 +1,153 @@
-//! The work queue of nodes that need a patch: first come, first served, and never two patches to one node.
+//! The work queue of nodes that need a patch. Nodes that fail or are slow never hold up a new one.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Instant;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use zonewise_topology::Str;
 
 use super::earliest;
+use super::window::Window;
 use crate::controller::backoff::Backoff;
 
-pub const PATCHES_AT_ONCE: usize = 16;
+/// While retries fail, all nodes together get one in this time.
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+
+/// A node's place in the queue. The least goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// By when it joined or changed, the latest first. In the order of arrival, a new node would wait
+    /// for every slow one.
+    Changed(Reverse<Instant>),
+    /// It keeps failing, and last did then. Such nodes take turns.
+    Failed(Instant),
+}
+
+/// Nodes in the order of a key.
+#[derive(Debug)]
+struct Line<K> {
+    order: BTreeSet<(K, Str)>,
+    keys: BTreeMap<Str, K>,
+}
+
+impl<K> Default for Line<K> {
+    fn default() -> Self {
+        Self {
+            order: BTreeSet::new(),
+            keys: BTreeMap::new(),
+        }
+    }
+}
+
+impl<K: Copy + Ord> Line<K> {
+    fn insert(&mut self, node: &Str, key: K) {
+        self.order.insert((key, node.clone()));
+        self.keys.insert(node.clone(), key);
+    }
+
+    fn remove(&mut self, node: &Str) {
+        if let Some(key) = self.keys.remove(node) {
+            self.order.remove(&(key, node.clone()));
+        }
+    }
+
+    fn first(&self) -> Option<&(K, Str)> {
+        self.order.first()
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct Queue {
-    /// It may still hold nodes that have been removed from `waiting`.
-    order: VecDeque<Str>,
-    waiting: BTreeSet<Str>,
-    in_flight: BTreeSet<Str>,
+    first_attempts: Line<Rank>,
+    retries: Line<Rank>,
     /// Nodes to look at again, and when.
-    delayed: BTreeSet<(Instant, Str)>,
-    delayed_until: BTreeMap<Str, Instant>,
-    /// Shared by all nodes, so that an API server in trouble sees a few retries and not one a node.
+    delayed: Line<Instant>,
+    /// `None` once a retry has succeeded, as whatever failed the others may be over too.
+    next_retry: Option<Instant>,
+    pub window: Window,
+    /// Failing while first attempts find the API server unavailable. Only that it fails counts, not its delay.
     pub backoff: Backoff,
 }
 
 impl Queue {
-    pub fn add(&mut self, node: &Str) {
-        self.cancel_delay(node);
-        if self.waiting.insert(node.clone()) {
-            self.order.push_back(node.clone());
+    pub fn add(&mut self, node: &Str, rank: Rank, is_retry: bool) {
+        self.remove(node);
+        if is_retry {
+            self.retries.insert(node, rank);
+        } else {
+            self.first_attempts.insert(node, rank);
         }
     }
 
     pub fn delay(&mut self, node: &Str, until: Instant) {
         self.remove(node);
-        self.delayed.insert((until, node.clone()));
-        self.delayed_until.insert(node.clone(), until);
+        self.delayed.insert(node, until);
     }
 
     pub fn remove(&mut self, node: &Str) {
-        self.cancel_delay(node);
-        self.waiting.remove(node);
-    }
-
-    fn cancel_delay(&mut self, node: &Str) {
-        if let Some(until) = self.delayed_until.remove(node) {
-            self.delayed.remove(&(until, node.clone()));
-        }
+        self.first_attempts.remove(node);
+        self.retries.remove(node);
+        self.delayed.remove(node);
     }
 
     /// A node whose delay is over.
     pub fn pop_delayed(&mut self, now: Instant) -> Option<Str> {
         let (_, node) = self.delayed.first().filter(|(until, _)| *until <= now)?.clone();
-        self.cancel_delay(&node);
+        self.remove(&node);
         Some(node)
     }
 
-    /// The next node to patch, if there is room. It is in flight until [`Self::finish`].
-    pub fn start_next(&mut self, now: Instant) -> Option<Str> {
-        if self.in_flight.len() >= PATCHES_AT_ONCE || self.backoff.retry_at(now).is_some() {
+    /// The next node to patch, if there is room.
+    pub fn pop(&mut self, now: Instant) -> Option<Str> {
+        if self.room_at(now) > now {
             return None;
         }
-        while let Some(node) = self.order.pop_front() {
-            // One that is in flight is looked at again when its reply comes.
-            if self.waiting.remove(&node) && self.in_flight.insert(node.clone()) {
-                return Some(node);
-            }
+        let may_retry = self.next_retry.is_none_or(|at| at <= now);
+        let retry = self.retries.first().filter(|_| may_retry);
+        let (_, node) = self
+            .first_attempts
+            .first()
+            .into_iter()
+            .chain(retry)
+            .min()?
+            .clone();
+        if self.retries.keys.contains_key(&node) {
+            self.next_retry = self.next_retry.and(Some(now + RETRY_EVERY));
         }
-        None
+        self.remove(&node);
+        Some(node)
     }
 
-    pub fn finish(&mut self, node: &Str) {
-        self.in_flight.remove(node);
+    /// While the API server is in trouble, it sees a few patches and not one for each node.
+    fn room_at(&self, now: Instant) -> Instant {
+        if self.backoff.is_failing(now) {
+            self.window.next_probe(now)
+        } else {
+            self.window.room_at(now)
+        }
+    }
+
+    /// The nodes that wait for their turn at a retry.
+    pub fn retries(&self) -> impl Iterator<Item = &Str> {
+        self.retries.keys.keys()
+    }
+
+    pub fn pace_retries(&mut self, now: Instant) {
+        self.next_retry.get_or_insert(now);
+    }
+
+    pub fn release_retries(&mut self) {
+        self.next_retry = None;
     }
 
     pub fn next_poll(&self, now: Instant) -> Option<Instant> {
-        let resume_at = self.backoff.retry_at(now).filter(|_| !self.waiting.is_empty());
-        earliest([resume_at, self.delayed.first().map(|(until, _)| *until)])
+        let wanted = earliest([
+            self.first_attempts.first().map(|_| now),
+            self.retries.first().map(|_| self.next_retry.unwrap_or(now)),
+        ]);
+        earliest([
+            wanted.map(|at| at.max(self.room_at(now))),
+            self.delayed.first().map(|(until, _)| *until),
+        ])
     }
 }

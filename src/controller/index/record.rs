@@ -1,6 +1,7 @@
 //! What the controller remembers about one node, for as long as that keeps its uid.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::time::Instant;
 
 use zonewise_topology::keys::{REGION, ZONAL, ZONE, ZONE_ID};
@@ -8,9 +9,10 @@ use zonewise_topology::labelling::{Assessment, Location, NodeState, Problem};
 use zonewise_topology::model::Node;
 use zonewise_topology::text;
 
+use super::queue::Rank;
 use super::reverts::Reverts;
 use super::{Changes, Patch, SeenNode, Warning};
-use crate::controller::backoff::Backoff;
+use crate::controller::backoff::{Backoff, PATIENCE};
 
 #[derive(Debug)]
 pub struct Record {
@@ -19,8 +21,13 @@ pub struct Record {
     unseen_write: Option<Write>,
     /// When the node first claimed the zone that it claims now.
     pub claims_zone_since: Instant,
+    /// When it joined, or last changed in a way that matters.
+    pub changed_at: Instant,
     pub state: NodeState,
     pub backoff: Backoff,
+    /// When its last patch started, if that failed and the next one is a retry.
+    pub failed_at: Option<Instant>,
+    was_refused: bool,
     pub reverts: Reverts,
     last_warning: Option<String>,
     has_had_zone: bool,
@@ -40,8 +47,11 @@ impl Record {
             seen,
             unseen_write: None,
             claims_zone_since: now,
+            changed_at: now,
             state: NodeState::Waiting,
             backoff: Backoff::default(),
+            failed_at: None,
+            was_refused: false,
             reverts: Reverts::default(),
             last_warning: None,
             has_had_zone: false,
@@ -86,8 +96,26 @@ impl Record {
         }
     }
 
-    pub fn record_write(&mut self, changes: Changes, version: u64, now: Instant) {
+    pub fn rank(&self) -> Rank {
+        match self.failed_at {
+            Some(at) if at >= self.changed_at + PATIENCE => Rank::Failed(at),
+            _ => Rank::Changed(Reverse(self.changed_at)),
+        }
+    }
+
+    /// Says whether it is the first refusal since a patch landed.
+    pub fn record_refusal(&mut self) -> bool {
+        !std::mem::replace(&mut self.was_refused, true)
+    }
+
+    pub fn forget_failures(&mut self) {
+        self.was_refused = false;
         self.backoff.reset();
+        self.failed_at = None;
+    }
+
+    pub fn record_write(&mut self, changes: Changes, version: u64, now: Instant) {
+        self.forget_failures();
         self.reverts.record_write(&changes, now);
         if version > self.version() {
             // Of two values for one key, `Labels::with` keeps the first.

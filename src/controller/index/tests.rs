@@ -1,5 +1,8 @@
 //! Single stories about order and time, on the simulation's API server and EC2.
 
+mod failing_ec2;
+mod failing_patches;
+
 use std::time::{Duration, Instant};
 
 use zonewise_topology::keys::{ZONE, ZONE_ID};
@@ -12,6 +15,9 @@ use super::*;
 use crate::controller::backoff::PATIENCE;
 
 const HOME: Place = Place { account: 0, zone: 0 };
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
 
 struct Story {
     now: Instant,
@@ -63,9 +69,30 @@ impl Story {
             }
             self.now = self
                 .leader
-                .index
-                .next_poll(self.now)
+                .next_event(&self.api, &self.cloud, self.now)
                 .map_or(end, |at| at.min(end));
+        }
+    }
+
+    /// How long it takes until `count` more patches have landed.
+    fn time_for_writes(&mut self, count: usize) -> Duration {
+        let wanted = self.api.writes + count;
+        self.time_until(|story| story.api.writes >= wanted)
+    }
+
+    fn time_until_labelled(&mut self, name: &str) -> Duration {
+        self.time_until(|story| story.labels(name).iter().all(Option::is_some))
+    }
+
+    fn time_until(&mut self, holds: impl Fn(&Self) -> bool) -> Duration {
+        let start = self.now;
+        loop {
+            self.leader.catch_up(&mut self.api, &self.cloud, self.now);
+            if holds(self) {
+                return self.now - start;
+            }
+            let next = self.leader.next_event(&self.api, &self.cloud, self.now);
+            self.now = next.filter(|at| *at < start + HOUR).expect("it never happens");
         }
     }
 
@@ -127,12 +154,12 @@ fn a_watch_that_lags_behind_a_reply_causes_no_second_patch() {
 }
 
 #[test]
-fn while_a_zone_is_disrupted_the_others_are_labelled_at_once_and_it_gets_names() {
+fn while_a_zone_is_disrupted_the_others_are_labelled_after_one_retry_and_it_gets_names() {
     let mut story = Story::with(0, Fault::Disrupted(0));
     let healthy = Place { account: 0, zone: 1 };
     story.join("hit", HOME);
     story.join("spared", healthy);
-    story.run_for(Duration::ZERO);
+    story.run_for(Duration::from_millis(200));
     assert_eq!(story.labels("hit"), [Some(HOME.name()), None]);
     assert_eq!(story.labels("spared"), [Some(healthy.name()), Some(healthy.id())]);
 

@@ -27,6 +27,14 @@ impl Query {
             _ => None,
         }
     }
+
+    /// The instance ID that it asks about.
+    pub fn instance(&self) -> Option<&Str> {
+        match self {
+            Self::Instance(id) => Some(id),
+            Self::Address(_) => None,
+        }
+    }
 }
 
 /// What is known about a node beyond its own fields.

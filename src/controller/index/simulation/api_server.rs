@@ -1,6 +1,7 @@
 //! The API server's nodes, and the judge of every write to them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use zonewise_topology::keys::{BETA, ZONE, ZONE_ID};
 use zonewise_topology::model::{Labels, Node};
@@ -39,12 +40,28 @@ impl From<Change> for Input {
     }
 }
 
+/// What admission does to the patches of one node.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Admission {
+    pub delay: Duration,
+    pub failure: Option<fn() -> PatchOutcome>,
+}
+
+pub const FAILURES: [fn() -> PatchOutcome; 3] = [
+    || PatchOutcome::Refused("a policy".into()),
+    || PatchOutcome::Unavailable("a webhook's 503".into()),
+    || PatchOutcome::Stale,
+];
+
 #[derive(Default)]
 pub struct ApiServer {
     pub nodes: BTreeMap<Str, Stored>,
     /// A change's version is its position, counted from 1.
     pub history: Vec<Change>,
     pub recorded_style: Option<Style>,
+    pub admission: BTreeMap<Str, Admission>,
+    pub patches: usize,
+    /// The patches that landed.
     pub writes: usize,
 }
 
@@ -74,7 +91,15 @@ impl ApiServer {
         self.history.push(Change::Applied(node.clone()));
     }
 
+    pub fn admission_of(&self, name: &str) -> Admission {
+        self.admission.get(name).copied().unwrap_or_default()
+    }
+
     pub fn patch(&mut self, patch: &Patch) -> PatchOutcome {
+        self.patches += 1;
+        if let Some(failure) = self.admission_of(&patch.node.name).failure {
+            return failure();
+        }
         let Some(Stored { node, place }) = self.nodes.get(&patch.node.name) else {
             return PatchOutcome::Stale;
         };

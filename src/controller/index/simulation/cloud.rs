@@ -1,7 +1,8 @@
 //! EC2, with three accounts whose zone names mean different places.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use zonewise_topology::labelling::Query;
 use zonewise_topology::{Str, Zone, ZoneTable};
@@ -46,6 +47,12 @@ pub enum Fault {
 #[derive(Default)]
 pub struct Cloud {
     pub fault: Fault,
+    pub lag: Duration,
+    /// Whether an error about unknown IDs says which they are.
+    pub names_unknown_ids: bool,
+    /// So many of the next DescribeInstances calls fail.
+    pub passing_errors: Cell<usize>,
+    pub instance_calls: Cell<usize>,
     /// Each with the time from which EC2 shows it.
     instances: BTreeMap<Str, (Place, Instant)>,
 }
@@ -81,19 +88,26 @@ impl Cloud {
     }
 
     pub fn instances(&self, call: Call, batch: &Batch, now: Instant) -> Result<Vec<Instance>, Failure> {
+        self.instance_calls.update(|calls| calls + 1);
         self.reach(call)?;
+        if let Some(errors) = self.passing_errors.get().checked_sub(1) {
+            self.passing_errors.set(errors);
+            return Err(failure(Cause::Other));
+        }
         match self.fault {
             Fault::InstancesDenied => return Err(failure(Cause::Denied)),
             Fault::Disrupted(_) if batch.search == Search::IdFilter => return Err(failure(Cause::Other)),
             _ => {}
         }
         let mut found = Vec::new();
+        let mut unknown = Vec::new();
         for (_, query) in &batch.queries {
             let Query::Instance(id) = query else {
                 unreachable!("no VPC is given")
             };
             let (place, visible_from) = self.instances[id];
             if place.account != call.account || now < visible_from {
+                unknown.push(id.as_str());
                 continue;
             }
             if self.fault == Fault::Disrupted(place.zone) {
@@ -106,6 +120,13 @@ impl Cloud {
                 zone_id: None,
             });
         }
-        Ok(found)
+        if batch.search == Search::IdFilter || unknown.is_empty() {
+            return Ok(found);
+        }
+        let mut failure = failure(Cause::UnknownInstance);
+        if self.names_unknown_ids {
+            failure.message = format!("The instance IDs '{}' do not exist", unknown.join(", "));
+        }
+        Err(failure)
     }
 }

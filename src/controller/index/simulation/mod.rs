@@ -14,7 +14,7 @@ use zonewise_topology::{Str, Style};
 
 use super::{Effect, Input, PatchOutcome};
 use crate::aws::Cause;
-use api_server::{ApiServer, Stored};
+use api_server::{Admission, ApiServer, FAILURES, Stored};
 use cloud::{Cloud, Fault, IDS, Place, STRANGER, failure};
 use replica::Replica;
 
@@ -75,6 +75,7 @@ impl Simulation {
             self.join();
         }
         self.cloud.fault = self.some_fault();
+        self.cloud.names_unknown_ids = self.rng.bool();
         self.replicas = vec![self.start_replica(), self.start_replica()];
         self.change_leader();
         for _ in 0..STEPS {
@@ -84,6 +85,7 @@ impl Simulation {
         self.cloud.fault = self.some_fault();
         self.recover();
         self.cloud.fault = Fault::None;
+        self.api.admission.clear();
         self.recover();
         self.api.writes
     }
@@ -129,7 +131,8 @@ impl Simulation {
                 self.change_leader();
             }
             20 => self.switch_to_ids(),
-            21..30 => self.now += Duration::from_millis(self.rng.choice([10, 300, 2000, 20_000]).unwrap()),
+            21 => self.change_admission(),
+            22..30 => self.now += Duration::from_millis(self.rng.choice([10, 300, 2000, 20_000]).unwrap()),
             30..52 => {
                 for _ in 0..self.rng.usize(1..5) {
                     self.replicas[which].watch(&self.api, self.now);
@@ -185,6 +188,15 @@ impl Simulation {
             // A heartbeat.
             _ => {}
         });
+    }
+
+    fn change_admission(&mut self) {
+        let admission = Admission {
+            delay: Duration::from_secs(self.rng.choice([0, 10]).unwrap()),
+            failure: self.rng.choice(FAILURES).filter(|_| self.rng.bool()),
+        };
+        let name = self.some_name();
+        self.api.admission.insert(name, admission);
     }
 
     fn change_leader(&mut self) {
@@ -257,14 +269,18 @@ impl Simulation {
         loop {
             leader.catch_up(&mut self.api, &self.cloud, self.now);
             let policy = leader.index.policy();
-            let is_behind = |stored: &&Stored| !has_its_due(stored, policy, self.accounts, self.cloud.fault);
+            let is_behind = |stored: &&Stored| {
+                self.api.admission_of(stored.node.name()).failure.is_none()
+                    && !has_its_due(stored, policy, self.accounts, self.cloud.fault)
+            };
             let Some(behind) = self.api.nodes.values().find(is_behind) else {
                 return;
             };
-            let next_poll = leader.index.next_poll(self.now).filter(|at| *at < deadline);
+            let next = leader
+                .next_event(&self.api, &self.cloud, self.now)
+                .filter(|at| *at < deadline);
             let fault = self.cloud.fault;
-            self.now =
-                next_poll.unwrap_or_else(|| panic!("left behind under {fault:?}, {policy:?}: {behind:?}"));
+            self.now = next.unwrap_or_else(|| panic!("left behind under {fault:?}, {policy:?}: {behind:?}"));
         }
     }
 }

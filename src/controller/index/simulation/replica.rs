@@ -1,14 +1,14 @@
 //! One controller process, and all that is on its way to and from it.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
 use zonewise_topology::Str;
 
 use super::api_server::{ApiServer, Change};
 use super::cloud::Cloud;
-use crate::controller::index::queue::PATCHES_AT_ONCE;
-use crate::controller::index::{Effect, Index, Input, PatchOutcome, Role, ZoneSource};
+use crate::controller::index::window::{CROWDED, PATCHES_AT_ONCE, SLOW};
+use crate::controller::index::{Effect, Index, Input, PatchOutcome, Role, ZoneSource, earliest};
 
 pub struct Replica {
     pub index: Index,
@@ -21,7 +21,8 @@ pub struct Replica {
     listing: VecDeque<Input>,
     /// How much of the API server's history the watch has shown.
     watched: usize,
-    patching: BTreeSet<Str>,
+    /// When each unanswered patch started, by its node's uid.
+    pub patching: BTreeMap<Str, Instant>,
 }
 
 impl Replica {
@@ -37,7 +38,7 @@ impl Replica {
             replies: Vec::new(),
             listing: VecDeque::new(),
             watched: 0,
-            patching: BTreeSet::new(),
+            patching: BTreeMap::new(),
         };
         replica.list(api);
         replica
@@ -94,11 +95,10 @@ impl Replica {
             match &effect {
                 Effect::Patch(patch) => {
                     assert!(self.is_leader, "a standby wrote {patch:?}");
-                    assert!(
-                        self.patching.insert(patch.node.name.clone()),
-                        "two patches at once: {patch:?}"
-                    );
-                    assert!(self.patching.len() <= PATCHES_AT_ONCE);
+                    let recent = self.patching.values().filter(|at| now < **at + SLOW).count();
+                    assert!(recent < PATCHES_AT_ONCE && (recent == 0 || self.patching.len() < CROWDED));
+                    let earlier = self.patching.insert(patch.node.uid.clone(), now);
+                    assert!(earlier.is_none(), "two patches at once: {patch:?}");
                     self.requests.push(effect);
                 }
                 Effect::Warn(..) | Effect::BackedOff => {
@@ -132,12 +132,12 @@ impl Replica {
 
     pub fn receive(&mut self, reply: Input, now: Instant) {
         if let Input::Patched(patch, _) = &reply {
-            self.patching.remove(&patch.node.name);
+            self.patching.remove(&patch.node.uid);
         }
         self.index.apply(reply, now);
     }
 
-    /// Lets everything arrive, in order and at once, until nothing is on its way.
+    /// Lets everything arrive, in order and at once, until only what is delayed is on its way.
     pub fn catch_up(&mut self, api: &mut ApiServer, cloud: &Cloud, now: Instant) {
         loop {
             while self.watch(api, now) {}
@@ -145,13 +145,31 @@ impl Replica {
                 self.receive(reply, now);
             }
             self.poll(now);
-            if self.requests.is_empty() {
-                return;
-            }
-            while !self.requests.is_empty() {
-                let reply = self.serve(0, api, cloud, now);
+            while let Some(position) = self
+                .requests
+                .iter()
+                .position(|request| arrival(request, api, cloud) <= now)
+            {
+                let reply = self.serve(position, api, cloud, now);
                 self.replies.push(reply);
             }
+            if self.replies.is_empty() {
+                return;
+            }
         }
+    }
+
+    /// When there is next something to catch up on.
+    pub fn next_event(&self, api: &ApiServer, cloud: &Cloud, now: Instant) -> Option<Instant> {
+        let arrivals = self.requests.iter().map(|request| arrival(request, api, cloud));
+        earliest([self.index.next_poll(now), arrivals.min()])
+    }
+}
+
+fn arrival(request: &Effect, api: &ApiServer, cloud: &Cloud) -> Instant {
+    match request {
+        Effect::DescribeZones(call) | Effect::DescribeInstances(call, _) => call.started + cloud.lag,
+        Effect::Patch(patch) => patch.started + api.admission_of(&patch.node.name).delay,
+        other => unreachable!("{other:?} is no request"),
     }
 }
