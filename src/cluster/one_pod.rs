@@ -4,10 +4,13 @@
 //! known, and those on the nodes still in question, "fits nowhere" is certain. "Fits" is not: any
 //! pod anywhere may carry an anti-affinity, and then all must be read.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use zonewise_topology::keys::TEMPLATE_HASH;
 use zonewise_topology::matcher::Selector;
 use zonewise_topology::model::{Cluster, Kind};
-use zonewise_topology::placement::{Explainer, Subject};
+use zonewise_topology::placement::{Change, Detail, Explainer, Subject};
 use zonewise_topology::{Str, state::State};
 
 use super::live::{List, Reader};
@@ -16,6 +19,13 @@ use super::live::{List, Reader};
 const FEWEST_NODES: usize = 200;
 /// One list a node stops paying off at about this share of the cluster.
 const LARGEST_SHARE: f64 = 0.4;
+
+/// Labels that a pod shares with its siblings of the same revision.
+const REVISION_LABELS: [&str; 3] = [
+    TEMPLATE_HASH,
+    "controller-revision-hash",
+    "rollouts-pod-template-hash",
+];
 
 /// A cluster that has all pods only for some nodes.
 pub struct Narrowed {
@@ -87,4 +97,34 @@ pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
         cluster,
         nodes: Some(in_question),
     })
+}
+
+/// The lists that show whether a pod that a cure would end is its workload's last. `cluster` has all pods only for `nodes`.
+pub fn siblings_of_victims(cluster: &Cluster, nodes: &[Str], subjects: &[Subject<'_>]) -> Vec<List> {
+    let mut explainer = Explainer::new(cluster, &State::default()).with_pods_only_of(nodes);
+    let cures = subjects
+        .iter()
+        .flat_map(|subject| explainer.explain(*subject, Detail::Summary).cures);
+    let mut revisions = BTreeSet::new();
+    for cure in cures.filter(|cure| cure.command.is_none()) {
+        let victims = cure.changes.iter().flat_map(Change::ends);
+        for pod in victims.filter_map(|victim| cluster.pod(&victim.namespace, &victim.name)) {
+            let query = |key: &&str| Some(format!("{key}={}", pod.metadata.labels.get(key)?));
+            revisions.extend(
+                REVISION_LABELS
+                    .iter()
+                    .find_map(query)
+                    .map(|query| (&pod.metadata.namespace, query)),
+            );
+        }
+    }
+    revisions
+        .into_iter()
+        .map(|(namespace, query)| {
+            List::all(Kind::Pod)
+                .in_namespace(namespace)
+                .with_labels(&query)
+                .cached()
+        })
+        .collect()
 }

@@ -47,7 +47,7 @@ pub fn command(command: &str, width: usize) -> Vec<String> {
         } else {
             line.push_str(piece);
         }
-        starts_command = piece == "&& ";
+        starts_command = piece == "&& " || piece.ends_with("; ");
     }
     lines
 }
@@ -97,8 +97,8 @@ mod tests {
 
     #[test]
     fn a_broken_command_passes_the_same_arguments() {
-        let whole = r#"kubectl patch pod 'a, b' -p '[{"op":"add","path":"/a,b c","value":"it'\''s \",\" here"},{"op":"remove"}]' && kubectl delete pod 'x'\'' y,z'"#;
-        assert_eq!(arguments(whole).len(), 9);
+        let whole = r#"kubectl patch pod 'a, b' -p '[{"op":"add","path":"/a,b c","value":"it'\''s \",\" here"},{"op":"remove"}]' && kubectl delete pod 'x'\'' y,z'; kubectl uncordon n"#;
+        assert_eq!(arguments(whole).len(), 11);
         for width in 10..100 {
             let lines = command(whole, width);
             assert!(lines.len() > 1);

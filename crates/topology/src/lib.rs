@@ -48,6 +48,7 @@ pub mod placement;
 pub mod pod_zones;
 mod rejection;
 mod requirements;
+mod restart;
 pub mod segments;
 pub mod state;
 pub mod switch;

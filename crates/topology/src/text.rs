@@ -56,6 +56,11 @@ pub fn sentence(clause: &str) -> String {
     )
 }
 
+/// The sentence that stands in for a command too harmful to print.
+pub(crate) fn last_resort(why: &str) -> String {
+    format!("A last resort: {why}.")
+}
+
 /// One word of a shell command, quoted where it has to be.
 pub fn shell_word(word: &str) -> String {
     let inert = |c: char| c.is_ascii_alphanumeric() || "-_./=:".contains(c);

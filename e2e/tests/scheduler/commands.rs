@@ -10,6 +10,7 @@ use crate::objects::{items, name, text, why_unschedulable};
 use crate::stage::Stage;
 
 const NAMESPACE: &str = "shop";
+const BUDGET: &str = "/apis/policy/v1/namespaces/shop/poddisruptionbudgets/web";
 
 #[tokio::test]
 async fn a_rollout_that_its_own_old_pods_block_goes_on() -> Result<()> {
@@ -47,19 +48,58 @@ async fn a_daemon_set_gets_onto_its_full_node() -> Result<()> {
 
 #[tokio::test]
 async fn a_moved_pod_makes_room_for_one_that_is_pinned() -> Result<()> {
-    let shop = Shop::open([Node::numbered(0)]).await?;
-    shop.create(replicated("Deployment", "web", 1, "3", json!({})))
-        .await?;
-    shop.wait_for_running("web", 1).await?;
-    shop.create(Node::numbered(1).labelled().json()).await?;
-    let pinned = json!({"nodeSelector": {HOSTNAME: Node::numbered(0).name()}});
-    shop.create(replicated("StatefulSet", "db", 1, "3", pinned))
-        .await?;
+    for kind in ["Deployment", "StatefulSet"] {
+        let shop = Shop::crowded_by(kind).await?;
 
-    shop.run_cure(&shop.stuck_pod().await?, "cordon").await?;
+        shop.run_cure("db-0", "/eviction").await?;
 
-    shop.wait_for_running("db", 1).await?;
-    shop.wait_for_running("web", 1).await
+        shop.wait_for_running("db", 1).await?;
+        shop.wait_for_running("web", 2).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_budget_that_has_closed_since_refuses_the_move_and_no_cordon_stays() -> Result<()> {
+    let shop = Shop::crowded_by("Deployment").await?;
+    let command = shop.first_command("db-0", "/eviction").await?;
+    let api = &shop.stage.plane.api;
+    api.patch(BUDGET, &json!({"spec": {"minAvailable": 2}})).await?;
+    shop.wait_for_budget(0).await?;
+
+    let output = shop.paste(&format!("exec 2>&1; {command}")).await?;
+
+    assert!(
+        output.contains("would violate the pod's disruption budget"),
+        "{output}"
+    );
+    let pods = api.list("/api/v1/pods").await?;
+    assert_eq!(pods.iter().filter(|pod| is_running(pod)).count(), 3);
+    let nodes = api.list("/api/v1/nodes").await?;
+    assert!(nodes.iter().all(|node| node["spec"]["unschedulable"].is_null()));
+    let report = shop.stage.report(&["explain", "-n", NAMESPACE, "db-0"]).await?;
+    let advice = report["pods"][0]["advice"].to_string();
+    assert!(
+        advice.contains("the budget shop/web does not let") && !advice.contains("/eviction"),
+        "{advice}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_short_cut_on_a_large_cluster_finds_the_sibling_that_lets_a_pod_move() -> Result<()> {
+    let shop = Shop::crowded_by("Deployment").await?;
+    shop.stage.add_reserved_nodes(3).await?;
+
+    let report = shop.stage.report(&["explain", "-n", NAMESPACE, "db-0"]).await?;
+
+    let entry = &report["pods"][0];
+    assert_ne!(entry["notJudged"], json!([]), "all pods were read");
+    assert!(
+        text(&entry["cures"][0]["command"]).contains("/eviction"),
+        "{entry:#}"
+    );
+    Ok(())
 }
 
 #[tokio::test]
@@ -136,6 +176,51 @@ impl Shop {
         })
     }
 
+    /// `db-0` can use two nodes. One has a pod of `web` in its way, and the other has room only for that pod.
+    /// The other pod of `web` is on a third node, and their budget lets one go.
+    async fn crowded_by(kind: &str) -> Result<Self> {
+        let for_db = |index| {
+            with(
+                Node::numbered(index).labelled().json(),
+                json!({"metadata": {"labels": {"for": "db"}}}),
+            )
+        };
+        let shop = Self::open([Node::numbered(0)]).await?;
+        shop.create(for_db(1)).await?;
+        shop.create(replicated(kind, "web", 2, "2500m", json!({})))
+            .await?;
+        shop.wait_for_running("web", 2).await?;
+        shop.create(for_db(2)).await?;
+        let on_the_other =
+            json!({"nodeName": Node::numbered(2).name(), "priorityClassName": "system-cluster-critical"});
+        shop.create(replicated("Deployment", "cache", 1, "1500m", on_the_other))
+            .await?;
+        shop.wait_for_running("cache", 1).await?;
+        shop.create(json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web", "namespace": NAMESPACE},
+            "spec": {"minAvailable": 1, "selector": selector("web")},
+        }))
+        .await?;
+        shop.wait_for_budget(1).await?;
+        shop.create(replicated(
+            "StatefulSet",
+            "db",
+            1,
+            "3",
+            json!({"nodeSelector": {"for": "db"}}),
+        ))
+        .await?;
+        shop.stuck_pod().await?;
+        Ok(shop)
+    }
+
+    async fn wait_for_budget(&self, allowed: u64) -> Result<()> {
+        let allows = async |_: &[Value]| {
+            Ok(self.stage.plane.api.get(BUDGET).await?["status"]["disruptionsAllowed"] == allowed)
+        };
+        self.live.until("the budget to be counted", allows).await
+    }
+
     async fn with_new_controllers(self) -> Result<Self> {
         drop(self.live);
         Ok(Self {
@@ -171,8 +256,14 @@ impl Shop {
         stuck.context("a stuck pod")
     }
 
-    /// Runs the command of the first cure, which must hold `words`.
     async fn run_cure(&self, target: &str, words: &str) -> Result<()> {
+        self.paste(&self.first_command(target, words).await?)
+            .await
+            .map(drop)
+    }
+
+    /// The command of the first cure, which must hold `words`.
+    async fn first_command(&self, target: &str, words: &str) -> Result<String> {
         let report = self.stage.report(&["explain", "-n", NAMESPACE, target]).await?;
         let cures = &report["pods"][0]["cures"];
         let command = items(cures).next().map_or("", |cure| text(&cure["command"]));
@@ -180,11 +271,15 @@ impl Shop {
             command.contains(words),
             "the first cure's command lacks {words:?}: {cures:#}"
         );
-        // `kubectl delete` waits for the kubelet.
+        Ok(command.to_owned())
+    }
+
+    async fn paste(&self, command: &str) -> Result<String> {
+        // A command may wait for the kubelet to end a pod.
         let kubelets = self.live.until("the command to end", async |_| Ok(false));
         tokio::select! {
-            output = self.stage.plane.shell(command) => output.map(drop),
-            timeout = kubelets => timeout,
+            output = self.stage.plane.shell(command) => output,
+            timeout = kubelets => timeout.map(|()| String::new()),
         }
     }
 }

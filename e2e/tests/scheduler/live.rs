@@ -14,6 +14,7 @@ const CONTROLLERS: &[&str] = &[
     "daemonset-controller",
     "job-controller",
     "resourcequota-controller",
+    "disruption-controller",
 ];
 
 pub async fn start_controllers(plane: &ControlPlane) -> Result<Process> {

@@ -1,12 +1,8 @@
 //! `explain POD` reads less of the cluster than `explain -A`, and must reach the same answer.
 
 use anyhow::Result;
-use zonewise_e2e::Node;
 
 use crate::stage::Stage;
-
-/// From this size on, `explain` reads only the pods on the nodes that are still in question.
-const LARGE: usize = 200;
 
 #[tokio::test]
 async fn one_pod_gets_its_entry_in_the_full_report() -> Result<()> {
@@ -31,13 +27,7 @@ async fn the_short_cut_on_a_large_cluster_keeps_the_nodes_and_the_zones() -> Res
     let mut stage = Stage::with_default_pods(80).await?;
     let mut short_cuts = 0;
     while let Some(scenario) = stage.next().await? {
-        let reserved = (0..LARGE).map(|index| {
-            Node::numbered(index)
-                .labelled()
-                .taint("reserved", "NoSchedule")
-                .json()
-        });
-        stage.plane.api.create_all(reserved).await?;
+        stage.add_reserved_nodes(0).await?;
         let report = stage.report(&["explain", "-A"]).await?;
         for pod in &scenario.pending {
             let (alone, among_all) = (stage.explain(pod, pod.name()).await?, pod.entry_in(&report));

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use zonewise_e2e::{ControlPlane, Ec2, Zonewise, path_of};
+use zonewise_e2e::{ControlPlane, Ec2, Node, Zonewise, path_of};
 
 use crate::generate::{Generator, PENDING_PER_CLUSTER, PendingPod, Scenario, fixtures};
 use crate::objects::{is_being_deleted, place};
 
 /// Enough for each feature to lead a pod.
 const DEFAULT_PODS: u64 = 200;
+/// From this size on, `explain` reads only the pods on the nodes that are still in question.
+const LARGE: usize = 200;
 const NAMESPACES: [&str; 2] = ["shop", "lake"];
 const KINDS: &str =
     "namespaces,nodes,pods,pv,pvc,storageclasses,csinodes,volumeattachments,runtimeclasses,deployments";
@@ -89,6 +91,20 @@ impl Stage {
             .map(path_of)
             .collect();
         Ok(Some(scenario))
+    }
+
+    /// Makes the cluster large, with nodes that no pod tolerates. They are numbered from `first`.
+    pub async fn add_reserved_nodes(&self, first: usize) -> Result<()> {
+        let reserved = |index| {
+            Node::numbered(index)
+                .labelled()
+                .taint("reserved", "NoSchedule")
+                .json()
+        };
+        self.plane
+            .api
+            .create_all((first..first + LARGE).map(reserved))
+            .await
     }
 
     /// Runs a report on the live cluster.

@@ -14,7 +14,7 @@ const RUNNING: [(&str, &[&str]); 8] = [
     ("shy", &["a", "b"]),
     ("edge", &["b", "c"]),
     ("web", &["b"]),
-    ("db", &["a"]),
+    ("db", &["a", "a"]),
     ("legacy", &["a"]),
     ("import", &["a"]),
     ("solo", &["a"]),

@@ -13,7 +13,7 @@ use crate::cluster::live::{self, List, Reader};
 use crate::cluster::one_pod::{self, Narrowed};
 
 /// Where one of these is refused, the verdict says what that leaves open.
-const WANTED: [Kind; 11] = [
+const WANTED: [Kind; 12] = [
     Kind::Node,
     Kind::PersistentVolumeClaim,
     Kind::PersistentVolume,
@@ -25,6 +25,7 @@ const WANTED: [Kind; 11] = [
     Kind::VolumeAttachment,
     Kind::PriorityClass,
     Kind::NodePool,
+    Kind::PodDisruptionBudget,
 ];
 const FOR_NEW_PODS: [Kind; 3] = [Kind::ResourceQuota, Kind::LimitRange, Kind::RuntimeClass];
 /// Past this many, one list for all namespaces is quicker than one for each.
@@ -84,6 +85,10 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
     let owners = owners(&query.subjects(&read.cluster)?, &needed);
     let lists = [owners, autoscalers(&read.cluster)].concat();
     read.cluster = reader.read(read.cluster, lists).await?;
+    if let Some(nodes) = &read.nodes {
+        let siblings = one_pod::siblings_of_victims(&read.cluster, nodes, &query.subjects(&read.cluster)?);
+        read.cluster = reader.read(read.cluster, siblings).await?;
+    }
     Ok(read)
 }
 
@@ -114,7 +119,7 @@ pub async fn for_scenario(reader: &Reader, also_needed: &[Kind]) -> Result<Clust
         &WANTED,
         &FOR_NEW_PODS,
         &Kind::WORKLOADS,
-        &[Kind::PodDisruptionBudget, Kind::Service],
+        &[Kind::Service],
     ]
     .concat();
     let cluster = reader

@@ -59,6 +59,9 @@ impl Cluster {
             if kind != Kind::StorageClass {
                 metadata.creation_timestamp = Str::default();
             }
+            if kind != Kind::PodDisruptionBudget {
+                metadata.generation = 0;
+            }
             self.shared.labels(&mut metadata.labels);
             self.shared.owners(&mut metadata.owner_references);
         }
@@ -168,6 +171,26 @@ impl Cluster {
         self.pods
             .binary_search_by(|pod| pod.metadata.key().cmp(&(namespace, name)))
             .ok()
+    }
+
+    /// The budgets that select `pod`, each with its position among the cluster's.
+    pub(crate) fn budgets_of<'a>(
+        &'a self,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = (usize, &'a DisruptionBudget)> {
+        let Meta {
+            namespace, labels, ..
+        } = &pod.metadata;
+        let first = self
+            .budgets
+            .partition_point(|budget| budget.metadata.namespace < *namespace);
+        (first..)
+            .zip(&self.budgets[first..])
+            .take_while(move |(_, budget)| budget.metadata.namespace == *namespace)
+            .filter(|(_, budget)| {
+                let selector = budget.spec.selector.as_ref();
+                selector.is_some_and(|selector| selector.selector().matches_labels(labels))
+            })
     }
 
     pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {

@@ -16,6 +16,7 @@ pub(crate) mod annotation {
     pub const MIGRATED_PLUGINS: &str = "storage.alpha.kubernetes.io/migrated-plugins";
     pub const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+    pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
     pub const REVISIONS: [&str; 2] = [
         "deployment.kubernetes.io/revision",
         "rollout.argoproj.io/revision",
@@ -33,6 +34,7 @@ pub(crate) mod annotation {
             MIGRATED_PLUGINS,
             NODE_SELECTOR,
             DO_NOT_DISRUPT,
+            SAFE_TO_EVICT,
         ]
         .contains(&key)
             || DEFAULT_CLASS.contains(&key)
@@ -46,6 +48,8 @@ wire! {
         pub name: Str,
         pub namespace: Str,
         pub uid: Str,
+        /// Kept for disruption budgets only.
+        pub generation: i64,
         pub labels: Labels,
         pub annotations: Annotations,
         pub owner_references: Arc<[Owner]>,
@@ -106,6 +110,11 @@ impl Meta {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 
+    /// Its controller, or else any owner: some operators do not mark themselves as the controller.
+    pub fn owner(&self) -> Option<&Owner> {
+        self.controller().or(self.owner_references.first())
+    }
+
     pub fn is_terminating(&self) -> bool {
         !self.deletion_timestamp.is_empty()
     }
@@ -129,9 +138,9 @@ impl Annotations {
         self.0.get(key)
     }
 
-    pub(super) fn keep_only(&mut self, wanted: &str) {
+    pub(super) fn keep_only(&mut self, wanted: &[&str]) {
         if !self.0.is_empty() {
-            self.0.retain(|key| key == wanted);
+            self.0.retain(|key| wanted.contains(&key));
         }
     }
 }

@@ -87,10 +87,16 @@ impl Node {
 
     /// Whether a cloud-controller-manager has yet to set this node up.
     pub fn is_uninitialized(&self) -> bool {
-        self.spec
-            .taints
-            .iter()
-            .any(|taint| taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
+        self.has_taint("node.cloudprovider.kubernetes.io/uninitialized")
+    }
+
+    /// Whether the control plane has lost touch with its kubelet.
+    pub fn is_unreachable(&self) -> bool {
+        self.has_taint("node.kubernetes.io/unreachable")
+    }
+
+    fn has_taint(&self, key: &str) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == key)
     }
 
     pub fn is_of_eks(&self) -> bool {

@@ -22,6 +22,8 @@ pub struct Pod {
     pub unschedulable: Option<Arc<str>>,
     /// Whether it has a node, and its Ready condition is false.
     pub is_unready: bool,
+    /// Whether it has a node, and is still in the phase Pending.
+    pub is_starting: bool,
     /// Whether it has succeeded or failed, and so holds nothing.
     pub finished: bool,
 }
@@ -39,6 +41,26 @@ impl Pod {
     /// Whether it has a node, and is there to stay.
     pub fn is_running(&self) -> bool {
         self.is_bound() && !self.finished && !self.metadata.is_terminating()
+    }
+
+    /// Whether it runs, and nothing says that it is not ready.
+    pub fn is_ready(&self) -> bool {
+        self.is_running() && !self.is_unready && !self.is_starting
+    }
+
+    /// Its number, if it is a StatefulSet's.
+    pub fn ordinal(&self) -> Option<usize> {
+        self.metadata.name.rsplit_once('-')?.1.parse().ok()
+    }
+
+    /// The annotation by which it asks not to be evicted.
+    pub fn protection(&self) -> Option<&'static str> {
+        let is_false = |key| self.metadata.annotations.get(key).map(|value| value == "false");
+        // Karpenter also takes a duration, which counts as not yet over.
+        if is_false(annotation::DO_NOT_DISRUPT) == Some(false) {
+            return Some(annotation::DO_NOT_DISRUPT);
+        }
+        (is_false(annotation::SAFE_TO_EVICT) == Some(true)).then_some(annotation::SAFE_TO_EVICT)
     }
 
     /// The names of its claims, ephemeral ones included.
@@ -115,7 +137,9 @@ impl From<SavedPod> for Pod {
     ) -> Self {
         spec.trim();
         status.apply_resizes(&mut spec);
-        metadata.annotations.keep_only(annotation::DO_NOT_DISRUPT);
+        metadata
+            .annotations
+            .keep_only(&[annotation::DO_NOT_DISRUPT, annotation::SAFE_TO_EVICT]);
         // Only the ownership of an ephemeral claim goes by uid.
         if spec.volumes.iter().all(|volume| volume.ephemeral.is_none()) {
             metadata.uid = Str::default();
@@ -134,6 +158,7 @@ impl From<SavedPod> for Pod {
             metadata,
             is_unready: !spec.node_name.is_empty()
                 && Condition::find(&status.conditions, READY).is_some_and(|ready| ready.status == "False"),
+            is_starting: !spec.node_name.is_empty() && status.phase == "Pending",
             unschedulable: status.conditions.iter().find(is_unschedulable).map(message),
             node: std::mem::take(&mut spec.node_name),
             spec: Arc::new(spec),
@@ -145,7 +170,11 @@ impl From<SavedPod> for Pod {
 
 impl From<Pod> for SavedPod {
     fn from(pod: Pod) -> Self {
-        let phase = if pod.finished { "Succeeded" } else { "" };
+        let phase = match (pod.finished, pod.is_starting) {
+            (true, _) => "Succeeded",
+            (_, true) => "Pending",
+            _ => "",
+        };
         let unready = Condition {
             r#type: READY.into(),
             status: "False".into(),

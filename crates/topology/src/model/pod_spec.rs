@@ -91,6 +91,7 @@ wire! {
         pub name: Str,
         pub persistent_volume_claim: Option<ClaimSource>,
         pub ephemeral: Option<Box<EphemeralSource>>,
+        pub empty_dir: Option<Present>,
         pub aws_elastic_block_store: Option<Present>,
         pub gce_persistent_disk: Option<Present>,
         pub iscsi: Option<Present>,
@@ -279,7 +280,7 @@ impl PodSpec {
             container.trim(self.host_network);
         }
         self.volumes.retain(|volume| {
-            volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some() || volume.is_inline_disk()
+            volume.persistent_volume_claim.is_some() || volume.ends_with_pod() || volume.is_inline_disk()
         });
         self.volumes.shrink_to_fit();
         self.containers.shrink_to_fit();
@@ -355,6 +356,11 @@ impl Port {
 }
 
 impl PodVolume {
+    /// Whether its data goes when the pod does.
+    pub fn ends_with_pod(&self) -> bool {
+        self.empty_dir.is_some() || self.ephemeral.is_some()
+    }
+
     /// A disk named in the pod itself, which the scheduler checks for conflicts.
     pub fn is_inline_disk(&self) -> bool {
         [

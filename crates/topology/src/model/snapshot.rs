@@ -8,7 +8,7 @@ use crate::Str;
 
 /// The field of a `List` that marks it as a snapshot.
 pub(super) const HEADER_FIELD: &str = "zonewise";
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 
 /// Says which kinds were read, so that an empty kind counts as checked.
 #[derive(Serialize, Deserialize)]

@@ -73,6 +73,15 @@ wire! {
     pub struct DisruptionBudget {
         pub metadata: Meta,
         pub spec: DisruptionBudgetSpec,
+        pub status: DisruptionBudgetStatus,
+    }
+
+    pub struct DisruptionBudgetStatus {
+        /// The API server always sets it, so `None` means that the status was not read.
+        pub disruptions_allowed: Option<i64>,
+        pub current_healthy: i64,
+        pub desired_healthy: i64,
+        pub observed_generation: Option<i64>,
     }
 
     pub struct DisruptionBudgetSpec {
@@ -193,6 +202,25 @@ impl Workload {
             0
         } else {
             surge.rounded_up_of(self.replicas())
+        }
+    }
+
+    /// How many of its `pods` a changed template stops before their replacements are ready.
+    /// `None` where it leaves them as they are.
+    pub fn stopped_at_once(&self, kind: Kind, pods: usize) -> Option<usize> {
+        let update = self.spec.update_strategy.as_deref().cloned().unwrap_or_default();
+        let total = if kind == Kind::DaemonSet {
+            pods
+        } else {
+            self.replicas()
+        };
+        let most = update.rolling_update.max_unavailable;
+        match kind {
+            Kind::Deployment => Some(self.max_unavailable()),
+            Kind::StatefulSet | Kind::DaemonSet if update.r#type != "OnDelete" => {
+                Some(most.map_or(1, |most| most.rounded_up_of(total)))
+            }
+            _ => None,
         }
     }
 

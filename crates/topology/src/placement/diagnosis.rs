@@ -62,6 +62,9 @@ pub fn diagnose(state: &mut State<'_>, search: &Search<'_>, gaps: &Gaps, detail:
         diagnosis.cause = Some(cause);
         if detail != Detail::CauseOnly {
             diagnosis.proposals = search.propose(state, &stuck, &findings, &diagnosis.pools, outcome.missing);
+            diagnosis
+                .notes
+                .extend(search.why_pods_stay(state, &stuck, &findings));
         }
         Some(diagnosis)
     });

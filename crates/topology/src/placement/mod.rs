@@ -7,6 +7,7 @@
 mod autoscaler;
 mod background;
 mod bind;
+mod budgets;
 mod candidate;
 mod cause;
 mod cures;
@@ -126,6 +127,7 @@ impl<'c> Explainer<'c> {
         let search = Search {
             goal: &goal,
             advisor: &self.advisor,
+            is_hypothetical: false,
         };
         let mut diagnosis = diagnose(&mut self.state, &search, &self.gaps, detail);
         let cures = search.prove(&mut self.state, diagnosis.proposals, missing);

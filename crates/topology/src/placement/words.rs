@@ -42,6 +42,13 @@ pub fn domain_noun(key: &str) -> &str {
     }
 }
 
+pub fn overlapping_budgets(budgets: &[String], pods: &str) -> String {
+    format!(
+        "the API server refuses to evict {pods}, as the budgets {} overlap",
+        text::and(budgets)
+    )
+}
+
 pub fn node_names(state: &State<'_>, nodes: &Nodes, most: usize) -> String {
     text::list(nodes.ones().map(|node| state.node(node).name()), most)
 }

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::shift::Switch;
 use super::{Finding, Rule, When};
 use crate::keys::{SWITCHED, ZONE_ID};
-use crate::kubectl;
+use crate::kubectl::Editable;
 use crate::matcher::Selector;
-use crate::model::{Cluster, Kind, Labels, Named, annotation};
+use crate::model::{Cluster, Kind, Labels, Meta, Named, annotation};
 use crate::{Str, Zone};
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
@@ -24,7 +24,7 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
         findings.extend(finding(
             switch,
             Kind::RuntimeClass,
-            &class.metadata.name,
+            &class.metadata,
             labels,
             patch,
         ));
@@ -41,7 +41,7 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
         findings.extend(finding(
             switch,
             Kind::Namespace,
-            &namespace.metadata.name,
+            &namespace.metadata,
             &labels,
             patch,
         ));
@@ -64,13 +64,13 @@ pub(super) fn namespace_selector(namespace: &Named) -> Labels {
 fn finding(
     switch: &Switch<'_>,
     kind: Kind,
-    name: &str,
+    metadata: &Meta,
     labels: &Labels,
     patch: impl Fn(&Labels) -> Value,
 ) -> Option<Finding> {
     let shift = Some(switch.shift(&Selector::equal_to(labels))).filter(|shift| !shift.is_none())?;
-    let command =
-        by_zone_id(switch, labels).map(|cured| kubectl::merge_patch(kind, "", name, &patch(&cured)));
+    let command = by_zone_id(switch, labels)
+        .map(|cured| Ok(Editable::new(kind, metadata)?.merge_patch(&patch(&cured))));
     let mut fix = format!("Select on {ZONE_ID}, then replace the pods: old ones keep the old selector.");
     if command.is_none() {
         fix += " No command is given, as that key cannot be shown to select the same nodes today.";
@@ -84,7 +84,7 @@ fn finding(
     } else {
         "new pods stay Pending"
     };
-    let object = format!("{kind}/{name}");
+    let object = format!("{kind}/{}", metadata.name);
     let finding = switch.finding(
         Rule::NodeSelector,
         object,
@@ -92,7 +92,7 @@ fn finding(
         (what, &shift, harm),
         fix,
     );
-    Some(Finding { command, ..finding })
+    Some(finding.edit(command))
 }
 
 /// `labels` on the ID's own key, as a map has no room for both name and ID.

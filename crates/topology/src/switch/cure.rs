@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::Finding;
+use super::owners::Family;
 use super::shift::Switch;
 use crate::keys::{SWITCHED, ZONE_ID};
+use crate::kubectl::Editable;
 use crate::matcher::{Operator, Requirement};
-use crate::model::{Kind, Workload};
-use crate::{Str, Zone, kubectl};
+use crate::model::{Cluster, Kind};
+use crate::restart::Restart;
+use crate::{Str, Zone, text};
 
 /// The two ways to make a requirement independent of the style.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,20 +66,34 @@ pub(super) fn list_both(switch: &Switch<'_>, values: &[Str]) -> Vec<Str> {
 /// Stands in for a command where no rewrite could be shown to be exact.
 pub(super) const NO_EXACT_CURE: &str = " No command is given: a zone's name or ID is unknown (pass --zone-map), or accounts pair them differently.";
 
-/// A Job's template cannot be edited.
-pub(super) fn template_command((kind, workload): (Kind, &Workload), spec_patch: Value) -> Option<String> {
-    let template = json!({"spec": {"template": {"spec": spec_patch}}});
-    let patch = if kind == Kind::CronJob {
-        json!({"spec": {"jobTemplate": template}})
-    } else {
-        template
-    };
-    (kind != Kind::Job).then(|| {
-        kubectl::merge_patch(
-            kind,
-            &workload.metadata.namespace,
-            &workload.metadata.name,
-            &patch,
-        )
-    })
+impl Finding {
+    /// Adds the command that merges `spec_patch` into the family's template, and says what that restarts.
+    pub(super) fn edit_template(
+        mut self,
+        cluster: &Cluster,
+        family: &Family<'_>,
+        spec_patch: Option<Value>,
+    ) -> Self {
+        // A Job's template cannot be edited.
+        let head = family.head.filter(|(kind, _)| *kind != Kind::Job);
+        let Some(((kind, workload), spec_patch)) = head.zip(spec_patch) else {
+            return self;
+        };
+        let mut patch = json!({"spec": {"template": {"spec": spec_patch}}});
+        if kind == Kind::CronJob {
+            patch = json!({"spec": {"jobTemplate": patch}});
+        }
+        self = self.edit(Some(
+            Editable::new(kind, &workload.metadata).map(|workload| workload.merge_patch(&patch)),
+        ));
+        if let Some(restart) = Restart::of(cluster, kind, workload, &family.pods, cluster.has_read(Kind::Pod))
+        {
+            self.fix += &match restart.is_outage {
+                true => format!(" {}", text::last_resort(&restart.to_string())),
+                false => format!(" {}", text::sentence(&restart.to_string())),
+            };
+            self.command.take_if(|_| restart.is_outage);
+        }
+        self
+    }
 }

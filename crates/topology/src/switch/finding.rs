@@ -1,6 +1,7 @@
 use serde::{Serialize, Serializer};
 
 use crate::Str;
+use crate::kubectl::OffLimits;
 
 /// What a finding is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -175,6 +176,16 @@ impl Finding {
             command: None,
             witness: None,
         }
+    }
+
+    /// Adds the command, or says in the fix why the object gets none.
+    pub(super) fn edit(mut self, command: Option<Result<String, OffLimits>>) -> Self {
+        match command {
+            Some(Ok(command)) => self.command = Some(command),
+            Some(Err(reason)) => self.fix += &format!(" {reason}"),
+            None => {}
+        }
+        self
     }
 
     /// Whether it keeps the switch from going ahead.

@@ -3,12 +3,11 @@
 use serde_json::{Value, json};
 
 use super::cure::Cure;
-use super::cure::template_command;
 use super::owners::{self, Family};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
 use crate::keys::ZONE;
-use crate::kubectl;
+use crate::kubectl::Editable;
 use crate::matcher::{Requirement, Selector};
 use crate::model::{Cluster, Kind, LabelSelector, Meta, PodSpec};
 
@@ -54,7 +53,12 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     }
     let relevant = |spec: &PodSpec| required_peers(spec).any(|selector| selector.mentions(ZONE));
     for ((kind, namespace, name), family) in owners::families(cluster, relevant) {
-        findings.extend(peers(switch, format!("{kind}/{namespace}/{name}"), &family));
+        findings.extend(peers(
+            switch,
+            cluster,
+            format!("{kind}/{namespace}/{name}"),
+            &family,
+        ));
     }
     findings
 }
@@ -174,19 +178,11 @@ fn editable(
         operations.push(json!({"op": "test", "path": path, "value": selector}));
         operations.push(json!({"op": "replace", "path": path, "value": cured}));
     }
-    let command = kubectl::json_patch(
-        kind,
-        &metadata.namespace,
-        &metadata.name,
-        &Value::from(operations),
-    );
-    Some(Finding {
-        command: Some(command),
-        ..finding
-    })
+    let command = Editable::new(kind, metadata).map(|object| object.json_patch(&Value::from(operations)));
+    Some(finding.edit(Some(command)))
 }
 
-fn peers(switch: &Switch<'_>, object: String, family: &Family<'_>) -> Option<Finding> {
+fn peers(switch: &Switch<'_>, cluster: &Cluster, object: String, family: &Family<'_>) -> Option<Finding> {
     let shift = shift_of(switch, family.specs().into_iter().flat_map(required_peers));
     let fix = format!("{LIST_BOTH} Then let its pods be replaced: old ones keep the old selector.");
     let finding = finding(switch, object, "its pod affinity or spread", &shift, &fix)?;
@@ -194,14 +190,10 @@ fn peers(switch: &Switch<'_>, object: String, family: &Family<'_>) -> Option<Fin
     let head = family
         .head
         .filter(|(_, workload)| shifts(&workload.template().spec));
-    let command = head.and_then(|head| template_command(head, cured_peers(switch, &head.1.template().spec)?));
+    let patch = head.and_then(|(_, workload)| cured_peers(switch, &workload.template().spec));
     let witness = family.pods.iter().find(|pod| head.is_none() && shifts(&pod.spec));
     let witness = witness.map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone()));
-    Some(Finding {
-        command,
-        witness,
-        ..finding
-    })
+    Some(Finding { witness, ..finding }.edit_template(cluster, family, patch))
 }
 
 /// A merge patch for the spec, checked with the same rule that found the fault.

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::shift::Switch;
 use super::{Finding, Rule, When};
 use crate::keys::REFRESHED_AT;
-use crate::kubectl;
+use crate::kubectl::Editable;
 use crate::model::{Cluster, EndpointSlice, Kind};
 use crate::{Str, Style, ZoneTable};
 
@@ -43,15 +43,11 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
         }
         let message = "its EndpointSlices still carry the old zones, so kube-proxy routes to all zones";
         let patch = json!({"metadata": {"annotations": {REFRESHED_AT: format!("by-hand-for-{}", switch.to.as_str())}}});
-        stale.contains(&(namespace, name)).then(|| Finding {
-            command: Some(kubectl::merge_patch(Kind::Service, namespace, name, &patch)),
-            ..Finding::new(
-                Rule::EndpointSlices,
-                object,
-                When::Now,
-                message,
-                "Change any annotation of the Service.",
-            )
+        stale.contains(&(namespace, name)).then(|| {
+            let command =
+                Editable::new(Kind::Service, &service.metadata).map(|service| service.merge_patch(&patch));
+            let fix = "Change any annotation of the Service.";
+            Finding::new(Rule::EndpointSlices, object, When::Now, message, fix).edit(Some(command))
         })
     };
     cluster

@@ -8,7 +8,7 @@ use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
 use crate::Str;
 use crate::keys::{EBS_ZONE, SWITCHED, ZONE_ID};
-use crate::kubectl;
+use crate::kubectl::Editable;
 use crate::model::{
     Cluster, CsiNode, EBS_DRIVER, Kind, Labels, StorageClass, Volume, ZONE_SEPARATOR, ZoneLabels,
 };
@@ -114,12 +114,8 @@ fn zone_labels(switch: &Switch<'_>, volume: &Volume) -> Option<Finding> {
         .collect();
     let fits_a_label = cured.iter().all(|(_, value)| is_valid_value(value));
     let command = (fits_a_label && shift_of(&cured).is_none()).then(|| {
-        kubectl::merge_patch(
-            Kind::PersistentVolume,
-            "",
-            name,
-            &json!({"metadata": {"labels": cured}}),
-        )
+        Editable::new(Kind::PersistentVolume, &volume.metadata)
+            .map(|volume| volume.merge_patch(&json!({"metadata": {"labels": cured}})))
     });
     let fix = match &command {
         Some(_) => format!("List both name and ID in the label, joined by {ZONE_SEPARATOR}."),
@@ -142,7 +138,7 @@ fn zone_labels(switch: &Switch<'_>, volume: &Volume) -> Option<Finding> {
         ("its zone label", &shift, harm),
         fix,
     );
-    Some(Finding { command, ..finding })
+    Some(finding.edit(command))
 }
 
 fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Finding> {
@@ -163,7 +159,7 @@ fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Findi
     let command = switch
         .shift(&cured.allowed())
         .is_none()
-        .then(|| kubectl::merge_patch(Kind::StorageClass, "", name, &patch));
+        .then(|| Editable::new(Kind::StorageClass, &class.metadata).map(|class| class.merge_patch(&patch)));
     let fix = format!(
         "List each zone by both name and ID.{}",
         if command.is_some() { "" } else { NO_EXACT_CURE }
@@ -180,5 +176,5 @@ fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Findi
         ("its allowedTopologies", &shift, harm),
         fix,
     );
-    Some(Finding { command, ..finding })
+    Some(finding.edit(command))
 }

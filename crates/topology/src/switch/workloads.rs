@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use super::cure::template_command;
 use super::cure::{Cure, NO_EXACT_CURE};
 use super::owners::{self, Family};
 use super::pod_labels::{on_zone, preferred_peers};
@@ -25,8 +24,8 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let mut findings = Vec::new();
     for ((kind, namespace, name), family) in owners::families(cluster, relevant) {
         let object = format!("{kind}/{namespace}/{name}");
-        findings.extend(required(switch, &object, kind, &family));
-        findings.extend(preferred(switch, &object, &family));
+        findings.extend(required(switch, cluster, &object, kind, &family));
+        findings.extend(preferred(switch, cluster, &object, &family));
         findings.extend(mixed_spread(switch, &object, &family));
     }
     findings
@@ -63,7 +62,13 @@ fn spread_keys(spec: &PodSpec) -> impl Iterator<Item = &Str> {
     keys.filter(|key| SWITCHED.contains(&key.as_str()))
 }
 
-fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) -> Option<Finding> {
+fn required(
+    switch: &Switch<'_>,
+    cluster: &Cluster,
+    object: &str,
+    kind: &str,
+    family: &Family<'_>,
+) -> Option<Finding> {
     let shifts: HashMap<*const PodSpec, Shift> = family
         .specs()
         .into_iter()
@@ -111,10 +116,7 @@ fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) 
         ),
     };
     let cure = head.and_then(|(_, workload)| cured_selection(switch, &workload.template().spec));
-    let command = head
-        .zip(cure.as_ref())
-        .and_then(|(head, (_, patch))| template_command(head, patch.clone()));
-    let how = match cure {
+    let how = match &cure {
         Some((Cure::UseZoneId, _)) => format!(
             "Accounts pair these names and IDs differently. Once every node has {ZONE_ID}, select on that key, and drop the IDs that you do not mean"
         ),
@@ -124,17 +126,8 @@ fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) 
         Some((Kind::Job, _)) => {
             format!("A Job's template cannot be edited: let it finish, or re-create it. {how}.")
         }
-        Some(_) if command.is_none() => format!("{how}.{NO_EXACT_CURE}"),
-        Some((_, workload)) => {
-            let operator = workload
-                .metadata
-                .controller()
-                .map(|owner| format!(" {} {} manages it, so change that too.", owner.kind, owner.name));
-            format!(
-                "{how}. Then let its pods be replaced: old ones keep the old selector.{}",
-                operator.unwrap_or_default()
-            )
-        }
+        Some(_) if cure.is_none() => format!("{how}.{NO_EXACT_CURE}"),
+        Some(_) => format!("{how}. Then let its pods be replaced: old ones keep the old selector."),
         None if kind == "Pod" => format!("A pod's selector cannot be edited: re-create it. {how}."),
         None if family.head.is_some() => {
             "Its template is already right: finish the rollout, or delete what the old template made."
@@ -153,11 +146,7 @@ fn required(switch: &Switch<'_>, object: &str, kind: &str, family: &Family<'_>) 
         .first()
         .filter(|_| head.is_none())
         .map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone()));
-    Some(Finding {
-        command,
-        witness,
-        ..finding
-    })
+    Some(Finding { witness, ..finding }.edit_template(cluster, family, cure.map(|(_, patch)| patch)))
 }
 
 /// A merge patch for the spec, checked with the same rule that found the fault.
@@ -194,7 +183,7 @@ fn cured_selection(switch: &Switch<'_>, spec: &PodSpec) -> Option<(Cure, Value)>
     })
 }
 
-fn preferred(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<Finding> {
+fn preferred(switch: &Switch<'_>, cluster: &Cluster, object: &str, family: &Family<'_>) -> Option<Finding> {
     let mut shift = Shift::default();
     family
         .specs()
@@ -204,8 +193,8 @@ fn preferred(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<F
     if shift.is_none() {
         return None;
     }
-    let command = family.head.and_then(|head| {
-        let spec = &head.1.template().spec;
+    let patch = family.head.and_then(|(_, workload)| {
+        let spec = &workload.template().spec;
         let mut cured: Vec<PreferredNodes> = preferred_terms(spec).cloned().collect();
         for wanted in cured
             .iter_mut()
@@ -215,7 +204,7 @@ fn preferred(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<F
         }
         let patch =
             json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": cured}}});
-        template_command(head, patch).filter(|_| !cured.iter().eq(preferred_terms(spec)))
+        (!cured.iter().eq(preferred_terms(spec))).then_some(patch)
     });
     let harm = (
         "its preferred affinity or spread",
@@ -223,16 +212,14 @@ fn preferred(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<F
         "pods still run, but the preference changes",
     );
     let fix = format!("List each zone by both name and ID, or prefer by {ZONE_ID}.");
-    Some(Finding {
-        command,
-        ..switch.finding(
-            Rule::PreferredAffinity,
-            object.to_owned(),
-            When::Reschedule,
-            harm,
-            fix,
-        )
-    })
+    let finding = switch.finding(
+        Rule::PreferredAffinity,
+        object.to_owned(),
+        When::Reschedule,
+        harm,
+        fix,
+    );
+    Some(finding.edit_template(cluster, family, patch))
 }
 
 fn mixed_spread(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<Finding> {

@@ -89,6 +89,13 @@ pub fn owned(object: Value, kind: Kind, name: &str) -> Value {
     with(object, json!({"metadata": {"ownerReferences": [owner]}}))
 }
 
+/// `object`, as an operator's.
+pub fn operated(object: Value) -> Value {
+    let owner =
+        json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "main", "controller": true});
+    with(object, json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
 pub fn node(name: &str, zone: &str) -> Value {
     let rest = json!({
         "spec": {"providerID": format!("aws:///{zone}/i-0{name}")},

@@ -25,11 +25,7 @@ fn the_cause_is_the_fewest_constraints_that_leave_no_node() {
         &verdict,
         "That node has 1 CPU free, and the pod needs 2 (default/hog holds 3).",
     );
-    assert!(
-        verdict.advice[0].starts_with("move default/hog off a (there is room on c)"),
-        "{:?}",
-        verdict.advice
-    );
+    assert_advises(&verdict, "move default/hog off a (there is room on c)");
 }
 
 #[test]

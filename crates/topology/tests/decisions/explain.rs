@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use zonewise_topology::keys::HOSTNAME;
 use zonewise_topology::model::{Cluster, Coverage, Kind};
-use zonewise_topology::placement::{Detail, Explainer, Rule, Subject, Verdict};
+use zonewise_topology::placement::{Cure, Detail, Explainer, Rule, Subject, Verdict};
 
 use crate::build::*;
 
@@ -66,6 +66,28 @@ pub fn assert_advises(verdict: &Verdict, words: &str) {
         "{words:?} is not in {:#?}",
         verdict.advice
     );
+}
+
+/// The cure whose message starts with `words`.
+#[track_caller]
+pub fn cure(verdict: &Verdict, words: &str) -> Cure {
+    match verdict.cures.iter().find(|cure| cure.message.starts_with(words)) {
+        Some(cure) => cure.clone(),
+        None => panic!("{words:?} is not in {:#?}", verdict.advice),
+    }
+}
+
+#[track_caller]
+pub fn assert_warns(cure: &Cure, words: &str) {
+    let warning = cure.warning.as_deref().unwrap_or_default();
+    assert!(warning.contains(words), "{words:?} is not in {cure}");
+}
+
+#[track_caller]
+pub fn assert_last_resort(cure: &Cure, why: &str) {
+    assert_warns(cure, "A last resort");
+    assert_warns(cure, why);
+    assert_eq!(cure.command, None);
 }
 
 pub fn asking(cpu: &str) -> Value {

@@ -3,11 +3,13 @@
 mod build;
 mod causes;
 mod control_plane;
+mod evictions;
 mod explain;
 mod karpenter;
 mod labelling;
 mod nomad;
 mod nomad_constraints;
+mod patches;
 mod placement;
 mod pod_zones;
 mod segments;

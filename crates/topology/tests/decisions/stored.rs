@@ -6,6 +6,8 @@ use zonewise_topology::model::{Cluster, Coverage, Kind, Quantity, Snapshot};
 use zonewise_topology::pod_zones::ZoneIdTable;
 use zonewise_topology::state::{State, StateError};
 
+use crate::build::with;
+
 fn decode(data: serde_json::Value) -> Result<State, StateError> {
     State::decode(&serde_json::from_value(data).unwrap())
 }
@@ -84,6 +86,26 @@ fn a_snapshot_of_format_2_opens_whole() {
                      "customResources": {"discovery": "all", "groups": {"keda.sh": "refused"}, "found": [
                          {"group": "keda.sh", "kind": "ScaledJob", "name": "j", "selectors": [{"path": "spec.nodeSelector",
                           "terms": [[{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east-1a"]}]]}]}]}}}"#;
+    let cluster: Cluster = serde_json::from_str(text).unwrap();
+    let marked_as_old = json!({"zonewise": {"version": 3, "fromVersion": 2}});
+    assert_eq!(
+        json!(Snapshot(&cluster)),
+        with(serde_json::from_str(text).unwrap(), marked_as_old)
+    );
+}
+
+#[test]
+fn a_snapshot_of_format_3_opens_whole() {
+    let text = r#"{"apiVersion": "v1", "kind": "List",
+        "items": [{"apiVersion": "v1", "kind": "Pod", "status": {"phase": "Pending"},
+                   "metadata": {"name": "p", "namespace": "shop",
+                                "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}},
+                   "spec": {"nodeName": "n", "volumes": [{"name": "cache", "emptyDir": {}}]}},
+                  {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+                   "metadata": {"name": "b", "namespace": "shop", "generation": 2},
+                   "status": {"disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1, "observedGeneration": 1}}],
+        "zonewise": {"version": 3, "kinds": {"Pod": "all", "PodDisruptionBudget": "all"},
+                     "customResources": {"discovery": null, "groups": {}, "found": []}}}"#;
     let cluster: Cluster = serde_json::from_str(text).unwrap();
     assert_eq!(
         json!(Snapshot(&cluster)),

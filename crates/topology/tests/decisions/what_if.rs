@@ -136,8 +136,12 @@ fn a_stateful_set_and_a_pod_that_tolerates_for_ever_wait_for_a_person() {
         let objects = running_workload(kind, 3, spec);
         let waiting = play(objects.clone(), &[], a_fails());
         assert_eq!((it(&waiting).after, rules(&waiting)), (2, &[rule][..]));
+        assert!(it(&waiting).advice[0].starts_with("once the zone has failed, delete the 1 dead Node"));
+        assert_eq!(it(&waiting).cures[0].command, None, "the node is alive");
+        let dead = tainted(node("a", A), "node.kubernetes.io/unreachable");
+        let failed = play(objects.iter().cloned().chain([dead]), &[], a_fails());
         assert_eq!(
-            it(&waiting).cures[0].command.as_deref(),
+            it(&failed).cures[0].command.as_deref(),
             Some("kubectl delete node/a")
         );
         assert!(
@@ -152,6 +156,36 @@ fn a_stateful_set_and_a_pod_that_tolerates_for_ever_wait_for_a_person() {
             .is_fine()
         );
     }
+}
+
+#[test]
+fn a_budget_is_not_relaxed_for_an_operator_or_for_the_last_pod() {
+    let relax = |count: usize, edit: fn(Value) -> Value| {
+        let budget = edit(budget("all", json!({"minAvailable": count})));
+        let objects = running_workload(Kind::Deployment, count, json!({}));
+        it(&play(objects.into_iter().chain([budget]), &[], a_is_drained())).cures[0].clone()
+    };
+    assert!(relax(2, |budget| budget).command.is_some());
+    assert_eq!(relax(2, operated).command, None);
+    assert_last_resort(&relax(1, |budget| budget), "last ready pod");
+}
+
+#[test]
+fn a_scenarios_commands_are_judged_by_what_they_do_today() {
+    // The move is for after the failure. Today it would evict a pod for nothing.
+    let small = |name, node, cpu| owned(hog(name, node, cpu), Kind::Deployment, "small");
+    let others = [small("small-0", "b", "2"), small("small-1", "c", "2")];
+    let objects = running_workload(Kind::Deployment, 1, asking("3"));
+    let outcome = play(objects.into_iter().chain(others), &[], a_fails());
+    let cure = |words| {
+        it(&outcome)
+            .cures
+            .iter()
+            .find(|cure| cure.message.starts_with(words))
+            .unwrap()
+    };
+    assert_eq!(cure("move default/small").command, None);
+    assert_warns(cure("lower its cpu"), "restarts its 1 running pod");
 }
 
 #[test]

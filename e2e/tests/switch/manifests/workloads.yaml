@@ -77,6 +77,8 @@ items:
     kind: StatefulSet
     metadata: {name: db}
     spec:
+      # With one, the patch would be an outage, and get no command.
+      replicas: 2
       selector: {matchLabels: {app: db}}
       template:
         metadata: {labels: {app: db}}

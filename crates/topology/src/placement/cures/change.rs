@@ -116,10 +116,23 @@ pub enum Change {
 
 impl Change {
     pub(in crate::placement) fn edits_the_workload(&self) -> bool {
-        matches!(
-            self,
-            Self::PatchPod { .. } | Self::RaisePriority { .. } | Self::SetMaxUnavailable { .. }
-        )
+        self.edits_the_template() || matches!(self, Self::SetMaxUnavailable { .. })
+    }
+
+    pub(super) fn edits_the_template(&self) -> bool {
+        match self {
+            Self::PatchPod { patch } => needs_new_pod(patch),
+            other => matches!(other, Self::RaisePriority { .. }),
+        }
+    }
+
+    /// The pods that it takes off their nodes.
+    pub fn ends(&self) -> &[PodName] {
+        match self {
+            Self::DeletePod { pod } | Self::MovePod { pod, .. } => std::slice::from_ref(pod),
+            Self::RaisePriority { victims, .. } => victims,
+            _ => &[],
+        }
     }
 
     /// `None` where the change cannot be made.
@@ -136,12 +149,8 @@ impl Change {
             }),
             Self::InstallDriver { driver } => install(state, goal, driver),
             Self::PatchPod { patch } => {
-                // Gates are all that can be taken off a pod that exists.
-                let is_new_pod = patch
-                    .iter()
-                    .any(|operation| operation["path"] != "/schedulingGates");
                 for candidate in goal.candidates_mut() {
-                    if is_new_pod {
+                    if needs_new_pod(patch) {
                         candidate.renew_ephemeral_claims(state);
                     }
                     candidate.pod.spec = Arc::new(patched(&*candidate.pod.spec, patch)?);
@@ -215,6 +224,13 @@ impl Change {
         }
         Some(())
     }
+}
+
+/// Gates are all that can be taken off a pod that exists.
+fn needs_new_pod(patch: &[Value]) -> bool {
+    patch
+        .iter()
+        .any(|operation| operation["path"] != "/schedulingGates")
 }
 
 fn find(state: &State<'_>, pod: &PodName) -> Option<PodId> {

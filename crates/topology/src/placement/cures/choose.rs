@@ -1,6 +1,6 @@
 //! Keeps the proposals that work, and of those the few that are worth reading.
 
-use super::{Change, Cure, Proposal, neighbours, volumes};
+use super::{Change, Cure, Harm, Proposal, neighbours, volumes};
 use crate::text;
 
 const MOST_CURES: usize = 4;
@@ -48,7 +48,7 @@ pub fn choose(
                 .any(|kind| neighbours::IN_PARTS.contains(kind))
             || least_harm.is_none_or(|harm| proposal.rank().0 < harm)
     });
-    proven.sort_by_key(|cure| cure.left);
+    proven.sort_by_key(|cure| (cure.proposal.rank().0 >= Some(Harm::LastResort), cure.left));
 
     let mut shown: Vec<&Proven> = Vec::new();
     for cure in &proven {

@@ -3,38 +3,50 @@
 use serde_json::json;
 
 use super::{Change, Harm, Proposal, Step};
-use crate::model::{Kind, Meta};
+use crate::kubectl::Editable;
+use crate::model::{Kind, Meta, Node};
 use crate::text::{self, shell_word};
-use crate::{Str, kubectl};
 
 /// More names than this do not make a command that anyone would check.
 const MOST_IN_COMMAND: usize = 12;
 
-pub fn relax_budget(budget: &Meta) -> Proposal {
+/// `healthy` is how many ready pods the budget has when it stops the drain.
+pub fn relax_budget(budget: &Meta, healthy: usize) -> Proposal {
     let Meta { namespace, name, .. } = budget.clone();
     let patch = json!({"spec": {"minAvailable": null, "maxUnavailable": 1}});
-    let command = kubectl::merge_patch(Kind::PodDisruptionBudget, &namespace, &name, &patch);
+    let command = Editable::new(Kind::PodDisruptionBudget, budget).map(|budget| budget.merge_patch(&patch));
     let message = format!("set maxUnavailable: 1 in the budget {}", budget.path());
-    Proposal(vec![
-        Step::new(
-            "budget",
-            Harm::Weakens,
-            message,
-            vec![Change::RelaxBudget { namespace, name }],
-        )
-        .command(command),
-    ])
+    let step = Step::new(
+        "budget",
+        Harm::Weakens,
+        message,
+        vec![Change::RelaxBudget { namespace, name }],
+    )
+    .edit(command);
+    Proposal(vec![match healthy {
+        1 => step.last_resort("a drain then ends the last ready pod under that budget"),
+        _ => step.warning("From then on, any drain or autoscaler may evict one of its pods.".to_owned()),
+    }])
 }
 
-pub fn delete_nodes(nodes: Vec<Str>) -> Proposal {
+/// `nodes` are as they were read: in a scenario that is only imagined, they are alive.
+pub fn delete_nodes(nodes: &[&Node]) -> Proposal {
     let targets: Vec<String> = nodes
         .iter()
-        .map(|node| shell_word(&format!("node/{node}")))
+        .map(|node| shell_word(&format!("node/{}", node.name())))
         .collect();
-    let command = (nodes.len() <= MOST_IN_COMMAND).then(|| format!("kubectl delete {}", targets.join(" ")));
-    let message = format!("delete the {}", text::count(nodes.len(), "dead Node"));
-    let warning =
-        "First make sure that their instances are stopped, or a StatefulSet's pod may run twice.".to_owned();
+    let are_dead = nodes.iter().all(|node| node.is_unreachable());
+    let command =
+        (are_dead && nodes.len() <= MOST_IN_COMMAND).then(|| format!("kubectl delete {}", targets.join(" ")));
+    let when = if are_dead {
+        ""
+    } else {
+        "once the zone has failed, "
+    };
+    let message = format!("{when}delete the {}", text::count(nodes.len(), "dead Node"));
+    let warning = "That deletes all their pods. First make sure that their instances are stopped, \
+                   or a StatefulSet's pod may run twice.";
+    let nodes = nodes.iter().map(|node| node.name().clone()).collect();
     Proposal(vec![
         Step::new(
             "delete-nodes",
@@ -43,6 +55,6 @@ pub fn delete_nodes(nodes: Vec<Str>) -> Proposal {
             vec![Change::DeleteNodes { nodes }],
         )
         .command(command)
-        .warning(warning),
+        .warning(warning.to_owned()),
     ])
 }

@@ -159,7 +159,8 @@ fn label(state: &State<'_>, unmet: &[&Requirement], node: NodeId) -> Option<Step
             message,
             vec![Change::LabelNode { node: name, labels }],
         )
-        .command(command),
+        .command(command)
+        .warning("DaemonSets that select by such a label start or stop their pods there at once.".to_owned()),
     )
 }
 

@@ -1,7 +1,7 @@
 //! What would help. A cure is a change to the state, and is kept only if the filters then pass.
 //!
 //! The files here propose [`Step`]s freely: for the nodes that come nearest, one for each filter that
-//! they fail. Only [`Search::prove`] decides.
+//! they fail. `review` weighs what each does to running pods, and only [`Search::prove`] decides.
 
 mod add_node;
 mod change;
@@ -9,12 +9,15 @@ mod choose;
 mod commands;
 mod disruptions;
 mod drivers;
+mod eviction;
 mod labels;
 mod neighbours;
 mod new_volume;
 mod nomad_change;
 mod placement_rules;
 mod pools;
+mod priority;
+mod review;
 mod storage;
 mod volumes;
 
@@ -30,11 +33,11 @@ use super::candidate::Candidate;
 use super::filters::{self, Filter};
 use super::findings::Findings;
 use super::karpenter::PoolVerdict;
-use super::state::{NodeId, State};
+use super::state::{NodeId, Nodes, State};
 use super::workloads::goal::{Goal, Obstacle, Stuck};
 use super::workloads::quota::{self, Overrun};
 use crate::hints::Hints;
-use crate::kubectl;
+use crate::kubectl::{Editable, OffLimits};
 use crate::model::Kind;
 use crate::model::Labels;
 use crate::{Str, text};
@@ -76,6 +79,8 @@ pub enum Harm {
     None,
     /// Something is briefly one pod short.
     Restart,
+    /// It ends a pod, and what would show that to be harmless was not read.
+    Unverified,
     /// It costs a node.
     Money,
     /// The pod gives up something that it asked for.
@@ -84,6 +89,8 @@ pub enum Harm {
     Displaces,
     /// Data has to be copied, with the pod down.
     CopiesData,
+    /// It ends a Job, a pod that nothing replaces, or a workload's last ready pod.
+    LastResort,
     LosesData,
 }
 
@@ -93,6 +100,7 @@ pub struct Step {
     /// Steps of one kind are the same advice for different nodes.
     kind: &'static str,
     harm: Harm,
+    is_last_resort: bool,
     cure: Cure,
 }
 
@@ -101,6 +109,7 @@ impl Step {
         Self {
             kind,
             harm,
+            is_last_resort: false,
             cure: Cure {
                 message: message.into(),
                 warning: None,
@@ -115,9 +124,32 @@ impl Step {
         self
     }
 
+    /// Its command, or why the object that it edits gets none.
+    fn edit(self, command: Result<String, OffLimits>) -> Self {
+        match command {
+            Ok(command) => self.command(command),
+            Err(reason) => self.warning(reason.to_string()),
+        }
+    }
+
+    /// Adds a sentence to its warning.
     pub fn warning(mut self, warning: impl Into<Option<String>>) -> Self {
-        self.cure.warning = warning.into();
+        let sentences = self.cure.warning.into_iter().chain(warning.into());
+        self.cure.warning = sentences.reduce(|first, second| format!("{first} {second}"));
         self
+    }
+
+    /// Names what its command does besides, where it has one.
+    fn side_effect(self, sentence: &str) -> Self {
+        let warning = self.cure.command.is_some().then(|| sentence.to_owned());
+        self.warning(warning)
+    }
+
+    /// Ranks it after every harmless cure, says `why` ahead of all else, and leaves nothing to paste.
+    pub fn last_resort(mut self, why: &str) -> Self {
+        let others = self.cure.warning.replace(text::last_resort(why));
+        self.is_last_resort = true;
+        self.warning(others).command(None)
     }
 }
 
@@ -141,8 +173,19 @@ impl Proposal {
         self
     }
 
-    fn rank(&self) -> (Option<Harm>, usize) {
-        (self.0.iter().map(|step| step.harm).max(), self.0.len())
+    /// Among last resorts, the usual order holds.
+    fn rank(&self) -> (Option<Harm>, Option<Harm>, usize) {
+        let usual = self.0.iter().map(|step| step.harm).max();
+        let is_last_resort = self.0.iter().any(|step| step.is_last_resort);
+        (
+            usual.max(is_last_resort.then_some(Harm::LastResort)),
+            usual,
+            self.0.len(),
+        )
+    }
+
+    fn is_harmless_move(&self) -> bool {
+        self.kinds().contains(&neighbours::MOVE) && self.rank().0 <= Some(Harm::Restart)
     }
 
     fn kinds(&self) -> Vec<&'static str> {
@@ -179,6 +222,8 @@ pub struct Advisor<'c> {
 pub struct Search<'a> {
     pub goal: &'a Goal,
     pub advisor: &'a Advisor<'a>,
+    /// Whether the state is a scenario's. A command is pasted into the cluster as it is today.
+    pub is_hypothetical: bool,
 }
 
 impl Search<'_> {
@@ -200,9 +245,9 @@ impl Search<'_> {
                 } else {
                     Vec::new()
                 };
-                return raise_quotas(pod, &overruns, missing);
+                return raise_quotas(state, pod, &overruns, missing);
             }
-            Obstacle::Gated => vec![placement_rules::remove_gates(pod)],
+            Obstacle::Gated => vec![placement_rules::remove_gates(state, pod)],
             Obstacle::NoNode => Vec::new(),
         };
         let mut proposals = pools::proposals(self, state, pod, pools, missing);
@@ -211,9 +256,7 @@ impl Search<'_> {
                 .into_iter()
                 .map(Proposal),
         );
-        let mut known = state.nodes_in_use();
-        known.difference_with(&state.partly_read);
-        for node in findings.nearest(state, &known).into_iter().take(MOST_NODES) {
+        for node in nearest_nodes(state, findings) {
             proposals.extend(self.for_node(state, pod, node));
         }
         // Where there are pools, nobody adds a node by hand.
@@ -223,7 +266,31 @@ impl Search<'_> {
         for proposal in &mut proposals {
             proposal.0.splice(..0, first.iter().cloned());
         }
+        let mut proposals: Vec<Proposal> = proposals
+            .into_iter()
+            .filter_map(|proposal| self.review(state, proposal))
+            .collect();
+        // The pods of the nearest node may have to stay, while those of a like node may go.
+        for node in next_crowded_nodes(state, findings) {
+            if proposals.iter().any(Proposal::is_harmless_move) {
+                break;
+            }
+            let steps = neighbours::move_pods(self, state, pod, node)
+                .map(|step| [first.clone(), vec![step]].concat());
+            proposals.extend(steps.and_then(|steps| self.review(state, Proposal(steps))));
+        }
         proposals
+    }
+
+    /// Why no cure makes room on a node, as a sentence.
+    pub fn why_pods_stay(&self, state: &mut State<'_>, stuck: &Stuck, findings: &Findings) -> Option<String> {
+        if matches!(stuck.obstacle, Obstacle::Refused(_)) {
+            return None;
+        }
+        nearest_nodes(state, findings)
+            .into_iter()
+            .chain(next_crowded_nodes(state, findings))
+            .find_map(|node| neighbours::why_pods_stay(self, state, &stuck.candidate, node))
     }
 
     /// The ways to make `node` pass: each takes one step for every filter that it fails.
@@ -302,6 +369,34 @@ impl Search<'_> {
     }
 }
 
+/// The nodes in use whose pods were all read.
+fn known_nodes(state: &State<'_>) -> Nodes {
+    let mut known = state.nodes_in_use();
+    known.difference_with(&state.partly_read);
+    known
+}
+
+fn nearest_nodes(state: &State<'_>, findings: &Findings) -> Vec<NodeId> {
+    let mut nearest = findings.nearest(state, &known_nodes(state));
+    nearest.truncate(MOST_NODES);
+    nearest
+}
+
+/// After the nearest, the next nodes on which only other pods are in the way.
+fn next_crowded_nodes(state: &State<'_>, findings: &Findings) -> Vec<NodeId> {
+    let is_firm = |position: &usize| !neighbours::is_held_by_pods(&findings.filters[*position]);
+    let mut crowded = findings.passing_all((0..findings.filters.len()).filter(is_firm));
+    crowded.intersect_with(&known_nodes(state));
+    crowded.difference_with(&findings.passing_all(0..findings.filters.len()));
+    let mut take_nearest = || {
+        let nearest = findings.nearest(state, &crowded);
+        nearest.iter().for_each(|node| crowded.remove(*node));
+        nearest
+    };
+    let rounds = std::iter::repeat_with(&mut take_nearest).take_while(|nodes| !nodes.is_empty());
+    rounds.skip(1).flatten().take(MOST_NODES).collect()
+}
+
 /// Every way to take one of each choice's alternatives.
 fn combinations(choices: Vec<Vec<Vec<Step>>>) -> Vec<Vec<Step>> {
     let mut combinations = vec![Vec::new()];
@@ -324,7 +419,7 @@ fn join(taken: &[Step], next: &[Step]) -> Vec<Step> {
     taken.iter().chain(next.iter().filter(is_new)).cloned().collect()
 }
 
-fn raise_quotas(pod: &Candidate, overruns: &[Overrun], missing: usize) -> Vec<Proposal> {
+fn raise_quotas(state: &State<'_>, pod: &Candidate, overruns: &[Overrun], missing: usize) -> Vec<Proposal> {
     let raise = |of_one: &[Overrun]| {
         let quota = of_one[0].quota.clone();
         let needed = |overrun: &Overrun| (overrun.resource.clone(), overrun.used + overrun.wanted * missing);
@@ -333,19 +428,20 @@ fn raise_quotas(pod: &Candidate, overruns: &[Overrun], missing: usize) -> Vec<Pr
             hard.iter()
                 .map(|(resource, amount)| format!("{resource}={amount}")),
         );
-        let command = kubectl::merge_patch(
-            Kind::ResourceQuota,
-            pod.namespace(),
-            &quota,
-            &serde_json::json!({"spec": {"hard": hard}}),
-        );
+        let read = state
+            .quotas(pod.namespace())
+            .find(|read| read.metadata.name == quota);
+        let command = read
+            .ok_or_else(|| OffLimits::not_read(Kind::ResourceQuota, &quota))
+            .and_then(|read| Editable::new(Kind::ResourceQuota, &read.metadata))
+            .map(|quota| quota.merge_patch(&serde_json::json!({"spec": {"hard": hard}})));
         Step::new(
             "quota",
             Harm::None,
             format!("raise the quota {quota} to {amounts}"),
             vec![Change::RaiseQuota { quota, hard }],
         )
-        .command(command)
+        .edit(command)
         .warning(
             "A controller that has been refused retries with backoff, so it can take minutes to try again."
                 .to_owned(),

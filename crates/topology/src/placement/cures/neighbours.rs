@@ -1,19 +1,20 @@
-//! Cures that take other pods out of the way: moving them, preempting them, or letting a rollout stop one.
+//! Cures that take other pods out of the way: moving them, stopping them, or letting a rollout stop one.
 
 use serde_json::json;
 
+use super::eviction::{Objections, Weight};
 use super::placement_rules::REPLACE_SIBLINGS;
-use super::{Change, Harm, Search, Step, commands};
+use super::{Change, Harm, Search, Step, priority};
 use crate::keys::{HOSTNAME, TEMPLATE_HASH};
 use crate::kubectl;
-use crate::model::{Kind, Pod};
+use crate::model::Pod;
 use crate::placement::candidate::Candidate;
 use crate::placement::filters::{self, Filter};
-use crate::placement::state::{NodeId, Place, PodId, State};
+use crate::placement::state::{NodeId, PodId, State};
 use crate::placement::workloads::admission::SYSTEM_PRIORITIES;
 use crate::placement::{bind, preemption, words};
-use crate::text;
 
+pub const MOVE: &str = "move";
 const MATCH_LABEL_KEYS: &str = "anti-affinity-by-revision";
 /// Steps that are only ever part of a cure.
 pub const IN_PARTS: [&str; 2] = [REPLACE_SIBLINGS, MATCH_LABEL_KEYS];
@@ -43,7 +44,7 @@ impl Search<'_> {
     }
 
     /// A sibling would only wait in the pod's place.
-    fn may_displace(&self, state: &State<'_>, pod: &Candidate, other: PodId) -> bool {
+    pub(super) fn may_displace(&self, state: &State<'_>, pod: &Candidate, other: PodId) -> bool {
         self.may_disturb(state, other) && !self.is_sibling(state, pod, other)
     }
 
@@ -70,24 +71,67 @@ pub fn make_room(
     } else {
         None
     };
-    [raise_priority(search, state, pod, node), moving, stopping]
+    [priority::raise(search, state, pod, node), moving, stopping]
         .into_iter()
         .flatten()
         .map(|step| vec![step])
         .collect()
 }
 
-fn few_victims(
+/// The pods to take off `node`: those against which the least speaks, and none that must stay.
+pub fn few_victims(
     state: &mut State<'_>,
     pod: &Candidate,
     node: NodeId,
     mut may_evict: impl FnMut(&mut State<'_>, PodId) -> bool,
 ) -> Option<Vec<PodId>> {
+    let mut up_to = |weight| victims_up_to(state, pod, node, weight, &mut may_evict);
+    let at_worst = up_to(Weight::LastResort)?;
+    [Weight::Warning, Weight::Unknown]
+        .into_iter()
+        .find_map(up_to)
+        .or(Some(at_worst))
+}
+
+fn victims_up_to(
+    state: &mut State<'_>,
+    pod: &Candidate,
+    node: NodeId,
+    most: Weight,
+    mut may_evict: impl FnMut(&mut State<'_>, PodId) -> bool,
+) -> Option<Vec<PodId>> {
     let first = |state: &mut State<'_>, holders: Vec<PodId>| {
-        holders.into_iter().find(|holder| may_evict(state, *holder))
+        holders.into_iter().find(|holder| {
+            may_evict(state, *holder) && Objections::to_ending(state, &[*holder]).weight() <= Some(most)
+        })
     };
     preemption::victims(state, pod, node, is_held_by_pods, first)
         .filter(|victims| victims.len() <= MOST_VICTIMS)
+}
+
+/// Where only pods keep `pod` off the node, and those must stay.
+pub fn why_pods_stay(
+    search: &Search<'_>,
+    state: &mut State<'_>,
+    pod: &Candidate,
+    node: NodeId,
+) -> Option<String> {
+    if !filters::failing(state, pod, node).iter().all(is_held_by_pods) {
+        return None;
+    }
+    let may_evict = |state: &mut State<'_>, other| search.may_displace(state, pod, other);
+    if victims_up_to(state, pod, node, Weight::LastResort, may_evict).is_some() {
+        return None;
+    }
+    let victims = victims_up_to(state, pod, node, Weight::Forbidden, may_evict)?;
+    let objections = Objections::to_ending(state, &victims);
+    (objections.weight() == Some(Weight::Forbidden)).then(|| {
+        format!(
+            "The pods in its way on {} have to stay: {}.",
+            state.node(node).name(),
+            objections.clause(state)
+        )
+    })
 }
 
 /// Another node, of those whose pods were all read, for the replacement of `old`, which has left.
@@ -100,7 +144,7 @@ fn new_home(state: &State<'_>, old: PodId, node: NodeId) -> Option<(Candidate, N
     Some((replacement, home))
 }
 
-fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+pub fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
     let victims = few_victims(state, pod, node, |state, other| {
         search.may_disturb(state, other)
             && state.trial(|state| {
@@ -130,12 +174,11 @@ fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
     room.extend(homes.iter().copied());
 
     // Cordoning keeps the replacements off the node, but not out of its zone.
-    let is_about_the_node = filters::failing(state, pod, node)
-        .iter()
-        .all(|filter| match filter {
-            Filter::Repulsion(repulsion) => repulsion.topology_key() == HOSTNAME,
-            _ => true,
-        });
+    let failing = filters::failing(state, pod, node);
+    let is_about_the_node = failing.iter().all(|filter| match filter {
+        Filter::Repulsion(repulsion) => repulsion.topology_key() == HOSTNAME,
+        _ => true,
+    });
     let from = if is_about_the_node {
         format!("off {name}")
     } else {
@@ -146,31 +189,29 @@ fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
         words::pod_names(state, victims.iter().copied(), MOST_VICTIMS),
         words::node_names(state, &room, 2)
     );
-    let unowned: Vec<String> = pods
-        .iter()
-        .filter(|pod| pod.metadata.controller().is_none())
-        .map(|pod| pod.metadata.path())
-        .collect();
-    let warning = (!unowned.is_empty()).then(|| {
+    let step = Step::new(MOVE, Harm::Restart, message, moves.collect());
+    if !is_about_the_node || search.is_hypothetical {
+        return Some(step);
+    }
+    let evictions: Option<Vec<String>> = pods.iter().map(|pod| kubectl::evict(pod)).collect();
+    // A cordon that the pod tolerates is someone else's, and stays.
+    let is_cordon = |filter: &Filter| matches!(filter, Filter::Cordon(_));
+    if state.node(node).spec.unschedulable && !failing.iter().any(is_cordon) {
+        return Some(step.command(evictions.map(|evictions| evictions.join(" && "))));
+    }
+    let command = evictions.map(|evictions| {
+        let waits = pods.iter().map(|pod| kubectl::wait_until_gone(pod)).collect();
+        let cordoned = [vec![kubectl::on_node("cordon", name)], evictions, waits].concat();
+        // The node is uncordoned even where an eviction is refused.
         format!(
-            "No controller would replace {}: create it again yourself.",
-            text::and(&unowned)
+            "{}; {}",
+            cordoned.join(" && "),
+            kubectl::on_node("uncordon", name)
         )
     });
-    let command = (is_about_the_node && unowned.is_empty()).then(|| {
-        let deletes = pods.iter().map(|pod| commands::delete(pod));
-        [kubectl::on_node("cordon", name)]
-            .into_iter()
-            .chain(deletes)
-            .chain([kubectl::on_node("uncordon", name)])
-            .collect::<Vec<_>>()
-            .join(" && ")
-    });
-    Some(
-        Step::new("move", Harm::Restart, message, moves.collect())
-            .warning(warning)
-            .command(command),
-    )
+    Some(step.command(command).warning(format!(
+        "{name} has to be cordoned meanwhile, or a replacement may land there."
+    )))
 }
 
 fn stop_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
@@ -200,67 +241,6 @@ fn stop_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
     )
 }
 
-fn raise_priority(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
-    let resists = |filter: &Filter| is_held_by_pods(filter) && !preemption::can_resolve(filter);
-    if filters::failing(state, pod, node).iter().any(resists) {
-        return None;
-    }
-    let victims = few_victims(state, pod, node, |state, other| {
-        search.may_displace(state, pod, other) && state.place(other) == Place::On(node)
-    })?;
-    let highest = victims
-        .iter()
-        .map(|victim| state.pod(*victim).spec.priority)
-        .max()
-        .filter(|highest| *highest >= pod.spec().priority)?;
-    let is_daemon = search
-        .goal
-        .owner
-        .as_ref()
-        .is_some_and(|owner| owner.kind == Kind::DaemonSet);
-    let classes = state
-        .cluster
-        .priority_classes
-        .iter()
-        .filter(|class| class.preemption_policy != "Never");
-    let above = classes
-        .filter(|class| class.value > highest && class.value < SYSTEM_PRIORITIES[0].1)
-        .min_by_key(|class| class.value);
-    let class = above
-        .map(|class| (class.metadata.name.as_str(), class.value))
-        .or(is_daemon.then_some(SYSTEM_PRIORITIES[1]));
-    let (what, priority) = match class {
-        Some((name, value)) => (format!("priorityClassName: {name}"), value),
-        None => (format!("a PriorityClass above {highest}"), highest + 1),
-    };
-    let command = class.and_then(|(name, _)| {
-        search.patch_template(
-            state,
-            &[json!({"op": "add", "path": "/priorityClassName", "value": name})],
-        )
-    });
-    let change = Change::RaisePriority {
-        priority,
-        victims: victims.iter().map(|victim| state.pod(*victim).into()).collect(),
-    };
-    let warning = format!(
-        "The scheduler then evicts pods of lower priority, such as {}.",
-        words::pod_names(state, victims, 3)
-    );
-    // A DaemonSet has to run on every node, and priority is how Kubernetes sees to that.
-    let harm = if is_daemon { Harm::None } else { Harm::Displaces };
-    Some(
-        Step::new(
-            "priority",
-            harm,
-            format!("give it a higher priority ({what})"),
-            vec![change],
-        )
-        .warning(warning)
-        .command(command),
-    )
-}
-
 /// Breaks a rollout's deadlock. The controller chooses which old pod goes, so any must do.
 pub fn let_an_old_pod_go(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate) -> Vec<Vec<Step>> {
     let (Some(rollout), Some(owner)) = (&search.goal.rollout, &search.goal.owner) else {
@@ -286,12 +266,11 @@ pub fn let_an_old_pod_go(search: &Search<'_>, state: &mut State<'_>, pod: &Candi
         message,
         vec![Change::SetMaxUnavailable { count }],
     )
-    .command(kubectl::merge_patch(
-        Kind::Deployment,
-        &owner.namespace,
-        &owner.name,
-        &patch,
-    ));
+    .command(
+        search
+            .editable(state)
+            .map(|deployment| deployment.merge_patch(&patch)),
+    );
 
     let terms = pod
         .spec()

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Change, Harm, Search, Step, labels};
 use crate::keys::{COMPUTE_TYPE, TEMPLATE_HASH};
-use crate::kubectl;
+use crate::kubectl::{self, Editable};
 use crate::model::{Kind, Quantity, Taint};
 use crate::placement::candidate::Candidate;
 use crate::placement::filters::{
@@ -27,20 +27,14 @@ impl Search<'_> {
         patch: Vec<Value>,
     ) -> Step {
         let command = self.patch_template(state, &patch);
-        Step::new(kind, harm, message, vec![Change::PatchPod { patch }])
-            .command(command)
-            .warning(self.restart_warning(state))
+        Step::new(kind, harm, message, vec![Change::PatchPod { patch }]).command(command)
     }
 }
 
-pub fn remove_gates(pod: &Candidate) -> Step {
+pub fn remove_gates(state: &State<'_>, pod: &Candidate) -> Step {
     let gates = text::and(pod.spec().scheduling_gates.iter().map(|gate| &gate.name));
-    let command = kubectl::json_patch(
-        Kind::Pod,
-        pod.namespace(),
-        pod.name(),
-        &json!([{"op": "remove", "path": "/spec/schedulingGates"}]),
-    );
+    let command = Editable::unless_operated(state.cluster, Kind::Pod, &pod.pod.metadata)
+        .map(|pod| pod.json_patch(&json!([{"op": "remove", "path": "/spec/schedulingGates"}])));
     let change = Change::PatchPod {
         patch: vec![json!({"op": "remove", "path": "/schedulingGates"})],
     };
@@ -50,7 +44,8 @@ pub fn remove_gates(pod: &Candidate) -> Step {
         format!("have what set the gate {gates} lift it, or remove it yourself"),
         vec![change],
     )
-    .command(command)
+    .warning("Removing it yourself skips what the gate waits for, such as a queue's quota.".to_owned())
+    .edit(command)
 }
 
 pub fn uncordon(state: &State<'_>, node: NodeId) -> Step {
@@ -63,6 +58,7 @@ pub fn uncordon(state: &State<'_>, node: NodeId) -> Step {
         vec![Change::Uncordon { node }],
     )
     .command(command)
+    .warning("Any pod may then land there, so first find out why it was cordoned.".to_owned())
 }
 
 /// Taints that say a node is broken, starting, leaving or not for workloads at all.
@@ -308,8 +304,7 @@ pub fn relax_anti_affinity(
         "replace {}, which still has the old rule",
         words::pod_names(state, real, 3)
     );
-    let warning =
-        "Old pods have to stop before new ones start, so the workload runs short meanwhile.".to_owned();
+    let warning = "The workload runs short meanwhile, as old pods have to stop first.".to_owned();
     Some(vec![
         Step::new(REPLACE_SIBLINGS, Harm::Weakens, message, changes).warning(warning),
     ])
@@ -340,8 +335,8 @@ pub fn request_less(
     let command = search
         .editable_owner()
         .filter(|owner| owner.kind != Kind::CronJob)
-        .map(|owner| {
-            let target = kubectl::target(owner.kind, &owner.namespace, &owner.name);
+        .and_then(|_| search.editable(state))
+        .map(|target| {
             search.then_replace(
                 state,
                 format!(
@@ -363,7 +358,6 @@ pub fn request_less(
             message,
             vec![Change::PatchPod { patch }],
         )
-        .command(command)
-        .warning(search.restart_warning(state)),
+        .command(command),
     )
 }

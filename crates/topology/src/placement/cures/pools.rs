@@ -2,14 +2,16 @@
 
 use serde_json::{Value, json};
 
+use super::change::patched;
 use super::{Change, Harm, Proposal, Search, Step, labels, placement_rules};
-use crate::keys::ZONE;
+use crate::keys::{KARPENTER_POOL, ZONE};
+use crate::kubectl::Editable;
 use crate::matcher::{Operator, Requirement};
-use crate::model::{Kind, NodePool, Quantity};
+use crate::model::{Kind, Node, NodePool, Quantity};
 use crate::placement::candidate::Candidate;
 use crate::placement::karpenter::{self, Fault, Pool, PoolVerdict, standard_key};
 use crate::placement::state::{State, Zones};
-use crate::{Str, kubectl, text};
+use crate::{Str, text};
 
 const LAUNCH: &str = "launch";
 const REQUIREMENTS: &str = "/spec/template/spec/requirements";
@@ -103,10 +105,39 @@ fn open_pool(
     None
 }
 
-fn patch(kind: &'static str, harm: Harm, message: String, pool: &NodePool, patch: Vec<Value>) -> Step {
+fn patch(
+    state: &State<'_>,
+    kind: &'static str,
+    harm: Harm,
+    message: String,
+    pool: &NodePool,
+    patch: Vec<Value>,
+) -> Step {
+    let command = Editable::new(Kind::NodePool, &pool.metadata).map(|pool| pool.json_patch(&json!(patch)));
+    let drifted = patched(pool, &patch).map_or(0, |after| drifted_nodes(state, pool, &after));
     let pool = pool.metadata.name.clone();
-    let command = kubectl::json_patch(Kind::NodePool, "", &pool, &json!(patch));
-    Step::new(kind, harm, message, vec![Change::PatchPool { pool, patch }]).command(command)
+    let step = Step::new(kind, harm, message, vec![Change::PatchPool { pool, patch }]).edit(command);
+    match drifted {
+        0 => step,
+        _ => step.last_resort(&format!(
+            "Karpenter then drains and replaces {} of the pool, as drifted",
+            text::count(drifted, "node")
+        )),
+    }
+}
+
+/// How many of the pool's nodes meet its requirements only as they were `before`.
+fn drifted_nodes(state: &State<'_>, before: &NodePool, after: &NodePool) -> usize {
+    let old = &before.spec.template.spec.requirements;
+    let mut changed = after.spec.template.spec.requirements.clone();
+    changed.retain(|wanted| !old.contains(wanted));
+    let drifts = |node: &&Node| {
+        node.label(KARPENTER_POOL) == Some(&before.metadata.name)
+            && changed
+                .iter()
+                .any(|wanted| !wanted.accepts(node.label(&standard_key(&wanted.key)).map(Str::as_str)))
+    };
+    state.cluster.nodes.iter().filter(drifts).count()
 }
 
 fn change_pool(
@@ -121,13 +152,13 @@ fn change_pool(
             resource,
             used,
             needed,
-        } => Some(raise_limit(pool, resource, *used + *needed * missing)),
+        } => Some(raise_limit(state, pool, resource, *used + *needed * missing)),
         Fault::Label { wanted, .. } if pool.declares(&wanted.key) => widen(state, pool, wanted),
-        Fault::Label { wanted, .. } => declare(pool, wanted),
+        Fault::Label { wanted, .. } => declare(state, pool, wanted),
         Fault::Subnet { zones, is_asked_for } => add_subnet(state, pool, zones, *is_asked_for),
         Fault::Spread { phantoms, .. } => {
             let (zone, name) = phantoms.first()?;
-            drop_phantom(pools.iter().find(|pool| pool.name() == name)?, zone)
+            drop_phantom(state, pools.iter().find(|pool| pool.name() == name)?, zone)
         }
         Fault::Taints(_) | Fault::Other => None,
     }
@@ -157,7 +188,7 @@ fn change_pod(
     }
 }
 
-fn raise_limit(pool: &Pool<'_>, resource: &Str, least: Quantity) -> Step {
+fn raise_limit(state: &State<'_>, pool: &Pool<'_>, resource: &Str, least: Quantity) -> Step {
     let least = least.rounded_up(resource);
     let path = format!("/spec/limits/{}", labels::escaped(resource));
     let message = format!(
@@ -165,6 +196,7 @@ fn raise_limit(pool: &Pool<'_>, resource: &Str, least: Quantity) -> Step {
         pool.name()
     );
     let mut step = patch(
+        state,
         "pool-limit",
         Harm::Money,
         message,
@@ -222,11 +254,20 @@ fn widen(state: &State<'_>, pool: &Pool<'_>, wanted: &Requirement) -> Option<Ste
     );
     let warning =
         (wanted.key != ZONE).then(|| "Other pods that do not rule it out may get such nodes too.".to_owned());
-    (!operations.is_empty())
-        .then(|| patch("pool-requirement", Harm::Money, message, pool.object, operations).warning(warning))
+    (!operations.is_empty()).then(|| {
+        patch(
+            state,
+            "pool-requirement",
+            Harm::Money,
+            message,
+            pool.object,
+            operations,
+        )
+        .warning(warning)
+    })
 }
 
-fn declare(pool: &Pool<'_>, wanted: &Requirement) -> Option<Step> {
+fn declare(state: &State<'_>, pool: &Pool<'_>, wanted: &Requirement) -> Option<Step> {
     if !labels::is_free_to_set(&wanted.key) {
         return None;
     }
@@ -235,8 +276,14 @@ fn declare(pool: &Pool<'_>, wanted: &Requirement) -> Option<Step> {
         false => json!({"op": "add", "path": format!("{REQUIREMENTS}/-"), "value": wanted}),
     };
     let message = format!("declare {wanted} in the requirements of the pool {}", pool.name());
-    let warning = "Karpenter then replaces the pool's nodes that lack the label, as drifted.".to_owned();
-    Some(patch("pool-label", Harm::Money, message, pool.object, vec![operation]).warning(warning))
+    Some(patch(
+        state,
+        "pool-label",
+        Harm::Money,
+        message,
+        pool.object,
+        vec![operation],
+    ))
 }
 
 fn add_subnet(state: &State<'_>, pool: &Pool<'_>, wanted: &[Str], is_asked_for: bool) -> Option<Step> {
@@ -267,7 +314,7 @@ fn add_subnet(state: &State<'_>, pool: &Pool<'_>, wanted: &[Str], is_asked_for: 
     ))
 }
 
-fn drop_phantom(pool: &Pool<'_>, zone: &Str) -> Option<Step> {
+fn drop_phantom(state: &State<'_>, pool: &Pool<'_>, zone: &Str) -> Option<Step> {
     let requirements = &pool.object.spec.template.spec.requirements;
     let position = requirements
         .iter()
@@ -295,5 +342,15 @@ fn drop_phantom(pool: &Pool<'_>, zone: &Str) -> Option<Step> {
         "remove {zone}, which has no subnet, from the requirements of the pool {}",
         pool.name()
     );
-    Some(patch("phantom", Harm::None, message, pool.object, vec![operation]).warning(warning))
+    Some(
+        patch(
+            state,
+            "phantom",
+            Harm::None,
+            message,
+            pool.object,
+            vec![operation],
+        )
+        .warning(warning),
+    )
 }

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::new_volume::create_volume;
-use super::{Change, Harm, Search, Step, commands};
+use super::{Change, Harm, Search, Step};
 use crate::Str;
-use crate::kubectl;
+use crate::kubectl::{self, Editable};
 use crate::model::{Claim, ClaimSpec, Demand, Kind, Meta, Quantity, StorageClass};
 use crate::placement::candidate::Candidate;
 use crate::placement::filters::{BlockedClaim, ClaimFault, Driver};
@@ -98,16 +98,12 @@ pub fn unblock(
                 "create the claim {name}, which holds no data yet, again with storageClassName: {class}"
             ));
         }
-        let command = kubectl::merge_patch(
-            Kind::PersistentVolumeClaim,
-            pod.namespace(),
-            name,
-            &json!({"spec": {"storageClassName": class}}),
-        );
+        let command = Editable::unless_operated(state.cluster, Kind::PersistentVolumeClaim, &claim.metadata)
+            .map(|claim| claim.merge_patch(&json!({"spec": {"storageClassName": class}})));
         step(format!(
             "give the claim {name} the class {class}, or make that the default class"
         ))
-        .command(command)
+        .edit(command)
     };
     match &blocked.fault {
         ClaimFault::NoClass => classes.iter().map(with_class).collect(),
@@ -226,6 +222,46 @@ fn create_class(state: &State<'_>, name: &Str) -> Option<Step> {
     ))
 }
 
+/// Whether a StatefulSet makes the claim again. One that its pod template merely names, it does not.
+fn is_from_template(search: &Search<'_>, state: &State<'_>, pod: &Candidate, claim: &str) -> bool {
+    let template = claim
+        .strip_suffix(pod.name().as_str())
+        .and_then(|prefix| prefix.strip_suffix('-'));
+    let owner = search.goal.owner.as_ref();
+    let Some((owner, template)) = owner
+        .filter(|owner| owner.kind == Kind::StatefulSet)
+        .zip(template)
+    else {
+        return false;
+    };
+    owner.workload(state.cluster).is_none_or(|set| {
+        let mut templates = set.spec.volume_claim_templates.iter();
+        templates.any(|listed| listed.metadata.name == template)
+    })
+}
+
+/// Only for a claim that is of no use today: its pod has no node, and no other pod names it.
+fn delete_claim_and_pod(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    claim: &Claim,
+) -> Option<String> {
+    let cluster = state.cluster;
+    search.editable(state).filter(|_| !search.is_hypothetical)?;
+    let target = Editable::unless_operated(cluster, Kind::PersistentVolumeClaim, &claim.metadata).ok()?;
+    let mut commands = vec![format!("kubectl delete {target} --wait=false")];
+    let users = state.users_of_claim(pod.namespace(), &claim.metadata.name);
+    let users = users
+        .into_iter()
+        .filter(|user| state.is_real(*user))
+        .map(|user| state.pod(user));
+    for user in users.filter(|user| !user.finished) {
+        commands.push(kubectl::delete_if_unscheduled(user).filter(|_| user.metadata.name == *pod.name())?);
+    }
+    cluster.has_read(Kind::Pod).then(|| commands.join(" && "))
+}
+
 /// Gives up the claim's volume for an empty one.
 pub fn start_afresh(
     search: &Search<'_>,
@@ -238,12 +274,7 @@ pub fn start_afresh(
     let own_class = claim.class().and_then(|class| state.class(class));
     let class = own_class.or_else(|| usable_classes(state).first().copied());
     let fresh = afresh(claim, class.map(|class| &class.metadata.name));
-    let is_made_again = own_class.is_some()
-        && search
-            .goal
-            .owner
-            .as_ref()
-            .is_some_and(|owner| owner.kind == Kind::StatefulSet);
+    let is_made_again = own_class.is_some() && is_from_template(search, state, pod, name);
     let mut message = match (is_made_again, own_class, class) {
         (true, ..) => format!("delete the claim {name} and the pod, so that the StatefulSet makes both anew"),
         (_, None, Some(class)) => format!(
@@ -258,13 +289,9 @@ pub fn start_afresh(
     if let Some(volume) = &volume {
         message = format!("{}, then {message}", volume.message);
     }
-    let command = (is_made_again && volume.is_none()).then(|| {
-        format!(
-            "kubectl delete {} --wait=false && {}",
-            kubectl::target(Kind::PersistentVolumeClaim, pod.namespace(), name),
-            commands::delete(&pod.pod)
-        )
-    });
+    let command = (is_made_again && volume.is_none())
+        .then(|| delete_claim_and_pod(search, state, pod, claim))
+        .flatten();
     let changes = volume
         .into_iter()
         .flat_map(|volume| volume.changes)

@@ -4,7 +4,7 @@ use super::new_volume::create_volume;
 use super::storage::{afresh, put, start_afresh};
 use super::{Change, Harm, Search, Step};
 use crate::keys::ZONE;
-use crate::kubectl;
+use crate::kubectl::Editable;
 use crate::model::{Kind, StorageClass, TopologyRequirement, TopologyTerm, annotation};
 use crate::placement::bind;
 use crate::placement::candidate::Candidate;
@@ -36,12 +36,11 @@ pub fn reach(
             copy_volume(state, claim, volume, node)
         }
         LabelSource::SelectedNode { claim: name } => pod.claim(state, name).map(|claim| {
-            let target = kubectl::target(Kind::PersistentVolumeClaim, pod.namespace(), name);
+            let command =
+                Editable::unless_operated(state.cluster, Kind::PersistentVolumeClaim, &claim.metadata)
+                    .map(|claim| format!("kubectl annotate {claim} {}-", annotation::SELECTED_NODE));
             let message = format!("untie the claim {name} from its node, as it has no volume yet");
-            Step::new("untie-claim", Harm::None, message, vec![put(afresh(claim, None))]).command(format!(
-                "kubectl annotate {target} {}-",
-                annotation::SELECTED_NODE
-            ))
+            Step::new("untie-claim", Harm::None, message, vec![put(afresh(claim, None))]).edit(command)
         }),
         LabelSource::ImmediateClass { class } => state
             .class(class)
@@ -123,12 +122,9 @@ fn allow_topology(state: &State<'_>, class: &StorageClass, node: NodeId) -> Opti
             .map(|allowed| format!("{}={}", allowed.key, allowed.values[0])),
     );
     let name = &class.metadata.name;
-    let command = kubectl::json_patch(
-        Kind::StorageClass,
-        "",
-        name,
-        &json!([{"op": "add", "path": "/allowedTopologies/-", "value": term}]),
-    );
+    let command = Editable::new(Kind::StorageClass, &class.metadata).map(|class| {
+        class.json_patch(&json!([{"op": "add", "path": "/allowedTopologies/-", "value": term}]))
+    });
     let mut wider = class.clone();
     wider.allowed_topologies.push(term);
     let message = format!("add {values} to the allowedTopologies of the class {name}");
@@ -141,6 +137,6 @@ fn allow_topology(state: &State<'_>, class: &StorageClass, node: NodeId) -> Opti
                 class: Box::new(wider),
             }],
         )
-        .command(command),
+        .edit(command),
     )
 }

@@ -264,6 +264,16 @@ impl<'c> State<'c> {
         (pod.0 as usize) < self.cluster.pods.len()
     }
 
+    /// Whether the pod was ready when it was read, and has a node that is still in use.
+    pub fn is_serving(&self, pod: PodId) -> bool {
+        let has_node = match self.place(pod) {
+            Place::On(node) => !self.out_of_use.contains(node),
+            Place::OnUnknownNode => true,
+            Place::Waiting | Place::Gone => false,
+        };
+        has_node && self.is_real(pod) && self.pod(pod).is_ready()
+    }
+
     pub fn place(&self, pod: PodId) -> Place {
         self.places[pod.0 as usize]
     }

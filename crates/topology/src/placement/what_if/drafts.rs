@@ -134,12 +134,7 @@ pub fn ordinals(
             .update_strategy
             .as_ref()
             .is_none_or(|strategy| strategy.r#type != "OnDelete");
-    let ordinal_of = |pod: &PodId| {
-        Some((
-            state.pod(*pod).metadata.name.rsplit_once('-')?.1.parse().ok()?,
-            *pod,
-        ))
-    };
+    let ordinal_of = |pod: &PodId| Some((state.pod(*pod).ordinal()?, *pod));
     let by_ordinal: HashMap<usize, PodId> = pods.iter().filter_map(ordinal_of).collect();
     let first = workload.spec.ordinals.start as usize;
     let wanted = first..first + workload.replicas().min(MOST_PODS);

@@ -1,10 +1,13 @@
 //! Evicts the pods of some nodes, within their disruption budgets.
 
+use std::borrow::Cow;
+
 use super::pod_sets::{Manager, MemberId};
 use super::run::{Pace, Phase, Run};
-use crate::model::{CountOrShare, DisruptionBudget, Pod};
+use crate::model::{CountOrShare, DisruptionBudget};
+use crate::placement::budgets::Standing;
 use crate::placement::state::{Namespaces, State};
-use crate::text;
+use crate::placement::words;
 
 /// Why a pod cannot be evicted.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,33 +49,14 @@ impl Blocker {
                     name(budget)
                 )
             }
-            Self::SeveralBudgets(budgets) => format!(
-                "the API server refuses to evict {pods}, as the budgets {} overlap",
-                text::and(budgets.iter().map(name))
-            ),
+            Self::SeveralBudgets(budgets) => {
+                words::overlapping_budgets(&Vec::from_iter(budgets.iter().map(name)), pods)
+            }
             Self::NoController => format!(
                 "no controller would replace {pods}, so kubectl drain stops unless it is given --force"
             ),
         }
     }
-}
-
-fn budgets_of<'s>(state: &'s State<'_>, pod: &'s Pod) -> impl Iterator<Item = (usize, &'s DisruptionBudget)> {
-    let budgets = &state.cluster.budgets;
-    let namespace = &pod.metadata.namespace;
-    let first = budgets.partition_point(|budget| budget.metadata.namespace < *namespace);
-    let of_namespace = budgets
-        .iter()
-        .enumerate()
-        .skip(first)
-        .take_while(move |(_, budget)| budget.metadata.namespace == *namespace);
-    of_namespace.filter(|(_, budget)| {
-        budget
-            .spec
-            .selector
-            .as_ref()
-            .is_some_and(|selector| selector.selector().matches_labels(&pod.metadata.labels))
-    })
 }
 
 impl Run<'_> {
@@ -120,7 +104,7 @@ impl Run<'_> {
             return Some(Blocker::NoController);
         }
         let pod = state.pod(self.pod(member));
-        let (position, budget) = match budgets_of(state, pod).collect::<Vec<_>>()[..] {
+        let (position, budget) = match state.cluster.budgets_of(pod).collect::<Vec<_>>()[..] {
             [] => return None,
             [only] => only,
             ref several => {
@@ -130,33 +114,25 @@ impl Run<'_> {
             }
         };
         let (healthy, expected) = self.health(state, budget);
-        let one = CountOrShare::Count(1);
-        let most_unavailable = if self.relaxed_budgets.contains(&position) {
-            Some(&one)
-        } else {
-            budget.spec.max_unavailable.as_ref()
-        };
-        let needed = match (most_unavailable, &budget.spec.min_available) {
-            (Some(most), _) => expected.saturating_sub(most.rounded_up_of(expected)),
-            (None, Some(least)) => least.rounded_up_of(expected),
-            (None, None) => 0,
-        };
-        let may_go = match self.is_healthy(state, member) {
-            true => healthy > needed,
-            false => {
-                budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
-                    || (healthy >= needed && healthy > 0)
-            }
-        };
+        let mut spec = Cow::Borrowed(&budget.spec);
+        if self.relaxed_budgets.contains(&position) {
+            spec.to_mut().max_unavailable = Some(CountOrShare::Count(1));
+        }
+        let standing = Standing::count(&spec, healthy, expected);
+        let may_go = standing.lets_go(&spec, self.is_healthy(state, member));
         (!may_go).then_some(Blocker::Budget {
             budget: position,
             healthy,
-            needed,
+            needed: standing.needed,
         })
     }
 
     pub fn has_budget(&self, state: &State<'_>, member: MemberId) -> bool {
-        budgets_of(state, state.pod(self.pod(member))).next().is_some()
+        state
+            .cluster
+            .budgets_of(state.pod(self.pod(member)))
+            .next()
+            .is_some()
     }
 
     fn is_healthy(&self, state: &State<'_>, member: MemberId) -> bool {

@@ -238,8 +238,11 @@ impl Ending<'_> {
                     Some(cause) => followed_by(cause, "So", Some(blocked)),
                     None => blocked,
                 });
-                if let Blocker::Budget { budget, .. } = blocker {
-                    proposals.push(cures::relax_budget(&state.cluster.budgets[*budget].metadata));
+                if let Blocker::Budget { budget, healthy, .. } = blocker {
+                    proposals.push(cures::relax_budget(
+                        &state.cluster.budgets[*budget].metadata,
+                        *healthy,
+                    ));
                 }
             }
             row.1.cause = cause;
@@ -279,13 +282,8 @@ impl Ending<'_> {
             .iter()
             .map(|(set, _)| run.stranded(state, *set).is_some())
             .collect();
-        let delete = cures::delete_nodes(
-            run.disruption
-                .dead
-                .ones()
-                .map(|node| state.node(node).name().clone())
-                .collect(),
-        );
+        let dead = run.disruption.dead.ones().map(|node| &state.cluster.nodes[node]);
+        let delete = cures::delete_nodes(&Vec::from_iter(dead));
         let mut later = run.clone();
         later.delete_dead_nodes(state);
         for ((set, row), is_stranded) in rows.iter_mut().zip(stranded) {

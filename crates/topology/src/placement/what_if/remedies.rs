@@ -38,7 +38,11 @@ impl Run<'_> {
         let Some((goal, stuck)) = self.stuck(state, set) else {
             return (Vec::new(), None);
         };
-        let search = Search { goal: &goal, advisor };
+        let search = Search {
+            goal: &goal,
+            advisor,
+            is_hypothetical: true,
+        };
         let pools = karpenter::judge_and_compare(state, &stuck.candidate);
         let proposals = search.propose(
             state,

@@ -50,7 +50,7 @@ impl Run<'_> {
                 let likeness = (
                     self.sets.members[member].set,
                     std::sync::Arc::as_ptr(&pod.spec),
-                    self.phases[member] == Phase::Waiting && !pod.spec.volumes.is_empty(),
+                    self.phases[member] == Phase::Waiting && pod.claim_names().next().is_some(),
                 );
                 if is_like_others && !likeness.2 && refused.contains(&likeness) {
                     continue;

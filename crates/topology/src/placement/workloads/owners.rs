@@ -2,6 +2,7 @@
 
 use crate::Str;
 use crate::keys::TEMPLATE_HASH;
+use crate::kubectl::{Editable, OffLimits};
 use crate::model::{Cluster, Kind, Meta, Pod, Workload};
 use crate::placement::state::{Place, PodId, State};
 
@@ -60,6 +61,13 @@ impl Owner {
         cluster.workload(self.kind, &self.namespace, &self.name)
     }
 
+    pub fn editable(&self, cluster: &Cluster) -> Result<Editable, OffLimits> {
+        let workload = self
+            .workload(cluster)
+            .ok_or_else(|| OffLimits::not_read(self.kind, &self.name))?;
+        Editable::new(self.kind, &workload.metadata)
+    }
+
     pub fn owns(&self, cluster: &Cluster, pod: &Pod) -> bool {
         Self::controller_of(&pod.metadata).as_ref() == Some(self)
             || Self::of(cluster, pod).as_ref() == Some(self)
@@ -74,6 +82,15 @@ impl Owner {
             .into_iter()
             .filter(is_ours)
             .collect()
+    }
+
+    /// The pods that it has in the real cluster, whatever has become of them in `state`.
+    pub fn pods_as_read(&self, state: &State<'_>) -> impl Iterator<Item = PodId> {
+        let pods = state.pods_controlled_like(&self.namespace, &self.name);
+        pods.into_iter().filter(|id| {
+            let pod = state.pod(*id);
+            state.is_real(*id) && !pod.finished && self.owns(state.cluster, pod)
+        })
     }
 
     pub fn replica_sets<'c>(&self, cluster: &'c Cluster) -> impl Iterator<Item = &'c Workload> {
