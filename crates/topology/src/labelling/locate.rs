@@ -102,7 +102,7 @@ pub enum Problem {
     TableDoubted,
     #[error(
         "{key} is {found}, but the zone table gives {expected}; it stays, as the node may be in another account. \
-         If it is not, run: {command}",
+         Changing it can delete pods. If the node is in this account, run: {command}",
         key = keys::ZONE_ID
     )]
     Contradiction {

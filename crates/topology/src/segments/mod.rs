@@ -13,6 +13,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use nomad::NomadError;
+pub(crate) use nomad::SYSTEM_GC_CAVEATS;
 pub use specification::{Violation, is_valid_value, validate};
 
 use crate::labelling::Survey;

@@ -18,6 +18,11 @@ const MAX_VOLUMES: &str = "max-volumes";
 const PLUGIN_UNHEALTHY: &str = "plugin-unhealthy";
 const NO_TOPOLOGY: &str = "no-topology";
 
+/// What to know before releasing a stale claim with `nomad system gc`.
+pub const SYSTEM_GC_CAVEATS: &str = "That also purges the whole cluster's dead jobs, down nodes and ended \
+    allocations, with their logs. If the claim stays, make sure that the disk is detached, deregister the \
+    volume with -force, and register it again.";
+
 /// Why Nomad's output is not enough for a verdict.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages describe the variants")]
@@ -202,7 +207,10 @@ impl Judge<'_> {
         let segments = (0..self.nodes.len()).filter_map(|index| self.segments_of(volume, index));
         let mut cures = Vec::from_iter(style_mix_ups(&volume.topologies(), segments));
         if breaks(&[STALE_CLAIM]) {
-            cures.push("release the stale claim with `nomad system gc`. If it stays, make sure that the disk is detached, deregister the volume with -force, and register it again".into());
+            cures.push(format!(
+                "release the stale claim with `nomad system gc`. {}",
+                SYSTEM_GC_CAVEATS.trim_end_matches('.')
+            ));
         }
         if breaks(&[UNSCHEDULABLE]) {
             cures.push(format!(

@@ -8,6 +8,7 @@ use zonewise_topology::placement::nomad::{Explainer, TaskGroup};
 use zonewise_topology::segments;
 
 use crate::build::{A, B, cluster, known, table, with};
+use crate::explain::cure;
 
 fn node(name: &str, patch: Value) -> Value {
     let plugins = ["bridge", "firewall", "host-local", "loopback", "portmap"];
@@ -368,4 +369,28 @@ fn implied_constraints_follow_the_version_and_yield_to_the_groups_own() {
         with(old_bridge, json!({"Attributes": {"nomad.version": "1.7.7"}})),
         bridge
     ));
+}
+
+#[test]
+fn stopping_a_batch_job_or_a_last_allocation_is_a_last_resort() {
+    let warning = |others: Vec<Value>| {
+        let full = [
+            node("a", json!({})),
+            job(json!({})),
+            allocation("old", 0, "a", 4000),
+        ];
+        let cluster = cluster(full.into_iter().chain(others));
+        let web = cluster.nomad.jobs.values().find(|job| job.id == "web").unwrap();
+        let group = TaskGroup::all_of(web).next().unwrap();
+        cure(
+            &Explainer::new(&cluster.nomad, table()).explain(group, Detail::Summary),
+            "take old",
+        )
+        .warning
+    };
+    let sibling = || allocation("old", 1, "elsewhere", 4000);
+    let batch = with(job(json!({})), json!({"Job": {"ID": "old", "Type": "batch"}}));
+    assert_eq!(warning(vec![sibling()]), None);
+    assert!(warning(Vec::new()).unwrap().contains("last allocation"));
+    assert!(warning(vec![sibling(), batch]).unwrap().contains("batch job"));
 }

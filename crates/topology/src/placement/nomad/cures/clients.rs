@@ -195,7 +195,12 @@ impl Search<'_> {
                 "set the meta {pair} on {}, if that is true of it",
                 self.names(nodes)
             );
-            steps.push(step("meta", Harm::Money, message, self.edits(nodes, edit)).command(command));
+            let warning = "Other jobs that go by that key then see it too.".to_owned();
+            steps.push(
+                step("meta", Harm::Money, message, self.edits(nodes, edit))
+                    .command(command)
+                    .warning(warning),
+            );
         }
         steps
     }
@@ -217,6 +222,9 @@ impl Search<'_> {
             Unavailable::Ineligible => (format!("make {names} eligible"), Some("eligibility -enable")),
         };
         let command = verb.and_then(|verb| self.command(&nodes, |id| format!("nomad node {verb} {id}")));
+        let warning = verb.map(|_| {
+            "Any job may then land there, so first find out why it was taken out of use.".to_owned()
+        });
         Some(
             step(
                 "status",
@@ -224,7 +232,8 @@ impl Search<'_> {
                 message,
                 self.edits(&nodes, |_| ClientEdit::Ready),
             )
-            .command(command),
+            .command(command)
+            .warning(warning),
         )
     }
 

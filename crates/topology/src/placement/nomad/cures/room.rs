@@ -6,19 +6,33 @@ use crate::model::nomad::resources::{self, Resource};
 use crate::placement::NomadChange;
 use crate::placement::cures::{Harm, Step};
 use crate::placement::nomad::filter::{Filter, VolumeFault};
+use crate::segments::SYSTEM_GC_CAVEATS;
 use crate::{Str, text};
 
 impl Search<'_> {
     pub(super) fn free_volume(&self, volume: &Str, fault: &VolumeFault) -> Option<Step> {
         match fault {
             VolumeFault::StaleClaim(_) => Some(
-                step("claim", Harm::Restart, format!("release the stale claim on {volume}"), [NomadChange::ReleaseClaims { volume: volume.clone() }])
-                    .command("nomad system gc".to_owned())
-                    .warning("If the claim stays, make sure that the disk is detached, deregister the volume with -force, and register it again.".to_owned()),
+                step(
+                    "claim",
+                    Harm::Restart,
+                    format!("release the stale claim on {volume}"),
+                    [NomadChange::ReleaseClaims {
+                        volume: volume.clone(),
+                    }],
+                )
+                .command("nomad system gc".to_owned())
+                .warning(SYSTEM_GC_CAVEATS.to_owned()),
             ),
             VolumeFault::InUse { holder: Some(id), .. } => {
                 let volume = self.demand.csi_volume(self.state.index.nomad, volume)?;
-                let holder = self.state.index.nomad.writers(volume).find(|writer| writer.id == id)?.allocation?;
+                let holder = self
+                    .state
+                    .index
+                    .nomad
+                    .writers(volume)
+                    .find(|writer| writer.id == id)?
+                    .allocation?;
                 Some(self.stop(&[holder]))
             }
             _ => None,
@@ -37,12 +51,40 @@ impl Search<'_> {
         let changes = allocations.iter().map(|allocation| NomadChange::StopAllocation {
             id: allocation.id.clone(),
         });
-        step(
+        let step = step(
             "stop",
             Harm::Displaces,
             format!("take {titles} away, by stopping or scaling down that job"),
             changes,
-        )
+        );
+        match allocations.iter().find_map(|allocation| self.loss(allocation)) {
+            Some(loss) => step.last_resort(loss),
+            None => step,
+        }
+    }
+
+    /// What makes stopping `allocation` worse than running one short.
+    fn loss(&self, allocation: &Allocation) -> Option<&'static str> {
+        let index = self.state.index;
+        let job = (allocation.namespace().into(), allocation.job_id.clone());
+        let runs_too = |other: &&Allocation| {
+            other.id != allocation.id
+                && other.task_group == allocation.task_group
+                && other.is_meant_to_run()
+                && !other.has_ended()
+        };
+        if index
+            .nomad
+            .jobs
+            .get(&job)
+            .is_some_and(|job| job.kind.ends_with("batch"))
+        {
+            Some("that ends a batch job before its work is done")
+        } else if !index.allocations_of(&job).iter().any(runs_too) {
+            Some("that ends the last allocation of its group")
+        } else {
+            None
+        }
     }
 
     pub(super) fn make_room(&self, resource: Resource, asked: i64, node: usize) -> Option<Step> {
