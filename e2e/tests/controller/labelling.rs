@@ -55,12 +55,9 @@ async fn old_and_new_nodes_get_their_labels_in_one_patch_each_and_without_events
     assert_eq!(controller.terminate().await?, Some(0));
     assert_eq!(rig.node_patches()?.len(), nodes.len());
     assert_eq!(rig.ec2.calls(Operation::DescribeAvailabilityZones), 1);
-    assert_eq!(
-        rig.api
-            .list("/apis/events.k8s.io/v1/namespaces/default/events")
-            .await?,
-        [] as [Value; 0]
-    );
+    // The API server writes Events of its own.
+    let ours = "/apis/events.k8s.io/v1/events?fieldSelector=reportingController%3Dzonewise";
+    assert_eq!(rig.api.list(ours).await?, [] as [Value; 0]);
     Ok(())
 }
 
