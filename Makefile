@@ -13,7 +13,7 @@ lint: ## rustfmt, clippy and rustdoc, with warnings denied
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
-	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps -p zonewise-topology
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --workspace --exclude zonewise --exclude zonewise-e2e
 
 bench: release ## Every benchmark; choose with ARGS='files --nodes 500'
 	$(TARGET)/release/bench $(ARGS)

@@ -13,7 +13,7 @@ use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region};
 use aws_sdk_ec2::operation::describe_instances::builders::DescribeInstancesFluentBuilder;
 use aws_sdk_ec2::types::Filter;
-use zonewise_topology::{Str, Zone, ZoneTable};
+use zonewise_model::{Str, Zone, ZoneTable};
 
 pub use failure::{Cause, Failure};
 

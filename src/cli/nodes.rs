@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use zonewise_topology::model::Kind;
+use zonewise_model::Kind;
 
 use super::Outcome;
 use super::source::ReportArgs;

@@ -1,7 +1,6 @@
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use zonewise_topology::Style;
-use zonewise_topology::model::Kind;
+use zonewise_model::{Kind, Style};
 use zonewise_topology::switch::{self, Request, Rule, Verdict};
 
 use super::Outcome;

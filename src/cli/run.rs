@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use tracing_subscriber::EnvFilter;
-use zonewise_topology::matcher::Selector;
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Str, Style};
 use zonewise_topology::switch::{Request, Rule};
-use zonewise_topology::{Str, Style};
 
 use super::Outcome;
 use crate::aws::Role;

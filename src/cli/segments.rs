@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use zonewise_topology::model::{Cluster, Kind};
+use zonewise_model::{Cluster, Kind};
 use zonewise_topology::segments;
 
 use super::Outcome;

@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use zonewise_topology::model::{Coverage, GroupCoverage, Kind, Snapshot};
+use zonewise_model::{Coverage, GroupCoverage, Kind, Snapshot};
 
 use super::Outcome;
 use super::source::Source;

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use zonewise_model::state::State;
+use zonewise_model::{Cluster, Kind, ZoneTable, text};
 use zonewise_topology::labelling::Survey;
-use zonewise_topology::model::{Cluster, Kind};
-use zonewise_topology::state::State;
-use zonewise_topology::{ZoneTable, text};
 
 use crate::cluster::access::{self, Access};
 use crate::cluster::live::{self, List, Reader};

@@ -1,10 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use zonewise_topology::matcher::Selector;
-use zonewise_topology::model::{Cluster, Kind};
-use zonewise_topology::placement::what_if::{Scale, Scenario};
-use zonewise_topology::placement::{Explainer, Subject};
+use zonewise_diagnosis::what_if::{Scale, Scenario};
+use zonewise_diagnosis::{Explainer, Subject};
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Cluster, Kind};
 
 use super::Outcome;
 use super::explain::{Name, read};

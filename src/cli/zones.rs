@@ -3,9 +3,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use zonewise_topology::ZoneTable;
+use zonewise_model::{Cluster, Kind, ZoneTable};
 use zonewise_topology::inventory::Inventory;
-use zonewise_topology::model::{Cluster, Kind};
 
 use super::Outcome;
 use super::source::{ReportArgs, Source, survey};

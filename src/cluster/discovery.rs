@@ -6,8 +6,7 @@ use futures::{StreamExt, stream};
 use kube::Client;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use zonewise_topology::Str;
-use zonewise_topology::model::{CustomKind, GroupCoverage};
+use zonewise_model::{CustomKind, GroupCoverage, Str};
 
 /// All groups in one reply. A server before Kubernetes 1.30 falls back to naming them.
 const AGGREGATED: &str =

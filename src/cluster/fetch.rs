@@ -7,8 +7,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use kube::Client;
 use kube::api::ListParams;
 use tokio::sync::mpsc::Sender;
-use zonewise_topology::Str;
-use zonewise_topology::model::{Cluster, Coverage, GroupCoverage, Kind};
+use zonewise_model::{Cluster, Coverage, GroupCoverage, Kind, Str};
 
 use super::access;
 use super::discovery::{self, Resource};

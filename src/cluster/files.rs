@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
-use zonewise_topology::model::{Cluster, Document, Foreign, Kind, Origin, Origins};
-use zonewise_topology::text::{count, list, shell_word};
+use zonewise_model::text::{count, list, shell_word};
+use zonewise_model::{Cluster, Document, Foreign, Kind, Origin, Origins};
 
 use super::text;
 use crate::report;

@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use tokio::sync::mpsc::{self, Receiver};
-use zonewise_topology::model::{Cluster, Coverage, Kind};
+use zonewise_model::{Cluster, Coverage, Kind, Str, ZoneTable};
 use zonewise_topology::switch::{self, Sieve};
-use zonewise_topology::{Str, ZoneTable};
 
 use super::fetch::{Covered, Fetcher, PAGE_TIMEOUT};
 use super::listing::{Batch, Item, List};
@@ -105,8 +104,8 @@ mod tests {
 
     use kube::client::Body;
     use serde_json::{Value, json};
+    use zonewise_model::state::State;
     use zonewise_topology::labelling::Survey;
-    use zonewise_topology::state::State;
     use zonewise_topology::switch::{Request, Verdict};
     use zonewise_topology::{Style, Zone, keys};
 

@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use kube::api::ListParams;
-use zonewise_topology::model::{AUTOSCALER_STATUS, CustomKind, CustomResource, Kind, Object};
-use zonewise_topology::state;
+use zonewise_model::{AUTOSCALER_STATUS, CustomKind, CustomResource, Kind, Object, state};
 
 use super::{access, text};
 

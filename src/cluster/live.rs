@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
 use kube::Client;
-use zonewise_topology::model::{Cluster, Coverage, Kind};
+use zonewise_model::{Cluster, Coverage, Kind};
 
 use super::fetch::{Covered, Fetcher, PAGE_TIMEOUT};
 pub use super::listing::List;

@@ -7,11 +7,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use zonewise_topology::keys::TEMPLATE_HASH;
-use zonewise_topology::matcher::Selector;
-use zonewise_topology::model::{Cluster, Kind};
-use zonewise_topology::placement::{Change, Detail, Explainer, Subject};
-use zonewise_topology::{Str, state::State};
+use zonewise_diagnosis::{Change, Detail, Explainer, Subject};
+use zonewise_model::keys::TEMPLATE_HASH;
+use zonewise_model::matcher::Selector;
+use zonewise_model::state::State;
+use zonewise_model::{Cluster, Kind, Str};
 
 use super::live::{List, Reader};
 

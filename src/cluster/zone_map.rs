@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
-use zonewise_topology::{Str, Style, Zone, ZoneTable};
+use zonewise_model::{Str, Style, Zone, ZoneTable};
 
 use super::text;
 

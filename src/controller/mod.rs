@@ -28,9 +28,9 @@ use anyhow::Result;
 use kube::{Client, Config};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::warn;
-use zonewise_topology::ZoneTable;
-use zonewise_topology::matcher::Selector;
-use zonewise_topology::state::NAME;
+use zonewise_model::ZoneTable;
+use zonewise_model::matcher::Selector;
+use zonewise_model::state::NAME;
 use zonewise_topology::switch::Request;
 
 use config_map::OwnConfigMap;

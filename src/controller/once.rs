@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, ListParams};
 use kube::{Config, ResourceExt};
 use tracing::warn;
-use zonewise_topology::state::{NAME, USUAL_NAMESPACES};
-use zonewise_topology::{Str, text};
+use zonewise_model::state::{NAME, USUAL_NAMESPACES};
+use zonewise_model::{Str, text};
 
 use super::backoff::PATIENCE;
 use super::connection::{Connection, LONGEST_SILENCE};

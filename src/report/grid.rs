@@ -1,6 +1,6 @@
 //! Draws how each zone fares under each constraint.
 
-use zonewise_topology::placement::{Grid, GridCell, GridRow};
+use zonewise_diagnosis::{Grid, GridCell, GridRow};
 
 use super::page::{Block, Page, Room, Span, Tone};
 

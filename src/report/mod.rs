@@ -19,7 +19,7 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use serde::Serialize;
-use zonewise_topology::ZoneTable;
+use zonewise_model::ZoneTable;
 
 pub use explain::Explained;
 use page::{Page, Room};

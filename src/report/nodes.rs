@@ -1,5 +1,5 @@
+use zonewise_model::{Str, ZoneTable, keys, text};
 use zonewise_topology::labelling::{NodeRow, NodeState, NodesReport};
-use zonewise_topology::{Str, ZoneTable, keys, text};
 
 use super::Report;
 use super::page::{Page, Span, Tone};

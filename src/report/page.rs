@@ -1,7 +1,7 @@
 //! What a report says, apart from how it is drawn. All text is made printable on the way in.
 
-use zonewise_topology::placement::Cure;
-use zonewise_topology::{NodeSet, Rejection, ZoneTable, text};
+use zonewise_diagnosis::Cure;
+use zonewise_model::{NodeSet, Rejection, ZoneTable, text};
 
 use super::printable;
 

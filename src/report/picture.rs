@@ -1,6 +1,6 @@
 //! A scenario as a picture: a row for each workload, a column for each zone, and a mark for each pod.
 
-use zonewise_topology::placement::what_if::{Outcome, Severity, WorkloadOutcome, ZoneCount};
+use zonewise_diagnosis::what_if::{Outcome, Severity, WorkloadOutcome, ZoneCount};
 
 use super::page::{Block, Marks, Page, Picture, PictureRow, Span, Tone};
 

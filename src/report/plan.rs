@@ -1,5 +1,5 @@
+use zonewise_model::{ZoneTable, keys, text};
 use zonewise_topology::switch::{self, Finding, Plan, Severity, Verdict, When};
-use zonewise_topology::{ZoneTable, keys, text};
 
 use super::Report;
 use super::page::{Block, Entry, Page, Span, Tone};

@@ -1,4 +1,4 @@
-use zonewise_topology::ZoneTable;
+use zonewise_model::ZoneTable;
 use zonewise_topology::segments::{SegmentsReport, VolumeFit};
 
 use super::Report;

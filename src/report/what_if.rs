@@ -1,8 +1,8 @@
 //! `what-if` for people: what goes down, what is degraded, and the room that is lacking.
 
 use serde::Serialize;
-use zonewise_topology::placement::what_if::{Contents, Outcome, Severity, WorkloadOutcome};
-use zonewise_topology::{ZoneTable, text};
+use zonewise_diagnosis::what_if::{Contents, Outcome, Severity, WorkloadOutcome};
+use zonewise_model::{ZoneTable, text};
 
 use super::page::{Block, Page, Room, Span, Tone};
 use super::{Report, picture};
@@ -224,7 +224,7 @@ fn remarks(page: &Page, outcome: &Outcome) -> Vec<String> {
             .lacks
             .iter()
             .filter(|(resource, _)| *resource != "pods")
-            .map(|(resource, amount)| amount.spell(resource));
+            .map(|(resource, amount)| zonewise_simulator::words::amount(resource, amount.readable()));
         let amounts = text::and(amounts);
         let total = if amounts.is_empty() {
             amounts

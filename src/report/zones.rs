@@ -1,6 +1,5 @@
+use zonewise_model::{Kind, ZoneTable, text};
 use zonewise_topology::inventory::{AmbiguousName, Inventory, Unplaced, ZoneRow};
-use zonewise_topology::model::Kind;
-use zonewise_topology::{ZoneTable, text};
 
 use super::Report;
 use super::page::{Page, Span, Tone};

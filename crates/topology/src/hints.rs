@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-
-use crate::matcher::{NAME_FIELD, Operator, Requirement, Selector};
-use crate::model::Node;
-use crate::{Str, Style, ZoneTable, keys, text};
+use zonewise_model::matcher::{NAME_FIELD, Operator, Requirement, Selector};
+use zonewise_model::{Node, Str, Style, ZoneTable, keys, text};
 
 /// Every label key that nodes carry, with its values.
-pub(crate) struct Hints<'a> {
+pub struct Hints<'a> {
     values: BTreeMap<&'a str, HashSet<&'a str>>,
     table: ZoneTable,
 }
@@ -21,7 +19,7 @@ enum ValueSlip<'a> {
     Misspelling(&'a str),
 }
 
-pub(crate) fn closest<'a>(
+pub fn closest<'a>(
     wanted: &str,
     known: impl IntoIterator<Item = &'a str>,
     most_edits: usize,
@@ -41,7 +39,7 @@ fn needs_label(wanted: &&Requirement) -> bool {
 }
 
 /// `m5.large` and `m6.large`, or `pool-a` and `pool-b`, are two things and no slip.
-pub(crate) fn differ_as_siblings_do(a: &str, b: &str) -> bool {
+pub fn differ_as_siblings_do(a: &str, b: &str) -> bool {
     let words = |text: &str| -> Vec<String> {
         text.split(|c: char| !c.is_alphabetic())
             .filter(|word| word.len() > 2)

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use serde::Serialize;
+use zonewise_model::keys::{HOSTNAME, ZONAL, ZONE_ID};
+use zonewise_model::{Cluster, Kind, Str, Style, Volume};
 
-use crate::keys::{HOSTNAME, ZONAL, ZONE_ID};
 use crate::labelling::{Provider, Survey};
-use crate::model::{Cluster, Kind, Volume};
-use crate::{Str, Style};
 
 /// The report of `zonewise zones`.
 #[derive(Clone, Debug, Default, Serialize)]

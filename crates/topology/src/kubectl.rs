@@ -3,9 +3,8 @@
 use std::fmt;
 
 use serde_json::{Value, json};
-
-use crate::model::{Cluster, Kind, Meta, Pod};
-use crate::text::shell_word;
+use zonewise_model::text::shell_word;
+use zonewise_model::{Cluster, Kind, Meta, Pod};
 
 /// More owners than this, one above the other, can only be a loop.
 const LONGEST_CHAIN: usize = 4;

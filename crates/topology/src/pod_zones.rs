@@ -6,13 +6,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use crate::labelling::{Location, Problem};
-use crate::model::Node;
-use crate::wire::wire;
-use crate::{Str, Style, ZoneTable, keys};
+use zonewise_model::wire::wire;
+use zonewise_model::{Node, Str, Style, ZoneTable, keys};
 
-/// The API group of the custom resource that holds the table.
-pub const GROUP: &str = "zonewise.internal";
+use crate::labelling::{Location, Problem};
+
 /// Leaves room under etcd's 1.5 MiB. That is about 8,000 nodes with EC2's own names.
 const MOST_BYTES: usize = 1280 << 10;
 /// The keys and punctuation of one [`NodeEntry`] in JSON.

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{Cluster, Kind, Pod, Workload};
-use crate::text;
+use zonewise_model::{Cluster, Kind, Pod, Workload, text};
 
 /// The rollout that a patch of a workload's template sets off.
 pub struct Restart {

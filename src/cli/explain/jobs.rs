@@ -1,10 +1,9 @@
 //! Which Nomad jobs to explain.
 
 use anyhow::{Result, bail, ensure};
-use zonewise_topology::model::Cluster;
-use zonewise_topology::model::nomad::{Job, Nomad};
-use zonewise_topology::placement::nomad::TaskGroup;
-use zonewise_topology::text;
+use zonewise_model::nomad::{Job, Nomad};
+use zonewise_model::{Cluster, text};
+use zonewise_nomad::TaskGroup;
 
 use crate::cli::source::Source;
 use crate::cluster::{files, nomad};

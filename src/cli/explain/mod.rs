@@ -3,9 +3,10 @@ mod name;
 pub mod read;
 
 use anyhow::{Result, bail, ensure};
-use zonewise_topology::matcher::Selector;
-use zonewise_topology::model::{Cluster, Coverage, Kind, Pod};
-use zonewise_topology::placement::{Explainer, Subject, nomad};
+use zonewise_diagnosis::{Explainer, Subject};
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Cluster, Coverage, Kind, Pod};
+use zonewise_nomad as nomad;
 
 use super::Outcome;
 use super::source::{self, Input, NomadFlag, ReportArgs};

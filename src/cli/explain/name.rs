@@ -1,9 +1,8 @@
 //! What `explain` is asked about, as people type it.
 
 use anyhow::{Result, bail, ensure};
-use zonewise_topology::model::{Cluster, Kind, Meta};
-use zonewise_topology::placement::Subject;
-use zonewise_topology::{Str, text};
+use zonewise_diagnosis::Subject;
+use zonewise_model::{Cluster, Kind, Meta, Str, text};
 
 const FORMS: &str =
     "use POD or KIND/NAME, where KIND is pod, deployment, statefulset, daemonset, replicaset, job or cronjob";

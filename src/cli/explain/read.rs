@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use zonewise_topology::Str;
-use zonewise_topology::model::{APP_NAME, Cluster, Kind, NodePool};
-use zonewise_topology::placement::Subject;
+use zonewise_diagnosis::Subject;
+use zonewise_model::{APP_NAME, Cluster, Kind, NodePool, Str};
 
 use super::Query;
 use super::name::Name;

@@ -9,8 +9,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use zonewise_topology::Str;
-use zonewise_topology::model::nomad::{Allocation, DEFAULT, Job, Node, Nomad, Volume};
+use zonewise_model::Str;
+use zonewise_model::nomad::{Allocation, DEFAULT, Job, Node, Nomad, Volume};
 
 use connection::{Connection, Reply, escaped, variable};
 

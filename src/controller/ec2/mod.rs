@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::{SetOnce, watch};
 use tokio::time::timeout;
-use zonewise_topology::Str;
+use zonewise_model::Str;
 use zonewise_topology::labelling::Query;
 
 use super::handle::IndexHandle;

@@ -1,9 +1,8 @@
 //! Finds the AWS region. Instance metadata comes last, as pods often cannot reach it.
 
 use anyhow::{Context, Result};
-use zonewise_topology::keys;
+use zonewise_model::{Node, keys};
 use zonewise_topology::labelling::{self, Provider};
-use zonewise_topology::model::Node;
 
 use crate::aws;
 use crate::controller::handle::IndexHandle;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
-use zonewise_topology::Str;
+use zonewise_model::Str;
 use zonewise_topology::labelling::Query;
 
 use super::lane::Lane;

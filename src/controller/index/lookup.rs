@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use zonewise_topology::Str;
+use zonewise_model::Str;
 use zonewise_topology::labelling::Query;
 
 /// EC2 is eventually consistent, so an account that found nothing is asked again, with backoff.

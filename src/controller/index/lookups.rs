@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use tracing::info;
+use zonewise_model::{Node, Str, ZoneTable, keys};
 use zonewise_topology::labelling::{Query, named_zone};
-use zonewise_topology::model::Node;
-use zonewise_topology::{Str, ZoneTable, keys};
 
 use super::account::Account;
 use super::lookup::{Lookup, Placement, Reply};

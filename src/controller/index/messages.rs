@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use zonewise_model::{Node, Str, Style, ZoneTable};
 use zonewise_topology::labelling::Query;
-use zonewise_topology::model::Node;
-use zonewise_topology::{Str, Style, ZoneTable};
 
 use crate::aws::{Failure, Instance};
 

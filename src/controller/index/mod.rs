@@ -26,8 +26,8 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use tracing::{debug, info, warn};
+use zonewise_model::{Str, Style};
 use zonewise_topology::labelling::{Assessment, Location, Policy, Problem, assess};
-use zonewise_topology::{Str, Style};
 
 pub use messages::*;
 use nodes::Nodes;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use zonewise_model::{Str, ZoneTable};
 use zonewise_topology::labelling::{Census, named_zone};
-use zonewise_topology::{Str, ZoneTable};
 
 use super::record::Record;
 use super::{NodeRef, SeenNode};

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
+use zonewise_model::{Node, Str, Style, ZoneTable, keys};
 use zonewise_topology::labelling::{Location, NodeState, Policy, Provider};
-use zonewise_topology::model::Node;
 use zonewise_topology::pod_zones::{Accounts, ZoneIdTable};
-use zonewise_topology::{Str, Style, ZoneTable, keys};
 
 use super::record::Record;
 use super::{Index, Role};

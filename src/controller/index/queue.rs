@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use zonewise_topology::Str;
+use zonewise_model::Str;
 
 use super::earliest;
 use super::window::Window;

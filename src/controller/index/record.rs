@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::time::Instant;
 
-use zonewise_topology::keys::{REGION, ZONAL, ZONE, ZONE_ID};
+use zonewise_model::keys::{REGION, ZONAL, ZONE, ZONE_ID};
+use zonewise_model::{Node, text};
 use zonewise_topology::labelling::{Assessment, Location, NodeState, Problem};
-use zonewise_topology::model::Node;
-use zonewise_topology::text;
 
 use super::queue::Rank;
 use super::reverts::Reverts;

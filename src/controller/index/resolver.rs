@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use tracing::warn;
+use zonewise_model::{Node, Str, Style, Zone, ZoneTable};
 use zonewise_topology::labelling::{self, Evidence, Location, Problem};
-use zonewise_topology::model::Node;
-use zonewise_topology::{Str, Style, Zone, ZoneTable};
 
 use super::lookup::{Answer, Lookup, Placement};
 use super::lookups::Lookups;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
-use zonewise_topology::{Str, ZoneTable};
+use zonewise_model::{Str, ZoneTable};
 
 use super::Call;
 use super::calls::Calls;

@@ -5,7 +5,7 @@ mod failing_patches;
 
 use std::time::{Duration, Instant};
 
-use zonewise_topology::keys::{ZONE, ZONE_ID};
+use zonewise_model::keys::{ZONE, ZONE_ID};
 use zonewise_topology::labelling::NodeState;
 
 use super::simulation::api_server::ApiServer;

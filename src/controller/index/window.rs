@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use zonewise_topology::Str;
+use zonewise_model::Str;
 
 pub const PATCHES_AT_ONCE: usize = 16;
 /// A patch that has taken this long gives its place to another.

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep_until, timeout, timeout_at};
 use tracing::{debug, info, warn};
-use zonewise_topology::state::NAME;
+use zonewise_model::state::NAME;
 
 use super::election::{LEASE_DURATION, Observer, RENEW_DEADLINE, RENEW_EVERY};
 use super::{Gate, Write, WriteError};

@@ -4,8 +4,8 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use serde::Deserialize;
 use serde_json::Value;
-use zonewise_topology::Str;
-use zonewise_topology::state::NAME;
+use zonewise_model::Str;
+use zonewise_model::state::NAME;
 
 use crate::cluster::access;
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 use tracing::{info, instrument};
-use zonewise_topology::{Str, text};
+use zonewise_model::{Str, text};
 
 use crate::controller::handle::IndexHandle;
 use crate::controller::index::{Input, Patch, PatchOutcome};

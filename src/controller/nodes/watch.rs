@@ -9,9 +9,8 @@ use kube::api::{Api, ObjectMeta};
 use kube::client::Body;
 use kube::runtime::watcher::{self, Event, watcher};
 use serde::Deserialize;
-use zonewise_topology::matcher::Selector;
-use zonewise_topology::model::Node;
-use zonewise_topology::{Str, keys};
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Node, Str, keys};
 
 use crate::cluster::access;
 use crate::controller::connection::WATCH_SECONDS;

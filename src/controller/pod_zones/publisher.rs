@@ -8,8 +8,9 @@ use kube::api::{Api, ApiResource, GroupVersionKind};
 use kube::core::{NotUsed, Object};
 use serde_json::json;
 use tracing::{debug, info, warn};
-use zonewise_topology::pod_zones::{GROUP, ZoneIdTable};
-use zonewise_topology::state::NAME;
+use zonewise_model::keys::OWN_GROUP as GROUP;
+use zonewise_model::state::NAME;
+use zonewise_topology::pod_zones::ZoneIdTable;
 
 use crate::controller::changes::Changes;
 use crate::controller::handle::IndexHandle;

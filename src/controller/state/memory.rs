@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use zonewise_topology::state::{State, StateError};
-use zonewise_topology::{Style, ZoneTable};
+use zonewise_model::state::{State, StateError};
+use zonewise_model::{Style, ZoneTable};
 
 /// A second controller with another table must not start a tight loop of rewrites.
 const REWRITE_PAUSE: Duration = Duration::from_secs(5);
@@ -89,7 +89,7 @@ impl Memory {
 
 #[cfg(test)]
 mod tests {
-    use zonewise_topology::Zone;
+    use zonewise_model::Zone;
 
     use super::*;
 

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use tokio::sync::Mutex;
-use zonewise_topology::Style;
-use zonewise_topology::state::{State, StateError};
+use zonewise_model::Style;
+use zonewise_model::state::{State, StateError};
 
 use super::config_map::OwnConfigMap;
 use super::handle::IndexHandle;

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use kube::Client;
+use zonewise_model::{Str, ZoneTable, text};
 use zonewise_topology::labelling::Survey;
 use zonewise_topology::switch::{self, Plan, Request, Verdict};
-use zonewise_topology::{Str, ZoneTable, text};
 
 use crate::cluster::for_switch::{self, Scope};
 use crate::controller::handle::IndexHandle;

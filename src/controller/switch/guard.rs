@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use kube::Client;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
+use zonewise_model::{Style, keys, text};
 use zonewise_topology::switch::{Plan, Request, Verdict};
-use zonewise_topology::{Style, keys, text};
 
 use super::check::Checker;
 use super::services;

@@ -8,8 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use serde_json::json;
 use tracing::info;
-use zonewise_topology::model::{Cluster, Kind};
-use zonewise_topology::{Style, ZoneTable, keys, switch};
+use zonewise_model::{Cluster, Kind, Style, ZoneTable, keys};
+use zonewise_topology::switch;
 
 use crate::cluster::live::{self, List, Reader};
 use crate::controller::leader::{Gate, Write, WriteError};
@@ -46,7 +46,7 @@ pub async fn refresh(client: &Client, gate: &Gate, table: &ZoneTable, style: Sty
 
 async fn annotate(gate: &Gate, namespace: &str, name: &str) -> Result<(), WriteError> {
     // The name is a label's value, which whoever made the slice chose. It goes into a URL.
-    if !zonewise_topology::segments::is_valid_value(name) {
+    if !zonewise_model::labels::is_valid_value(name) {
         return Ok(());
     }
     let patch = json!({"metadata": {"annotations": {keys::REFRESHED_AT: Timestamp::now().to_string()}}});

@@ -9,8 +9,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
-use zonewise_topology::Str;
-use zonewise_topology::state::NAME;
+use zonewise_model::Str;
+use zonewise_model::state::NAME;
 
 use crate::controller::backoff::Backoff;
 use crate::controller::index::{NodeRef, Warning};

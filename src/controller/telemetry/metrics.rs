@@ -6,7 +6,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
-use zonewise_topology::Style;
+use zonewise_model::Style;
 use zonewise_topology::labelling::NodeState;
 use zonewise_topology::switch::{Finding, Rule};
 

@@ -1,7 +1,9 @@
 //! `explain` for people: the cause, the cures, and then the evidence.
 
-use zonewise_topology::placement::{Detail, PoolVerdict, Replicas, Rule, Verdict};
-use zonewise_topology::{ZoneTable, text};
+use zonewise_diagnosis::{Detail, Replicas, Verdict};
+use zonewise_model::{ZoneTable, text};
+use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
+use zonewise_simulator::filters::Rule;
 
 use super::{Explained, Group, Member, Terms};
 use crate::report::page::{Block, Entry, Page, Room, Span, Tone};

@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use serde::{Serialize, Serializer};
-use zonewise_topology::Str;
-use zonewise_topology::placement::nomad::{self, TaskGroup};
-use zonewise_topology::placement::{Detail, Explainer, Subject, Verdict};
+use zonewise_diagnosis::{Detail, Explainer, Subject, Verdict};
+use zonewise_model::Str;
+use zonewise_nomad as nomad;
+use zonewise_nomad::TaskGroup;
 
 /// How many verdicts are kept for pods that are yet to be printed.
 const MOST_KEPT: usize = 64;

@@ -1,10 +1,9 @@
 use serde::Serialize;
+use zonewise_model::keys::{BETA, REGION, SWITCHED, ZONE, ZONE_ID};
+use zonewise_model::{Node, Str, Style, ZoneTable};
 
 use super::locate::label_command;
 use super::{Location, Policy, Problem};
-use crate::keys::{BETA, REGION, SWITCHED, ZONE, ZONE_ID};
-use crate::model::Node;
-use crate::{Str, Style, ZoneTable};
 
 /// How a node's labels stand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]

@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use zonewise_model::{Node, Str, Style, Zone, ZoneTable, keys, text};
+
 use super::Provider;
-use crate::model::Node;
-use crate::{Str, Style, Zone, ZoneTable, keys, text};
 
 /// A question for EC2 about one node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -20,8 +20,8 @@ mod locate;
 mod policy;
 mod survey;
 
-pub use crate::model::Provider;
 pub use assess::{Assessment, NodeState, assess};
 pub use locate::{Evidence, Location, Problem, Query, contradicts, locate, named_zone, region_of};
 pub use policy::{Census, Policy};
 pub use survey::{NodeRow, NodesReport, Survey};
+pub use zonewise_model::Provider;

@@ -1,6 +1,6 @@
+use zonewise_model::{Node, Style, ZoneTable, keys};
+
 use super::Provider;
-use crate::model::Node;
-use crate::{Style, ZoneTable, keys};
 
 /// What may be done to the standard zone key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use zonewise_model::state::State;
+use zonewise_model::{Labels, Node, Str, Style, Zone, ZoneTable, keys, text};
 
-use super::locate::labelled;
-use super::{Census, Evidence, Location, NodeState, Policy, Problem, Provider, assess, locate, named_zone};
-use crate::model::{Labels, Node};
-use crate::state::State;
-use crate::{Str, Style, Zone, ZoneTable, keys, text};
+use super::locate::{labelled, locate};
+use super::{Census, Evidence, Location, NodeState, Policy, Problem, Provider, assess, named_zone};
 
 /// The zones of a cluster, and each node's place among them.
 #[derive(Clone, Debug)]
@@ -116,7 +115,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The zone that reports file a node under: by name where that is known.
-    pub(crate) fn zone_of<'b>(&self, node: &'b Node, location: &'b Location) -> Option<&'b str> {
+    pub fn zone_of<'b>(&self, node: &'b Node, location: &'b Location) -> Option<&'b str> {
         let labelled = || {
             keys::ZONAL
                 .iter()
@@ -131,7 +130,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The zone labels that nodes lack, and that `zonewise run` would add, by node.
-    pub(crate) fn missing_zone_labels(&self) -> Vec<(Str, Labels)> {
+    pub fn missing_zone_labels(&self) -> Vec<(Str, Labels)> {
         let missing = |(node, location): &(&Node, Location)| {
             let mut changes = assess(node, location, &self.table, self.policy).changes;
             // With no table here, the provider ID still names the zone, and EC2 would bear that out.

@@ -2,14 +2,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use zonewise_model::matcher::Selector;
+use zonewise_model::rejection::{self, LabelMiss, Reason};
+use zonewise_model::{
+    AUTO_MODE_DRIVER, Cluster, CsiNode, EBS_DRIVER, EFS_DRIVER, Kind, NodeSet, Rejection, Str, Volume,
+    ZoneLabels, text,
+};
 
 use super::{Fit, PLUGIN_ABSENT, VolumeFit, segment_reason};
 use crate::hints::Hints;
 use crate::labelling::Survey;
-use crate::matcher::Selector;
-use crate::model::{AUTO_MODE_DRIVER, Cluster, CsiNode, EBS_DRIVER, EFS_DRIVER, Kind, Volume, ZoneLabels};
-use crate::rejection::{self, LabelMiss, Reason};
-use crate::{NodeSet, Rejection, Str, text};
 
 const ZONAL_DRIVERS: [&str; 2] = [EBS_DRIVER, AUTO_MODE_DRIVER];
 

@@ -13,14 +13,16 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use nomad::NomadError;
-pub(crate) use nomad::SYSTEM_GC_CAVEATS;
-pub use specification::{Violation, is_valid_value, validate};
+#[doc(hidden)]
+pub use nomad::SYSTEM_GC_CAVEATS;
+pub use specification::{Violation, validate};
+pub use zonewise_model::labels::is_valid_value;
+
+use zonewise_model::matcher::Selector;
+use zonewise_model::rejection::{LabelMiss, Reason};
+use zonewise_model::{Cluster, Labels, NodeSet, Rejection};
 
 use crate::labelling::Survey;
-use crate::matcher::Selector;
-use crate::model::{Cluster, Labels};
-use crate::rejection::{LabelMiss, Reason};
-use crate::{NodeSet, Rejection};
 
 /// The nodes that a volume with these topologies can be reached from. No topology at all means
 /// anywhere, and a `None` entry matches nothing.

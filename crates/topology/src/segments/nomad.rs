@@ -2,14 +2,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use zonewise_model::matcher::{Selector, Target};
+use zonewise_model::nomad::{Attachment, Node, Nomad, Unavailable, Volume, Writer, version};
+use zonewise_model::rejection::{self, LabelMiss, Reason};
+use zonewise_model::{Labels, NodeSet, Rejection, Str, Style, text};
 
 use super::{Fit, PLUGIN_ABSENT, Violation, VolumeFit, reach, segment_reason, validate};
-use crate::matcher::{Selector, Target};
-use crate::model::Labels;
-use crate::model::nomad::version;
-use crate::model::nomad::{Attachment, Node, Nomad, Unavailable, Volume, Writer};
-use crate::rejection::{self, LabelMiss, Reason};
-use crate::{NodeSet, Rejection, Str, Style, text};
 
 const STALE_CLAIM: &str = "stale-claim";
 const UNSCHEDULABLE: &str = "volume-unschedulable";

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::Str;
-use crate::model::Labels;
-
-const LONGEST: usize = 63;
+use zonewise_model::labels::{LONGEST, is_valid_value, is_word};
+use zonewise_model::{Labels, Str};
 
 /// A way in which segments break the CSI specification.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,19 +26,6 @@ pub enum Violation {
     MixedPrefixes(Str, Str),
 }
 
-fn is_word(text: &str, at_ends: fn(&u8) -> bool, between: &[u8]) -> bool {
-    let bytes = text.as_bytes();
-    bytes.len() <= LONGEST
-        && bytes.first().is_some_and(at_ends)
-        && bytes.last().is_some_and(at_ends)
-        && bytes.iter().all(|byte| at_ends(byte) || between.contains(byte))
-}
-
-/// Whether `value` can be a segment's value, and so a label's.
-pub fn is_valid_value(value: &str) -> bool {
-    is_word(value, u8::is_ascii_alphanumeric, b"-_.")
-}
-
 fn is_valid_prefix(prefix: &str) -> bool {
     let is_part = |part| {
         is_word(
@@ -55,7 +40,7 @@ fn is_valid_prefix(prefix: &str) -> bool {
 /// Every way in which one topology's segments break the specification.
 ///
 /// ```
-/// use zonewise_topology::model::Labels;
+/// use zonewise_model::Labels;
 /// use zonewise_topology::segments::{Violation, validate};
 ///
 /// assert_eq!(validate(&Labels::from_iter([("example.com/zone", "z1")])), []);

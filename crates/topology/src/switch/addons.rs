@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use zonewise_model::keys::{COMPUTE_TYPE, KARPENTER_POOL, SWITCHED, ZONE, ZONE_ID};
+use zonewise_model::{
+    AUTO_MODE_DRIVER, Cluster, EBS_DRIVER, EFS_DRIVER, Kind, Node, Str, Style, Workload, setting, text,
+};
+
 use super::shift::Switch;
 use super::{Finding, Rule, When};
-use crate::keys::{COMPUTE_TYPE, KARPENTER_POOL, SWITCHED, ZONE, ZONE_ID};
-use crate::model::{AUTO_MODE_DRIVER, Cluster, EBS_DRIVER, EFS_DRIVER, Kind, Node, Workload, setting};
-use crate::{Str, Style, text};
 
 /// Their current releases report the zone's name under the standard key.
 const NAME_REPORTING_DRIVERS: [&str; 3] = [EBS_DRIVER, EFS_DRIVER, AUTO_MODE_DRIVER];

@@ -1,14 +1,13 @@
 //! Node selectors that admission adds to pods, so that no template shows them.
 
 use serde_json::{Value, json};
+use zonewise_model::keys::{SWITCHED, ZONE_ID};
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Cluster, Kind, Labels, Meta, Named, Str, Zone, annotation};
 
 use super::shift::Switch;
 use super::{Finding, Rule, When};
-use crate::keys::{SWITCHED, ZONE_ID};
 use crate::kubectl::Editable;
-use crate::matcher::Selector;
-use crate::model::{Cluster, Kind, Labels, Meta, Named, annotation};
-use crate::{Str, Zone};
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let mut findings = Vec::new();

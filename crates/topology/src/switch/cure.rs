@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use zonewise_model::keys::{SWITCHED, ZONE_ID};
+use zonewise_model::matcher::{Operator, Requirement};
+use zonewise_model::{Cluster, Kind, Str, Zone, text};
 
 use super::Finding;
 use super::owners::Family;
 use super::shift::Switch;
-use crate::keys::{SWITCHED, ZONE_ID};
 use crate::kubectl::Editable;
-use crate::matcher::{Operator, Requirement};
-use crate::model::{Cluster, Kind};
 use crate::restart::Restart;
-use crate::{Str, Zone, text};
 
 /// The two ways to make a requirement independent of the style.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,10 +1,10 @@
 //! Selectors inside custom resources. What they select is unknown, so no command is given.
 
+use zonewise_model::keys::ZONE_ID;
+use zonewise_model::{Cluster, Coverage, CustomResource, GroupCoverage, Str, text};
+
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
-use crate::keys::ZONE_ID;
-use crate::model::{Cluster, Coverage, CustomResource, GroupCoverage};
-use crate::{Str, text};
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     cluster

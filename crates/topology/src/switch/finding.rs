@@ -1,6 +1,6 @@
 use serde::{Serialize, Serializer};
+use zonewise_model::Str;
 
-use crate::Str;
 use crate::kubectl::OffLimits;
 
 /// What a finding is about.

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use zonewise_model::keys::{SWITCHED, ZONE};
+use zonewise_model::{Cluster, Coverage, Kind, Meta, Node, Style, Zone, setting, text};
+
 use super::addons::{self, GoesByZone};
 use super::shift::Switch;
 use super::{KINDS, custom, owners};
-use crate::keys::{SWITCHED, ZONE};
 use crate::labelling::{Location, NodeState, Policy, assess};
-use crate::model::{Cluster, Coverage, Kind, Meta, Node, setting};
-use crate::{Style, Zone, text};
 
 pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
     let mut gaps = Vec::new();

@@ -42,9 +42,9 @@ pub use finding::{Finding, Rule, Severity, When};
 pub use routing::stale_services;
 pub use sieve::Sieve;
 
+use zonewise_model::{Cluster, Kind, Str, Style};
+
 use crate::labelling::Survey;
-use crate::model::{Cluster, Kind};
-use crate::{Str, Style};
 use shift::Switch;
 
 /// The kinds that [`plan`] reads, nodes aside.

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-
-use crate::model::{Cluster, Kind, Meta, Pod, PodSpec, Workload};
+use zonewise_model::{Cluster, Kind, Meta, Pod, PodSpec, Workload};
 
 /// An owner, with all that it makes or has made.
 #[derive(Default)]

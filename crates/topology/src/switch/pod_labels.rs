@@ -1,15 +1,15 @@
 //! Selectors on a pod's zone label, which Kubernetes copies from its node from 1.35.
 
 use serde_json::{Value, json};
+use zonewise_model::keys::ZONE;
+use zonewise_model::matcher::{Requirement, Selector};
+use zonewise_model::{Cluster, Kind, LabelSelector, Meta, PodSpec};
 
 use super::cure::Cure;
 use super::owners::{self, Family};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
-use crate::keys::ZONE;
 use crate::kubectl::Editable;
-use crate::matcher::{Requirement, Selector};
-use crate::model::{Cluster, Kind, LabelSelector, Meta, PodSpec};
 
 const LIST_BOTH: &str = "List each zone by both name and ID, in matchExpressions.";
 const OTHER_LABEL: &str = "Select on a label of your own, set in the pod template.";

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
+use zonewise_model::keys::REFRESHED_AT;
+use zonewise_model::{Cluster, EndpointSlice, Kind, Str, Style, ZoneTable};
 
 use super::shift::Switch;
 use super::{Finding, Rule, When};
-use crate::keys::REFRESHED_AT;
 use crate::kubectl::Editable;
-use crate::model::{Cluster, EndpointSlice, Kind};
-use crate::{Str, Style, ZoneTable};
 
 /// The Services, by namespace and name, whose EndpointSlices still carry zones that are not in `style`.
 pub fn stale_services<'a>(
@@ -28,7 +27,7 @@ pub fn stale_services<'a>(
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let stale = stale_services(&cluster.slices, &switch.survey.table, switch.to);
-    let finding = |service: &crate::model::Service| {
+    let finding = |service: &zonewise_model::Service| {
         let (namespace, name) = (&service.metadata.namespace, &service.metadata.name);
         let object = format!("Service/{namespace}/{name}");
         if !switch.is_done {

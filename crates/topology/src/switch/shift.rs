@@ -4,14 +4,13 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use smol_str::format_smolstr;
+use zonewise_model::keys::{BETA, EBS_ZONE, SWITCHED, ZONAL, ZONE, ZONE_ID};
+use zonewise_model::matcher::{Requirement, Selector, Target};
+use zonewise_model::state::State;
+use zonewise_model::{Labels, Node, Str, Style, Zone, ZoneTable, text};
 
 use super::{Finding, Request, Rule, When};
-use crate::keys::{BETA, EBS_ZONE, SWITCHED, ZONAL, ZONE, ZONE_ID};
 use crate::labelling::{Census, Problem, Survey};
-use crate::matcher::{Requirement, Selector, Target};
-use crate::model::{Labels, Node};
-use crate::state::State;
-use crate::{Str, Style, Zone, ZoneTable, text};
 
 /// The zones where a selector stops and starts to match.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,14 +1,15 @@
 //! Keeps only what decides the verdict, so that the guard's memory does not grow with the cluster.
 
 use foldhash::HashMap;
+use zonewise_model::keys::SWITCHED;
+use zonewise_model::matcher::Selector;
+use zonewise_model::{
+    Cluster, CustomResource, Kind, LabelSelector, Object, PodSpec, Str, Workload, ZoneLabels, ZoneTable,
+};
 
 use super::pod_labels::{on_zone, required_peers};
 use super::shift::Switch;
 use super::{Request, addons, admission, owners};
-use crate::keys::SWITCHED;
-use crate::matcher::Selector;
-use crate::model::{Cluster, CustomResource, Kind, LabelSelector, Object, PodSpec, Workload, ZoneLabels};
-use crate::{Str, ZoneTable};
 
 /// Roughly the bytes kept of each [`Class`]: several hundred ordinary objects, and always one.
 const BUDGET: usize = 1 << 20;

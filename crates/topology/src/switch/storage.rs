@@ -2,17 +2,16 @@
 
 use foldhash::{HashMap, HashSet};
 use serde_json::json;
+use zonewise_model::keys::{EBS_ZONE, SWITCHED, ZONE_ID};
+use zonewise_model::labels::is_valid_value;
+use zonewise_model::{
+    Cluster, CsiNode, EBS_DRIVER, Kind, Labels, StorageClass, Str, Volume, ZONE_SEPARATOR, ZoneLabels,
+};
 
 use super::cure::{NO_EXACT_CURE, list_both};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
-use crate::Str;
-use crate::keys::{EBS_ZONE, SWITCHED, ZONE_ID};
 use crate::kubectl::Editable;
-use crate::model::{
-    Cluster, CsiNode, EBS_DRIVER, Kind, Labels, StorageClass, Volume, ZONE_SEPARATOR, ZoneLabels,
-};
-use crate::segments::is_valid_value;
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let migrated = cluster.csi_nodes.iter().all(CsiNode::migrates_ebs);

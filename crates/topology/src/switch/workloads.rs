@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
+use zonewise_model::keys::{SWITCHED, ZONE_ID};
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, PreferredNodes, Str, text};
 
 use super::cure::{Cure, NO_EXACT_CURE};
 use super::owners::{self, Family};
 use super::pod_labels::{on_zone, preferred_peers};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
-use crate::keys::{SWITCHED, ZONE_ID};
-use crate::matcher::Selector;
-use crate::model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, PreferredNodes};
-use crate::{Str, text};
 
 pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
     let relevant = |spec: &PodSpec| {

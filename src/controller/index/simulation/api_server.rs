@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use zonewise_topology::keys::{BETA, ZONE, ZONE_ID};
-use zonewise_topology::model::{Labels, Node};
-use zonewise_topology::{Str, Style};
+use zonewise_model::keys::{BETA, ZONE, ZONE_ID};
+use zonewise_model::{Labels, Node, Str, Style};
 
 use super::cloud::Place;
 use crate::controller::index::{Input, Patch, PatchOutcome, SeenNode};

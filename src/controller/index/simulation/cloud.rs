@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use zonewise_model::{Str, Zone, ZoneTable};
 use zonewise_topology::labelling::Query;
-use zonewise_topology::{Str, Zone, ZoneTable};
 
 use crate::aws::{Cause, Failure, Instance};
 use crate::controller::index::{Batch, Call, Search};

@@ -8,9 +8,9 @@ pub mod replica;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use zonewise_topology::keys::{BETA, ZONE, ZONE_ID};
+use zonewise_model::keys::{BETA, ZONE, ZONE_ID};
+use zonewise_model::{Str, Style};
 use zonewise_topology::labelling::Policy;
-use zonewise_topology::{Str, Style};
 
 use super::{Effect, Input, PatchOutcome};
 use crate::aws::Cause;

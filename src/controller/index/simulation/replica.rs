@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
-use zonewise_topology::Str;
+use zonewise_model::Str;
 
 use super::api_server::{ApiServer, Change};
 use super::cloud::Cloud;

@@ -1,0 +1,79 @@
+//! The commands that edit a stuck pod's workload.
+
+use serde_json::{Value, json};
+use zonewise_model::Kind;
+use zonewise_simulator::controllers::owners::Owner;
+use zonewise_simulator::state::State;
+use zonewise_topology::kubectl::{self, Editable, OffLimits};
+
+use super::Search;
+use super::change::patched;
+
+impl Search<'_> {
+    /// The workload whose template can be edited. A Job's cannot.
+    pub(super) fn editable_owner(&self) -> Option<&Owner> {
+        self.goal.owner.as_ref().filter(|owner| owner.kind != Kind::Job)
+    }
+
+    /// That workload, where a command may edit it.
+    pub(super) fn editable(&self, state: &State<'_>) -> Option<Editable> {
+        self.editable_owner()?.editable(state.cluster).ok()
+    }
+
+    /// Why no command may edit what makes the pod.
+    pub(super) fn why_off_limits(&self, state: &State<'_>) -> Option<OffLimits> {
+        match &self.goal.owner {
+            Some(_) => self.editable_owner()?.editable(state.cluster).err(),
+            None => Editable::new(Kind::Pod, &self.goal.first.pod.metadata).err(),
+        }
+    }
+
+    /// Applies a patch for the pod's spec to its workload's template.
+    pub(super) fn patch_template(&self, state: &State<'_>, patch: &[Value]) -> Option<String> {
+        let owner = self.editable_owner()?;
+        let template = &owner.workload(state.cluster)?.template().spec;
+        let is_toleration = |operation: &Value| {
+            operation["path"]
+                .as_str()
+                .is_some_and(|path| path.starts_with("/tolerations"))
+        };
+        let mut patch = patch.to_vec();
+        // Admission gives every pod tolerations, so it may have the list where its template has none.
+        if patch.iter().any(is_toleration) {
+            patch.retain(|operation| operation["path"] != "/tolerations");
+            patch.splice(
+                ..0,
+                template
+                    .tolerations
+                    .is_empty()
+                    .then(|| json!({"op": "add", "path": "/tolerations", "value": []})),
+            );
+        }
+        patched(&**template, &patch)?;
+        let spec = if owner.kind == Kind::CronJob {
+            "/spec/jobTemplate/spec/template/spec"
+        } else {
+            "/spec/template/spec"
+        };
+        for operation in &mut patch {
+            operation["path"] = format!("{spec}{}", operation["path"].as_str()?).into();
+        }
+        Some(self.then_replace(state, self.editable(state)?.json_patch(&json!(patch))))
+    }
+
+    /// StatefulSets and ReplicaSets leave a waiting pod as it is when their template changes. So does a CronJob,
+    /// but its Job would count the deletion as a failure, and make the same pod again.
+    pub(super) fn then_replace(&self, state: &State<'_>, command: String) -> String {
+        let keeps_its_pods = |owner: &Owner| matches!(owner.kind, Kind::StatefulSet | Kind::ReplicaSet);
+        if !self.goal.owner.as_ref().is_some_and(keeps_its_pods) {
+            return command;
+        }
+        let pods = self.goal.first.id.iter().chain(&self.goal.leaving);
+        let deletes = pods.filter_map(|pod| kubectl::delete_if_unscheduled(state.pod(*pod)));
+        [command]
+            .into_iter()
+            .chain(deletes)
+            .collect::<Vec<_>>()
+            .join(" && ")
+    }
+}

@@ -1,0 +1,57 @@
+//! The scheduler does not ask where a CSI driver runs. A cure is certain only if every node that it may pick does.
+
+use zonewise_model::Str;
+use zonewise_simulator::filters::{self, Filter};
+use zonewise_simulator::scheduler::preemption;
+use zonewise_simulator::state::State;
+
+use super::{Change, Cure, Harm, Proposal, Search, Step, storage};
+
+impl Search<'_> {
+    /// `cure`, and a step for each driver that a node lacks to which the pod could then go.
+    pub(super) fn with_drivers(&self, state: &mut State<'_>, cure: Cure) -> Cure {
+        if self.goal.first.pod.claim_names().next().is_none() {
+            return cure;
+        }
+        let lacking = state
+            .trial(|state| self.drivers_lacking_after(state, &cure.changes))
+            .unwrap_or_default();
+        let mut steps = vec![Step {
+            cure,
+            ..Step::new("proven", Harm::None, "", Vec::new())
+        }];
+        steps.extend(
+            lacking
+                .iter()
+                .filter_map(|driver| storage::install(state, driver)),
+        );
+        Proposal(steps).cure()
+    }
+
+    fn drivers_lacking_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<Vec<Str>> {
+        let mut goal = self.goal.clone();
+        goal.clear_the_way(state);
+        for change in changes {
+            change.apply(state, &mut goal)?;
+        }
+        // Preemption may clear any node, and not only the one that was tried.
+        let preempts = changes
+            .iter()
+            .any(|change| matches!(change, Change::RaisePriority { .. }));
+        let is_firm =
+            |filter: &&Filter| filter.is_the_schedulers() && !(preempts && preemption::can_resolve(filter));
+        let filters = filters::of(state, &goal.first);
+        let mut nodes = state.all_nodes();
+        for filter in filters.iter().filter(is_firm) {
+            filter.retain(state, &mut nodes);
+        }
+        let lacking = filters.iter().filter_map(|filter| match filter {
+            Filter::Driver(driver) if !nodes.is_subset(&filter.passing(state)) => Some(driver.driver.clone()),
+            _ => None,
+        });
+        let mut drivers: Vec<Str> = lacking.collect();
+        drivers.sort();
+        drivers.dedup();
+        Some(drivers)
+    }
+}

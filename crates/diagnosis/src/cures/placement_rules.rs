@@ -1,0 +1,363 @@
+//! Cures that change where the pod may go: cordons, tolerations, spread, affinity and requests.
+
+use serde_json::{Value, json};
+use zonewise_model::keys::{COMPUTE_TYPE, TEMPLATE_HASH};
+use zonewise_model::text::{self, shell_word};
+use zonewise_model::{Kind, Quantity, Taint};
+use zonewise_simulator::candidate::Candidate;
+use zonewise_simulator::filters::{
+    Attraction, Constraint, Cordon, Repulsion, Resource, Taints, TopologySpread,
+};
+use zonewise_simulator::state::{NodeId, PodId, State};
+use zonewise_simulator::words;
+use zonewise_topology::kubectl::{self, Editable};
+
+use super::{Change, Harm, Search, Step, labels};
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+impl Search<'_> {
+    /// A step that patches the pod's spec, with the command that does so to its template.
+    pub(super) fn patch(
+        &self,
+        state: &State<'_>,
+        kind: &'static str,
+        harm: Harm,
+        message: String,
+        patch: Vec<Value>,
+    ) -> Step {
+        let command = self.patch_template(state, &patch);
+        Step::new(kind, harm, message, vec![Change::PatchPod { patch }]).command(command)
+    }
+}
+
+pub fn remove_gates(state: &State<'_>, pod: &Candidate) -> Step {
+    let gates = text::and(pod.spec().scheduling_gates.iter().map(|gate| &gate.name));
+    let command = Editable::unless_operated(state.cluster, Kind::Pod, &pod.pod.metadata)
+        .map(|pod| pod.json_patch(&json!([{"op": "remove", "path": "/spec/schedulingGates"}])));
+    let change = Change::PatchPod {
+        patch: vec![json!({"op": "remove", "path": "/schedulingGates"})],
+    };
+    Step::new(
+        "gates",
+        Harm::None,
+        format!("have what set the gate {gates} lift it, or remove it yourself"),
+        vec![change],
+    )
+    .warning("Removing it yourself skips what the gate waits for, such as a queue's quota.".to_owned())
+    .edit(command)
+}
+
+pub fn uncordon(state: &State<'_>, node: NodeId) -> Step {
+    let node = state.node(node).name().clone();
+    let command = kubectl::on_node("uncordon", &node);
+    Step::new(
+        "uncordon",
+        Harm::None,
+        format!("uncordon {node}"),
+        vec![Change::Uncordon { node }],
+    )
+    .command(command)
+    .warning("Any pod may then land there, so first find out why it was cordoned.".to_owned())
+}
+
+/// Taints that say a node is broken, starting, leaving or not for workloads at all.
+fn is_never_tolerated(taint: &Taint) -> bool {
+    let key = taint.key.as_str();
+    [
+        "node.kubernetes.io/",
+        "node-role.kubernetes.io/control-plane",
+        "node-role.kubernetes.io/master",
+        "node-role.kubernetes.io/etcd",
+        "node.cloudprovider.kubernetes.io/",
+        "karpenter.sh/",
+        "aws-node-termination-handler/",
+    ]
+    .iter()
+    .any(|prefix| key.starts_with(prefix))
+        || [
+            COMPUTE_TYPE,
+            "CriticalAddonsOnly",
+            "ToBeDeletedByClusterAutoscaler",
+        ]
+        .contains(&key)
+        || key.ends_with("not-ready")
+}
+
+pub fn tolerate(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    filter: &Taints,
+    node: NodeId,
+) -> Option<Vec<Step>> {
+    let mut taints = filter.untolerated(state, node);
+    // Uncordoning the node lifts this one.
+    taints.retain(|taint| taint.key != Cordon::TAINT || !state.node(node).spec.unschedulable);
+    if taints.is_empty() {
+        return Some(Vec::new());
+    }
+    let meant_for = format!("nodes such as {}", state.node(node).name());
+    add_tolerations(search, state, pod, &taints, &meant_for).map(|step| vec![step])
+}
+
+pub fn add_tolerations(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    taints: &[&Taint],
+    meant_for: &str,
+) -> Option<Step> {
+    if taints.iter().any(|taint| is_never_tolerated(taint)) {
+        return None;
+    }
+    let mut patch = Vec::from_iter(
+        pod.spec()
+            .tolerations
+            .is_empty()
+            .then(|| json!({"op": "add", "path": "/tolerations", "value": []})),
+    );
+    for Taint { key, value, effect } in taints {
+        let toleration = match value.as_str() {
+            "" => json!({"key": key, "operator": "Exists", "effect": effect}),
+            _ => json!({"key": key, "value": value, "effect": effect}),
+        };
+        patch.push(json!({"op": "add", "path": "/tolerations/-", "value": toleration}));
+    }
+    let message = format!(
+        "tolerate {}, if the pod is meant for {meant_for}",
+        text::and(taints)
+    );
+    Some(search.patch(state, "tolerate", Harm::Weakens, message, patch))
+}
+
+pub fn spread_anyway(search: &Search<'_>, state: &State<'_>, pod: &Candidate, position: usize) -> Step {
+    let spread = &pod.spec().topology_spread_constraints[position];
+    let path = |field: &str| format!("/topologySpreadConstraints/{position}/{field}");
+    let mut patch = vec![json!({"op": "add", "path": path("whenUnsatisfiable"), "value": "ScheduleAnyway"})];
+    let mut message = format!(
+        "set whenUnsatisfiable: ScheduleAnyway on its spread over {}s",
+        words::domain_noun(&spread.topology_key)
+    );
+    // The API server takes minDomains only with DoNotSchedule.
+    if spread.min_domains.is_some() {
+        patch.push(json!({"op": "remove", "path": path("minDomains")}));
+        message += ", and remove minDomains";
+    }
+    search.patch(state, "whenUnsatisfiable", Harm::Weakens, message, patch)
+}
+
+pub fn relax_spread(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    filter: &TopologySpread,
+    node: NodeId,
+) -> Vec<Step> {
+    let spread = &filter.spread;
+    let path = |field: &str| format!("/topologySpreadConstraints/{}/{field}", filter.position);
+    let on = format!("on its spread over {}s", filter.noun());
+    let set = |field: &'static str, harm, value: Value, why: &str| {
+        let shown = value.to_string().replace('"', "");
+        let patch = vec![json!({"op": "add", "path": path(field), "value": value})];
+        search.patch(
+            state,
+            field,
+            harm,
+            format!("set {field}: {shown} {on}{why}"),
+            patch,
+        )
+    };
+    let Some(skew) = filter.skew_on(state, node) else {
+        let anyway = spread_anyway(search, state, pod, filter.position);
+        return labels::run_zonewise(search, state, node)
+            .into_iter()
+            .chain([anyway])
+            .collect();
+    };
+    let mut steps = Vec::new();
+    if spread.node_taints_policy != "Honor" {
+        steps.push(set(
+            "nodeTaintsPolicy",
+            Harm::None,
+            json!("Honor"),
+            ", so that nodes whose taints keep it off no longer count",
+        ));
+    }
+    if spread.node_affinity_policy == "Ignore" {
+        steps.push(set(
+            "nodeAffinityPolicy",
+            Harm::None,
+            json!("Honor"),
+            ", so that nodes which it does not select no longer count",
+        ));
+    }
+    if pod.pod.metadata.labels.get(TEMPLATE_HASH).is_some()
+        && spread.match_label_keys.is_empty()
+        && !filter.selector.mentions(&[TEMPLATE_HASH])
+    {
+        steps.push(set(
+            "matchLabelKeys",
+            Harm::None,
+            json!([TEMPLATE_HASH]),
+            ", so that the pods of other revisions no longer count",
+        ));
+    }
+    if filter.has_too_few_domains() && filter.domain_count() > 0 {
+        steps.push(set("minDomains", Harm::Weakens, json!(filter.domain_count()), ""));
+    }
+    steps.push(set("maxSkew", Harm::Weakens, json!(skew), ""));
+    // A skew that lets one more replica in may not do for all.
+    if search.goal.count() > 1 {
+        if spread.min_domains.is_some() {
+            let patch = vec![
+                json!({"op": "remove", "path": path("minDomains")}),
+                json!({"op": "add", "path": path("nodeTaintsPolicy"), "value": "Honor"}),
+            ];
+            steps.push(search.patch(
+                state,
+                "no-minDomains",
+                Harm::Weakens,
+                format!("remove minDomains, and set nodeTaintsPolicy: Honor {on}"),
+                patch,
+            ));
+        }
+        steps.push(spread_anyway(search, state, pod, filter.position));
+    }
+    steps
+}
+
+pub fn relax_affinity(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    filter: &Attraction,
+    node: NodeId,
+) -> Vec<Step> {
+    // One pod has to meet all terms, so they stand or fall together.
+    let terms = pod
+        .spec()
+        .affinity
+        .iter()
+        .flat_map(|affinity| &affinity.pod_affinity.required)
+        .count();
+    let on = if terms == 1 {
+        format!(" on {}", filter.topology_key())
+    } else {
+        String::new()
+    };
+    let patch = vec![json!({"op": "remove", "path": format!("/affinity/podAffinity/{REQUIRED}")})];
+    let message = format!("make its pod affinity{on} preferred, not required");
+    let relax = Step::new(
+        "pod-affinity",
+        Harm::Weakens,
+        message,
+        vec![Change::PatchPod { patch }],
+    );
+    labels::run_zonewise(search, state, node)
+        .into_iter()
+        .chain([relax])
+        .collect()
+}
+
+pub const REPLACE_SIBLINGS: &str = "replace-siblings";
+
+pub fn relax_anti_affinity(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    filter: &Repulsion,
+    node: NodeId,
+) -> Option<Vec<Step>> {
+    if let Some((position, _)) = filter.own_term {
+        let patch =
+            vec![json!({"op": "remove", "path": format!("/affinity/podAntiAffinity/{REQUIRED}/{position}")})];
+        let message = format!(
+            "make its anti-affinity on {} preferred, not required",
+            filter.topology_key()
+        );
+        return Some(vec![Step::new(
+            "anti-affinity",
+            Harm::Weakens,
+            message,
+            vec![Change::PatchPod { patch }],
+        )]);
+    }
+    // The rule works both ways, so its siblings go on keeping it out until they have the new template too.
+    let holders = filter.holders(state, node);
+    let real: Vec<PodId> = holders
+        .into_iter()
+        .filter(|holder| state.is_real(*holder))
+        .collect();
+    if !real.iter().all(|holder| search.is_sibling(state, pod, *holder)) {
+        return None;
+    } else if real.is_empty() {
+        return Some(Vec::new());
+    }
+    let changes = real
+        .iter()
+        .map(|holder| Change::DeletePod {
+            pod: state.pod(*holder).into(),
+        })
+        .collect();
+    let message = format!(
+        "replace {}, which still has the old rule",
+        words::pod_names(state, real, 3)
+    );
+    let warning = "The workload runs short meanwhile, as old pods have to stop first.".to_owned();
+    Some(vec![
+        Step::new(REPLACE_SIBLINGS, Harm::Weakens, message, changes).warning(warning),
+    ])
+}
+
+pub fn request_less(
+    search: &Search<'_>,
+    state: &State<'_>,
+    pod: &Candidate,
+    filter: &Resource,
+    node: NodeId,
+) -> Option<Step> {
+    let name = &filter.name;
+    if !matches!(name.as_str(), "cpu" | "memory" | "ephemeral-storage") {
+        return None;
+    }
+    let requests = pod.spec().containers.iter().enumerate();
+    let (request, position, container) = requests
+        .filter_map(|(position, container)| {
+            Some((*container.resources.requests.get(name)?, position, container))
+        })
+        .max_by_key(|(request, ..)| *request)?;
+    let lower = Some((request - (filter.request - filter.free_on(state, node))).readable())
+        .filter(|lower| *lower > Quantity::ZERO)?;
+    let patch = vec![
+        json!({"op": "replace", "path": format!("/containers/{position}/resources/requests/{name}"), "value": lower}),
+    ];
+    let command = search
+        .editable_owner()
+        .filter(|owner| owner.kind != Kind::CronJob)
+        .and_then(|_| search.editable(state))
+        .map(|target| {
+            search.then_replace(
+                state,
+                format!(
+                    "kubectl set resources {target} {} --requests={name}={lower}",
+                    shell_word(&format!("--containers={}", container.name))
+                ),
+            )
+        });
+    let whose = if pod.spec().containers.len() > 1 {
+        format!("the {name} request of its container {}", container.name)
+    } else {
+        format!("its {name} request")
+    };
+    let message = format!("lower {whose} from {request} to {lower}, if it can do with that");
+    Some(
+        Step::new(
+            "request-less",
+            Harm::Weakens,
+            message,
+            vec![Change::PatchPod { patch }],
+        )
+        .command(command),
+    )
+}

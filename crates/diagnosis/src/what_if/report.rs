@@ -1,0 +1,130 @@
+//! The report of `zonewise what-if`, for one scenario.
+
+use serde::Serialize;
+use zonewise_model::Resources;
+
+use super::Place;
+use crate::{Cause, Cure};
+
+/// How one scenario ends.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    /// What happens, as a clause.
+    pub title: String,
+    /// The zone that fails, or that traffic is shifted away from.
+    pub zone: Option<Place>,
+    /// What is in that zone, or on the drained nodes.
+    pub contents: Option<Contents>,
+    /// Whether a drain finishes.
+    pub drained: Option<bool>,
+    /// Whether it does so in every order that was tried.
+    pub always_drained: Option<bool>,
+    /// What stops the drain, as clauses.
+    pub blockers: Vec<String>,
+    /// The columns of each workload's `zones`.
+    pub zones: Vec<Place>,
+    /// Those that the change touches, the worst first.
+    pub workloads: Vec<WorkloadOutcome>,
+    /// Those that lose every endpoint.
+    pub services: Vec<ServiceOutcome>,
+    /// What the pods request that wait only for room.
+    pub lacks: Resources,
+    /// When pods come back, and what else there is to know, as sentences.
+    pub notes: Vec<String>,
+    /// What this outcome does not cover.
+    pub not_judged: Vec<String>,
+}
+
+/// What a disruption hits.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Contents {
+    pub nodes: usize,
+    pub pods: usize,
+    pub volumes: usize,
+}
+
+/// How one workload fares. Each count is of pods that run on a live node.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadOutcome {
+    /// `Kind/namespace/name`.
+    pub workload: String,
+    /// Its replicas, after the change.
+    pub wanted: usize,
+    /// Before anything changes.
+    pub before: usize,
+    /// Those that the disruption leaves alone.
+    pub survivors: usize,
+    /// Once nothing moves, on the nodes that exist.
+    pub after: usize,
+    /// At best, with what NodePools may launch.
+    pub after_new_nodes: usize,
+    /// If the dead Nodes were then deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_nodes_deleted: Option<usize>,
+    /// The fewest in any order that was tried.
+    pub at_worst: usize,
+    /// Those of `after` that a stuck rollout has not replaced.
+    pub outdated: usize,
+    /// In a zonal shift: how many more could start in the other zones, up to as many as stop serving.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub can_add: Option<usize>,
+    /// `false` where order or chance could change `after`.
+    pub certain: bool,
+    /// How bad it is.
+    pub severity: Severity,
+    /// One for each of the scenario's `zones`.
+    pub zones: Vec<ZoneCount>,
+    /// Why it ends short, stops the drain, or cannot scale up.
+    pub cause: Option<Cause>,
+    /// The `cures` in words.
+    pub advice: Vec<String>,
+    /// Changes that were shown to work, the best first.
+    pub cures: Vec<Cure>,
+}
+
+/// The worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    /// No pod is left.
+    Down,
+    /// It has fewer pods than it had, or than the change asks for.
+    Degraded,
+    /// It is whole, but in another order it may not be.
+    AtRisk,
+    /// It is whole again.
+    Fine,
+    /// A DaemonSet, which loses its pods with their nodes.
+    Daemon,
+}
+
+/// One workload's pods in one zone.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct ZoneCount {
+    /// As the disruption comes or, with none, before the change.
+    pub before: usize,
+    /// Once nothing moves.
+    pub after: usize,
+}
+
+/// A Service that has no endpoint for a time.
+#[derive(Clone, Debug, Serialize)]
+pub struct ServiceOutcome {
+    /// `namespace/name`.
+    pub service: String,
+    /// Whether it gets one again.
+    pub recovers: bool,
+}
+
+impl Outcome {
+    /// Whether, in every order that was tried, each workload is whole and a drain finishes.
+    pub fn is_fine(&self) -> bool {
+        self.always_drained != Some(false)
+            && self
+                .workloads
+                .iter()
+                .all(|workload| workload.severity >= Severity::Fine)
+    }
+}

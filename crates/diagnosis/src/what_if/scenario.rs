@@ -1,0 +1,253 @@
+//! What `what-if` is asked to play out.
+
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Applied, Kind, Str, text};
+use zonewise_simulator::state::{Nodes, State};
+
+/// Changes to workloads, which settle first, and then what happens to nodes.
+#[derive(Clone, Debug, Default)]
+pub struct Scenario {
+    /// Manifests that have been laid over the cluster.
+    pub applied: Applied,
+    /// New numbers of replicas.
+    pub scales: Vec<Scale>,
+    /// A zone, by name or ID, whose nodes become unreachable.
+    pub zone_fails: Option<Str>,
+    /// Whether those Nodes are then deleted.
+    pub nodes_deleted: bool,
+    /// A zone, by name or ID, that traffic is shifted away from.
+    pub zone_shift: Option<Str>,
+    /// Nodes to drain, by name.
+    pub drain: Vec<Str>,
+    /// More nodes to drain.
+    pub drain_selectors: Vec<Selector>,
+    /// Where cures cannot be sought for all, this namespace's workloads come first.
+    pub namespace: Option<Str>,
+}
+
+/// A workload's new number of replicas.
+#[derive(Clone, Debug)]
+pub struct Scale {
+    pub kind: Kind,
+    pub namespace: Str,
+    pub name: Str,
+    pub replicas: usize,
+}
+
+/// Why a scenario cannot be played out.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ScenarioError {
+    #[error("there is no zone {zone} in this cluster; its nodes are in {known}")]
+    UnknownZone { zone: Str, known: String },
+    #[error("{zone} is {ids} in different accounts; give the zone's ID")]
+    AmbiguousZone { zone: Str, ids: String },
+    #[error("there is no node {0}")]
+    UnknownNode(Str),
+    #[error("no node has {0}")]
+    NoNodeMatches(String),
+    #[error("there is no {0}")]
+    UnknownWorkload(String),
+    #[error("the change asks for more than {MOST_PODS} pods, which is more than a cluster can run")]
+    TooManyPods,
+}
+
+/// Twice what Kubernetes supports.
+pub const MOST_PODS: usize = 300_000;
+
+/// A zone as a place: nodes of other accounts may know it by other names.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Place {
+    /// Its name, in the account of its first node.
+    pub name: Option<Str>,
+    /// Its ID.
+    pub id: Option<Str>,
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (&self.name, &self.id) {
+            (Some(name), Some(id)) => write!(f, "{name} ({id})"),
+            (Some(only), None) | (None, Some(only)) => f.write_str(only),
+            (None, None) => f.write_str("no zone"),
+        }
+    }
+}
+
+/// The zones that have nodes.
+pub struct Places {
+    pub all: Vec<Place>,
+    /// A position in `all`, for each node that was read.
+    pub of_node: Vec<usize>,
+}
+
+impl Places {
+    pub fn new(state: &State<'_>) -> Self {
+        let zones = &state.zones;
+        let place_of = |node: usize| {
+            let name = zones.of_node[node].clone();
+            let only_id = || {
+                name.as_ref()
+                    .map(|name| zones.ids(name))
+                    .filter(|ids| ids.len() == 1)?
+                    .pop()
+            };
+            let id = zones.id_of_node[node].clone().or_else(only_id);
+            Place {
+                name: name.filter(|name| Some(name) != id.as_ref()),
+                id,
+            }
+        };
+        let of_node: Vec<Place> = (0..state.names.len()).map(place_of).collect();
+        let is_same = |a: &Place, b: &Place| a == b || (a.id.is_some() && a.id == b.id);
+        let mut all: Vec<Place> = Vec::new();
+        for place in &of_node {
+            if !all.iter().any(|known| is_same(known, place)) {
+                all.push(place.clone());
+            }
+        }
+        all.sort();
+        let position = |place: &Place| {
+            all.iter()
+                .position(|known| is_same(known, place))
+                .expect("each place is listed")
+        };
+        Self {
+            of_node: of_node.iter().map(position).collect(),
+            all,
+        }
+    }
+
+    /// The place that a name or an ID means, and its nodes.
+    fn find(&self, state: &State<'_>, zone: &Str) -> Result<(Place, Nodes), ScenarioError> {
+        let is_there = |node: &usize| {
+            self.all[self.of_node[*node]].id.as_ref() == Some(zone)
+                || state.zones.of_node[*node].as_ref() == Some(zone)
+        };
+        let mut positions: Vec<usize> = (0..self.of_node.len())
+            .filter(is_there)
+            .map(|node| self.of_node[node])
+            .collect();
+        positions.sort_unstable();
+        positions.dedup();
+        let mut nodes = state.no_nodes();
+        match positions[..] {
+            [position] => {
+                nodes.extend((0..self.of_node.len()).filter(|node| self.of_node[*node] == position));
+                Ok((self.all[position].clone(), nodes))
+            }
+            [] => match state
+                .zones
+                .table
+                .iter()
+                .find(|known| known.name == *zone || known.id == *zone)
+            {
+                Some(known) => Ok((
+                    Place {
+                        name: Some(known.name.clone()),
+                        id: Some(known.id.clone()),
+                    },
+                    nodes,
+                )),
+                None => Err(ScenarioError::UnknownZone {
+                    zone: zone.clone(),
+                    known: text::and(&self.all),
+                }),
+            },
+            _ => {
+                let ids = text::and(
+                    positions
+                        .iter()
+                        .filter_map(|position| self.all[*position].id.as_ref()),
+                );
+                Err(ScenarioError::AmbiguousZone {
+                    zone: zone.clone(),
+                    ids,
+                })
+            }
+        }
+    }
+}
+
+/// What happens to nodes.
+#[derive(Clone)]
+pub struct Disruption {
+    pub failed_zone: Option<Place>,
+    pub shifted_zone: Option<Place>,
+    pub dead: Nodes,
+    pub deletes_dead: bool,
+    pub shifted: Nodes,
+    pub drained: Nodes,
+}
+
+impl Disruption {
+    pub fn new(state: &State<'_>, places: &Places, scenario: &Scenario) -> Result<Self, ScenarioError> {
+        let find = |zone: &Option<Str>| match zone {
+            Some(zone) => places
+                .find(state, zone)
+                .map(|(place, nodes)| (Some(place), nodes)),
+            None => Ok((None, state.no_nodes())),
+        };
+        let (failed_zone, dead) = find(&scenario.zone_fails)?;
+        let (shifted_zone, shifted) = find(&scenario.zone_shift)?;
+        let mut drained = state.no_nodes();
+        for name in &scenario.drain {
+            drained.insert(
+                state
+                    .node_named(name)
+                    .ok_or_else(|| ScenarioError::UnknownNode(name.clone()))?,
+            );
+        }
+        for selector in &scenario.drain_selectors {
+            let nodes = Some(state.matching(selector)).filter(|nodes| !nodes.is_clear());
+            drained.union_with(&nodes.ok_or_else(|| ScenarioError::NoNodeMatches(selector.to_string()))?);
+        }
+        Ok(Self {
+            failed_zone,
+            shifted_zone,
+            dead,
+            deletes_dead: scenario.nodes_deleted,
+            shifted,
+            drained,
+        })
+    }
+
+    pub fn hits(&self, node: usize) -> bool {
+        self.dead.contains(node) || self.shifted.contains(node) || self.drained.contains(node)
+    }
+
+    pub fn is_none(&self) -> bool {
+        self.failed_zone.is_none() && self.shifted_zone.is_none() && self.drained.is_clear()
+    }
+
+    pub fn title(&self, state: &State<'_>, scenario: &Scenario) -> String {
+        let applied = &scenario.applied;
+        let has_manifests = applied.workloads.len() + applied.pods.len() > 0
+            || (self.is_none() && scenario.scales.is_empty());
+        let mut parts = Vec::from_iter(has_manifests.then(|| "the manifests are applied".to_owned()));
+        for Scale {
+            kind,
+            namespace,
+            name,
+            replicas,
+        } in &scenario.scales
+        {
+            parts.push(format!("{kind}/{namespace}/{name} is scaled to {replicas}"));
+        }
+        parts.extend(
+            self.shifted_zone
+                .iter()
+                .map(|zone| format!("traffic is shifted away from {zone}")),
+        );
+        parts.extend(self.failed_zone.iter().map(|zone| format!("{zone} fails")));
+        parts.extend(self.deletes_dead.then(|| "its Nodes are deleted".to_owned()));
+        match self.drained.count_ones(..) {
+            0 => {}
+            1 => parts.push(format!(
+                "{} is drained",
+                zonewise_simulator::words::node_names(state, &self.drained, 1)
+            )),
+            count => parts.push(format!("{count} nodes are drained")),
+        }
+        text::and(parts)
+    }
+}

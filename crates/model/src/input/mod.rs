@@ -1,0 +1,11 @@
+//! From saved documents to the model, and back to a snapshot.
+
+pub(crate) mod buffered;
+mod decode;
+mod origin;
+pub(crate) mod snapshot;
+mod validate;
+
+pub use decode::Foreign;
+pub use origin::{Document, Origin, Origins, TwoClusters};
+pub use snapshot::Snapshot;

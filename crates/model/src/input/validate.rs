@@ -1,0 +1,253 @@
+//! Refuses saved objects that an API server would refuse, where they would change a verdict.
+
+use crate::matcher::{NAME_FIELD, Operator, Requirement};
+use crate::{
+    Demand, Kind, LabelSelector, NodeSelectorTerm, Object, PodAffinity, PodSpec, Quantity, Resources, Spread,
+    Taint,
+};
+
+/// On failure: the path of the field, and what is wrong with it.
+type Checked = Result<(), String>;
+
+pub(crate) fn object(object: &mut Object) -> Checked {
+    named(object, fields)
+}
+
+/// What a snapshot may have: it leaves an empty spec out, and 0.1.0 let negative amounts through.
+pub(crate) fn unless_in_snapshot(object: &mut Object) -> Checked {
+    named(object, spec_and_amounts)
+}
+
+fn named(object: &mut Object, check: fn(&Object) -> Checked) -> Checked {
+    let kind = object.kind();
+    let (unnamed, path) = match object {
+        Object::Node(node) => (node.name().is_empty(), node.name().to_string()),
+        _ => object
+            .metadata_mut()
+            .map(|meta| (meta.name.is_empty(), meta.path()))
+            .unwrap_or_default(),
+    };
+    if unnamed {
+        return Err(format!("a {kind} has no metadata.name"));
+    }
+    check(object).map_err(|fault| format!("{kind} {path}: {fault}"))
+}
+
+fn spec_and_amounts(object: &Object) -> Checked {
+    match object {
+        Object::Pod(pod) => at("spec", pod_amounts(&pod.spec)),
+        Object::Workload(_, workload) if workload.lacks_spec => Err("spec is missing".into()),
+        Object::Workload(_, workload) => at("template.spec", pod_amounts(&workload.template().spec)),
+        Object::Node(node) => amounts("status.allocatable", &node.status.allocatable),
+        Object::PersistentVolume(volume) => amounts("spec.capacity", &volume.spec.capacity),
+        Object::PersistentVolumeClaim(claim) => at("spec", demand(&claim.spec.resources)),
+        Object::ResourceQuota(quota) => amounts("spec.hard", &quota.spec.hard),
+        Object::LimitRange(range) => each("spec.limits", &range.spec.limits, |item| {
+            amounts("default", &item.default)?;
+            amounts("defaultRequest", &item.default_request)?;
+            amounts("min", &item.min)?;
+            amounts("max", &item.max)
+        }),
+        _ => Ok(()),
+    }
+}
+
+fn pod_amounts(spec: &PodSpec) -> Checked {
+    each("containers", &spec.containers, |container| {
+        demand(&container.resources)
+    })?;
+    each("initContainers", &spec.init_containers, |container| {
+        demand(&container.resources)
+    })?;
+    demand(&spec.resources)?;
+    amounts("overhead", &spec.overhead)
+}
+
+fn demand(demand: &Demand) -> Checked {
+    amounts("resources.requests", &demand.requests)?;
+    amounts("resources.limits", &demand.limits)
+}
+
+fn amounts(field: &str, resources: &Resources) -> Checked {
+    match resources.iter().find(|(_, quantity)| **quantity < Quantity::ZERO) {
+        Some((name, _)) => Err(format!("{field}.{name} must not be negative")),
+        None => Ok(()),
+    }
+}
+
+fn fields(object: &Object) -> Checked {
+    match object {
+        Object::Pod(pod) => at("spec", pod_spec(&pod.spec)),
+        Object::Workload(Kind::CronJob, job) => at(
+            "spec.jobTemplate.spec.template.spec",
+            pod_spec(&job.template().spec),
+        ),
+        Object::Workload(_, workload) => at("spec.template.spec", pod_spec(&workload.template().spec)),
+        Object::Node(node) => each("spec.taints", &node.spec.taints, taint),
+        Object::PersistentVolume(volume) => {
+            let terms = volume
+                .spec
+                .node_affinity
+                .required
+                .iter()
+                .flat_map(|required| &required.node_selector_terms);
+            each("spec.nodeAffinity.required.nodeSelectorTerms", terms, node_term)
+        }
+        Object::PersistentVolumeClaim(claim) => {
+            at("spec.selector", label_selector(claim.spec.selector.as_ref()))
+        }
+        Object::StorageClass(class) => one_of(
+            "volumeBindingMode",
+            &class.volume_binding_mode,
+            &["Immediate", "WaitForFirstConsumer"],
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn at(field: &str, checked: Checked) -> Checked {
+    checked.map_err(|fault| format!("{field}.{fault}"))
+}
+
+fn each<'a, T: 'a>(
+    field: &str,
+    items: impl IntoIterator<Item = &'a T>,
+    check: impl Fn(&T) -> Checked,
+) -> Checked {
+    items
+        .into_iter()
+        .enumerate()
+        .try_for_each(|(index, item)| check(item).map_err(|fault| format!("{field}[{index}].{fault}")))
+}
+
+fn ensure(holds: bool, fault: &str) -> Checked {
+    if holds { Ok(()) } else { Err(fault.to_owned()) }
+}
+
+/// An empty value stands for the field's default.
+fn one_of(field: &str, value: &str, allowed: &[&str]) -> Checked {
+    if value.is_empty() || allowed.contains(&value) {
+        return Ok(());
+    }
+    Err(format!("{field} is {value:?}; use one of {}", allowed.join(", ")))
+}
+
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+fn taint(taint: &Taint) -> Checked {
+    ensure(!taint.effect.is_empty(), "effect is missing")?;
+    one_of("effect", &taint.effect, &EFFECTS)
+}
+
+fn pod_spec(spec: &PodSpec) -> Checked {
+    each(
+        "topologySpreadConstraints",
+        &spec.topology_spread_constraints,
+        spread,
+    )?;
+    each("tolerations", &spec.tolerations, |toleration| {
+        // Gt and Lt came after Kubernetes 1.34. They are valid, and reported as not judged.
+        one_of("operator", &toleration.operator, &["Equal", "Exists", "Gt", "Lt"])?;
+        one_of("effect", &toleration.effect, &EFFECTS)
+    })?;
+    let Some(affinity) = &spec.affinity else {
+        return Ok(());
+    };
+    let required = affinity
+        .node_affinity
+        .required
+        .iter()
+        .flat_map(|required| &required.node_selector_terms);
+    at(
+        "affinity.nodeAffinity",
+        at(REQUIRED, each("nodeSelectorTerms", required, node_term)),
+    )?;
+    let preferred = affinity
+        .node_affinity
+        .preferred
+        .iter()
+        .map(|preferred| &preferred.preference);
+    each(
+        "affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+        preferred,
+        |term| at("preference", node_term(term)),
+    )?;
+    at("affinity.podAffinity", pod_affinity(&affinity.pod_affinity))?;
+    at(
+        "affinity.podAntiAffinity",
+        pod_affinity(&affinity.pod_anti_affinity),
+    )
+}
+
+fn spread(spread: &Spread) -> Checked {
+    ensure(spread.max_skew >= 1, "maxSkew must be at least 1")?;
+    ensure(
+        spread.min_domains.is_none_or(|least| least >= 1),
+        "minDomains must be at least 1",
+    )?;
+    ensure(!spread.topology_key.is_empty(), "topologyKey is missing")?;
+    one_of(
+        "whenUnsatisfiable",
+        &spread.when_unsatisfiable,
+        &["DoNotSchedule", "ScheduleAnyway"],
+    )?;
+    one_of(
+        "nodeAffinityPolicy",
+        &spread.node_affinity_policy,
+        &["Honor", "Ignore"],
+    )?;
+    one_of(
+        "nodeTaintsPolicy",
+        &spread.node_taints_policy,
+        &["Honor", "Ignore"],
+    )?;
+    at("labelSelector", label_selector(spread.label_selector.as_ref()))
+}
+
+fn pod_affinity(affinity: &PodAffinity) -> Checked {
+    each(REQUIRED, &affinity.required, |term| {
+        ensure(!term.topology_key.is_empty(), "topologyKey is missing")?;
+        at("labelSelector", label_selector(term.label_selector.as_ref()))?;
+        at(
+            "namespaceSelector",
+            label_selector(term.namespace_selector.as_ref()),
+        )
+    })
+}
+
+const OPERATORS: [&str; 6] = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
+
+fn label_selector(selector: Option<&LabelSelector>) -> Checked {
+    let expressions = selector
+        .into_iter()
+        .flat_map(|selector| &selector.match_expressions);
+    each("matchExpressions", expressions, |expression| {
+        requirement(expression, &OPERATORS[..4])
+    })
+}
+
+fn node_term(term: &NodeSelectorTerm) -> Checked {
+    each("matchExpressions", &term.match_expressions, |expression| {
+        requirement(expression, &OPERATORS)
+    })?;
+    each("matchFields", &term.match_fields, |field| {
+        one_of("key", &field.key, &[NAME_FIELD])?;
+        requirement(field, &OPERATORS[..2])
+    })
+}
+
+fn requirement(requirement: &Requirement, operators: &[&str]) -> Checked {
+    ensure(!requirement.key.is_empty(), "key is missing")?;
+    ensure(!requirement.operator.as_str().is_empty(), "operator is missing")?;
+    one_of("operator", requirement.operator.as_str(), operators)?;
+    match (&requirement.operator, requirement.values.len()) {
+        (Operator::In | Operator::NotIn, count) => {
+            ensure(count > 0, "values must not be empty with In and NotIn")
+        }
+        (Operator::Gt | Operator::Lt, count) => {
+            ensure(count == 1, "values must hold one number with Gt and Lt")
+        }
+        (_, count) => ensure(count == 0, "values must be empty with Exists and DoesNotExist"),
+    }
+}

@@ -1,0 +1,123 @@
+//! The table of kinds. To add one, declare its type with `wire!` and give it a row here.
+
+use std::fmt;
+
+use super::table::kinds;
+use crate::*;
+
+kinds! {
+    // The cluster's list and its type = the kind (API version, plural, scope).
+    one_kind {
+        nodes: Node = Node("v1", "nodes", Cluster);
+        /// Only the controller's state and the Cluster Autoscaler's status.
+        config_maps: ConfigMap = ConfigMap("v1", "configmaps", Namespaced);
+        pods: Pod = Pod("v1", "pods", Namespaced);
+        volumes: Volume = PersistentVolume("v1", "persistentvolumes", Cluster);
+        claims: Claim = PersistentVolumeClaim("v1", "persistentvolumeclaims", Namespaced);
+        classes: StorageClass = StorageClass("storage.k8s.io/v1", "storageclasses", Cluster);
+        csi_nodes: CsiNode = CSINode("storage.k8s.io/v1", "csinodes", Cluster);
+        csi_drivers: CsiDriver = CSIDriver("storage.k8s.io/v1", "csidrivers", Cluster);
+        services: Service = Service("v1", "services", Namespaced);
+        slices: EndpointSlice = EndpointSlice("discovery.k8s.io/v1", "endpointslices", Namespaced);
+        network_policies: NetworkPolicy = NetworkPolicy("networking.k8s.io/v1", "networkpolicies", Namespaced);
+        budgets: DisruptionBudget = PodDisruptionBudget("policy/v1", "poddisruptionbudgets", Namespaced);
+        runtime_classes: RuntimeClass = RuntimeClass("node.k8s.io/v1", "runtimeclasses", Cluster);
+        priority_classes: PriorityClass = PriorityClass("scheduling.k8s.io/v1", "priorityclasses", Cluster);
+        limit_ranges: LimitRange = LimitRange("v1", "limitranges", Namespaced);
+        quotas: ResourceQuota = ResourceQuota("v1", "resourcequotas", Namespaced);
+        attachments: VolumeAttachment = VolumeAttachment("storage.k8s.io/v1", "volumeattachments", Cluster);
+        node_pools: NodePool = NodePool("karpenter.sh/v1", "nodepools", Cluster);
+        /// Only those whose node is not ready yet.
+        node_claims: NodeClaim = NodeClaim("karpenter.sh/v1", "nodeclaims", Cluster);
+    }
+    // Kinds that share a type. The cluster has a list for each.
+    by_kind {
+        workloads: Workload = [
+            Deployment("apps/v1", "deployments", Namespaced),
+            StatefulSet("apps/v1", "statefulsets", Namespaced),
+            DaemonSet("apps/v1", "daemonsets", Namespaced),
+            ReplicaSet("apps/v1", "replicasets", Namespaced),
+            Job("batch/v1", "jobs", Namespaced),
+            CronJob("batch/v1", "cronjobs", Namespaced),
+            ReplicationController("v1", "replicationcontrollers", Namespaced),
+        ];
+        node_classes: NodeClass = [
+            EC2NodeClass("karpenter.k8s.aws/v1", "ec2nodeclasses", Cluster),
+            NodeClass("eks.amazonaws.com/v1", "nodeclasses", Cluster),
+        ];
+        named: Named = [
+            Namespace("v1", "namespaces", Cluster),
+            ENIConfig("crd.k8s.amazonaws.com/v1alpha1", "eniconfigs", Cluster),
+        ];
+    }
+}
+
+/// Kubernetes's own API groups. A suffix would not do: add-ons use `k8s.io` too.
+const BUILT_IN_GROUPS: [&str; 24] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "extensions",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+    "storagemigration.k8s.io",
+];
+
+pub(crate) fn is_built_in(group: &str) -> bool {
+    BUILT_IN_GROUPS.contains(&group)
+}
+
+pub(crate) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+impl Kind {
+    pub const WORKLOADS: [Self; 6] = [
+        Self::Deployment,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::ReplicaSet,
+        Self::Job,
+        Self::CronJob,
+    ];
+
+    /// Goes by group and kind: other projects have their own `Node` and `StatefulSet`.
+    pub fn identify(api_version: Option<&str>, name: &str) -> Option<Self> {
+        let kind = Self::ALL.iter().copied().find(|kind| kind.name() == name)?;
+        api_version
+            .is_none_or(|version| group_of(version) == kind.group())
+            .then_some(kind)
+    }
+
+    pub fn group(self) -> &'static str {
+        group_of(self.api_version())
+    }
+
+    /// Whether an add-on defines the kind, so that a cluster may not serve it.
+    pub fn is_custom(self) -> bool {
+        !is_built_in(self.group())
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

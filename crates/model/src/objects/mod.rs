@@ -1,0 +1,47 @@
+//! Kubernetes objects. Their fields mean what they mean in the Kubernetes API.
+
+mod admission;
+mod apply;
+mod autoscaler;
+mod cluster;
+mod custom;
+mod karpenter;
+mod kind;
+mod meta;
+mod network;
+mod node;
+mod pod;
+mod pod_spec;
+mod provider;
+mod quantity;
+mod search;
+mod selectors;
+mod shared;
+mod storage;
+mod table;
+mod workload;
+
+pub use admission::*;
+pub use apply::Applied;
+pub use autoscaler::*;
+pub use cluster::Coverage;
+pub use custom::*;
+pub use karpenter::*;
+pub use kind::{Cluster, Kind, Object};
+pub use meta::*;
+pub use network::*;
+pub use node::*;
+pub use pod::*;
+pub use pod_spec::*;
+pub use provider::Provider;
+pub use quantity::{Quantity, Resources};
+pub use selectors::*;
+pub use storage::*;
+pub use workload::*;
+
+use crate::wire::wire;
+
+wire! {
+    /// An object of which only the presence matters.
+    pub struct Present {}
+}

@@ -1,0 +1,172 @@
+use std::fmt;
+use std::net::IpAddr;
+
+use crate::matcher::Target;
+use crate::wire::wire;
+use crate::{Labels, Present, Resources, Str, keys};
+
+wire! {
+    pub struct Node {
+        pub metadata: NodeMeta,
+        pub spec: NodeSpec,
+        pub status: NodeStatus,
+    }
+
+    pub struct NodeMeta {
+        pub name: Str,
+        pub uid: Str,
+        pub resource_version: Str,
+        pub labels: Labels,
+        pub annotations: crate::Annotations,
+        pub managed_fields: Vec<Manager>,
+    }
+
+    pub struct NodeSpec {
+        #[serde(rename = "providerID")]
+        pub provider_id: Str,
+        pub unschedulable: bool,
+        pub taints: Vec<Taint>,
+    }
+
+    pub struct Taint {
+        pub key: Str,
+        pub value: Str,
+        pub effect: Str,
+    }
+
+    pub struct NodeStatus {
+        pub allocatable: Resources,
+        pub capacity: Resources,
+        pub addresses: Vec<Address>,
+        pub node_info: NodeInfo,
+    }
+
+    pub struct NodeInfo {
+        pub kubelet_version: Str,
+    }
+
+    pub struct Address {
+        pub r#type: Str,
+        pub address: Str,
+    }
+
+    /// An entry of `managedFields`: it shows who wrote a zone label.
+    pub struct Manager {
+        pub manager: Str,
+        pub fields_v1: ManagedFields,
+    }
+
+    pub struct ManagedFields {
+        #[serde(rename = "f:metadata")]
+        pub metadata: ManagedMeta,
+    }
+
+    pub struct ManagedMeta {
+        #[serde(rename = "f:labels")]
+        pub labels: Labels<Present>,
+    }
+}
+
+impl Node {
+    pub fn name(&self) -> &Str {
+        &self.metadata.name
+    }
+
+    /// The value of a label, unless it is empty.
+    pub fn label(&self, key: &str) -> Option<&Str> {
+        self.metadata.labels.value(key)
+    }
+
+    pub fn target(&self) -> Target<'_> {
+        Target::new(self.name(), &self.metadata.labels)
+    }
+
+    pub fn region(&self) -> Option<&Str> {
+        self.label(keys::REGION).or_else(|| self.label(keys::BETA_REGION))
+    }
+
+    /// Whether a cloud-controller-manager has yet to set this node up.
+    pub fn is_uninitialized(&self) -> bool {
+        self.has_taint("node.cloudprovider.kubernetes.io/uninitialized")
+    }
+
+    /// Whether the control plane has lost touch with its kubelet.
+    pub fn is_unreachable(&self) -> bool {
+        self.has_taint("node.kubernetes.io/unreachable")
+    }
+
+    fn has_taint(&self, key: &str) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == key)
+    }
+
+    pub fn is_of_eks(&self) -> bool {
+        self.status.node_info.kubelet_version.contains("-eks-")
+            || self
+                .metadata
+                .labels
+                .iter()
+                .any(|(key, _)| key.starts_with("eks.amazonaws.com/"))
+    }
+
+    /// The first private IPv4 address or, where the node has none, the first IPv6 one.
+    pub fn internal_ip(&self) -> Option<IpAddr> {
+        self.status
+            .addresses
+            .iter()
+            .filter_map(Address::internal_ip)
+            .min_by_key(IpAddr::is_ipv6)
+    }
+
+    /// The field managers, zonewise aside, that own one of the zone labels.
+    pub fn writers_of<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Str> {
+        let field = format!("f:{key}");
+        let owners = self.metadata.managed_fields.iter();
+        owners
+            .filter(move |owner| owner.fields_v1.metadata.labels.get(&field).is_some())
+            .map(|owner| &owner.manager)
+    }
+
+    /// Drops what no decision reads.
+    pub fn trim(&mut self) {
+        let capacity = std::mem::take(&mut self.status.capacity);
+        if self.status.allocatable.is_empty() {
+            self.status.allocatable = capacity;
+        }
+        self.status
+            .addresses
+            .retain(|address| address.internal_ip().is_some());
+        self.status.addresses.shrink_to_fit();
+        self.metadata.managed_fields.retain_mut(|owner| {
+            let labels = &mut owner.fields_v1.metadata.labels;
+            labels.retain(|field| {
+                field
+                    .strip_prefix("f:")
+                    .is_some_and(|key| keys::READ_BY_CONTROLLER.contains(&key))
+            });
+            !labels.is_empty() && owner.manager != crate::state::NAME
+        });
+        self.metadata.managed_fields.shrink_to_fit();
+    }
+}
+
+impl Address {
+    fn internal_ip(&self) -> Option<IpAddr> {
+        self.address.parse().ok().filter(|_| self.r#type == "InternalIP")
+    }
+}
+
+impl Taint {
+    pub fn key_and_value(&self) -> String {
+        if self.value.is_empty() {
+            self.key.to_string()
+        } else {
+            format!("{}={}", self.key, self.value)
+        }
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.key_and_value(), self.effect)
+    }
+}

@@ -1,0 +1,55 @@
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use crate::{Labels, Owner, PodSpec, Str};
+
+/// The one copy of each value that many objects have in common.
+#[derive(Debug, Default)]
+pub(crate) struct Shared {
+    texts: HashSet<Str>,
+    messages: HashSet<Arc<str>>,
+    labels: HashSet<Labels>,
+    owners: HashSet<Arc<[Owner]>>,
+    specs: HashSet<Arc<PodSpec>>,
+}
+
+fn share<T: Clone + Eq + Hash>(pool: &mut HashSet<T>, value: &mut T) {
+    match pool.get(value) {
+        Some(known) => *value = known.clone(),
+        None => drop(pool.insert(value.clone())),
+    }
+}
+
+impl Shared {
+    pub fn text(&mut self, text: &Str) -> Str {
+        let mut text = text.clone();
+        if text.is_heap_allocated() {
+            share(&mut self.texts, &mut text);
+        }
+        text
+    }
+
+    pub fn message(&mut self, message: &mut Arc<str>) {
+        share(&mut self.messages, message);
+    }
+
+    pub fn owners(&mut self, owners: &mut Arc<[Owner]>) {
+        share(&mut self.owners, owners);
+    }
+
+    pub fn spec(&mut self, spec: &mut Arc<PodSpec>) {
+        share(&mut self.specs, spec);
+    }
+
+    pub fn labels(&mut self, labels: &mut Labels) {
+        if !self.labels.contains(labels) {
+            *labels = labels
+                .iter()
+                .map(|(key, value)| (self.text(key), self.text(value)))
+                .collect();
+        }
+        share(&mut self.labels, labels);
+    }
+}

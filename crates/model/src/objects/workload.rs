@@ -1,0 +1,332 @@
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use crate::keys::{TEMPLATE_HASH, ZONE};
+use crate::wire::wire;
+use crate::{ClaimTemplate, Condition, Kind, LabelSelector, Labels, Meta, Owner, PodSpec, Str, annotation};
+
+wire! {
+    /// A Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob or ReplicationController.
+    #[serde(from = "SavedWorkload")]
+    pub struct Workload {
+        pub metadata: Meta,
+        pub spec: WorkloadSpec,
+        pub status: WorkloadStatus,
+        /// Tells templates apart by what is dropped from them, such as images. It is never saved.
+        #[serde(skip)]
+        pub fingerprint: Option<u64>,
+        #[serde(skip)]
+        pub(crate) lacks_spec: bool,
+    }
+
+    struct SavedWorkload {
+        metadata: Meta,
+        spec: Option<WorkloadSpec>,
+        status: WorkloadStatus,
+    }
+
+    pub struct WorkloadSpec {
+        pub replicas: Option<i64>,
+        /// Only where it selects on the zone key.
+        pub selector: Option<Box<LabelSelector>>,
+        pub strategy: Option<Box<Strategy>>,
+        pub paused: bool,
+        pub pod_management_policy: Str,
+        pub update_strategy: Option<Box<Strategy>>,
+        pub parallelism: Option<i64>,
+        pub ordinals: Ordinals,
+        pub template: PodTemplate,
+        pub job_template: Option<Box<JobTemplate>>,
+        pub volume_claim_templates: Vec<ClaimTemplate>,
+    }
+
+    pub struct Strategy {
+        pub r#type: Str,
+        pub rolling_update: RollingUpdate,
+    }
+
+    pub struct RollingUpdate {
+        pub max_unavailable: Option<CountOrShare>,
+        pub max_surge: Option<CountOrShare>,
+    }
+
+    pub struct Ordinals {
+        pub start: u32,
+    }
+
+    pub struct JobTemplate {
+        pub spec: WorkloadSpec,
+    }
+
+    pub struct PodTemplate {
+        pub metadata: TemplateMeta,
+        pub spec: Arc<PodSpec>,
+    }
+
+    pub struct TemplateMeta {
+        pub labels: Labels,
+        /// Read for the workload's fingerprint, and never saved.
+        #[serde(skip_serializing)]
+        pub annotations: Labels,
+    }
+
+    pub struct DisruptionBudget {
+        pub metadata: Meta,
+        pub spec: DisruptionBudgetSpec,
+        pub status: DisruptionBudgetStatus,
+    }
+
+    pub struct DisruptionBudgetStatus {
+        /// The API server always sets it, so `None` means that the status was not read.
+        pub disruptions_allowed: Option<i64>,
+        pub current_healthy: i64,
+        pub desired_healthy: i64,
+        pub observed_generation: Option<i64>,
+    }
+
+    pub struct DisruptionBudgetSpec {
+        pub selector: Option<LabelSelector>,
+        pub min_available: Option<CountOrShare>,
+        pub max_unavailable: Option<CountOrShare>,
+        pub unhealthy_pod_eviction_policy: Str,
+    }
+
+    pub struct WorkloadStatus {
+        pub conditions: Vec<Condition>,
+        pub update_revision: Str,
+    }
+}
+
+/// `2`, or `25%`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(untagged, expecting = "expected a number or a percentage")]
+pub enum CountOrShare {
+    Count(usize),
+    Share(Str),
+}
+
+impl std::fmt::Display for CountOrShare {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Count(count) => count.fmt(f),
+            Self::Share(share) => share.fmt(f),
+        }
+    }
+}
+
+impl CountOrShare {
+    pub fn rounded_up_of(&self, total: usize) -> usize {
+        self.hundredths_of(total).div_ceil(100)
+    }
+
+    /// In hundredths, so that the caller can round.
+    fn hundredths_of(&self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count.saturating_mul(100),
+            Self::Share(share) => share
+                .trim_end_matches('%')
+                .parse::<usize>()
+                .unwrap_or(0)
+                .saturating_mul(total),
+        }
+    }
+}
+
+impl From<SavedWorkload> for Workload {
+    fn from(
+        SavedWorkload {
+            metadata,
+            spec,
+            status,
+        }: SavedWorkload,
+    ) -> Self {
+        Self {
+            metadata,
+            lacks_spec: spec.is_none(),
+            spec: spec.unwrap_or_default(),
+            status,
+            fingerprint: None,
+        }
+    }
+}
+
+impl Workload {
+    pub fn template(&self) -> &PodTemplate {
+        self.spec
+            .job_template
+            .as_ref()
+            .map_or(&self.spec.template, |job| &job.spec.template)
+    }
+
+    pub fn template_mut(&mut self) -> &mut PodTemplate {
+        self.spec
+            .job_template
+            .as_mut()
+            .map_or(&mut self.spec.template, |job| &mut job.spec.template)
+    }
+
+    pub fn replicas(&self) -> usize {
+        self.spec
+            .replicas
+            .map_or(1, |replicas| replicas.clamp(0, i32::MAX.into()) as usize)
+    }
+
+    /// How many pods short a Deployment may be during a rollout.
+    pub fn max_unavailable(&self) -> usize {
+        let strategy = self.spec.strategy.as_deref().cloned().unwrap_or_default();
+        let hundredths = |setting: Option<CountOrShare>| {
+            setting
+                .unwrap_or(CountOrShare::Share("25%".into()))
+                .hundredths_of(self.replicas())
+        };
+        let RollingUpdate {
+            max_unavailable,
+            max_surge,
+        } = strategy.rolling_update;
+        match (hundredths(max_unavailable) / 100, hundredths(max_surge)) {
+            _ if strategy.r#type == "Recreate" => self.replicas(),
+            // Otherwise the rollout could never take a step.
+            (0, 0) => 1,
+            (unavailable, _) => unavailable,
+        }
+    }
+
+    /// How many pods above its replicas a Deployment may have during a rollout.
+    pub fn max_surge(&self) -> usize {
+        let strategy = self.spec.strategy.as_deref().cloned().unwrap_or_default();
+        let surge = strategy
+            .rolling_update
+            .max_surge
+            .unwrap_or(CountOrShare::Share("25%".into()));
+        if strategy.r#type == "Recreate" {
+            0
+        } else {
+            surge.rounded_up_of(self.replicas())
+        }
+    }
+
+    /// How many of its `pods` a changed template stops before their replacements are ready.
+    /// `None` where it leaves them as they are.
+    pub fn stopped_at_once(&self, kind: Kind, pods: usize) -> Option<usize> {
+        let update = self.spec.update_strategy.as_deref().cloned().unwrap_or_default();
+        let total = if kind == Kind::DaemonSet {
+            pods
+        } else {
+            self.replicas()
+        };
+        let most = update.rolling_update.max_unavailable;
+        match kind {
+            Kind::Deployment => Some(self.max_unavailable()),
+            Kind::StatefulSet | Kind::DaemonSet if update.r#type != "OnDelete" => {
+                Some(most.map_or(1, |most| most.rounded_up_of(total)))
+            }
+            _ => None,
+        }
+    }
+
+    /// A ReplicaSet's mark on its pods.
+    pub fn template_hash(&self) -> Option<&Str> {
+        self.template().metadata.labels.get(TEMPLATE_HASH)
+    }
+
+    /// Whether this ReplicaSet makes the pods that `deployment` asks for, as far as can be told.
+    pub fn has_template_of(&self, deployment: &Self) -> bool {
+        let essence = |workload: &Self| {
+            let PodTemplate {
+                metadata: TemplateMeta { mut labels, .. },
+                spec,
+            } = workload.template().clone();
+            labels.retain(|key| key != TEMPLATE_HASH);
+            // A manifest lacks the default that the API server fills in.
+            let scheduler_name = spec.scheduler_name.trim_end_matches("default-scheduler").into();
+            (
+                labels,
+                PodSpec {
+                    scheduler_name,
+                    ..PodSpec::clone(&spec)
+                },
+            )
+        };
+        let fingerprints = self.fingerprint.zip(deployment.fingerprint);
+        essence(self) == essence(deployment) && fingerprints.is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    /// Why its controller could not create a pod.
+    pub fn replica_failure(&self) -> Option<&Str> {
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| is_replica_failure(condition))
+            .map(|condition| &condition.message)
+    }
+
+    /// Whether this is a Job that will start no more pods.
+    pub fn is_finished(&self) -> bool {
+        self.status.conditions.iter().any(ends_job)
+    }
+
+    /// A ReplicaSet's place in its owner's history.
+    pub fn revision(&self) -> Option<u64> {
+        annotation::REVISIONS
+            .iter()
+            .find_map(|key| self.metadata.annotations.get(key)?.parse().ok())
+    }
+
+    pub fn trim(&mut self) {
+        self.spec.selector.take_if(|selector| !selector.mentions(ZONE));
+        let mut annotations = std::mem::take(&mut self.template_mut().metadata.annotations);
+        // A manifest lacks this one, and applying it leaves the annotation in place.
+        annotations.retain(|key| key != "kubectl.kubernetes.io/restartedAt");
+        self.fingerprint = self
+            .fingerprint
+            .or_else(|| fingerprint(&self.template().spec, &annotations));
+        Arc::make_mut(&mut self.template_mut().spec).trim();
+        self.status
+            .conditions
+            .retain(|condition| ends_job(condition) || is_replica_failure(condition));
+        for condition in self
+            .status
+            .conditions
+            .iter_mut()
+            .filter(|condition| ends_job(condition))
+        {
+            condition.message = Str::default();
+        }
+        self.status.conditions.shrink_to_fit();
+    }
+}
+
+/// `None` where the images have been dropped already.
+fn fingerprint(spec: &PodSpec, annotations: &Labels) -> Option<u64> {
+    let containers = || spec.containers.iter().chain(&spec.init_containers);
+    let dropped: Vec<_> = containers()
+        .map(|container| {
+            (
+                &container.image,
+                &container.command,
+                &container.args,
+                &container.env,
+            )
+        })
+        .collect();
+    let hash = foldhash::fast::FixedState::default().hash_one((dropped, annotations));
+    containers()
+        .any(|container| !container.image.is_empty())
+        .then_some(hash)
+}
+
+fn is_replica_failure(condition: &Condition) -> bool {
+    condition.status == "True" && condition.r#type == "ReplicaFailure"
+}
+
+fn ends_job(condition: &Condition) -> bool {
+    condition.status == "True" && (condition.r#type == "Complete" || condition.r#type == "Failed")
+}
+
+impl Owner {
+    /// The owner's kind, where it is one of Kubernetes's own workloads.
+    pub fn workload_kind(&self) -> Option<Kind> {
+        let api_version = Some(self.api_version.as_str()).filter(|version| !version.is_empty());
+        Kind::identify(api_version, &self.kind).filter(|kind| Kind::WORKLOADS.contains(kind))
+    }
+}

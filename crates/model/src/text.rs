@@ -1,0 +1,72 @@
+//! Small pieces of English shared by messages.
+
+use std::fmt::Display;
+
+/// `1 node`, `2 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a, b, c and 4 more`, showing at most `most` items.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items
+        .by_ref()
+        .take(most)
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
+    match items.count() {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}
+
+/// `a, b and c`.
+pub fn and<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    join(items, "and")
+}
+
+/// `a, b or c`.
+pub fn or<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    join(items, "or")
+}
+
+fn join<T: Display>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} {conjunction} {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// A clause that starts with a word of ours, as a sentence. A name such as `distinct_hosts` keeps its case.
+pub fn sentence(clause: &str) -> String {
+    if clause.split(' ').next().is_some_and(|word| word.contains('_')) {
+        return format!("{clause}.");
+    }
+    let mut letters = clause.chars();
+    format!(
+        "{}{}.",
+        letters
+            .next()
+            .map(|first| first.to_uppercase().to_string())
+            .unwrap_or_default(),
+        letters.as_str()
+    )
+}
+
+/// The sentence that stands in for a command too harmful to print.
+pub fn last_resort(why: &str) -> String {
+    format!("A last resort: {why}.")
+}
+
+/// One word of a shell command, quoted where it has to be.
+pub fn shell_word(word: &str) -> String {
+    let inert = |c: char| c.is_ascii_alphanumeric() || "-_./=:".contains(c);
+    if !word.is_empty() && word.chars().all(inert) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}

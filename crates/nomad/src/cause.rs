@@ -1,0 +1,133 @@
+//! Why an allocation finds no node, in one sentence and a few more.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use zonewise_diagnosis::Cause;
+use zonewise_model::nomad::resources;
+use zonewise_model::text;
+use zonewise_simulator::filters::Rule;
+use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::state::Nodes;
+
+use crate::filter::Filter;
+use crate::state::State;
+
+const MOST_VALUES: usize = 3;
+
+pub fn describe(state: &State<'_>, findings: &Findings<Filter>) -> Cause {
+    let positions = findings.smallest_cause();
+    let Some((last, leading)) = positions.split_last() else {
+        return Cause::plain(Rule::NoNodes, "the cluster has no nodes".into());
+    };
+    let left = findings.passing_all(leading.iter().copied());
+    let filters = || positions.iter().map(|position| &findings.filters[*position]);
+    let mut clauses: Vec<String> = filters().map(|filter| filter.demand(state)).collect();
+    if let [_, .., last] = &mut clauses[..] {
+        last.insert_str(0, "and ");
+    }
+    let found = tally(state, &findings.filters[*last], &left, !leading.is_empty());
+    let mut rules: Vec<Rule> = filters().map(Filter::rule).collect();
+    rules.dedup();
+
+    let mut details = Vec::new();
+    if let Some(&node) = nearest(state, findings, &left).first() {
+        let name = &state.index.names[node];
+        let others: Vec<String> = findings
+            .failing_on(node)
+            .filter(|position| position != last)
+            .map(|position| findings.filters[position].demand(state))
+            .collect();
+        details.extend(holders(state, &findings.filters[*last], node));
+        if !others.is_empty() {
+            details.push(format!(
+                "The nearest node, {name}, also falls short in this: {}.",
+                others.join("; ")
+            ));
+        }
+    }
+    Cause {
+        rules,
+        summary: clauses.join(", ") + &found,
+        details,
+    }
+}
+
+/// For each set of filters that some of `nodes` fail, the node with most room. The nearest come first.
+pub fn nearest(state: &State<'_>, findings: &Findings<Filter>, nodes: &Nodes) -> Vec<usize> {
+    findings.nearest_by(nodes, |filter, node| match filter {
+        Filter::Resource(resource, asked) => {
+            1000 - state.free(node, *resource).unwrap_or(0).clamp(0, *asked) * 1000 / asked
+        }
+        _ => 1000,
+    })
+}
+
+/// `; 3 nodes have none`.
+fn tally(state: &State<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -> String {
+    let count = nodes.count_ones(..);
+    let left = if is_narrowed { " left" } else { "" };
+    if let (Filter::Resource(resource, _), 2..) = (filter, count) {
+        let roomiest = nodes
+            .ones()
+            .max_by_key(|node| (state.free(*node, *resource), Reverse(*node)))
+            .unwrap_or_default();
+        let name = &state.index.names[roomiest];
+        return format!(
+            "; of the {count} nodes{left}, {name} has the most: {}",
+            filter.found(state, roomiest)
+        );
+    }
+    let mut by_found = BTreeMap::<String, usize>::new();
+    for node in nodes.ones() {
+        *by_found.entry(filter.found(state, node)).or_default() += 1;
+    }
+    let mut by_found: Vec<(String, usize)> = by_found.into_iter().collect();
+    by_found.sort_by_key(|(_, count)| Reverse(*count));
+    match (&by_found[..], nodes.minimum()) {
+        ([(found, _)], _) if found.is_empty() => String::new(),
+        ([(found, 1)], Some(node)) => {
+            format!("; the only node{left}, {}, has {found}", state.index.names[node])
+        }
+        ([(found, _)], _) if is_narrowed => format!("; the {count} nodes left have {found}"),
+        ([(found, _)], _) => format!("; {count} nodes have {found}"),
+        _ => {
+            let have = |count: usize, what: &str| {
+                format!("{count} {} {what}", if count == 1 { "has" } else { "have" })
+            };
+            let (shown, rest) = by_found.split_at(if by_found.len() > MOST_VALUES + 1 {
+                MOST_VALUES
+            } else {
+                by_found.len()
+            });
+            let rest = Some(rest.iter().map(|(_, count)| count).sum()).filter(|count| *count > 0);
+            let parts = shown
+                .iter()
+                .map(|(found, count)| have(*count, found))
+                .chain(rest.map(|count| have(count, "something else")));
+            format!("; of the {count} nodes{left}, {}", text::and(parts))
+        }
+    }
+}
+
+fn holders(state: &State<'_>, filter: &Filter, node: usize) -> Option<String> {
+    let Filter::Resource(resource, _) = filter else {
+        return None;
+    };
+    let held = |allocation| {
+        Some((
+            resources::held_by(allocation)?[*resource as usize],
+            allocation.title(),
+        ))
+    };
+    let mut holders: Vec<(i64, &str)> = state
+        .residents(node)
+        .filter_map(held)
+        .filter(|(amount, _)| *amount > 0)
+        .collect();
+    holders.sort_by_key(|(amount, title)| (Reverse(*amount), *title));
+    let shares = holders
+        .iter()
+        .map(|(amount, title)| format!("{title} holds {}", resource.spell(*amount)));
+    (!holders.is_empty()).then(|| format!("On {}, {}.", state.index.names[node], text::list(shares, 3)))
+}

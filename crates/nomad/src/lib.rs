@@ -1,0 +1,246 @@
+//! Whether a Nomad job places, why not, and what would help.
+//!
+//! Nomad stops at a node's first failure, and then skips the nodes of its class. Here every filter is
+//! judged on every node. The smallest cause, the choice of cures, the grid and the [`Verdict`] are those of pods.
+
+mod cause;
+mod change;
+mod cures;
+mod demand;
+mod filter;
+mod grid;
+mod implied;
+mod plan;
+mod slips;
+mod state;
+mod unjudged;
+mod words;
+
+use zonewise_diagnosis::{Cure, Detail, Replicas, Verdict};
+use zonewise_model::nomad::{Job, Nomad, version};
+use zonewise_model::rejection::{self, Reason};
+use zonewise_model::{NodeSet, Rejection, ZoneTable};
+use zonewise_simulator::filters::Rule;
+use zonewise_simulator::filters::findings::Findings;
+
+use demand::Demand;
+use filter::{Filter, NodeFilter};
+use plan::{Outcome, Plan};
+use slips::Slips;
+use state::{Index, State};
+
+/// One task group of a job.
+#[derive(Clone, Copy, Debug)]
+pub struct TaskGroup<'c> {
+    job: &'c Job,
+    position: usize,
+}
+
+impl<'c> TaskGroup<'c> {
+    /// Each group of `job`.
+    pub fn all_of(job: &'c Job) -> impl Iterator<Item = Self> {
+        (0..job.task_groups.len()).map(move |position| Self { job, position })
+    }
+
+    /// `namespace/job/group`.
+    pub fn title(&self) -> String {
+        format!(
+            "{}/{}/{}",
+            self.job.namespace(),
+            self.job.id,
+            self.job.task_groups[self.position].name
+        )
+    }
+}
+
+/// Explains any number of task groups against one cluster.
+pub struct Explainer<'c> {
+    index: Index<'c>,
+    slips: Slips<'c>,
+    zones: ZoneTable,
+    gaps: Vec<String>,
+    checks_cni_plugins: bool,
+}
+
+impl<'c> Explainer<'c> {
+    /// `zones` adds IDs to the names in the grid.
+    pub fn new(nomad: &'c Nomad, zones: ZoneTable) -> Self {
+        let index = Index::new(nomad);
+        Self {
+            slips: Slips::new(&index.nodes),
+            gaps: unjudged::in_cluster(nomad),
+            checks_cni_plugins: version::checks_cni_plugins(nomad),
+            index,
+            zones,
+        }
+    }
+
+    fn demands(&self, job: &'c Job) -> Vec<Demand<'c>> {
+        job.task_groups
+            .iter()
+            .map(|group| Demand::new(job, group, self.checks_cni_plugins))
+            .collect()
+    }
+
+    /// Whether [`Self::explain`] would find a cause.
+    pub fn is_stuck(&self, group: TaskGroup<'c>) -> bool {
+        plan::plan(State::new(&self.index), &self.demands(group.job)).outcomes[group.position]
+            .stuck
+            .is_some()
+    }
+
+    /// Judges one group, together with the others of its job.
+    pub fn explain(&self, group: TaskGroup<'c>, detail: Detail) -> Verdict {
+        let demands = self.demands(group.job);
+        let plan = plan::plan(State::new(&self.index), &demands);
+        let (demand, outcome) = (&demands[group.position], &plan.outcomes[group.position]);
+        let first = plan
+            .start
+            .findings(demand.filters_for(&plan.start, outcome.first_index()));
+        let stuck = outcome
+            .stuck
+            .as_ref()
+            .map(|(state, index)| (state, stuck_findings(state, demand, *index)));
+        let (state, findings) = stuck
+            .as_ref()
+            .map_or((&plan.start, &first), |(state, findings)| (*state, findings));
+
+        let mut cause = stuck.as_ref().map(|_| cause::describe(state, findings));
+        let fits = NodeSet::new(
+            &self.index.names,
+            first.passing_all(0..first.filters.len()).ones(),
+        );
+        if let Some(cause) = cause.as_mut().filter(|_| outcome.placed == 0 && !fits.is_empty()) {
+            cause
+                .details
+                .push("It would fit alone: the job's other groups take those nodes.".into());
+        }
+        let cures = match cause {
+            Some(_) if detail != Detail::CauseOnly => {
+                let search = cures::Search {
+                    state,
+                    findings,
+                    demand,
+                    outcome,
+                    slips: &self.slips,
+                };
+                let after = |changes: &[zonewise_diagnosis::Change]| {
+                    self.missing_after(changes, &demands, group.position, &plan)
+                };
+                zonewise_diagnosis::cures::choose(search.propose(), outcome.missing(), after)
+            }
+            _ => Vec::new(),
+        };
+        let notes = self.hints(demand);
+        let is_short_of_room = cause
+            .iter()
+            .flat_map(|cause| &cause.rules)
+            .any(|rule| matches!(rule, Rule::Resources | Rule::HostPort));
+        let grid = grid::draw(state, findings, &self.zones);
+        Verdict {
+            reported: None,
+            advice: cures
+                .iter()
+                .map(Cure::to_string)
+                .chain(notes.iter().cloned())
+                .collect(),
+            replaces: outcome.replaces.map(|allocation| allocation.title().to_owned()),
+            replicas: replicas(outcome),
+            pools: Vec::new(),
+            rejected: if detail == Detail::EveryReason {
+                self.rejections(&plan.start, &first)
+            } else {
+                Vec::new()
+            },
+            zones: grid.open_zones(),
+            not_judged: [
+                self.gaps.clone(),
+                unjudged::in_group(state, demand, &findings.filters, is_short_of_room),
+            ]
+            .concat(),
+            cause,
+            cures,
+            notes,
+            fits,
+            grid,
+        }
+    }
+
+    /// `None` where the changes cannot be made, or leave another group worse off.
+    fn missing_after(
+        &self,
+        changes: &[zonewise_diagnosis::Change],
+        demands: &[Demand<'c>],
+        group: usize,
+        before: &Plan<'_>,
+    ) -> Option<usize> {
+        let mut state = State::new(&self.index);
+        let mut demands = demands.to_vec();
+        for change in changes {
+            let zonewise_diagnosis::Change::Nomad(change) = change else {
+                return None;
+            };
+            change::apply(change, &mut state, &mut demands, group)?;
+        }
+        let after = plan::plan(state, &demands).outcomes;
+        let harms_none = after
+            .iter()
+            .zip(&before.outcomes)
+            .all(|(after, before)| after.missing() <= before.missing());
+        harms_none.then(|| after[group].missing())
+    }
+
+    fn rejections(&self, state: &State<'_>, findings: &Findings<Filter>) -> Vec<Rejection> {
+        let of_filter = |(position, filter): (usize, &Filter)| {
+            let misses: Vec<_> = findings
+                .rejected_by(position)
+                .ones()
+                .map(|node| (node, filter.found(state, node)))
+                .collect();
+            let need = filter.demand(state);
+            rejection::group(&self.index.names, misses, |found| {
+                Reason::new(filter.rule().into(), &need, found)
+            })
+        };
+        findings.filters.iter().enumerate().flat_map(of_filter).collect()
+    }
+
+    /// A slip matters even where it lets every node pass, as with `!=`.
+    fn hints(&self, demand: &Demand<'_>) -> Vec<String> {
+        let hint = |filter: &Filter| match filter {
+            Filter::Node(NodeFilter::Constraint(constraint, None)) => {
+                Some(self.slips.in_constraint(constraint)?.hint)
+            }
+            _ => None,
+        };
+        demand.filters.iter().filter_map(hint).collect()
+    }
+}
+
+fn stuck_findings(state: &State<'_>, demand: &Demand<'_>, index: usize) -> Findings<Filter> {
+    let findings = state.findings(demand.filters_for(state, index));
+    if !demand.job.is_system() {
+        return findings;
+    }
+    // The nodes that got their allocation are no part of the question.
+    let mut without = state.all_nodes();
+    zonewise_simulator::state::retain(&mut without, |node| {
+        !state.usage(node).groups.contains(&demand.group.name)
+    });
+    Findings::of(findings.passing, findings.filters, without)
+}
+
+fn replicas(outcome: &Outcome<'_>) -> Option<Replicas> {
+    let Outcome {
+        wanted,
+        running,
+        outdated,
+        ..
+    } = *outcome;
+    (wanted > 1 && outcome.replaces.is_none()).then(|| Replicas {
+        wanted,
+        running,
+        reachable: wanted - outcome.missing(),
+        outdated,
+    })
+}

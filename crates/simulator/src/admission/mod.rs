@@ -1,0 +1,128 @@
+//! What the API server adds to a new pod, and why it may refuse one.
+
+pub mod budgets;
+mod limit_range;
+pub mod quota;
+mod refusal;
+
+pub use crate::admission::refusal::Refusal;
+use zonewise_model::{Cluster, Kind, PodSpec, PriorityClass, Str, Toleration};
+
+use crate::candidate::Candidate;
+use crate::filters::Rule;
+use crate::state::State;
+
+pub const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+
+/// Every cluster has these two, whatever a dump shows.
+pub const SYSTEM_PRIORITIES: [(&str, i64); 2] = [
+    ("system-cluster-critical", 2_000_000_000),
+    ("system-node-critical", 2_000_001_000),
+];
+
+pub fn complete(state: &State<'_>, namespace: &Str, spec: &mut PodSpec) {
+    let cluster = state.cluster;
+    spec.tolerate_conditions(
+        "NoExecute",
+        &["not-ready", "unreachable"],
+        Some(DEFAULT_TOLERATION_SECONDS),
+    );
+    limit_range::apply_defaults(cluster, namespace, spec);
+    if let Some(class) = priority_class(cluster, spec) {
+        spec.priority = class.value;
+        spec.priority_class_name = class.metadata.name;
+        spec.preemption_policy = class.preemption_policy;
+    }
+    if cluster.nodes.iter().any(|node| node.is_of_eks()) {
+        tolerate_extended_resources(spec);
+    }
+    if let Some(class) = cluster.runtime_class(&spec.runtime_class_name) {
+        let own = spec
+            .node_selector
+            .iter()
+            .map(|(key, value)| (key.clone(), value.clone()));
+        spec.node_selector = class.scheduling.node_selector.with(own);
+        spec.tolerations
+            .extend(class.scheduling.tolerations.iter().cloned());
+        spec.overhead = class.overhead.pod_fixed.clone();
+    }
+}
+
+fn priority_class(cluster: &Cluster, spec: &PodSpec) -> Option<PriorityClass> {
+    let name = &spec.priority_class_name;
+    let classes = cluster.priority_classes.iter();
+    if name.is_empty() {
+        return classes
+            .filter(|class| class.global_default)
+            .min_by_key(|class| class.value)
+            .cloned();
+    }
+    let system = SYSTEM_PRIORITIES
+        .iter()
+        .find(|(system, _)| system == name)
+        .map(|(_, value)| {
+            let mut class = PriorityClass {
+                value: *value,
+                ..PriorityClass::default()
+            };
+            class.metadata.name = name.clone();
+            class
+        });
+    classes
+        .into_iter()
+        .find(|class| class.metadata.name == *name)
+        .cloned()
+        .or(system)
+}
+
+/// EKS turns on ExtendedResourceToleration, so a pod that asks for a GPU tolerates the taint of that name.
+fn tolerate_extended_resources(spec: &mut PodSpec) {
+    let is_extended = |name: &&Str| name.contains('/') && !name.contains("kubernetes.io/");
+    let toleration = |name: &Str| Toleration {
+        key: name.clone(),
+        operator: "Exists".into(),
+        effect: "NoSchedule".into(),
+        ..Toleration::default()
+    };
+    let tolerations: Vec<Toleration> = spec
+        .resource_names()
+        .filter(is_extended)
+        .map(toleration)
+        .collect();
+    spec.tolerations.extend(tolerations);
+}
+
+/// For a pod that [`complete`] has been through.
+pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
+    let cluster = state.cluster;
+    let spec = candidate.spec();
+    let absent = |rule, kind: Kind, name: &Str| {
+        cluster
+            .has_read(kind)
+            .then(|| Refusal::new(rule, format!("its {kind} {name} {}", cluster.absence_of(kind))))
+    };
+    if !spec.priority_class_name.is_empty()
+        && priority_class(cluster, spec).is_none()
+        && let Some(refusal) = absent(
+            Rule::PriorityClass,
+            Kind::PriorityClass,
+            &spec.priority_class_name,
+        )
+    {
+        return Some(refusal);
+    }
+    let name = &spec.runtime_class_name;
+    let by_runtime_class = match cluster.runtime_class(name) {
+        None if name.is_empty() => None,
+        None => absent(Rule::RuntimeClass, Kind::RuntimeClass, name),
+        Some(class) => class.scheduling.node_selector.iter().find_map(|(key, value)| {
+            let own = spec.node_selector.get(key).filter(|own| *own != value)?;
+            let message =
+                format!("its nodeSelector has {key}={own}, and its RuntimeClass {name} needs {value}");
+            Some(Refusal::new(Rule::RuntimeClass, message))
+        }),
+    };
+    by_runtime_class
+        .or_else(|| limit_range::refusal(cluster, candidate))
+        .or_else(|| quota::refusal(state, candidate))
+}

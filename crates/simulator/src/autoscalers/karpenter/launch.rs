@@ -1,0 +1,94 @@
+//! Adds the node that a pool may launch, and asks the scheduler's filters about it.
+
+use zonewise_model::{NodePool, Quantity, Resources, text};
+
+use super::{Offer, PoolVerdict, is_spread, judge};
+use crate::autoscalers::new_node::{NewNode, NodeTemplate};
+use crate::candidate::Candidate;
+use crate::filters;
+use crate::state::{NodeId, State};
+
+fn pool_of<'s>(state: &'s State<'_>, verdict: &PoolVerdict) -> &'s NodePool {
+    state
+        .node_pools()
+        .find(|pool| pool.metadata.name == verdict.pool)
+        .expect("a verdict is about a pool of the state")
+}
+
+/// A node that is just large enough.
+fn node_for(state: &State<'_>, pod: &Candidate, pool: &NodePool, offer: &Offer) -> NewNode {
+    let template = NodeTemplate::of_pool(
+        &state.zones,
+        offer.offering.zone.as_ref(),
+        offer.offering.id.as_ref(),
+        &offer.labels,
+    );
+    let (node, _) = template.narrow(state, &filters::of(state, pod));
+    NewNode {
+        taints: pool.spec.template.spec.taints.clone(),
+        ..node
+    }
+}
+
+/// Launches a node that the scheduler accepts for `pod`, if a pool may, and counts it against the pool's limits.
+/// Where those are far off, it has room for `copies` of the pod.
+pub fn launch(state: &mut State<'_>, pod: &Candidate, copies: usize) -> Option<NodeId> {
+    for verdict in judge(state, pod) {
+        let mut pool = pool_of(state, &verdict).clone();
+        for offer in &verdict.offers {
+            let mut node = node_for(state, pod, &pool, offer);
+            if node.results(state, pod).into_iter().all(|passes| passes) {
+                let times = |count: usize| -> Resources {
+                    node.allocatable
+                        .iter()
+                        .map(|(name, amount)| (name.clone(), *amount * count))
+                        .collect()
+                };
+                // Each copy may turn out to need a node of its own.
+                let at_worst = with_more(&pool.status.resources, &times(copies * copies));
+                if pool
+                    .spec
+                    .limits
+                    .iter()
+                    .all(|(name, limit)| at_worst.get(name).is_none_or(|used| used <= limit))
+                {
+                    node.allocatable = times(copies);
+                }
+                pool.status.resources = with_more(&pool.status.resources, &node.allocatable);
+                state.put_node_pool(pool);
+                return Some(node.add_to(state));
+            }
+        }
+    }
+    None
+}
+
+fn with_more(used: &Resources, more: &Resources) -> Resources {
+    used.with(more.iter().map(|(name, amount)| {
+        (
+            name.clone(),
+            *amount + used.get(name).copied().unwrap_or(Quantity::ZERO),
+        )
+    }))
+}
+
+/// A clause, where the scheduler would refuse the pod each node that the pool may launch.
+pub fn schedulers_objection(state: &mut State<'_>, pod: &Candidate, verdict: &PoolVerdict) -> Option<String> {
+    let mut objection = None;
+    for offer in &verdict.offers {
+        let node = node_for(state, pod, pool_of(state, verdict), offer);
+        objection = Some(state.trial(|state| {
+            let node = node.add_to(state);
+            let failing = filters::failing(state, pod, node);
+            let why = if failing.iter().all(is_spread) {
+                "counts domains otherwise, and "
+            } else {
+                ""
+            };
+            let demands = text::and(failing.iter().map(|filter| filter.demand(state)));
+            (!failing.is_empty())
+                .then(|| format!("the scheduler {why}would not start the pod there: {demands}"))
+        })?);
+    }
+    objection
+}

@@ -1,0 +1,106 @@
+//! Which workload a pod belongs to.
+
+use zonewise_model::keys::TEMPLATE_HASH;
+use zonewise_model::{Cluster, Kind, Meta, Pod, Str, Workload};
+use zonewise_topology::kubectl::{Editable, OffLimits};
+
+use crate::state::{Place, PodId, State};
+
+/// The workload that a person would edit. It need not have been read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Owner {
+    pub kind: Kind,
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl Owner {
+    pub fn new(kind: Kind, metadata: &Meta) -> Self {
+        Self {
+            kind,
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+        }
+    }
+
+    /// The pod's controller, or that one's Deployment or CronJob.
+    pub fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
+        let direct = Self::controller_of(&pod.metadata)?;
+        match direct.workload(cluster) {
+            Some(workload) => Self::controller_of(&workload.metadata).or(Some(direct)),
+            // A Deployment names its ReplicaSets after itself and their template's hash.
+            None => {
+                let hash = pod
+                    .metadata
+                    .labels
+                    .get(TEMPLATE_HASH)
+                    .filter(|_| direct.kind == Kind::ReplicaSet);
+                let name = hash.and_then(|hash| direct.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
+                Some(name.map_or_else(
+                    || direct.clone(),
+                    |name| Self {
+                        kind: Kind::Deployment,
+                        name: name.into(),
+                        ..direct.clone()
+                    },
+                ))
+            }
+        }
+    }
+
+    pub fn controller_of(metadata: &Meta) -> Option<Self> {
+        let owner = metadata.controller()?;
+        Some(Self {
+            kind: owner.workload_kind()?,
+            namespace: metadata.namespace.clone(),
+            name: owner.name.clone(),
+        })
+    }
+
+    pub fn workload<'c>(&self, cluster: &'c Cluster) -> Option<&'c Workload> {
+        cluster.workload(self.kind, &self.namespace, &self.name)
+    }
+
+    pub fn editable(&self, cluster: &Cluster) -> Result<Editable, OffLimits> {
+        let workload = self
+            .workload(cluster)
+            .ok_or_else(|| OffLimits::not_read(self.kind, &self.name))?;
+        Editable::new(self.kind, &workload.metadata)
+    }
+
+    pub fn owns(&self, cluster: &Cluster, pod: &Pod) -> bool {
+        Self::controller_of(&pod.metadata).as_ref() == Some(self)
+            || Self::of(cluster, pod).as_ref() == Some(self)
+    }
+
+    /// Its pods that have not finished.
+    pub fn pods(&self, state: &State<'_>) -> Vec<PodId> {
+        let is_ours =
+            |pod: &PodId| state.place(*pod) != Place::Gone && self.owns(state.cluster, state.pod(*pod));
+        state
+            .pods_controlled_like(&self.namespace, &self.name)
+            .into_iter()
+            .filter(is_ours)
+            .collect()
+    }
+
+    /// The pods that it has in the real cluster, whatever has become of them in `state`.
+    pub fn pods_as_read(&self, state: &State<'_>) -> impl Iterator<Item = PodId> {
+        let pods = state.pods_controlled_like(&self.namespace, &self.name);
+        pods.into_iter().filter(|id| {
+            let pod = state.pod(*id);
+            state.is_real(*id) && !pod.finished && self.owns(state.cluster, pod)
+        })
+    }
+
+    pub fn replica_sets<'c>(&self, cluster: &'c Cluster) -> impl Iterator<Item = &'c Workload> {
+        let sets = cluster.workloads_of(Kind::ReplicaSet).iter();
+        sets.filter(|set| Self::controller_of(&set.metadata).as_ref() == Some(self))
+    }
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}/{}", self.kind, self.namespace, self.name)
+    }
+}

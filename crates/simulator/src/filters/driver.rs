@@ -1,0 +1,116 @@
+//! A volume can be made only for a node that runs its class's CSI driver.
+
+use std::collections::BTreeSet;
+
+use zonewise_model::{Claim, Coverage, Kind, Rejection, StorageClass, Str, text};
+
+use super::{Binding, Claims, Constraint, Rule};
+use crate::state::{self, NodeId, Nodes, State};
+
+pub struct Driver {
+    pub driver: Str,
+    claim: Str,
+    class: Str,
+    /// Where the claim waits for its pod, an existing volume serves as well.
+    binding: Option<Binding>,
+}
+
+pub fn filters(state: &State<'_>, claims: &Claims<'_>, bindings: &[Binding]) -> Vec<Driver> {
+    let filter = |claim: &Claim, class: &StorageClass, binding: Option<&Binding>| {
+        Some(Driver {
+            driver: Driver::of(state, class)?.into(),
+            claim: claim.metadata.name.clone(),
+            class: class.metadata.name.clone(),
+            binding: binding.cloned(),
+        })
+    };
+    let waiting = bindings
+        .iter()
+        .filter_map(|binding| filter(binding.claim(), binding.class(), Some(binding)));
+    waiting
+        .chain(
+            claims
+                .immediate
+                .iter()
+                .filter_map(|(claim, class)| filter(claim, class, None)),
+        )
+        .collect()
+}
+
+impl Driver {
+    /// The class's driver, where CSINodes can show whether it runs. Other provisioners register nowhere.
+    pub fn of<'s>(state: &State<'_>, class: &'s StorageClass) -> Option<&'s str> {
+        let is_csi = |driver: &&str| {
+            state.cluster.csi_driver(driver).is_some() || (driver.contains('.') && !driver.contains('/'))
+        };
+        class
+            .driver()
+            .filter(is_csi)
+            .filter(|_| state.cluster.has_read(Kind::CSINode))
+    }
+
+    pub fn runs_on(state: &State<'_>, driver: &str, node: NodeId) -> bool {
+        match state.csi_node(node) {
+            Some(csi_node) => csi_node.driver(driver).is_some(),
+            // A dump that lacks this node's CSINode does not say.
+            None => state.cluster.coverage.get(&Kind::CSINode) != Some(&Coverage::All),
+        }
+    }
+
+    pub fn runs_anywhere(state: &State<'_>, driver: &str) -> bool {
+        (0..state.node_count()).any(|node| Self::runs_on(state, driver, node))
+    }
+
+    /// Names the drivers that do run.
+    pub fn others(state: &State<'_>) -> String {
+        let registered = state
+            .cluster
+            .csi_nodes
+            .iter()
+            .flat_map(|csi_node| &csi_node.spec.drivers);
+        let drivers: BTreeSet<&Str> = registered.map(|driver| &driver.name).collect();
+        if drivers.is_empty() {
+            "no CSI driver runs at all".into()
+        } else {
+            format!("nodes run {}", text::list(drivers, 4))
+        }
+    }
+}
+
+impl Constraint for Driver {
+    fn rule(&self) -> Rule {
+        Rule::DriverMissing
+    }
+
+    fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
+        let mut running = nodes.clone();
+        state::retain(&mut running, |node| Self::runs_on(state, &self.driver, node));
+        match &self.binding {
+            Some(binding) => binding.retain_with(state, nodes, &running),
+            None => *nodes = running,
+        }
+    }
+
+    fn title(&self) -> String {
+        format!("driver {}", self.driver)
+    }
+
+    fn demand(&self, _: &State<'_>) -> String {
+        let Self {
+            driver, claim, class, ..
+        } = self;
+        format!("the volume of its claim {claim} has to be made by the driver {driver} (class {class})")
+    }
+
+    fn fault(&self, _: &State<'_>, _: &Nodes) -> String {
+        format!(
+            "does not run the driver {}, which has to make the volume of the claim {}",
+            self.driver, self.claim
+        )
+    }
+
+    /// The scheduler rejects no node for this.
+    fn rejections(&self, _: &State<'_>, _: &Nodes) -> Vec<Rejection> {
+        Vec::new()
+    }
+}

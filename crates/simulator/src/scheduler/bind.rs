@@ -1,0 +1,130 @@
+//! Puts a pod on a node, as the scheduler and a CSI provisioner would.
+
+use smol_str::format_smolstr;
+use zonewise_model::keys::ZONE;
+use zonewise_model::matcher::Requirement;
+use zonewise_model::{
+    Claim, ClaimRef, CsiSource, Meta, NodeSelector, NodeSelectorTerm, Phase, Quantity, Volume,
+    VolumeAffinity, VolumeSpec,
+};
+
+use crate::candidate::Candidate;
+use crate::filters::{self, Filter};
+use crate::state::{NodeId, Nodes, PodId, State};
+
+/// The node that the scheduler's scoring tends to: the one with the fewest such pods, then the most room.
+pub fn preferred(state: &State<'_>, candidate: &Candidate, nodes: &Nodes) -> Option<NodeId> {
+    let free = state.free(&"cpu".into());
+    let has_sibling = |node: NodeId| {
+        let metadata = &candidate.pod.metadata;
+        let mut others = state
+            .pods_on(node)
+            .iter()
+            .map(|other| &state.pod(*other).metadata);
+        others.any(|other| other.namespace == metadata.namespace && other.labels == metadata.labels)
+    };
+    let mut roomiest: Vec<NodeId> = nodes.ones().collect();
+    roomiest.sort_by_key(|node| Quantity::ZERO - free[*node]);
+    roomiest
+        .iter()
+        .find(|node| !has_sibling(**node))
+        .or(roomiest.first())
+        .copied()
+}
+
+/// Binds `candidate` to `node`, with its volumes.
+pub fn assume(state: &mut State<'_>, candidate: &Candidate, node: NodeId) -> PodId {
+    provide_volumes(state, candidate, node);
+    if let Some(waiting) = candidate.id {
+        state.evict(waiting);
+    }
+    state.add_pod(candidate.pod.clone(), node)
+}
+
+/// Gives each of the candidate's claims that has none a volume that `node` can reach.
+pub fn provide_volumes(state: &mut State<'_>, candidate: &Candidate, node: NodeId) {
+    let unbound: Vec<Claim> = (candidate.pod.claim_names())
+        .filter_map(|name| {
+            candidate
+                .claim(state, &name)
+                .filter(|claim| !claim.is_bound())
+                .cloned()
+        })
+        .collect();
+    if !unbound.is_empty() {
+        let filters = filters::of(state, candidate);
+        let existing = |claim: &Claim| {
+            filters.iter().find_map(|filter| match filter {
+                Filter::Binding(binding) if binding.claim().metadata.name == claim.metadata.name => {
+                    binding.pick(state, node).cloned()
+                }
+                _ => None,
+            })
+        };
+        let volumes: Vec<Volume> = unbound
+            .iter()
+            .map(|claim| existing(claim).unwrap_or_else(|| provision(state, claim, node)))
+            .collect();
+        for (claim, volume) in unbound.into_iter().zip(volumes) {
+            bind(state, claim, volume);
+        }
+    }
+}
+
+fn bind(state: &mut State<'_>, mut claim: Claim, mut volume: Volume) {
+    let Meta {
+        namespace, name, uid, ..
+    } = claim.metadata.clone();
+    volume.spec.claim_ref = Some(ClaimRef { namespace, name, uid });
+    volume.status = Phase {
+        phase: "Bound".into(),
+    };
+    claim.spec.volume_name = volume.metadata.name.clone();
+    claim.status = volume.status.clone();
+    state.put_claim(claim);
+    state.put_volume(volume);
+}
+
+fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
+    let driver = claim.class().and_then(|class| state.class(class)?.driver());
+    Volume {
+        metadata: Meta {
+            name: format_smolstr!("new-{}-{}", claim.metadata.namespace, claim.metadata.name),
+            ..Meta::default()
+        },
+        spec: VolumeSpec {
+            node_affinity: affinity_near(state, driver, node),
+            csi: driver.map(|driver| CsiSource {
+                driver: driver.into(),
+            }),
+            ..VolumeSpec::default()
+        },
+        ..Volume::default()
+    }
+}
+
+/// The affinity of a volume that `driver` makes for `node`: the keys that it reports there, else the zone.
+pub fn affinity_near(state: &State<'_>, driver: Option<&str>, node: NodeId) -> VolumeAffinity {
+    let registered = driver.and_then(|driver| state.csi_node(node)?.driver(driver));
+    let keys = registered.map_or_else(|| vec![ZONE.into()], |driver| driver.topology_keys.clone());
+    let requirement = |key: &zonewise_model::Str| {
+        Some(Requirement::one_of(
+            key.clone(),
+            [state.label(node, key)?.clone()],
+        ))
+    };
+    affinity_of(keys.iter().filter_map(requirement).collect())
+}
+
+pub fn affinity_of(match_expressions: Vec<Requirement>) -> VolumeAffinity {
+    let term = Some(NodeSelectorTerm {
+        match_expressions,
+        ..Default::default()
+    })
+    .filter(|term| !term.is_empty());
+    VolumeAffinity {
+        required: term.map(|term| NodeSelector {
+            node_selector_terms: vec![term],
+        }),
+    }
+}

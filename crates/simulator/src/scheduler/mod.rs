@@ -1,0 +1,4 @@
+//! What the scheduler does once the filters have run.
+
+pub mod bind;
+pub mod preemption;

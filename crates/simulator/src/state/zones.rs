@@ -1,0 +1,123 @@
+//! What the table and the nodes show about the cluster's zones, and how they are labelled.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use zonewise_model::keys::{ZONAL, ZONE_ID};
+use zonewise_model::{Str, Style, ZoneTable};
+use zonewise_topology::labelling::Survey;
+
+pub struct Zones {
+    pub table: ZoneTable,
+    /// Whether the table also has the zones with no node.
+    pub table_is_complete: bool,
+    /// What the standard key holds.
+    pub style: Style,
+    /// Each node's zone, by name where that is known.
+    pub of_node: Vec<Option<Str>>,
+    pub id_of_node: Vec<Option<Str>>,
+    /// Every zone of the table and of the nodes, with its region where that is known.
+    pub regions: BTreeMap<Str, Option<Str>>,
+    pub occupied: BTreeSet<Str>,
+    /// A zone where no node can be added, as it has failed.
+    pub unavailable: Option<Str>,
+    /// Other keys that repeat the zone's name on every node, as CSI drivers' own keys do.
+    pub aliases: Vec<Str>,
+}
+
+impl Zones {
+    pub fn new(survey: &Survey<'_>) -> Self {
+        let of_node: Vec<Option<Str>> = survey
+            .nodes
+            .iter()
+            .map(|(node, location)| survey.zone_of(node, location).map(Str::from))
+            .collect();
+        let mut regions: BTreeMap<Str, Option<Str>> = survey
+            .table
+            .iter()
+            .map(|zone| (zone.name.clone(), zone.region.clone()))
+            .collect();
+        let mut repeats_name = BTreeMap::new();
+        for ((node, _), zone) in survey.nodes.iter().zip(&of_node) {
+            let Some(zone) = zone else { continue };
+            let region = regions.entry(zone.clone()).or_default();
+            *region = region.take().or_else(|| node.region().cloned());
+            for (key, value) in node.metadata.labels.iter() {
+                if key.ends_with("zone") && !ZONAL.contains(&key.as_str()) {
+                    *repeats_name.entry(key).or_insert(true) &= value == zone;
+                }
+            }
+        }
+        Self {
+            table: survey.table.clone(),
+            table_is_complete: survey.table_is_complete,
+            style: survey.policy.style().unwrap_or(Style::Name),
+            occupied: of_node.iter().flatten().cloned().collect(),
+            aliases: repeats_name
+                .into_iter()
+                .filter(|(_, always)| *always)
+                .map(|(key, _)| key.clone())
+                .collect(),
+            unavailable: None,
+            id_of_node: survey
+                .nodes
+                .iter()
+                .map(|(node, location)| location.id.as_ref().or(node.label(ZONE_ID)).cloned())
+                .collect(),
+            of_node,
+            regions,
+        }
+    }
+
+    pub fn is_zone_key(&self, key: &str) -> bool {
+        ZONAL.contains(&key) || self.aliases.iter().any(|alias| alias == key)
+    }
+
+    pub fn ids(&self, name: &str) -> Vec<Str> {
+        self.table
+            .named(Style::Name, name)
+            .map(|zone| zone.id.clone())
+            .collect()
+    }
+
+    /// `us-east-1a (use1-az6)`, from either.
+    pub fn spell(&self, zone: &str) -> String {
+        let counterparts: Vec<&str> = self.table.counterparts(zone).map(Str::as_str).collect();
+        if counterparts.is_empty() {
+            zone.to_owned()
+        } else {
+            format!("{zone} ({})", counterparts.join(" or "))
+        }
+    }
+
+    /// Whether a zone that neither the table nor a node has lies outside the cluster's region.
+    pub fn is_in_another_region(&self, zone: &str) -> bool {
+        let Some(style) = Style::by_shape(zone).filter(|_| !self.table.knows(zone)) else {
+            return false;
+        };
+        let ids = self.table.iter().map(|known| &known.id);
+        let mut peers = self
+            .regions
+            .keys()
+            .chain(ids)
+            .filter(|known| Style::by_shape(known) == Some(style))
+            .peekable();
+        peers.peek().is_some() && peers.all(|known| split(known, style).0 != split(zone, style).0)
+    }
+
+    /// Whether it is a Local or a Wavelength zone.
+    pub fn is_at_the_edge(zone: &str) -> bool {
+        Style::by_shape(zone).is_some_and(|style| split(zone, style).1.contains('-'))
+    }
+}
+
+/// The part that a region's zones have in common, and the rest. It sorts zones, and never becomes a label.
+fn split(zone: &str, style: Style) -> (&str, &str) {
+    match style {
+        Style::Id => zone.split_once('-').unwrap_or((zone, "")),
+        Style::Name => {
+            let number = zone.find(|c: char| c.is_ascii_digit()).unwrap_or(0);
+            let digits = zone[number..].find(|c: char| !c.is_ascii_digit()).unwrap_or(0);
+            zone.split_at(number + digits)
+        }
+    }
+}

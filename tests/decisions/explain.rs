@@ -1,0 +1,122 @@
+//! Asks `explain` about the pod or workload called `it`.
+
+use serde_json::{Value, json};
+use zonewise_diagnosis::{Cure, Detail, Explainer, Subject, Verdict};
+use zonewise_model::keys::HOSTNAME;
+use zonewise_model::{Cluster, Coverage, Kind};
+use zonewise_simulator::filters::Rule;
+
+use crate::build::*;
+
+/// One node in each zone, and `others`, as a dump that may lack anything else.
+pub fn dump(others: impl IntoIterator<Item = Value>) -> Cluster {
+    cluster(
+        [node("a", A), node("b", B), node("c", C)]
+            .into_iter()
+            .chain(others),
+    )
+}
+
+/// The same, where what is not listed does not exist.
+pub fn live(others: impl IntoIterator<Item = Value>) -> Cluster {
+    let mut cluster = dump(others);
+    for kind in Kind::ALL {
+        cluster.cover(*kind, Coverage::All);
+    }
+    cluster
+}
+
+pub fn verdict(cluster: &Cluster) -> Verdict {
+    let workload = |kind| Some(Subject::Workload(kind, cluster.workload(kind, "default", "it")?));
+    let subject = Kind::WORKLOADS.into_iter().find_map(workload);
+    let subject = subject.unwrap_or_else(|| Subject::Pod(cluster.pod("default", "it").unwrap()));
+    let mut explainer = Explainer::new(cluster, &known());
+    let verdict = explainer.explain(subject, Detail::EveryReason);
+    assert_eq!(explainer.is_stuck(subject), verdict.cause.is_some());
+    assert_eq!(
+        explainer.explain(subject, Detail::EveryReason),
+        verdict,
+        "the first try left a trace"
+    );
+    verdict
+}
+
+pub fn explain(others: impl IntoIterator<Item = Value>) -> Verdict {
+    verdict(&dump(others))
+}
+
+pub fn fits(verdict: &Verdict) -> Vec<&str> {
+    verdict.fits.iter().map(|name| name.as_str()).collect()
+}
+
+/// Empty where nothing stops it.
+pub fn rules(verdict: &Verdict) -> &[Rule] {
+    verdict.cause.as_ref().map_or(&[], |cause| &cause.rules)
+}
+
+#[track_caller]
+pub fn assert_cause(verdict: &Verdict, words: &str) {
+    let message = verdict.cause.as_ref().expect("nothing stops it").message();
+    assert!(message.contains(words), "{words:?} is not in {message:?}");
+}
+
+#[track_caller]
+pub fn assert_advises(verdict: &Verdict, words: &str) {
+    assert!(
+        verdict.advice.iter().any(|line| line.contains(words)),
+        "{words:?} is not in {:#?}",
+        verdict.advice
+    );
+}
+
+/// The cure whose message starts with `words`.
+#[track_caller]
+pub fn cure(verdict: &Verdict, words: &str) -> Cure {
+    match verdict.cures.iter().find(|cure| cure.message.starts_with(words)) {
+        Some(cure) => cure.clone(),
+        None => panic!("{words:?} is not in {:#?}", verdict.advice),
+    }
+}
+
+#[track_caller]
+pub fn assert_warns(cure: &Cure, words: &str) {
+    let warning = cure.warning.as_deref().unwrap_or_default();
+    assert!(warning.contains(words), "{words:?} is not in {cure}");
+}
+
+#[track_caller]
+pub fn assert_last_resort(cure: &Cure, why: &str) {
+    assert_warns(cure, "A last resort");
+    assert_warns(cure, why);
+    assert_eq!(cure.command, None);
+}
+
+pub fn asking(cpu: &str) -> Value {
+    json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]})
+}
+
+/// A pod of another app, which holds `cpu` on `node`.
+pub fn hog(name: &str, node: &str, cpu: &str) -> Value {
+    labelled(
+        pod(name, with(asking(cpu), json!({"nodeName": node}))),
+        json!({"app": "hog"}),
+    )
+}
+
+pub fn one_a_node() -> Value {
+    let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "db"}}});
+    json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+}
+
+/// The workload `it`, whose pods have the label of [`pod`].
+pub fn replicas(kind: Kind, count: usize, spec: Value) -> Value {
+    let rest = json!({"spec": {"replicas": count, "template": {"metadata": {"labels": {"app": "db"}}}}});
+    with(workload(kind, "it", spec), rest)
+}
+
+pub fn tainted(node: Value, key: &str) -> Value {
+    with(
+        node,
+        json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}),
+    )
+}

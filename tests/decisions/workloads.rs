@@ -1,0 +1,260 @@
+//! A workload's pods, as its controller and admission make them.
+
+use serde_json::{Value, json};
+use zonewise_diagnosis::Replicas;
+use zonewise_model::Kind;
+use zonewise_model::keys::{HOSTNAME, ZONE};
+use zonewise_simulator::filters::Rule;
+
+use crate::build::*;
+use crate::explain::*;
+
+#[test]
+fn missing_replicas_are_judged_together() {
+    let four = explain([replicas(Kind::Deployment, 4, one_a_node())]);
+    assert_eq!(fits(&four), ["a", "b", "c"]);
+    assert_eq!(
+        four.replicas,
+        Some(Replicas {
+            wanted: 4,
+            running: 0,
+            reachable: 3,
+            outdated: 0
+        })
+    );
+    assert_eq!(rules(&four), [Rule::PodAntiAffinity]);
+    assert_eq!(rules(&explain([replicas(Kind::Deployment, 3, one_a_node())])), []);
+    assert_advises(
+        &explain([replicas(Kind::Deployment, 5, one_a_node())]),
+        "add 2 nodes",
+    );
+}
+
+#[test]
+fn a_healthy_stateful_set_is_asked_about_a_replacement() {
+    let member = |(ordinal, node): (usize, &str)| {
+        owned(
+            pod(
+                &format!("it-{ordinal}"),
+                with(one_a_node(), json!({"nodeName": node})),
+            ),
+            Kind::StatefulSet,
+            "it",
+        )
+    };
+    let pods = ["a", "b", "c"].into_iter().enumerate().map(member);
+    let healthy = explain(pods.clone().chain([replicas(Kind::StatefulSet, 3, one_a_node())]));
+    assert_eq!((rules(&healthy), fits(&healthy)), (&[][..], vec!["c"]));
+
+    let cordoned = with(node("a", A), json!({"spec": {"unschedulable": true}}));
+    let trapped = explain(pods.chain([replicas(Kind::StatefulSet, 3, one_a_node()), cordoned]));
+    assert_eq!(trapped.replaces.as_deref(), Some("default/it-0"));
+    assert_advises(&trapped, "kubectl uncordon a");
+}
+
+fn quota(hard: Value, used: Value) -> Value {
+    object(
+        Kind::ResourceQuota,
+        "team",
+        json!({"spec": {"hard": hard}, "status": {"used": used}}),
+    )
+}
+
+#[test]
+fn a_quota_stops_the_replicas_that_pass_it() {
+    let verdict = explain([
+        replicas(Kind::Deployment, 5, asking("1")),
+        quota(json!({"requests.cpu": "4"}), json!({"requests.cpu": "1"})),
+    ]);
+    assert_eq!(
+        (rules(&verdict), verdict.replicas.unwrap().reachable),
+        (&[Rule::Quota][..], 3)
+    );
+    assert_advises(&verdict, "raise the quota team to requests.cpu=6");
+
+    let unset = explain([
+        replicas(Kind::Deployment, 1, asking("1")),
+        quota(json!({"limits.memory": "4Gi"}), json!({})),
+    ]);
+    assert_cause(
+        &unset,
+        "counts limits.memory, which its container main does not set",
+    );
+
+    let scoped = with(
+        quota(json!({"pods": "0"}), json!({})),
+        json!({"spec": {"scopes": ["BestEffort"]}}),
+    );
+    assert_eq!(
+        rules(&explain([replicas(Kind::Deployment, 1, asking("1")), scoped])),
+        []
+    );
+}
+
+#[test]
+fn a_limit_range_fills_in_requests_and_refuses_others() {
+    let range = |item| {
+        object(
+            Kind::LimitRange,
+            "range",
+            json!({"spec": {"limits": [with(item, json!({"type": "Container"}))]}}),
+        )
+    };
+    let bare = replicas(Kind::Deployment, 1, json!({"containers": [{"name": "main"}]}));
+    assert_eq!(
+        rules(&explain([bare, range(json!({"defaultRequest": {"cpu": "5"}}))])),
+        [Rule::Resources]
+    );
+    let large = explain([
+        replicas(Kind::Deployment, 1, asking("2")),
+        range(json!({"max": {"cpu": "1"}})),
+    ]);
+    assert_eq!(rules(&large), [Rule::LimitRange]);
+}
+
+#[test]
+fn a_runtime_class_adds_its_selector_and_overhead() {
+    let class = object(
+        Kind::RuntimeClass,
+        "kata",
+        json!({"scheduling": {"nodeSelector": {ZONE: B}}, "overhead": {"podFixed": {"cpu": "1"}}}),
+    );
+    let sandboxed = |cpu| {
+        replicas(
+            Kind::Deployment,
+            1,
+            with(asking(cpu), json!({"runtimeClassName": "kata"})),
+        )
+    };
+    assert_eq!(fits(&explain([sandboxed("3"), class.clone()])), ["b"]);
+    assert_eq!(rules(&explain([sandboxed("3500m"), class])), [Rule::Resources]);
+    assert_eq!(rules(&verdict(&live([sandboxed("1")]))), [Rule::RuntimeClass]);
+}
+
+#[test]
+fn only_on_eks_does_asking_for_a_gpu_tolerate_its_taint() {
+    const GPU: &str = "nvidia.com/gpu";
+    let gpu_node = |version| {
+        with(
+            tainted(node("g", A), GPU),
+            json!({"status": {"allocatable": {GPU: "1"}, "nodeInfo": {"kubeletVersion": version}}}),
+        )
+    };
+    let trainer = replicas(
+        Kind::Deployment,
+        1,
+        json!({"containers": [{"resources": {"limits": {GPU: "1"}}}]}),
+    );
+    assert_eq!(
+        fits(&explain([trainer.clone(), gpu_node("v1.34.1-eks-113cf36")])),
+        ["g"]
+    );
+    assert!(explain([trainer, gpu_node("v1.34.1")]).fits.is_empty());
+}
+
+#[test]
+fn match_label_keys_reads_the_hash_that_the_controller_will_add() {
+    let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "db"}}, "matchLabelKeys": ["pod-template-hash"]});
+    let spec =
+        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let stranger = |node: &str| {
+        labelled(
+            running(&format!("old-{node}"), node),
+            json!({"pod-template-hash": "old"}),
+        )
+    };
+    let verdict = explain(["a", "b", "c"].map(stranger).into_iter().chain([replicas(
+        Kind::Deployment,
+        3,
+        spec,
+    )]));
+    assert_eq!((rules(&verdict), fits(&verdict).len()), (&[][..], 3));
+}
+
+#[test]
+fn the_newest_default_class_serves_a_claim_that_names_none() {
+    let default = |name, created, zone| {
+        let annotations = json!({"storageclass.kubernetes.io/is-default-class": "true"});
+        with(
+            class("WaitForFirstConsumer", &[zone]),
+            json!({"metadata": {"name": name, "creationTimestamp": created, "annotations": annotations}}),
+        )
+    };
+    let set = with(
+        replicas(Kind::StatefulSet, 1, json!({})),
+        json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}}),
+    );
+    let classes = [
+        default("a", "2024-01-01T00:00:00Z", A),
+        default("b", "2026-01-01T00:00:00Z", B),
+        default("c", "2025-01-01T00:00:00Z", C),
+    ];
+    assert_eq!(fits(&explain(classes.into_iter().chain([set]))), ["b"]);
+}
+
+#[test]
+fn a_daemon_set_needs_room_on_every_node() {
+    let verdict = explain([replicas(Kind::DaemonSet, 1, asking("1")), hog("hog", "b", "4")]);
+    assert_eq!(
+        verdict.replicas,
+        Some(Replicas {
+            wanted: 3,
+            running: 0,
+            reachable: 2,
+            outdated: 0
+        })
+    );
+    assert_advises(&verdict, "system-node-critical");
+}
+
+#[test]
+fn a_refusal_that_kubernetes_has_recorded_is_quoted() {
+    let failure = json!({"type": "ReplicaFailure", "status": "True", "message": "denied by a webhook"});
+    let refused = explain([with(
+        replicas(Kind::Deployment, 1, json!({})),
+        json!({"status": {"conditions": [failure]}}),
+    )]);
+    assert_eq!(
+        refused.reported.as_deref(),
+        Some("ReplicaFailure: denied by a webhook")
+    );
+    assert_eq!(rules(&refused), [Rule::ReplicaFailure]);
+
+    let unscheduled =
+        json!({"type": "PodScheduled", "status": "False", "message": "0/3 nodes are available"});
+    let waiting = explain([with(
+        pod("it", json!({})),
+        json!({"status": {"conditions": [unscheduled]}}),
+    )]);
+    assert_eq!(
+        waiting.reported.as_deref(),
+        Some("PodScheduled is False: 0/3 nodes are available")
+    );
+}
+
+#[test]
+fn a_new_image_is_a_rollout_before_its_replica_set_exists() {
+    let spec = |image: &str| with(one_a_node(), json!({"containers": [{"image": image}]}));
+    let hash = json!({"pod-template-hash": "1"});
+    let set = with(
+        replicas(Kind::ReplicaSet, 3, spec("v1")),
+        json!({"metadata": {"name": "it-1"}, "spec": {"template": {"metadata": {"labels": hash}}}}),
+    );
+    let member = |node: &str| {
+        labelled(
+            owned(
+                pod(node, with(spec("v1"), json!({"nodeName": node}))),
+                Kind::ReplicaSet,
+                "it-1",
+            ),
+            hash.clone(),
+        )
+    };
+    let old = ["a", "b", "c"]
+        .map(member)
+        .into_iter()
+        .chain([owned(set, Kind::Deployment, "it")]);
+    let with_image = |image| explain(old.clone().chain([replicas(Kind::Deployment, 3, spec(image))]));
+    assert_eq!(rules(&with_image("v1")), []);
+    assert_cause(&with_image("v2"), "the rollout is deadlocked");
+}
