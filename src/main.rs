@@ -16,8 +16,8 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     match cli::Cli::parse().execute() {
-        Ok(cli::Outcome::Fine) => ExitCode::SUCCESS,
-        Ok(cli::Outcome::Faults) => ExitCode::from(1),
+        Ok(cli::ExitStatus::Fine) => ExitCode::SUCCESS,
+        Ok(cli::ExitStatus::Faults) => ExitCode::from(1),
         Err(error)
             if error
                 .downcast_ref::<std::io::Error>()

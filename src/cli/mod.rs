@@ -62,12 +62,12 @@ enum Command {
 
 /// How a command that ran to its end went.
 #[derive(Clone, Copy)]
-pub enum Outcome {
+pub enum ExitStatus {
     Fine,
     Faults,
 }
 
-impl Outcome {
+impl ExitStatus {
     fn faults_if(found: bool) -> Self {
         if found { Self::Faults } else { Self::Fine }
     }
@@ -92,7 +92,7 @@ impl Command {
 }
 
 impl Cli {
-    pub fn execute(mut self) -> Result<Outcome> {
+    pub fn execute(mut self) -> Result<ExitStatus> {
         if let Some(namespace) = self.command.namespace() {
             *namespace = namespace.take().or(self.namespace);
         }
@@ -120,7 +120,7 @@ impl Cli {
                     let mut script = Vec::new();
                     clap_complete::generate(shell, &mut Self::command(), "zonewise", &mut script);
                     std::io::stdout().write_all(&script)?;
-                    Ok(Outcome::Fine)
+                    Ok(ExitStatus::Fine)
                 }
             }
         });

@@ -1,7 +1,7 @@
 use anyhow::{Result, ensure};
 use zonewise_model::Kind;
 
-use super::Outcome;
+use super::ExitStatus;
 use super::source::ReportArgs;
 use crate::cluster::access::Access;
 use crate::report;
@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let (cluster, survey) = self
             .report
             .read(access, &[Kind::Node], &[Kind::ConfigMap])
@@ -30,7 +30,7 @@ impl Args {
         );
         let nodes = survey.report();
         report::print(self.report.output, &nodes, &survey.table)?;
-        Ok(Outcome::faults_if(
+        Ok(ExitStatus::faults_if(
             nodes.nodes.iter().any(|node| node.state.is_fault()),
         ))
     }

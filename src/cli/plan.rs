@@ -3,7 +3,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use zonewise_model::{Kind, Style};
 use zonewise_topology::switch::{self, Request, Rule, Verdict};
 
-use super::Outcome;
+use super::ExitStatus;
 use super::source::{self, ReportArgs};
 use crate::cluster::access::Access;
 use crate::report;
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
         let zone_map = self.report.zone_map()?;
         let source = &self.report.source;
@@ -50,6 +50,6 @@ impl Args {
             },
         );
         report::print(self.report.output, &plan, &survey.table)?;
-        Ok(Outcome::faults_if(plan.verdict != Verdict::Safe))
+        Ok(ExitStatus::faults_if(plan.verdict != Verdict::Safe))
     }
 }

@@ -10,7 +10,7 @@ use zonewise_model::matcher::Selector;
 use zonewise_model::{Str, Style};
 use zonewise_topology::switch::{Request, Rule};
 
-use super::Outcome;
+use super::ExitStatus;
 use crate::aws::Role;
 use crate::cluster::access::Access;
 use crate::cluster::zone_map;
@@ -114,7 +114,7 @@ fn listen_address(text: &str) -> std::io::Result<SocketAddr> {
 }
 
 impl Args {
-    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let selector = self.selector.unwrap_or_else(Selector::anything);
         ensure!(
             selector.is_anything() || self.zone_id_in_standard_key.is_none(),
@@ -155,7 +155,7 @@ impl Args {
         // The controller sits beside the API server, whose CPU is dearer than the bytes.
         config.disable_compression = true;
         config.default_namespace = self.namespace.unwrap_or(config.default_namespace);
-        Ok(Outcome::faults_if(!controller::run(settings, config).await?))
+        Ok(ExitStatus::faults_if(!controller::run(settings, config).await?))
     }
 }
 

@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use zonewise_model::{Cluster, Kind};
 use zonewise_topology::segments;
 
-use super::Outcome;
+use super::ExitStatus;
 use super::source::{self, NomadFlag, ReportArgs};
 use crate::cluster::access::Access;
 use crate::cluster::nomad;
@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let (cluster, survey) = if self.nomad.is_live {
             let input = &self.report.source;
             ensure!(input.files.is_empty(), "give -f or --nomad, and not both");
@@ -45,7 +45,7 @@ impl Args {
         );
         let volumes = segments::report(cluster, &survey)?;
         report::print(self.report.output, &volumes, &survey.table)?;
-        Ok(Outcome::faults_if(
+        Ok(ExitStatus::faults_if(
             volumes.volumes.iter().any(|volume| volume.fit.fits.is_empty()),
         ))
     }

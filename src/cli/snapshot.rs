@@ -1,7 +1,7 @@
 use anyhow::{Result, ensure};
 use zonewise_model::{Coverage, GroupCoverage, Kind, Snapshot};
 
-use super::Outcome;
+use super::ExitStatus;
 use super::source::Source;
 use crate::cluster::access::Access;
 use crate::cluster::live::List;
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let input = self.source.open_with_any_rights(access)?;
         let cluster = self
             .source
@@ -65,6 +65,6 @@ impl Args {
         } else {
             report::print_json(&Snapshot(&cluster))?
         }
-        Ok(Outcome::Fine)
+        Ok(ExitStatus::Fine)
     }
 }

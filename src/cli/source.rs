@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use zonewise_model::state::State;
+use zonewise_model::state::ControllerState;
 use zonewise_model::{Cluster, Kind, ZoneTable, text};
 use zonewise_topology::labelling::Survey;
 
@@ -188,14 +188,14 @@ pub fn survey(cluster: Cluster, zone_map: ZoneTable) -> (&'static Cluster, Surve
 }
 
 /// The controller's state, with the zones of `--zone-map` added.
-pub fn known_zones(cluster: &Cluster, zone_map: &ZoneTable) -> State {
+pub fn known_zones(cluster: &Cluster, zone_map: &ZoneTable) -> ControllerState {
     let mut known = cluster.state().unwrap_or_else(|error| {
         let path = cluster
             .state_map()
             .map(|map| map.metadata.path())
             .unwrap_or_default();
         report::note(&format!("passing over the ConfigMap {path}: {error}"));
-        State::default()
+        ControllerState::default()
     });
     known.zones.extend(zone_map.iter().cloned());
     known

@@ -6,7 +6,7 @@ use zonewise_diagnosis::{Explainer, Subject};
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Cluster, Kind};
 
-use super::Outcome;
+use super::ExitStatus;
 use super::explain::{Name, read};
 use super::source::{self, Input, ReportArgs};
 use crate::cluster::access::Access;
@@ -58,7 +58,7 @@ pub struct Args {
 const EACH_ZONE: &str = "<each>";
 
 impl Args {
-    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let source = &self.report.source;
         let reads_stdin = |paths: &[PathBuf]| paths.iter().any(|path| path == Path::new("-"));
         ensure!(
@@ -151,7 +151,7 @@ impl Args {
         }
         let is_fine = scenarios.iter().all(|outcome| outcome.is_fine());
         report::print(self.report.output, &WhatIf { scenarios }, explainer.zones())?;
-        Ok(Outcome::faults_if(!is_fine))
+        Ok(ExitStatus::faults_if(!is_fine))
     }
 }
 

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use zonewise_model::{Cluster, Kind, ZoneTable};
 use zonewise_topology::inventory::Inventory;
 
-use super::Outcome;
+use super::ExitStatus;
 use super::source::{ReportArgs, Source, survey};
 use crate::cluster::access::Access;
 use crate::report;
@@ -34,7 +34,7 @@ struct Member {
 }
 
 impl Args {
-    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let members = self.members(access)?;
         let mut zone_map = self.report.zone_map()?;
         if members.len() > 1 && !zone_map.is_empty() {
@@ -50,7 +50,7 @@ impl Args {
             inventory.add(&member.name, cluster, &survey);
         }
         report::print(self.report.output, &inventory, &ZoneTable::default())?;
-        Ok(Outcome::faults_if(!inventory.is_aligned()))
+        Ok(ExitStatus::faults_if(!inventory.is_aligned()))
     }
 
     fn members(&self, access: &Access) -> Result<Vec<Member>> {

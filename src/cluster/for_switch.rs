@@ -104,7 +104,7 @@ mod tests {
 
     use kube::client::Body;
     use serde_json::{Value, json};
-    use zonewise_model::state::State;
+    use zonewise_model::state::ControllerState;
     use zonewise_topology::labelling::Survey;
     use zonewise_topology::switch::{Request, Verdict};
     use zonewise_topology::{Style, Zone, keys};
@@ -159,7 +159,7 @@ mod tests {
                 Ok::<_, Infallible>(response.unwrap())
             }
         });
-        let known = State {
+        let known = ControllerState {
             zones: [Zone::new("us-east-1a", "use1-az6")].into_iter().collect(),
             style: None,
         };

@@ -7,7 +7,7 @@ use serde::Deserialize;
 const ITEMS_DEPTH: usize = 2;
 
 #[derive(Clone, Copy, Default)]
-enum Place {
+enum Lexer {
     #[default]
     Structure,
     Text,
@@ -16,7 +16,7 @@ enum Place {
 
 #[derive(Default)]
 pub struct Splitter {
-    place: Place,
+    place: Lexer,
     depth: usize,
     in_items: bool,
     /// The list without its items.
@@ -63,17 +63,17 @@ impl Splitter {
     fn next_bracket(&mut self, chunk: &[u8], mut at: usize) -> Option<usize> {
         while at < chunk.len() {
             match self.place {
-                Place::AfterBackslash => self.place = Place::Text,
-                Place::Text => {
+                Lexer::AfterBackslash => self.place = Lexer::Text,
+                Lexer::Text => {
                     at += memchr::memchr2(b'"', b'\\', &chunk[at..])?;
                     self.place = if chunk[at] == b'"' {
-                        Place::Structure
+                        Lexer::Structure
                     } else {
-                        Place::AfterBackslash
+                        Lexer::AfterBackslash
                     };
                 }
-                Place::Structure => match chunk[at] {
-                    b'"' => self.place = Place::Text,
+                Lexer::Structure => match chunk[at] {
+                    b'"' => self.place = Lexer::Text,
                     b'{' | b'[' | b'}' | b']' => return Some(at),
                     _ => {}
                 },

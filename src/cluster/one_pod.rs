@@ -10,7 +10,7 @@ use anyhow::Result;
 use zonewise_diagnosis::{Change, Detail, Explainer, Subject};
 use zonewise_model::keys::TEMPLATE_HASH;
 use zonewise_model::matcher::Selector;
-use zonewise_model::state::State;
+use zonewise_model::state::ControllerState;
 use zonewise_model::{Cluster, Kind, Str};
 
 use super::live::{List, Reader};
@@ -59,7 +59,7 @@ pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
                 .pod(&pod.metadata.namespace, &pod.metadata.name)
                 .unwrap_or(&pod),
         );
-        let fits = Explainer::new(cluster, &State::default())
+        let fits = Explainer::new(cluster, &ControllerState::default())
             .with_pods_only_of(read)
             .fits(subject);
         fits.iter().cloned().collect()
@@ -101,7 +101,7 @@ pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
 
 /// The lists that show whether a pod that a cure would end is its workload's last. `cluster` has all pods only for `nodes`.
 pub fn siblings_of_victims(cluster: &Cluster, nodes: &[Str], subjects: &[Subject<'_>]) -> Vec<List> {
-    let mut explainer = Explainer::new(cluster, &State::default()).with_pods_only_of(nodes);
+    let mut explainer = Explainer::new(cluster, &ControllerState::default()).with_pods_only_of(nodes);
     let cures = subjects
         .iter()
         .flat_map(|subject| explainer.explain(*subject, Detail::Summary).cures);

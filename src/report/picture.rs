@@ -1,6 +1,6 @@
 //! A scenario as a picture: a row for each workload, a column for each zone, and a mark for each pod.
 
-use zonewise_diagnosis::what_if::{Outcome, Severity, WorkloadOutcome, ZoneCount};
+use zonewise_diagnosis::what_if::{Forecast, Severity, WorkloadOutcome, ZoneCount};
 
 use super::page::{Block, Marks, Page, Picture, PictureRow, Span, Tone};
 
@@ -18,7 +18,7 @@ pub fn tone(workload: &WorkloadOutcome) -> Tone {
 }
 
 /// That a DaemonSet loses the pods of lost nodes is no news.
-pub fn worth_showing(outcome: &Outcome) -> Vec<&WorkloadOutcome> {
+pub fn worth_showing(outcome: &Forecast) -> Vec<&WorkloadOutcome> {
     outcome
         .workloads
         .iter()
@@ -26,7 +26,7 @@ pub fn worth_showing(outcome: &Outcome) -> Vec<&WorkloadOutcome> {
         .collect()
 }
 
-pub fn draw(page: &mut Page, outcome: &Outcome) {
+pub fn draw(page: &mut Page, outcome: &Forecast) {
     let workloads = worth_showing(outcome);
     let is_hit = |zone| outcome.zone.as_ref() == Some(zone);
     let zones = outcome.zones.iter().map(|zone| {

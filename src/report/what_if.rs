@@ -1,7 +1,7 @@
 //! `what-if` for people: what goes down, what is degraded, and the room that is lacking.
 
 use serde::Serialize;
-use zonewise_diagnosis::what_if::{Contents, Outcome, Severity, WorkloadOutcome};
+use zonewise_diagnosis::what_if::{Contents, Forecast, Severity, WorkloadOutcome};
 use zonewise_model::{ZoneTable, text};
 
 use super::page::{Block, Page, Room, Span, Tone};
@@ -13,7 +13,7 @@ const MOST_EXPLAINED: usize = 8;
 /// The report of `zonewise what-if`.
 #[derive(Serialize)]
 pub struct WhatIf {
-    pub scenarios: Vec<Outcome>,
+    pub scenarios: Vec<Forecast>,
 }
 
 impl Report for WhatIf {
@@ -60,7 +60,7 @@ impl Report for WhatIf {
     }
 }
 
-fn count(outcome: &Outcome, severity: Severity) -> usize {
+fn count(outcome: &Forecast, severity: Severity) -> usize {
     outcome
         .workloads
         .iter()
@@ -68,7 +68,7 @@ fn count(outcome: &Outcome, severity: Severity) -> usize {
         .count()
 }
 
-fn headline(outcome: &Outcome) -> Span {
+fn headline(outcome: &Forecast) -> Span {
     let mut harms = Vec::new();
     match outcome.drained {
         Some(false) => harms.push("the drain does not finish".to_owned()),
@@ -109,7 +109,7 @@ fn headline(outcome: &Outcome) -> Span {
     Span::new(tone, format!("If {}, {ending}.", outcome.title))
 }
 
-fn scenario(page: &mut Page, outcome: &Outcome, is_one_of_several: bool) {
+fn scenario(page: &mut Page, outcome: &Forecast, is_one_of_several: bool) {
     page.blocks.push(Block::Conclusion(headline(outcome)));
     if let Some(Contents { nodes, pods, volumes }) = outcome.contents {
         let what = [
@@ -143,7 +143,7 @@ fn scenario(page: &mut Page, outcome: &Outcome, is_one_of_several: bool) {
 /// A heading, and how to get a row's count under it.
 type Column = (&'static str, fn(&WorkloadOutcome) -> Option<usize>);
 
-fn table(page: &mut Page, outcome: &Outcome) {
+fn table(page: &mut Page, outcome: &Forecast) {
     let workloads = picture::worth_showing(outcome);
     let mut columns: Vec<Column> = Vec::new();
     if workloads
@@ -217,7 +217,7 @@ fn explain(page: &mut Page, workload: &WorkloadOutcome, most_cures: usize) {
     page.cures(&workload.cures[..workload.cures.len().min(page.most(most_cures))]);
 }
 
-fn remarks(page: &Page, outcome: &Outcome) -> Vec<String> {
+fn remarks(page: &Page, outcome: &Forecast) -> Vec<String> {
     let mut remarks = Vec::new();
     if let Some(pods) = outcome.lacks.get("pods") {
         let amounts = outcome

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use zonewise_model::keys::{HOSTNAME, ZONE, ZONE_ID};
-use zonewise_model::state::State;
+use zonewise_model::state::ControllerState;
 use zonewise_model::{Cluster, Coverage, CustomKind, Kind, Object, Zone, ZoneTable};
 use zonewise_topology::switch::{Request, Sieve};
 
@@ -19,8 +19,8 @@ pub fn table() -> ZoneTable {
     ZONES.iter().map(|(name, id)| Zone::new(*name, *id)).collect()
 }
 
-pub fn known() -> State {
-    State {
+pub fn known() -> ControllerState {
+    ControllerState {
         zones: table(),
         style: None,
     }

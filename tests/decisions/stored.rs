@@ -1,14 +1,14 @@
 //! What a release stored must open in every later one. The texts here are never edited.
 
 use serde_json::json;
-use zonewise_model::state::{State, StateError};
+use zonewise_model::state::{ControllerState, StateError};
 use zonewise_model::{Cluster, Coverage, Kind, Quantity, Snapshot, Style};
 use zonewise_topology::pod_zones::ZoneIdTable;
 
 use crate::build::with;
 
-fn decode(data: serde_json::Value) -> Result<State, StateError> {
-    State::decode(&serde_json::from_value(data).unwrap())
+fn decode(data: serde_json::Value) -> Result<ControllerState, StateError> {
+    ControllerState::decode(&serde_json::from_value(data).unwrap())
 }
 
 #[test]
@@ -17,7 +17,7 @@ fn state_of_format_1_opens_whole() {
     let state = decode(json!({"version": "1", "style": "id", "zones": zones})).unwrap();
     assert_eq!(state.style, Some(Style::Id));
     assert_eq!(json!(state.zones).to_string(), zones);
-    assert_eq!(State::decode(&state.encode()), Ok(state));
+    assert_eq!(ControllerState::decode(&state.encode()), Ok(state));
 }
 
 #[test]

@@ -1,14 +1,18 @@
 use serde_json::{Value, json};
 use zonewise_model::Style::{Id, Name};
 use zonewise_model::keys::{BETA, EBS_ZONE, KARPENTER_POOL, ZONE, ZONE_ID};
-use zonewise_model::state::State;
+use zonewise_model::state::ControllerState;
 use zonewise_model::{EBS_DRIVER, Kind, Zone};
 use zonewise_topology::labelling::Survey;
 use zonewise_topology::switch::{self, Plan, Request, Rule, Verdict};
 
 use crate::build::*;
 
-pub fn plan_with(known: &State, request: &Request, objects: impl IntoIterator<Item = Value>) -> Plan {
+pub fn plan_with(
+    known: &ControllerState,
+    request: &Request,
+    objects: impl IntoIterator<Item = Value>,
+) -> Plan {
     let read = [
         json!({"apiVersion": "v1", "kind": "PodList", "items": []}),
         json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINodeList", "items": []}),
@@ -156,8 +160,14 @@ fn volumes_block_by_what_the_scheduler_and_the_kubelet_read() {
 
 #[test]
 fn a_zone_that_only_a_volume_names_still_blocks() {
-    let unaided =
-        |zones: &[&str]| plan_with(&State::default(), &Request::to(Id), [volume("pv", ZONE, zones)]).verdict;
+    let unaided = |zones: &[&str]| {
+        plan_with(
+            &ControllerState::default(),
+            &Request::to(Id),
+            [volume("pv", ZONE, zones)],
+        )
+        .verdict
+    };
     assert_eq!(unaided(&[C]), Verdict::Blocked);
     assert_eq!(unaided(&[C, id(C)]), Verdict::Incomplete);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use zonewise_diagnosis::Explainer;
-use zonewise_diagnosis::what_if::{Outcome, Scale, Scenario, ScenarioError, WorkloadOutcome};
+use zonewise_diagnosis::what_if::{Forecast, Scale, Scenario, ScenarioError, WorkloadOutcome};
 use zonewise_model::Kind;
 use zonewise_model::keys::{KARPENTER_POOL, ZONE};
 use zonewise_simulator::filters::Rule;
@@ -30,7 +30,7 @@ fn running_workload(kind: Kind, count: usize, spec: Value) -> Vec<Value> {
         .collect()
 }
 
-fn play(objects: impl IntoIterator<Item = Value>, manifests: &[Value], scenario: Scenario) -> Outcome {
+fn play(objects: impl IntoIterator<Item = Value>, manifests: &[Value], scenario: Scenario) -> Forecast {
     let mut world = live(objects);
     let applied = world.apply(cluster(manifests.to_vec()), "default");
     let scenario = Scenario { applied, ..scenario };
@@ -58,7 +58,7 @@ fn a_is_drained() -> Scenario {
     }
 }
 
-fn it(outcome: &Outcome) -> &WorkloadOutcome {
+fn it(outcome: &Forecast) -> &WorkloadOutcome {
     outcome
         .workloads
         .iter()
@@ -66,7 +66,7 @@ fn it(outcome: &Outcome) -> &WorkloadOutcome {
         .unwrap()
 }
 
-fn rules(outcome: &Outcome) -> &[Rule] {
+fn rules(outcome: &Forecast) -> &[Rule] {
     it(outcome).cause.as_ref().map_or(&[], |cause| &cause.rules)
 }
 

@@ -13,14 +13,14 @@ const VERSION: u32 = 1;
 
 /// What the controller keeps between runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct State {
+pub struct ControllerState {
     /// The pairs of every account that the controller can see.
     pub zones: ZoneTable,
     /// The style that a switch chose. Nodes in the other style are corrected to it.
     pub style: Option<Style>,
 }
 
-/// Why a ConfigMap's data is not a [`State`].
+/// Why a ConfigMap's data is not a [`ControllerState`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StateError {
     /// A later release wrote it, so it must be neither used nor overwritten.
@@ -36,7 +36,7 @@ pub enum StateError {
     },
 }
 
-impl State {
+impl ControllerState {
     /// Reads a ConfigMap's `data`.
     pub fn decode(data: &BTreeMap<String, String>) -> Result<Self, StateError> {
         let damaged = |key, style| StateError::Damaged { key, style };

@@ -11,11 +11,11 @@ use zonewise_simulator::filters::findings::Findings;
 use zonewise_simulator::state::Nodes;
 
 use crate::filter::Filter;
-use crate::state::State;
+use crate::fleet::Fleet;
 
 const MOST_VALUES: usize = 3;
 
-pub fn describe(state: &State<'_>, findings: &Findings<Filter>) -> Cause {
+pub fn describe(state: &Fleet<'_>, findings: &Findings<Filter>) -> Cause {
     let positions = findings.smallest_cause();
     let Some((last, leading)) = positions.split_last() else {
         return Cause::plain(Rule::NoNodes, "the cluster has no nodes".into());
@@ -54,7 +54,7 @@ pub fn describe(state: &State<'_>, findings: &Findings<Filter>) -> Cause {
 }
 
 /// For each set of filters that some of `nodes` fail, the node with most room. The nearest come first.
-pub fn nearest(state: &State<'_>, findings: &Findings<Filter>, nodes: &Nodes) -> Vec<usize> {
+pub fn nearest(state: &Fleet<'_>, findings: &Findings<Filter>, nodes: &Nodes) -> Vec<usize> {
     findings.nearest_by(nodes, |filter, node| match filter {
         Filter::Resource(resource, asked) => {
             1000 - state.free(node, *resource).unwrap_or(0).clamp(0, *asked) * 1000 / asked
@@ -64,7 +64,7 @@ pub fn nearest(state: &State<'_>, findings: &Findings<Filter>, nodes: &Nodes) ->
 }
 
 /// `; 3 nodes have none`.
-fn tally(state: &State<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -> String {
+fn tally(state: &Fleet<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -> String {
     let count = nodes.count_ones(..);
     let left = if is_narrowed { " left" } else { "" };
     if let (Filter::Resource(resource, _), 2..) = (filter, count) {
@@ -110,7 +110,7 @@ fn tally(state: &State<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -
     }
 }
 
-fn holders(state: &State<'_>, filter: &Filter, node: usize) -> Option<String> {
+fn holders(state: &Fleet<'_>, filter: &Filter, node: usize) -> Option<String> {
     let Filter::Resource(resource, _) = filter else {
         return None;
     };

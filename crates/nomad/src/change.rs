@@ -10,12 +10,12 @@ use zonewise_model::{Labels, Str};
 
 use crate::demand::Demand;
 use crate::filter::{Filter, NodeFilter};
-use crate::state::State;
+use crate::fleet::Fleet;
 
 /// `group` is the position of the stuck one among `demands`. `None` where the change cannot be made.
 pub fn apply(
     change: &NomadChange,
-    state: &mut State<'_>,
+    state: &mut Fleet<'_>,
     demands: &mut [Demand<'_>],
     group: usize,
 ) -> Option<()> {

@@ -8,8 +8,8 @@ use zonewise_model::nomad::{
 use zonewise_topology::segments;
 
 use crate::filter::{Filter, NodeFilter, VolumeFault, parse_bool};
+use crate::fleet::Fleet;
 use crate::implied;
-use crate::state::State;
 
 /// What each allocation of one group asks for.
 #[derive(Clone)]
@@ -57,7 +57,7 @@ impl<'a> Demand<'a> {
     }
 
     /// The filters of the allocation with this index, those that narrow the choice before those on room.
-    pub fn filters_for(&self, state: &State<'_>, index: usize) -> Vec<Filter> {
+    pub fn filters_for(&self, state: &Fleet<'_>, index: usize) -> Vec<Filter> {
         let mut filters: Vec<Filter> = Vec::new();
         let of_volumes = self
             .group
@@ -83,7 +83,7 @@ impl<'a> Demand<'a> {
         nomad.volumes.get(&(self.job.namespace().into(), id.clone()))
     }
 
-    fn volume(&self, state: &State<'_>, request: &VolumeRequest, index: usize) -> Vec<Filter> {
+    fn volume(&self, state: &Fleet<'_>, request: &VolumeRequest, index: usize) -> Vec<Filter> {
         let id = request.source_for(index);
         if !request.is_csi() {
             let filter = NodeFilter::HostVolume {
@@ -130,7 +130,7 @@ impl<'a> Demand<'a> {
 
     fn fault(
         &self,
-        state: &State<'_>,
+        state: &Fleet<'_>,
         request: &VolumeRequest,
         volume: &Volume,
         index: usize,

@@ -10,9 +10,9 @@ use zonewise_simulator::filters::findings::Findings;
 use zonewise_simulator::state::Nodes;
 
 use crate::filter::{Filter, NodeFilter};
-use crate::state::State;
+use crate::fleet::Fleet;
 
-pub fn draw(state: &State<'_>, findings: &Findings<Filter>, table: &ZoneTable) -> Grid {
+pub fn draw(state: &Fleet<'_>, findings: &Findings<Filter>, table: &ZoneTable) -> Grid {
     let nodes = &state.index.nodes;
     let by_zone = nodes.iter().any(|node| node.zone().is_some());
     let no_nodes = || Nodes::with_capacity(nodes.len());

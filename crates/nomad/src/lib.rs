@@ -8,11 +8,11 @@ mod change;
 mod cures;
 mod demand;
 mod filter;
+mod fleet;
 mod grid;
 mod implied;
 mod plan;
-mod slips;
-mod state;
+mod typos;
 mod unjudged;
 mod words;
 
@@ -25,9 +25,9 @@ use zonewise_simulator::filters::findings::Findings;
 
 use demand::Demand;
 use filter::{Filter, NodeFilter};
-use plan::{Outcome, Plan};
-use slips::Slips;
-use state::{Index, State};
+use fleet::{Fleet, Index};
+use plan::{Placed, Plan};
+use typos::Typos;
 
 /// One task group of a job.
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +56,7 @@ impl<'c> TaskGroup<'c> {
 /// Explains any number of task groups against one cluster.
 pub struct Explainer<'c> {
     index: Index<'c>,
-    slips: Slips<'c>,
+    typos: Typos<'c>,
     zones: ZoneTable,
     gaps: Vec<String>,
     checks_cni_plugins: bool,
@@ -67,7 +67,7 @@ impl<'c> Explainer<'c> {
     pub fn new(nomad: &'c Nomad, zones: ZoneTable) -> Self {
         let index = Index::new(nomad);
         Self {
-            slips: Slips::new(&index.nodes),
+            typos: Typos::new(&index.nodes),
             gaps: unjudged::in_cluster(nomad),
             checks_cni_plugins: version::checks_cni_plugins(nomad),
             index,
@@ -84,7 +84,7 @@ impl<'c> Explainer<'c> {
 
     /// Whether [`Self::explain`] would find a cause.
     pub fn is_stuck(&self, group: TaskGroup<'c>) -> bool {
-        plan::plan(State::new(&self.index), &self.demands(group.job)).outcomes[group.position]
+        plan::plan(Fleet::new(&self.index), &self.demands(group.job)).outcomes[group.position]
             .stuck
             .is_some()
     }
@@ -92,7 +92,7 @@ impl<'c> Explainer<'c> {
     /// Judges one group, together with the others of its job.
     pub fn explain(&self, group: TaskGroup<'c>, detail: Detail) -> Verdict {
         let demands = self.demands(group.job);
-        let plan = plan::plan(State::new(&self.index), &demands);
+        let plan = plan::plan(Fleet::new(&self.index), &demands);
         let (demand, outcome) = (&demands[group.position], &plan.outcomes[group.position]);
         let first = plan
             .start
@@ -117,12 +117,12 @@ impl<'c> Explainer<'c> {
         }
         let cures = match cause {
             Some(_) if detail != Detail::CauseOnly => {
-                let search = cures::Search {
+                let search = cures::GroupCures {
                     state,
                     findings,
                     demand,
                     outcome,
-                    slips: &self.slips,
+                    typos: &self.typos,
                 };
                 let after = |changes: &[zonewise_diagnosis::Change]| {
                     self.missing_after(changes, &demands, group.position, &plan)
@@ -174,7 +174,7 @@ impl<'c> Explainer<'c> {
         group: usize,
         before: &Plan<'_>,
     ) -> Option<usize> {
-        let mut state = State::new(&self.index);
+        let mut state = Fleet::new(&self.index);
         let mut demands = demands.to_vec();
         for change in changes {
             let zonewise_diagnosis::Change::Nomad(change) = change else {
@@ -190,7 +190,7 @@ impl<'c> Explainer<'c> {
         harms_none.then(|| after[group].missing())
     }
 
-    fn rejections(&self, state: &State<'_>, findings: &Findings<Filter>) -> Vec<Rejection> {
+    fn rejections(&self, state: &Fleet<'_>, findings: &Findings<Filter>) -> Vec<Rejection> {
         let of_filter = |(position, filter): (usize, &Filter)| {
             let misses: Vec<_> = findings
                 .rejected_by(position)
@@ -209,7 +209,7 @@ impl<'c> Explainer<'c> {
     fn hints(&self, demand: &Demand<'_>) -> Vec<String> {
         let hint = |filter: &Filter| match filter {
             Filter::Node(NodeFilter::Constraint(constraint, None)) => {
-                Some(self.slips.in_constraint(constraint)?.hint)
+                Some(self.typos.in_constraint(constraint)?.hint)
             }
             _ => None,
         };
@@ -217,7 +217,7 @@ impl<'c> Explainer<'c> {
     }
 }
 
-fn stuck_findings(state: &State<'_>, demand: &Demand<'_>, index: usize) -> Findings<Filter> {
+fn stuck_findings(state: &Fleet<'_>, demand: &Demand<'_>, index: usize) -> Findings<Filter> {
     let findings = state.findings(demand.filters_for(state, index));
     if !demand.job.is_system() {
         return findings;
@@ -230,8 +230,8 @@ fn stuck_findings(state: &State<'_>, demand: &Demand<'_>, index: usize) -> Findi
     Findings::of(findings.passing, findings.filters, without)
 }
 
-fn replicas(outcome: &Outcome<'_>) -> Option<Replicas> {
-    let Outcome {
+fn replicas(outcome: &Placed<'_>) -> Option<Replicas> {
+    let Placed {
         wanted,
         running,
         outdated,

@@ -7,10 +7,10 @@ use zonewise_simulator::state::Nodes;
 
 use crate::demand::Demand;
 use crate::filter::{Filter, NodeFilter};
-use crate::state::State;
+use crate::fleet::Fleet;
 
 /// How far one group gets.
-pub struct Outcome<'a> {
+pub struct Placed<'a> {
     pub wanted: usize,
     /// Its allocations that can stay as they are.
     pub running: usize,
@@ -22,10 +22,10 @@ pub struct Outcome<'a> {
     indexes: Vec<usize>,
     pub placed: usize,
     /// What the first allocation that found no node met, and its index.
-    pub stuck: Option<(State<'a>, usize)>,
+    pub stuck: Option<(Fleet<'a>, usize)>,
 }
 
-impl Outcome<'_> {
+impl Placed<'_> {
     pub fn missing(&self) -> usize {
         self.indexes.len() - self.placed
     }
@@ -37,19 +37,19 @@ impl Outcome<'_> {
 
 pub struct Plan<'a> {
     /// The state that the first new allocation meets.
-    pub start: State<'a>,
+    pub start: Fleet<'a>,
     /// One for each of the demands.
-    pub outcomes: Vec<Outcome<'a>>,
+    pub outcomes: Vec<Placed<'a>>,
 }
 
 /// `demands` are those of one job's groups.
-pub fn plan<'a>(mut state: State<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
+pub fn plan<'a>(mut state: Fleet<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
     for filter in demands.iter().flat_map(|demand| &demand.filters) {
         if let Filter::DistinctProperty { target, .. } = filter {
             state.properties.insert(target.clone());
         }
     }
-    let (mut outcomes, kept): (Vec<Outcome<'a>>, Vec<Vec<usize>>) = demands
+    let (mut outcomes, kept): (Vec<Placed<'a>>, Vec<Vec<usize>>) = demands
         .iter()
         .map(|demand| take_stock(&mut state, demand))
         .unzip();
@@ -79,7 +79,7 @@ pub fn plan<'a>(mut state: State<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
 }
 
 /// Stops the group's allocations that cannot stay, and returns the nodes of the others.
-fn take_stock<'a>(state: &mut State<'a>, demand: &Demand<'a>) -> (Outcome<'a>, Vec<usize>) {
+fn take_stock<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>) -> (Placed<'a>, Vec<usize>) {
     let Demand {
         job, group, count, ..
     } = *demand;
@@ -148,7 +148,7 @@ fn take_stock<'a>(state: &mut State<'a>, demand: &Demand<'a>) -> (Outcome<'a>, V
         .filter_map(|allocation| index.node_of(allocation))
         .collect();
     (
-        Outcome {
+        Placed {
             wanted: count,
             running,
             outdated,
@@ -161,7 +161,7 @@ fn take_stock<'a>(state: &mut State<'a>, demand: &Demand<'a>) -> (Outcome<'a>, V
     )
 }
 
-fn place<'a>(state: &mut State<'a>, demand: &Demand<'a>, nodes: &[usize], outcome: &mut Outcome<'a>) {
+fn place<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>, nodes: &[usize], outcome: &mut Placed<'a>) {
     let mut filters = Vec::new();
     // A node that has refused one allocation refuses the next, so with equal filters it is not asked again.
     let mut candidates: Vec<usize> = Vec::new();
@@ -195,7 +195,7 @@ fn place<'a>(state: &mut State<'a>, demand: &Demand<'a>, nodes: &[usize], outcom
 }
 
 /// A system job passes over the nodes that do not suit it, but fails on one that has no room.
-fn place_on_each_node<'a>(state: &mut State<'a>, demand: &Demand<'a>, outcome: &mut Outcome<'a>) {
+fn place_on_each_node<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>, outcome: &mut Placed<'a>) {
     let filters = demand.filters_for(state, 0);
     let (on_room, others): (Vec<&Filter>, Vec<&Filter>) =
         filters.iter().partition(|filter| filter.is_about_room());

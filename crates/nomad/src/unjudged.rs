@@ -5,8 +5,8 @@ use zonewise_model::text;
 
 use crate::demand::Demand;
 use crate::filter::{Filter, NodeFilter};
+use crate::fleet::Fleet;
 use crate::implied::uses_numa;
-use crate::state::State;
 
 /// What the input lacks, whatever the job.
 pub fn in_cluster(nomad: &Nomad) -> Vec<String> {
@@ -35,7 +35,7 @@ pub fn in_cluster(nomad: &Nomad) -> Vec<String> {
 
 /// `filters` are those of one of its allocations, and `is_short_of_room` says that room is part of the cause.
 pub fn in_group(
-    state: &State<'_>,
+    state: &Fleet<'_>,
     demand: &Demand<'_>,
     filters: &[Filter],
     is_short_of_room: bool,

@@ -5,7 +5,7 @@ use zonewise_model::nomad::constraint::{is_target, resolve};
 use zonewise_model::{Str, text};
 
 use crate::filter::{Filter, NodeFilter, VolumeFault, healthy_devices};
-use crate::state::State;
+use crate::fleet::Fleet;
 
 impl Filter {
     /// A column of the grid.
@@ -22,7 +22,7 @@ impl Filter {
     }
 
     /// What it asks for, as a clause.
-    pub fn demand(&self, state: &State<'_>) -> String {
+    pub fn demand(&self, state: &Fleet<'_>) -> String {
         let among = |group: &Option<Str>| if group.is_some() { "the group" } else { "the job" };
         match self {
             Self::Volume { volume, fault } => match fault {
@@ -59,7 +59,7 @@ impl Filter {
     }
 
     /// What a node that fails it has instead, to follow "these nodes have". Empty where nodes play no part.
-    pub fn found(&self, state: &State<'_>, index: usize) -> String {
+    pub fn found(&self, state: &Fleet<'_>, index: usize) -> String {
         let (node, usage) = (state.node(index), state.usage(index));
         match self {
             Self::Volume { .. } => String::new(),

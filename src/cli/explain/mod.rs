@@ -8,7 +8,7 @@ use zonewise_model::matcher::Selector;
 use zonewise_model::{Cluster, Coverage, Kind, Pod};
 use zonewise_nomad as nomad;
 
-use super::Outcome;
+use super::ExitStatus;
 use super::source::{self, Input, NomadFlag, ReportArgs};
 use crate::cluster::access::Access;
 use crate::cluster::one_pod::Narrowed;
@@ -54,7 +54,7 @@ struct Query {
 }
 
 impl Args {
-    pub async fn execute(self, access: &Access) -> Result<Outcome> {
+    pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let source = &self.report.source;
         ensure!(
             self.names.is_empty() || self.selector.is_none(),
@@ -126,7 +126,7 @@ impl Args {
             );
         }
         report::print(self.report.output, &explained, &zones)?;
-        Ok(Outcome::faults_if(explained.stuck() > 0))
+        Ok(ExitStatus::faults_if(explained.stuck() > 0))
     }
 }
 

@@ -25,9 +25,9 @@ impl NoCredentials {
 }
 
 #[derive(Clone)]
-pub struct Session(Arc<Mutex<State>>);
+pub struct Session(Arc<Mutex<SignedIn>>);
 
-struct State {
+struct SignedIn {
     login: Login,
     credentials: Arc<Credentials>,
     is_refused: bool,
@@ -39,7 +39,7 @@ impl Session {
     pub fn start(user: &AuthInfo) -> Result<(Self, Arc<Credentials>)> {
         let (login, credentials) = Login::start(user)?;
         let credentials = Arc::new(credentials);
-        let state = State {
+        let state = SignedIn {
             login,
             credentials: credentials.clone(),
             is_refused: false,
@@ -66,7 +66,7 @@ impl Session {
     }
 }
 
-impl State {
+impl SignedIn {
     async fn renew(&mut self) -> Result<Arc<Credentials>, NoCredentials> {
         if let Some((at, failure)) = &self.failure
             && at.elapsed() < FAILURE_STANDS

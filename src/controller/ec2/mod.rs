@@ -14,7 +14,7 @@ use zonewise_model::Str;
 use zonewise_topology::labelling::Query;
 
 use super::handle::IndexHandle;
-use super::index::{Batch, Call, Input, Search};
+use super::index::{Batch, Call, Input, LookupMethod};
 use super::retry::Setbacks;
 use super::telemetry::Metrics;
 use crate::aws::{Cause, Ec2, Failure, Instance, Operation, Role};
@@ -143,8 +143,8 @@ async fn find(ec2: &Ec2, batch: &Batch, vpcs: &[Str]) -> Result<Vec<Instance>, F
         }
     }
     match batch.search {
-        Search::IdFilter => ec2.instances_by_filter(&ids).await,
-        Search::Ids(_) | Search::SuspectIds(_) => ec2.instances_by_id(&ids).await,
-        Search::Ipv4Filter | Search::Ipv6Filter => ec2.instances_at(&addresses, vpcs).await,
+        LookupMethod::IdFilter => ec2.instances_by_filter(&ids).await,
+        LookupMethod::Ids(_) | LookupMethod::SuspectIds(_) => ec2.instances_by_id(&ids).await,
+        LookupMethod::Ipv4Filter | LookupMethod::Ipv6Filter => ec2.instances_at(&addresses, vpcs).await,
     }
 }

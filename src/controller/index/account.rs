@@ -10,7 +10,7 @@ use zonewise_topology::labelling::Query;
 
 use super::lane::Lane;
 use super::lookup::Lookup;
-use super::{Batch, Call, Search};
+use super::{Batch, Call, LookupMethod};
 use crate::aws::{Cause, Failure};
 use crate::controller::backoff::PATIENCE;
 
@@ -22,7 +22,7 @@ const SLOWEST_PROBE: Duration = Duration::from_secs(300);
 pub struct Account {
     pub role: Option<Str>,
     pub denial: Option<Denial>,
-    lanes: BTreeMap<Search, Lane>,
+    lanes: BTreeMap<LookupMethod, Lane>,
     disruption: Option<Disruption>,
 }
 
@@ -48,7 +48,7 @@ impl Account {
         }
     }
 
-    pub fn lane(&mut self, search: &Search) -> &mut Lane {
+    pub fn lane(&mut self, search: &LookupMethod) -> &mut Lane {
         self.lanes
             .entry(search.clone())
             .or_insert_with(|| Lane::new(search))
@@ -59,7 +59,7 @@ impl Account {
     }
 
     pub fn end_past_disruption(&mut self, now: Instant) {
-        if !self.lane(&Search::IdFilter).calls.backoff.is_failing(now) {
+        if !self.lane(&LookupMethod::IdFilter).calls.backoff.is_failing(now) {
             self.disruption = None;
             self.lanes.retain(|search, _| !search.names_instances());
         }
@@ -72,24 +72,24 @@ impl Account {
     }
 
     /// The search that is likeliest to answer, and another to make as well. `position` is this account's.
-    pub fn searches_for(&self, lookup: &Lookup, position: usize) -> (Search, Option<Search>) {
+    pub fn searches_for(&self, lookup: &Lookup, position: usize) -> (LookupMethod, Option<LookupMethod>) {
         let zone = || lookup.claimed_zone.clone();
         match lookup.query {
-            Query::Address(IpAddr::V4(_)) => (Search::Ipv4Filter, None),
-            Query::Address(IpAddr::V6(_)) => (Search::Ipv6Filter, None),
-            Query::Instance(_) if self.disruption.is_none() => (Search::IdFilter, None),
+            Query::Address(IpAddr::V4(_)) => (LookupMethod::Ipv4Filter, None),
+            Query::Address(IpAddr::V6(_)) => (LookupMethod::Ipv6Filter, None),
+            Query::Instance(_) if self.disruption.is_none() => (LookupMethod::IdFilter, None),
             Query::Instance(_) if lookup.is_suspect_in(position) => {
-                (Search::SuspectIds(zone()), Some(Search::IdFilter))
+                (LookupMethod::SuspectIds(zone()), Some(LookupMethod::IdFilter))
             }
-            Query::Instance(_) => (Search::Ids(zone()), Some(Search::IdFilter)),
+            Query::Instance(_) => (LookupMethod::Ids(zone()), Some(LookupMethod::IdFilter)),
         }
     }
 
-    pub fn succeed(&mut self, call: Call, search: &Search, now: Instant) {
+    pub fn succeed(&mut self, call: Call, search: &LookupMethod, now: Instant) {
         if self.lane(search).calls.succeed(call, now) {
             info!(role = self.role.as_deref(), "ec2:DescribeInstances answers again");
         }
-        if let (Search::Ids(None), Some(disruption)) = (search, &mut self.disruption) {
+        if let (LookupMethod::Ids(None), Some(disruption)) = (search, &mut self.disruption) {
             disruption.last_progress = Some(now);
         }
     }
@@ -116,7 +116,7 @@ impl Account {
             );
         }
         // One failure is most likely a passing error.
-        if may_be_disruption && was_failing && *search == Search::IdFilter {
+        if may_be_disruption && was_failing && *search == LookupMethod::IdFilter {
             self.disruption.get_or_insert(Disruption {
                 since: now,
                 last_progress: None,

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::calls::Calls;
-use super::{Batch, Call, Search};
+use super::{Batch, Call, LookupMethod};
 use crate::aws::MOST_FILTER_VALUES;
 
 /// EC2 allows an account 20 calls a second.
@@ -25,10 +25,10 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(search: &Search) -> Self {
+    pub fn new(search: &LookupMethod) -> Self {
         let room = match search {
             // Nothing says that these would succeed or fail together.
-            Search::Ids(None) | Search::SuspectIds(_) => 1,
+            LookupMethod::Ids(None) | LookupMethod::SuspectIds(_) => 1,
             _ => MOST_FILTER_VALUES,
         };
         Self {
@@ -61,7 +61,7 @@ impl Lane {
     /// The more instances in a row fail on their own, the likelier it is that all of EC2 is down.
     pub fn rest_after_failure(&mut self, call: Call, failed: &Batch) {
         let rest = match failed.search {
-            Search::SuspectIds(_) => REST_AFTER_SUSPECTS,
+            LookupMethod::SuspectIds(_) => REST_AFTER_SUSPECTS,
             _ => self.rest,
         };
         self.rest_until = Some(call.started + rest);

@@ -10,7 +10,7 @@ use zonewise_topology::labelling::{Query, named_zone};
 
 use super::account::Account;
 use super::lookup::{Lookup, Placement, Reply};
-use super::{Batch, Call, NodeRef, Search, earliest};
+use super::{Batch, Call, LookupMethod, NodeRef, earliest};
 use crate::aws::{Cause, Failure, Instance, MOST_FILTER_VALUES};
 
 #[derive(Debug, Default)]
@@ -128,10 +128,10 @@ impl Lookups {
     }
 
     /// The nodes to ask `account` about now. It notes when the next are due, and which wait on failing calls.
-    fn due(&mut self, position: usize, now: Instant) -> BTreeMap<Search, Vec<Str>> {
+    fn due(&mut self, position: usize, now: Instant) -> BTreeMap<LookupMethod, Vec<Str>> {
         let account = &mut self.accounts[position];
         account.end_past_disruption(now);
-        let mut due = BTreeMap::<Search, Vec<Str>>::new();
+        let mut due = BTreeMap::<LookupMethod, Vec<Str>>::new();
         for (name, lookup) in &mut self.by_node {
             let Some(wanted) = lookup.due(position) else {
                 continue;
@@ -150,13 +150,13 @@ impl Lookups {
         due
     }
 
-    fn batch(&mut self, position: usize, search: Search, nodes: Vec<Str>) -> Batch {
+    fn batch(&mut self, position: usize, search: LookupMethod, nodes: Vec<Str>) -> Batch {
         let account = &mut self.accounts[position];
         let room = match search {
-            Search::IdFilter => MOST_FILTER_VALUES,
-            Search::Ids(_) | Search::SuspectIds(_) => account.lane(&search).room,
+            LookupMethod::IdFilter => MOST_FILTER_VALUES,
+            LookupMethod::Ids(_) | LookupMethod::SuspectIds(_) => account.lane(&search).room,
             // The VPCs and the instance state count against the same limit.
-            Search::Ipv4Filter | Search::Ipv6Filter => {
+            LookupMethod::Ipv4Filter | LookupMethod::Ipv6Filter => {
                 MOST_FILTER_VALUES.saturating_sub(self.vpcs + 1).max(1)
             }
         };
@@ -168,12 +168,12 @@ impl Lookups {
         match search {
             // A new node goes before those that the disruption found waiting. They go by instance ID,
             // as the order of names would put those of the disrupted zone in one long run.
-            Search::Ids(_) => lookups.sort_by_key(|&(lookup, _)| {
+            LookupMethod::Ids(_) => lookups.sort_by_key(|&(lookup, _)| {
                 let since = lookup.due(position).max(account.disrupted_since());
                 (urgency(lookup), Reverse(since), lookup.query.instance())
             }),
             // They take turns, or one in the disrupted zone would keep the rest out.
-            Search::SuspectIds(_) => lookups.sort_by_key(|(lookup, _)| lookup.due(position)),
+            LookupMethod::SuspectIds(_) => lookups.sort_by_key(|(lookup, _)| lookup.due(position)),
             _ => lookups.sort_by_key(|(lookup, _)| (urgency(lookup), lookup.due(position))),
         }
         let query = |(lookup, name): (&Lookup, Str)| {
@@ -231,7 +231,7 @@ impl Lookups {
     fn record_failure(&mut self, call: Call, batch: &Batch, failure: &Failure, now: Instant) {
         let account = &mut self.accounts[call.account];
         account.fail(call, batch, failure, now);
-        if batch.search == Search::IdFilter && account.disrupted_since().is_some() {
+        if batch.search == LookupMethod::IdFilter && account.disrupted_since().is_some() {
             // That was to be expected, and the calls that name these instances may yet succeed.
             return;
         }

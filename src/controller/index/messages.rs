@@ -85,13 +85,13 @@ pub struct Call {
 /// The nodes that one DescribeInstances call asks about.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    pub search: Search,
+    pub search: LookupMethod,
     pub queries: Vec<(NodeRef, Query)>,
 }
 
 /// How a [`Batch`] asks. Each way fails, and backs off, on its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Search {
+pub enum LookupMethod {
     /// The usual way: a filter, which passes over unknown IDs.
     IdFilter,
     /// While a zone is disrupted, EC2 answers only calls that name instances, all outside that zone.
@@ -103,7 +103,7 @@ pub enum Search {
     Ipv6Filter,
 }
 
-impl Search {
+impl LookupMethod {
     pub fn names_instances(&self) -> bool {
         matches!(self, Self::Ids(_) | Self::SuspectIds(_))
     }

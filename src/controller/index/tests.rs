@@ -9,12 +9,12 @@ use zonewise_model::keys::{ZONE, ZONE_ID};
 use zonewise_topology::labelling::NodeState;
 
 use super::simulation::api_server::ApiServer;
-use super::simulation::cloud::{Cloud, Fault, Place, STRANGER};
+use super::simulation::cloud::{AccountZone, Cloud, Fault, STRANGER};
 use super::simulation::replica::Replica;
 use super::*;
 use crate::controller::backoff::PATIENCE;
 
-const HOME: Place = Place { account: 0, zone: 0 };
+const HOME: AccountZone = AccountZone { account: 0, zone: 0 };
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
@@ -43,7 +43,7 @@ impl Story {
         story
     }
 
-    fn join(&mut self, name: &str, place: Place) {
+    fn join(&mut self, name: &str, place: AccountZone) {
         self.cloud.launch(format!("i-{name}").into(), place, self.now);
         self.api.create(
             name.into(),
@@ -156,7 +156,7 @@ fn a_watch_that_lags_behind_a_reply_causes_no_second_patch() {
 #[test]
 fn while_a_zone_is_disrupted_the_others_are_labelled_after_one_retry_and_it_gets_names() {
     let mut story = Story::with(0, Fault::Disrupted(0));
-    let healthy = Place { account: 0, zone: 1 };
+    let healthy = AccountZone { account: 0, zone: 1 };
     story.join("hit", HOME);
     story.join("spared", healthy);
     story.run_for(Duration::from_millis(200));
@@ -192,7 +192,7 @@ fn a_passing_denial_leaves_no_doubt_behind() {
 #[test]
 fn while_the_denial_lasts_so_does_the_doubt_of_a_node_that_has_left() {
     let mut story = Story::with(0, Fault::InstancesDenied);
-    let foreign = Place {
+    let foreign = AccountZone {
         account: STRANGER,
         zone: 0,
     };

@@ -20,7 +20,7 @@ enum Term {
 }
 
 #[derive(Default)]
-struct State {
+struct Admission {
     term: Term,
     is_draining: bool,
     in_flight: usize,
@@ -28,7 +28,7 @@ struct State {
     last_unknown_outcome: Option<Instant>,
 }
 
-impl State {
+impl Admission {
     /// It reads the clock each time, so a process that was frozen past its Lease finds the gate closed.
     fn is_open(&self) -> bool {
         match self.term {
@@ -44,7 +44,7 @@ impl State {
 pub struct Gate {
     connection: Connection,
     client: kube::Client,
-    state: watch::Sender<State>,
+    state: watch::Sender<Admission>,
 }
 
 impl Gate {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use zonewise_model::state::{State, StateError};
+use zonewise_model::state::{ControllerState, StateError};
 use zonewise_model::{Style, ZoneTable};
 
 /// A second controller with another table must not start a tight loop of rewrites.
@@ -12,8 +12,8 @@ const REWRITE_PAUSE: Duration = Duration::from_secs(5);
 #[derive(Debug, Default)]
 pub struct Memory {
     /// `None` where there is no ConfigMap.
-    stored: Option<Result<State, StateError>>,
-    remembered: State,
+    stored: Option<Result<ControllerState, StateError>>,
+    remembered: ControllerState,
     last_write: Option<(ZoneTable, Instant)>,
 }
 
@@ -42,7 +42,7 @@ impl Memory {
     }
 
     /// Takes note of what was read. Gives its fault, if that is news.
-    pub fn observe(&mut self, stored: Option<Result<State, StateError>>) -> Option<StateError> {
+    pub fn observe(&mut self, stored: Option<Result<ControllerState, StateError>>) -> Option<StateError> {
         let style = match &stored {
             Some(Ok(state)) => {
                 self.remembered.zones = state.zones.clone();
@@ -58,8 +58,8 @@ impl Memory {
     }
 
     /// The state to write, unless it is there already.
-    pub fn next_write(&self, wish: Wish, now: Instant) -> Result<Option<State>, Obstacle> {
-        let wanted = State {
+    pub fn next_write(&self, wish: Wish, now: Instant) -> Result<Option<ControllerState>, Obstacle> {
+        let wanted = ControllerState {
             zones: wish.zones.unwrap_or_else(|| self.remembered.zones.clone()),
             style: wish.style.or(self.remembered.style),
         };
@@ -76,12 +76,12 @@ impl Memory {
             Some(Ok(stored)) if stored.style == wanted.style && just_wrote_these_zones => {
                 Err(Obstacle::OtherWriter)
             }
-            None | Some(Err(_)) if wanted == State::default() && !wish.must_exist => Ok(None),
+            None | Some(Err(_)) if wanted == ControllerState::default() && !wish.must_exist => Ok(None),
             _ => Ok(Some(wanted)),
         }
     }
 
-    pub fn record_write(&mut self, state: State, now: Instant) {
+    pub fn record_write(&mut self, state: ControllerState, now: Instant) {
         self.last_write = Some((state.zones.clone(), now));
         self.observe(Some(Ok(state)));
     }
@@ -93,8 +93,8 @@ mod tests {
 
     use super::*;
 
-    fn state(id: &str, style: Option<Style>) -> State {
-        State {
+    fn state(id: &str, style: Option<Style>) -> ControllerState {
+        ControllerState {
             zones: ZoneTable::from_iter([Zone::new("us-east-1a", id)]),
             style,
         }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::Result;
 use tokio::sync::Mutex;
 use zonewise_model::Style;
-use zonewise_model::state::{State, StateError};
+use zonewise_model::state::{ControllerState, StateError};
 
 use super::config_map::OwnConfigMap;
 use super::handle::IndexHandle;
@@ -118,7 +118,9 @@ impl StateStore {
 
     async fn read(&self, known: &mut Known) -> kube::Result<()> {
         let stored = self.map.read().await?;
-        let state = stored.as_ref().map(|stored| State::decode(&stored.data));
+        let state = stored
+            .as_ref()
+            .map(|stored| ControllerState::decode(&stored.data));
         known.metadata = stored.map(|stored| stored.metadata);
         let style_before = known.memory.style();
         if let Some(fault) = known.memory.observe(state) {

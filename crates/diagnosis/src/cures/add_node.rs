@@ -12,7 +12,7 @@ use zonewise_simulator::scheduler::bind;
 use zonewise_simulator::state::State;
 use zonewise_simulator::words;
 
-use super::{Change, Harm, Proposal, Search, Step};
+use super::{Change, CureSearch, Harm, Proposal, Step};
 
 const KIND: &str = "add-node";
 const MOST_NEW_NODES: usize = 100;
@@ -27,7 +27,7 @@ struct Offer {
 }
 
 pub fn proposals(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &mut State<'_>,
     pod: &Candidate,
     findings: &Findings,
@@ -78,7 +78,7 @@ fn offers(state: &mut State<'_>, pod: &Candidate, filters: &[Filter]) -> Vec<Off
 
 /// A node that the pod still fails, as where its claim has a fault, can be part of a cure.
 fn with_further_steps(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &mut State<'_>,
     pod: &Candidate,
     offer: &Offer,

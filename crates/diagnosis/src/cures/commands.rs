@@ -6,10 +6,10 @@ use zonewise_simulator::controllers::owners::Owner;
 use zonewise_simulator::state::State;
 use zonewise_topology::kubectl::{self, Editable, OffLimits};
 
-use super::Search;
+use super::CureSearch;
 use super::change::patched;
 
-impl Search<'_> {
+impl CureSearch<'_> {
     /// The workload whose template can be edited. A Job's cannot.
     pub(super) fn editable_owner(&self) -> Option<&Owner> {
         self.goal.owner.as_ref().filter(|owner| owner.kind != Kind::Job)

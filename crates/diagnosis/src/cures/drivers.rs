@@ -5,9 +5,9 @@ use zonewise_simulator::filters::{self, Filter};
 use zonewise_simulator::scheduler::preemption;
 use zonewise_simulator::state::State;
 
-use super::{Change, Cure, Harm, Proposal, Search, Step, storage};
+use super::{Change, Cure, CureSearch, Harm, Proposal, Step, storage};
 
-impl Search<'_> {
+impl CureSearch<'_> {
     /// `cure`, and a step for each driver that a node lacks to which the pod could then go.
     pub(super) fn with_drivers(&self, state: &mut State<'_>, cure: Cure) -> Cure {
         if self.goal.first.pod.claim_names().next().is_none() {

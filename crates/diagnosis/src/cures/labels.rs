@@ -11,11 +11,11 @@ use zonewise_simulator::filters::{LabelSource, NodeLabels};
 use zonewise_simulator::state::{NodeId, State};
 use zonewise_topology::kubectl;
 
-use super::{Change, Harm, Search, Step};
+use super::{Change, CureSearch, Harm, Step};
 
 const REQUIRED: &str = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
-pub fn steps(search: &Search<'_>, state: &State<'_>, filter: &NodeLabels, node: NodeId) -> Vec<Step> {
+pub fn steps(search: &CureSearch<'_>, state: &State<'_>, filter: &NodeLabels, node: NodeId) -> Vec<Step> {
     let mismatches = filter
         .selector(state)
         .mismatches(state.node(node).target())
@@ -35,7 +35,7 @@ pub fn steps(search: &Search<'_>, state: &State<'_>, filter: &NodeLabels, node: 
     steps.into_iter().flatten().collect()
 }
 
-pub fn run_zonewise(search: &Search<'_>, state: &State<'_>, node: NodeId) -> Option<Step> {
+pub fn run_zonewise(search: &CureSearch<'_>, state: &State<'_>, node: NodeId) -> Option<Step> {
     let missing = &search.advisor.missing_labels;
     missing.iter().find(|(name, _)| name == state.node(node).name())?;
     let keys = [ZONE, ZONE_ID]
@@ -67,7 +67,7 @@ fn pointer(key: &str) -> String {
 
 /// Mends a misspelt key or value, or a zone written in the other style.
 fn correct(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     filter: &NodeLabels,
     unmet: &[&Requirement],
@@ -163,7 +163,7 @@ fn label(state: &State<'_>, unmet: &[&Requirement], node: NodeId) -> Option<Step
 }
 
 /// Takes back what the pod asks under a key that Karpenter reads as `key`.
-pub fn drop_key(search: &Search<'_>, state: &State<'_>, pod: &Candidate, key: &Str) -> Option<Step> {
+pub fn drop_key(search: &CureSearch<'_>, state: &State<'_>, pod: &Candidate, key: &Str) -> Option<Step> {
     let selector = Selector::equal_to(&pod.spec().node_selector);
     let unmet: Vec<&Requirement> = selector
         .requirements()
@@ -182,7 +182,7 @@ pub fn drop_key(search: &Search<'_>, state: &State<'_>, pod: &Candidate, key: &S
 }
 
 fn drop_requirements(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     source: &LabelSource,
     selector: &Selector,

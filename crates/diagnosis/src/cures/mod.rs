@@ -1,7 +1,7 @@
 //! What would help. A cure is a change to the state, and is kept only if the filters then pass.
 //!
 //! The files here propose [`Step`]s freely: for the nodes that come nearest, one for each filter that
-//! they fail. `review` weighs what each does to running pods, and only [`Search::prove`] decides.
+//! they fail. `review` weighs what each does to running pods, and only [`CureSearch::prove`] decides.
 
 mod add_node;
 mod change;
@@ -216,14 +216,14 @@ pub struct Advisor<'c> {
 }
 
 /// The search for one goal's cures.
-pub struct Search<'a> {
+pub struct CureSearch<'a> {
     pub goal: &'a Goal,
     pub advisor: &'a Advisor<'a>,
     /// Whether the state is a scenario's. A command is pasted into the cluster as it is today.
     pub is_hypothetical: bool,
 }
 
-impl Search<'_> {
+impl CureSearch<'_> {
     /// `state` is as the stuck pod found it.
     pub fn propose(
         &self,

@@ -13,7 +13,7 @@ use zonewise_topology::kubectl;
 
 use super::eviction::{Objections, Weight};
 use super::placement_rules::REPLACE_SIBLINGS;
-use super::{Change, Harm, Search, Step, priority};
+use super::{Change, CureSearch, Harm, Step, priority};
 
 pub const MOVE: &str = "move";
 const MATCH_LABEL_KEYS: &str = "anti-affinity-by-revision";
@@ -30,7 +30,7 @@ pub fn is_held_by_pods(filter: &Filter) -> bool {
     )
 }
 
-impl Search<'_> {
+impl CureSearch<'_> {
     pub(super) fn is_sibling(&self, state: &State<'_>, pod: &Candidate, other: PodId) -> bool {
         let other = state.pod(other);
         match &self.goal.owner {
@@ -61,7 +61,7 @@ impl Search<'_> {
 }
 
 pub fn make_room(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &mut State<'_>,
     pod: &Candidate,
     node: NodeId,
@@ -112,7 +112,7 @@ fn victims_up_to(
 
 /// Where only pods keep `pod` off the node, and those must stay.
 pub fn why_pods_stay(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &mut State<'_>,
     pod: &Candidate,
     node: NodeId,
@@ -145,7 +145,12 @@ fn new_home(state: &State<'_>, old: PodId, node: NodeId) -> Option<(Candidate, N
     Some((replacement, home))
 }
 
-pub fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+pub fn move_pods(
+    search: &CureSearch<'_>,
+    state: &mut State<'_>,
+    pod: &Candidate,
+    node: NodeId,
+) -> Option<Step> {
     let victims = few_victims(state, pod, node, |state, other| {
         search.may_disturb(state, other)
             && state.trial(|state| {
@@ -215,7 +220,7 @@ pub fn move_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, no
     )))
 }
 
-fn stop_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+fn stop_pods(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
     let priority = pod.spec().priority;
     let victims = few_victims(state, pod, node, |state, other| {
         search.may_displace(state, pod, other) && state.pod(other).spec.priority <= priority
@@ -243,7 +248,7 @@ fn stop_pods(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: 
 }
 
 /// Breaks a rollout's deadlock. The controller chooses which old pod goes, so any must do.
-pub fn let_an_old_pod_go(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate) -> Vec<Vec<Step>> {
+pub fn let_an_old_pod_go(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate) -> Vec<Vec<Step>> {
     let (Some(rollout), Some(owner)) = (&search.goal.rollout, &search.goal.owner) else {
         return Vec::new();
     };

@@ -12,11 +12,11 @@ use zonewise_simulator::state::{NodeId, PodId, State};
 use zonewise_simulator::words;
 use zonewise_topology::kubectl::{self, Editable};
 
-use super::{Change, Harm, Search, Step, labels};
+use super::{Change, CureSearch, Harm, Step, labels};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
-impl Search<'_> {
+impl CureSearch<'_> {
     /// A step that patches the pod's spec, with the command that does so to its template.
     pub(super) fn patch(
         &self,
@@ -85,7 +85,7 @@ fn is_never_tolerated(taint: &Taint) -> bool {
 }
 
 pub fn tolerate(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     filter: &Taints,
@@ -102,7 +102,7 @@ pub fn tolerate(
 }
 
 pub fn add_tolerations(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     taints: &[&Taint],
@@ -131,7 +131,7 @@ pub fn add_tolerations(
     Some(search.patch(state, "tolerate", Harm::Weakens, message, patch))
 }
 
-pub fn spread_anyway(search: &Search<'_>, state: &State<'_>, pod: &Candidate, position: usize) -> Step {
+pub fn spread_anyway(search: &CureSearch<'_>, state: &State<'_>, pod: &Candidate, position: usize) -> Step {
     let spread = &pod.spec().topology_spread_constraints[position];
     let path = |field: &str| format!("/topologySpreadConstraints/{position}/{field}");
     let mut patch = vec![json!({"op": "add", "path": path("whenUnsatisfiable"), "value": "ScheduleAnyway"})];
@@ -148,7 +148,7 @@ pub fn spread_anyway(search: &Search<'_>, state: &State<'_>, pod: &Candidate, po
 }
 
 pub fn relax_spread(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     filter: &TopologySpread,
@@ -228,7 +228,7 @@ pub fn relax_spread(
 }
 
 pub fn relax_affinity(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     filter: &Attraction,
@@ -263,7 +263,7 @@ pub fn relax_affinity(
 pub const REPLACE_SIBLINGS: &str = "replace-siblings";
 
 pub fn relax_anti_affinity(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     filter: &Repulsion,
@@ -311,7 +311,7 @@ pub fn relax_anti_affinity(
 }
 
 pub fn request_less(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     filter: &Resource,

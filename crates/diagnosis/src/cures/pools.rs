@@ -10,7 +10,7 @@ use zonewise_simulator::state::{State, Zones};
 use zonewise_topology::kubectl::Editable;
 
 use super::change::patched;
-use super::{Change, Harm, Proposal, Search, Step, labels, placement_rules};
+use super::{Change, CureSearch, Harm, Proposal, Step, labels, placement_rules};
 
 const LAUNCH: &str = "launch";
 const REQUIREMENTS: &str = "/spec/template/spec/requirements";
@@ -25,7 +25,7 @@ enum Side {
 }
 
 pub fn proposals(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &mut State<'_>,
     pod: &Candidate,
     verdicts: &[PoolVerdict],
@@ -65,7 +65,7 @@ fn may_launch(verdict: &PoolVerdict) -> String {
 
 /// Removes one reason after another, on the `preferred` side where there is a choice.
 fn open_pool(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &mut State<'_>,
     pod: &Candidate,
     name: &Str,
@@ -164,7 +164,7 @@ fn change_pool(
 }
 
 fn change_pod(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     pool: &Pool<'_>,

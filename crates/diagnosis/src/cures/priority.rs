@@ -15,9 +15,9 @@ use zonewise_simulator::words;
 
 use super::eviction::{Objection, Objections};
 use super::neighbours::{few_victims, is_held_by_pods};
-use super::{Change, Harm, MOST_NODES, Search, Step};
+use super::{Change, CureSearch, Harm, MOST_NODES, Step};
 
-pub fn raise(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+pub fn raise(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
     let resists = |filter: &Filter| is_held_by_pods(filter) && !preemption::can_resolve(filter);
     if filters::failing(state, pod, node).iter().any(resists) {
         return None;
@@ -84,7 +84,7 @@ fn doubts(state: &mut State<'_>, victims: &[PodId]) -> Objections {
 
 /// Why the scheduler's own choice of victims could do harm, as a clause. It takes a budget only as a
 /// preference, and knows nothing of Jobs, annotations or a workload's last pod.
-fn risk(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, priority: i64) -> Option<String> {
+fn risk(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, priority: i64) -> Option<String> {
     if !state.partly_read.is_clear() {
         return Some("not all of them were read".to_owned());
     }
@@ -118,7 +118,7 @@ fn risk(search: &Search<'_>, state: &mut State<'_>, pod: &Candidate, priority: i
 }
 
 /// `pod`, and the other pods of its workload that lack a node.
-fn preemptors(search: &Search<'_>, state: &State<'_>, pod: &Candidate) -> Vec<Candidate> {
+fn preemptors(search: &CureSearch<'_>, state: &State<'_>, pod: &Candidate) -> Vec<Candidate> {
     if let Arrivals::Each(pods) = &search.goal.arrivals {
         return pods.clone();
     }

@@ -6,9 +6,9 @@ use zonewise_topology::kubectl::OffLimits;
 use zonewise_topology::restart::Restart;
 
 use super::eviction::{Objection, Objections, Weight};
-use super::{Change, Harm, PodName, Proposal, Search, Step};
+use super::{Change, CureSearch, Harm, PodName, Proposal, Step};
 
-impl Search<'_> {
+impl CureSearch<'_> {
     /// `None` where the proposal ends a pod that must stay. Its last step carries what is found.
     pub(super) fn review(&self, state: &mut State<'_>, mut proposal: Proposal) -> Option<Proposal> {
         let changes: Vec<Change> = proposal.changes().cloned().collect();

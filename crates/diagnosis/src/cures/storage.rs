@@ -8,7 +8,7 @@ use zonewise_simulator::state::{NodeId, State};
 use zonewise_topology::kubectl::{self, Editable};
 
 use super::new_volume::create_volume;
-use super::{Change, Harm, Search, Step};
+use super::{Change, CureSearch, Harm, Step};
 
 pub fn install(state: &State<'_>, driver: &Str) -> Option<Step> {
     let message = match Driver::runs_anywhere(state, driver) {
@@ -64,7 +64,7 @@ pub fn put(claim: Claim) -> Change {
 }
 
 pub fn unblock(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     blocked: &BlockedClaim,
@@ -222,7 +222,7 @@ fn create_class(state: &State<'_>, name: &Str) -> Option<Step> {
 }
 
 /// Whether a StatefulSet makes the claim again. One that its pod template merely names, it does not.
-fn is_from_template(search: &Search<'_>, state: &State<'_>, pod: &Candidate, claim: &str) -> bool {
+fn is_from_template(search: &CureSearch<'_>, state: &State<'_>, pod: &Candidate, claim: &str) -> bool {
     let template = claim
         .strip_suffix(pod.name().as_str())
         .and_then(|prefix| prefix.strip_suffix('-'));
@@ -241,7 +241,7 @@ fn is_from_template(search: &Search<'_>, state: &State<'_>, pod: &Candidate, cla
 
 /// Only for a claim that is of no use today: its pod has no node, and no other pod names it.
 fn delete_claim_and_pod(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     claim: &Claim,
@@ -263,7 +263,7 @@ fn delete_claim_and_pod(
 
 /// Gives up the claim's volume for an empty one.
 pub fn start_afresh(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     claim: &Claim,

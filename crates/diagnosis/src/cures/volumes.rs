@@ -10,14 +10,14 @@ use zonewise_topology::kubectl::Editable;
 
 use super::new_volume::create_volume;
 use super::storage::{afresh, put, start_afresh};
-use super::{Change, Harm, Search, Step};
+use super::{Change, CureSearch, Harm, Step};
 use serde_json::json;
 
 pub const COPY: &str = "copy-volume";
 
 /// For a node that a volume, or the making of one, rules out.
 pub fn reach(
-    search: &Search<'_>,
+    search: &CureSearch<'_>,
     state: &State<'_>,
     pod: &Candidate,
     filter: &NodeLabels,

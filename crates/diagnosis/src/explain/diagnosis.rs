@@ -10,7 +10,7 @@ use zonewise_simulator::state::State;
 
 use super::notes;
 use crate::causes::cluster_autoscaler as autoscaler;
-use crate::cures::{Proposal, Search};
+use crate::cures::{CureSearch, Proposal};
 use crate::gaps::Gaps;
 use crate::{Cause, Detail, Grid, causes as cause};
 
@@ -24,7 +24,7 @@ pub struct Diagnosis {
 }
 
 /// Tries the goal, and looks at the first pod that is stuck or, with none, at the first of all.
-pub fn diagnose(state: &mut State<'_>, search: &Search<'_>, gaps: &Gaps, detail: Detail) -> Diagnosis {
+pub fn diagnose(state: &mut State<'_>, search: &CureSearch<'_>, gaps: &Gaps, detail: Detail) -> Diagnosis {
     let goal = search.goal;
     let examine = |state: &mut State<'_>, pod: &Candidate| {
         let findings = Findings::new(state, pod);

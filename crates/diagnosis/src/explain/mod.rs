@@ -15,7 +15,7 @@ use zonewise_simulator::state::State;
 use zonewise_topology::hints::Hints;
 use zonewise_topology::labelling::Survey;
 
-use crate::cures::{Advisor, Search};
+use crate::cures::{Advisor, CureSearch};
 use crate::gaps::Gaps;
 use crate::{Cause, Cure, Likeness, Replicas, Subject, Verdict};
 use diagnosis::diagnose;
@@ -40,7 +40,7 @@ pub struct Explainer<'c> {
 
 impl<'c> Explainer<'c> {
     /// `known` gives the zones' names and IDs, where nodes do not show them.
-    pub fn new(cluster: &'c Cluster, known: &zonewise_model::state::State) -> Self {
+    pub fn new(cluster: &'c Cluster, known: &zonewise_model::state::ControllerState) -> Self {
         let survey = Survey::new(&cluster.nodes, known);
         let state = State::new(cluster, &survey);
         Self {
@@ -95,7 +95,7 @@ impl<'c> Explainer<'c> {
             goal.rollout = Rollout::around(&self.state, &goal.first.pod);
         }
         let (fits, rejected) = self.one_pod(&goal, detail);
-        let search = Search {
+        let search = CureSearch {
             goal: &goal,
             advisor: &self.advisor,
             is_hypothetical: false,

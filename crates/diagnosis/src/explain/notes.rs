@@ -7,7 +7,7 @@ use zonewise_simulator::state::{self, State};
 use zonewise_simulator::words;
 use zonewise_topology::hints::Hints;
 
-fn slips(state: &State<'_>, hints: &Hints<'_>, findings: &Findings) -> Vec<String> {
+fn typos(state: &State<'_>, hints: &Hints<'_>, findings: &Findings) -> Vec<String> {
     let mut notes = Vec::new();
     for (_, filter) in findings
         .filters
@@ -49,7 +49,7 @@ pub fn list(
     findings: &Findings,
 ) -> Vec<String> {
     let mut notes = hints
-        .map(|hints| slips(state, hints, findings))
+        .map(|hints| typos(state, hints, findings))
         .unwrap_or_default();
     let claims = Claims::of(state, pod);
     for (claim, class) in &claims.immediate {

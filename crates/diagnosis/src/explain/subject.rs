@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use zonewise_model::keys::TEMPLATE_HASH;
-use zonewise_model::{Kind, Labels, Owner, Pod, PodSpec, Str, Workload};
+use zonewise_model::{Kind, Labels, OwnerReference, Pod, PodSpec, Str, Workload};
 use zonewise_simulator::state::State;
 
 /// A pod or a workload of the cluster that is being explained.
@@ -20,7 +20,7 @@ pub enum Subject<'c> {
 pub struct Likeness {
     namespace: Str,
     spec: Arc<PodSpec>,
-    owners: Arc<[Owner]>,
+    owners: Arc<[OwnerReference]>,
     /// Only those that some rule reads.
     labels: Labels,
     unschedulable: Option<Arc<str>>,

@@ -1,41 +1,41 @@
 //! What comes back when a zone fails, a node drains, or manifests are applied.
 //!
 //! Pods are grouped into `pod_sets`. A `run` lets `controllers` and the `scheduler` act on them through an
-//! `outage` or a `drain`. `chance` compares runs in different orders, and one typical run is then reported.
+//! `outage` or a `drain`. `odds` compares runs in different orders, and one typical run is then reported.
 
 mod causes;
-mod chance;
 mod consolidation;
 mod controllers;
 mod drafts;
 mod drain;
-mod ending;
 mod notes;
+mod odds;
 mod outage;
 mod pod_sets;
 mod remedies;
 mod report;
+mod reporter;
 mod run;
 mod scenario;
 mod scheduler;
 mod shift;
 
-pub use report::{Contents, Outcome, ServiceOutcome, Severity, WorkloadOutcome, ZoneCount};
-pub use scenario::{Place, Scale, Scenario, ScenarioError};
+pub use report::{Contents, Forecast, ServiceOutcome, Severity, WorkloadOutcome, ZoneCount};
+pub use scenario::{PhysicalZone, Scale, Scenario, ScenarioError};
 
 use zonewise_model::Str;
 
 use crate::Explainer;
-use chance::Odds;
-use ending::Ending;
+use odds::Odds;
 use pod_sets::PodSets;
+use reporter::Reporter;
 use run::Run;
-use scenario::{Disruption, Places};
+use scenario::{Disruption, PhysicalZones};
 
 impl Explainer<'_> {
     /// The zones that have nodes, each by its ID where that is known.
     pub fn occupied_zones(&self) -> Vec<Str> {
-        Places::new(&self.state)
+        PhysicalZones::new(&self.state)
             .all
             .into_iter()
             .filter_map(|place| place.id.or(place.name))
@@ -43,9 +43,9 @@ impl Explainer<'_> {
     }
 
     /// Plays `scenario` out. The cluster stays as it is.
-    pub fn what_if(&mut self, scenario: &Scenario) -> Result<Outcome, ScenarioError> {
+    pub fn what_if(&mut self, scenario: &Scenario) -> Result<Forecast, ScenarioError> {
         let Self { state, advisor, gaps } = self;
-        let places = Places::new(state);
+        let places = PhysicalZones::new(state);
         let disruption = Disruption::new(state, &places, scenario)?;
         let lost_zone = disruption
             .failed_zone
@@ -58,7 +58,7 @@ impl Explainer<'_> {
             let seed = odds.typical_seed();
             state.out_of_use = &(&disruption.dead | &disruption.shifted) | &disruption.drained;
             let start = Run::new(state, &sets, &disruption, seed);
-            Ok(Ending {
+            Ok(Reporter {
                 scenario,
                 places: &places,
                 advisor,

@@ -6,7 +6,7 @@ use zonewise_model::matcher::Selector;
 use zonewise_model::{Kind, Quantity, Resources, text};
 use zonewise_simulator::state::{Namespaces, PodId, State};
 
-use super::chance::nodes_but_for_room;
+use super::odds::nodes_but_for_room;
 use super::pod_sets::Manager;
 use super::report::{Contents, ServiceOutcome};
 use super::run::{Phase, Run};

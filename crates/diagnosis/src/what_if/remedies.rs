@@ -8,7 +8,7 @@ use zonewise_simulator::state::{Place, State};
 use super::pod_sets::SetId;
 use super::run::Run;
 use crate::Advisor;
-use crate::cures::{self, Change, Cure, Proposal, Search};
+use crate::cures::{self, Change, Cure, CureSearch, Proposal};
 
 /// What might help one workload.
 pub struct Remedies {
@@ -40,7 +40,7 @@ impl Run<'_> {
         let Some((goal, stuck)) = self.stuck(state, set) else {
             return (Vec::new(), None);
         };
-        let search = Search {
+        let search = CureSearch {
             goal: &goal,
             advisor,
             is_hypothetical: true,

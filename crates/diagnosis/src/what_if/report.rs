@@ -3,17 +3,17 @@
 use serde::Serialize;
 use zonewise_model::Resources;
 
-use super::Place;
+use super::PhysicalZone;
 use crate::{Cause, Cure};
 
 /// How one scenario ends.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Outcome {
+pub struct Forecast {
     /// What happens, as a clause.
     pub title: String,
     /// The zone that fails, or that traffic is shifted away from.
-    pub zone: Option<Place>,
+    pub zone: Option<PhysicalZone>,
     /// What is in that zone, or on the drained nodes.
     pub contents: Option<Contents>,
     /// Whether a drain finishes.
@@ -23,7 +23,7 @@ pub struct Outcome {
     /// What stops the drain, as clauses.
     pub blockers: Vec<String>,
     /// The columns of each workload's `zones`.
-    pub zones: Vec<Place>,
+    pub zones: Vec<PhysicalZone>,
     /// Those that the change touches, the worst first.
     pub workloads: Vec<WorkloadOutcome>,
     /// Those that lose every endpoint.
@@ -118,7 +118,7 @@ pub struct ServiceOutcome {
     pub recovers: bool,
 }
 
-impl Outcome {
+impl Forecast {
     /// Whether, in every order that was tried, each workload is whole and a drain finishes.
     pub fn is_fine(&self) -> bool {
         self.always_drained != Some(false)

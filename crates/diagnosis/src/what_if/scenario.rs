@@ -56,14 +56,14 @@ pub const MOST_PODS: usize = 300_000;
 
 /// A zone as a place: nodes of other accounts may know it by other names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-pub struct Place {
+pub struct PhysicalZone {
     /// Its name, in the account of its first node.
     pub name: Option<Str>,
     /// Its ID.
     pub id: Option<Str>,
 }
 
-impl std::fmt::Display for Place {
+impl std::fmt::Display for PhysicalZone {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (&self.name, &self.id) {
             (Some(name), Some(id)) => write!(f, "{name} ({id})"),
@@ -74,13 +74,13 @@ impl std::fmt::Display for Place {
 }
 
 /// The zones that have nodes.
-pub struct Places {
-    pub all: Vec<Place>,
+pub struct PhysicalZones {
+    pub all: Vec<PhysicalZone>,
     /// A position in `all`, for each node that was read.
     pub of_node: Vec<usize>,
 }
 
-impl Places {
+impl PhysicalZones {
     pub fn new(state: &State<'_>) -> Self {
         let zones = &state.zones;
         let place_of = |node: usize| {
@@ -92,21 +92,21 @@ impl Places {
                     .pop()
             };
             let id = zones.id_of_node[node].clone().or_else(only_id);
-            Place {
+            PhysicalZone {
                 name: name.filter(|name| Some(name) != id.as_ref()),
                 id,
             }
         };
-        let of_node: Vec<Place> = (0..state.names.len()).map(place_of).collect();
-        let is_same = |a: &Place, b: &Place| a == b || (a.id.is_some() && a.id == b.id);
-        let mut all: Vec<Place> = Vec::new();
+        let of_node: Vec<PhysicalZone> = (0..state.names.len()).map(place_of).collect();
+        let is_same = |a: &PhysicalZone, b: &PhysicalZone| a == b || (a.id.is_some() && a.id == b.id);
+        let mut all: Vec<PhysicalZone> = Vec::new();
         for place in &of_node {
             if !all.iter().any(|known| is_same(known, place)) {
                 all.push(place.clone());
             }
         }
         all.sort();
-        let position = |place: &Place| {
+        let position = |place: &PhysicalZone| {
             all.iter()
                 .position(|known| is_same(known, place))
                 .expect("each place is listed")
@@ -118,7 +118,7 @@ impl Places {
     }
 
     /// The place that a name or an ID means, and its nodes.
-    fn find(&self, state: &State<'_>, zone: &Str) -> Result<(Place, Nodes), ScenarioError> {
+    fn find(&self, state: &State<'_>, zone: &Str) -> Result<(PhysicalZone, Nodes), ScenarioError> {
         let is_there = |node: &usize| {
             self.all[self.of_node[*node]].id.as_ref() == Some(zone)
                 || state.zones.of_node[*node].as_ref() == Some(zone)
@@ -142,7 +142,7 @@ impl Places {
                 .find(|known| known.name == *zone || known.id == *zone)
             {
                 Some(known) => Ok((
-                    Place {
+                    PhysicalZone {
                         name: Some(known.name.clone()),
                         id: Some(known.id.clone()),
                     },
@@ -171,8 +171,8 @@ impl Places {
 /// What happens to nodes.
 #[derive(Clone)]
 pub struct Disruption {
-    pub failed_zone: Option<Place>,
-    pub shifted_zone: Option<Place>,
+    pub failed_zone: Option<PhysicalZone>,
+    pub shifted_zone: Option<PhysicalZone>,
     pub dead: Nodes,
     pub deletes_dead: bool,
     pub shifted: Nodes,
@@ -180,7 +180,11 @@ pub struct Disruption {
 }
 
 impl Disruption {
-    pub fn new(state: &State<'_>, places: &Places, scenario: &Scenario) -> Result<Self, ScenarioError> {
+    pub fn new(
+        state: &State<'_>,
+        places: &PhysicalZones,
+        scenario: &Scenario,
+    ) -> Result<Self, ScenarioError> {
         let find = |zone: &Option<Str>| match zone {
             Some(zone) => places
                 .find(state, zone)

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shared::Shared;
 use super::table::Metadata;
-use crate::state::{self, State, StateError};
+use crate::state::{self, ControllerState, StateError};
 use crate::*;
 
 /// How much of one kind a [`Cluster`] holds. A kind with no entry was not in the input.
@@ -255,8 +255,10 @@ impl Cluster {
     }
 
     /// The controller's state, which is empty where no ConfigMap is believed.
-    pub fn state(&self) -> Result<State, StateError> {
-        self.state_map()
-            .map_or_else(|| Ok(State::default()), |map| State::decode(&map.data))
+    pub fn state(&self) -> Result<ControllerState, StateError> {
+        self.state_map().map_or_else(
+            || Ok(ControllerState::default()),
+            |map| ControllerState::decode(&map.data),
+        )
     }
 }

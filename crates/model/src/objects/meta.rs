@@ -52,13 +52,13 @@ wire! {
         pub generation: i64,
         pub labels: Labels,
         pub annotations: Annotations,
-        pub owner_references: Arc<[Owner]>,
+        pub owner_references: Arc<[OwnerReference]>,
         /// Kept for storage classes only.
         pub creation_timestamp: Str,
         pub deletion_timestamp: Str,
     }
 
-    pub struct Owner {
+    pub struct OwnerReference {
         pub api_version: Str,
         pub kind: Str,
         pub name: Str,
@@ -106,12 +106,12 @@ impl Condition {
 
 impl Meta {
     /// The owner that manages this object.
-    pub fn controller(&self) -> Option<&Owner> {
+    pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 
     /// Its controller, or else any owner: some operators do not mark themselves as the controller.
-    pub fn owner(&self) -> Option<&Owner> {
+    pub fn owner(&self) -> Option<&OwnerReference> {
         self.controller().or(self.owner_references.first())
     }
 

@@ -12,7 +12,7 @@ use crate::{FoundSelector, NodeSelector, NodeSelectorTerm, Str, Style};
 
 /// The selectors in `value`, which is the object's top-level field `field`.
 pub(crate) fn selectors(field: &str, value: &Value) -> Vec<FoundSelector> {
-    let mut search = Search {
+    let mut search = SelectorSearch {
         path: field.to_owned(),
         found: Vec::new(),
     };
@@ -20,12 +20,12 @@ pub(crate) fn selectors(field: &str, value: &Value) -> Vec<FoundSelector> {
     search.found
 }
 
-struct Search {
+struct SelectorSearch {
     path: String,
     found: Vec<FoundSelector>,
 }
 
-impl Search {
+impl SelectorSearch {
     fn visit(&mut self, field: &str, value: &Value) {
         match value {
             Value::Object(fields) => self.visit_fields(field, fields),

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::{Labels, Owner, PodSpec, Str};
+use crate::{Labels, OwnerReference, PodSpec, Str};
 
 /// The one copy of each value that many objects have in common.
 #[derive(Debug, Default)]
@@ -11,7 +11,7 @@ pub(crate) struct Shared {
     texts: HashSet<Str>,
     messages: HashSet<Arc<str>>,
     labels: HashSet<Labels>,
-    owners: HashSet<Arc<[Owner]>>,
+    owners: HashSet<Arc<[OwnerReference]>>,
     specs: HashSet<Arc<PodSpec>>,
 }
 
@@ -35,7 +35,7 @@ impl Shared {
         share(&mut self.messages, message);
     }
 
-    pub fn owners(&mut self, owners: &mut Arc<[Owner]>) {
+    pub fn owners(&mut self, owners: &mut Arc<[OwnerReference]>) {
         share(&mut self.owners, owners);
     }
 

@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use crate::keys::{TEMPLATE_HASH, ZONE};
 use crate::wire::wire;
-use crate::{ClaimTemplate, Condition, Kind, LabelSelector, Labels, Meta, Owner, PodSpec, Str, annotation};
+use crate::{
+    ClaimTemplate, Condition, Kind, LabelSelector, Labels, Meta, OwnerReference, PodSpec, Str, annotation,
+};
 
 wire! {
     /// A Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob or ReplicationController.
@@ -323,7 +325,7 @@ fn ends_job(condition: &Condition) -> bool {
     condition.status == "True" && (condition.r#type == "Complete" || condition.r#type == "Failed")
 }
 
-impl Owner {
+impl OwnerReference {
     /// The owner's kind, where it is one of Kubernetes's own workloads.
     pub fn workload_kind(&self) -> Option<Kind> {
         let api_version = Some(self.api_version.as_str()).filter(|version| !version.is_empty());

@@ -6,13 +6,13 @@ use zonewise_model::nomad::constraint::{DATACENTER, key_of};
 use zonewise_model::nomad::{Constraint, Node, Unavailable};
 use zonewise_model::{Labels, Str, text};
 
-use super::{Search, step};
+use super::{GroupCures, step};
 use crate::filter::{Filter, NodeFilter};
 
 /// More than this is no longer a command to paste.
 const MOST_COMMANDS: usize = 4;
 
-impl Search<'_> {
+impl GroupCures<'_> {
     fn names(&self, nodes: &[usize]) -> String {
         text::list(
             nodes.iter().map(|node| &self.state.index.names[*node]),
@@ -61,7 +61,7 @@ impl Search<'_> {
             step(kind, Harm::Restart, message, self.edits(nodes, |_| edit.clone()))
         };
         let harm_of_moving = |target, wanted: &Str| {
-            if self.slips.similar_value(target, wanted).is_some() {
+            if self.typos.similar_value(target, wanted).is_some() {
                 Harm::None
             } else {
                 Harm::Weakens
@@ -156,7 +156,7 @@ impl Search<'_> {
                 new,
             }]
         };
-        if let Some(slip) = self.slips.in_constraint(constraint) {
+        if let Some(slip) = self.typos.in_constraint(constraint) {
             return vec![step(
                 "slip",
                 Harm::None,

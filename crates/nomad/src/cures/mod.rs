@@ -13,17 +13,17 @@ use zonewise_simulator::filters::findings::Findings;
 use crate::cause::nearest;
 use crate::demand::Demand;
 use crate::filter::{Filter, NodeFilter};
-use crate::plan::Outcome;
-use crate::slips::Slips;
-use crate::state::State;
+use crate::fleet::Fleet;
+use crate::plan::Placed;
+use crate::typos::Typos;
 
-pub struct Search<'a> {
+pub struct GroupCures<'a> {
     /// As the stuck allocation found it.
-    pub state: &'a State<'a>,
+    pub state: &'a Fleet<'a>,
     pub findings: &'a Findings<Filter>,
     pub demand: &'a Demand<'a>,
-    pub outcome: &'a Outcome<'a>,
-    pub slips: &'a Slips<'a>,
+    pub outcome: &'a Placed<'a>,
+    pub typos: &'a Typos<'a>,
 }
 
 fn step(
@@ -40,7 +40,7 @@ fn step(
     )
 }
 
-impl Search<'_> {
+impl GroupCures<'_> {
     pub fn propose(&self) -> Vec<Proposal> {
         let mut proposals = Vec::new();
         let candidates = self.findings.passing_all([]);

@@ -6,12 +6,12 @@ use zonewise_model::matcher::Selector;
 use zonewise_model::nomad::is_zone_key;
 use zonewise_model::{Labels, Str};
 
-use super::{Search, step};
+use super::{GroupCures, step};
 use crate::filter::{Filter, NodeFilter};
 
 const MOST_NEW_NODES: usize = 1000;
 
-impl Search<'_> {
+impl GroupCures<'_> {
     pub(super) fn add_nodes(&self, like: usize, failing: &[&Filter]) -> Option<Step> {
         let node = self.state.node(like);
         let (mut edits, mut traits) = (vec![ClientEdit::Ready], String::new());

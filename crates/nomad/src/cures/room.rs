@@ -7,10 +7,10 @@ use zonewise_model::nomad::resources::{self, Resource};
 use zonewise_model::{Str, text};
 use zonewise_topology::segments::SYSTEM_GC_CAVEATS;
 
-use super::{Search, step};
+use super::{GroupCures, step};
 use crate::filter::{Filter, VolumeFault};
 
-impl Search<'_> {
+impl GroupCures<'_> {
     pub(super) fn free_volume(&self, volume: &Str, fault: &VolumeFault) -> Option<Step> {
         match fault {
             VolumeFault::StaleClaim(_) => Some(

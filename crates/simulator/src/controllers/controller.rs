@@ -140,7 +140,7 @@ impl<'s, 'c> Controller<'s, 'c> {
     }
 
     fn pod(&self, name: Str, labels: Labels, spec: Arc<PodSpec>) -> Candidate {
-        let owner = model::Owner {
+        let owner = model::OwnerReference {
             api_version: self.owner.kind.api_version().into(),
             kind: self.owner.kind.name().into(),
             name: self.owner.name.clone(),

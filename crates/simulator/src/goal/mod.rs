@@ -60,7 +60,7 @@ pub enum Obstacle {
     NoNode,
 }
 
-pub struct Outcome {
+pub struct Progress {
     /// How many of the arrivals do not start.
     pub missing: usize,
     pub first_stuck: Option<Stuck>,
@@ -129,11 +129,11 @@ impl Goal {
     }
 
     /// Places the arrivals one after another. `state` is left with all that started but the very last.
-    pub fn run(&self, state: &mut State<'_>) -> Outcome {
+    pub fn run(&self, state: &mut State<'_>) -> Progress {
         self.clear_the_way(state);
         let mut old = self.rollout.iter().flat_map(|rollout| &rollout.old);
         let mut may_go = self.rollout.as_ref().map_or(0, |rollout| rollout.may_go);
-        let mut outcome = Outcome {
+        let mut outcome = Progress {
             missing: 0,
             first_stuck: None,
         };

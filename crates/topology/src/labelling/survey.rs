@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use zonewise_model::state::State;
+use zonewise_model::state::ControllerState;
 use zonewise_model::{Labels, Node, Str, Style, Zone, ZoneTable, keys, text};
 
 use super::locate::{labelled, locate};
@@ -72,7 +72,7 @@ impl Votes {
 
 impl<'a> Survey<'a> {
     /// Takes names and IDs from `known`, and from labelled nodes where it has none.
-    pub fn new(nodes: &'a [Node], known: &State) -> Self {
+    pub fn new(nodes: &'a [Node], known: &ControllerState) -> Self {
         let unlisted = |node| vouched_zone(node, &known.zones).filter(|zone| !known.zones.knows(&zone.name));
         let held: Vec<Option<Zone>> = nodes.iter().map(unlisted).collect();
         let mut votes = Votes::default();

@@ -6,13 +6,13 @@
 //! ```
 //! use serde_json::json;
 //! use zonewise_topology::switch::{Request, Rule, Verdict, plan};
-//! use zonewise_topology::{Style, Zone, labelling::Survey, model::Cluster, state::State};
+//! use zonewise_topology::{Style, Zone, labelling::Survey, model::Cluster, state::ControllerState};
 //!
 //! let cluster: Cluster = serde_json::from_value(json!({
 //!     "apiVersion": "v1", "kind": "PersistentVolume",
 //!     "metadata": {"name": "data", "labels": {"topology.kubernetes.io/zone": "us-east-1a"}},
 //! }))?;
-//! let known = State { zones: [Zone::new("us-east-1a", "use1-az6")].into_iter().collect(), style: None };
+//! let known = ControllerState { zones: [Zone::new("us-east-1a", "use1-az6")].into_iter().collect(), style: None };
 //! let plan = plan(&cluster, &Survey::new(&cluster.nodes, &known), &Request::to(Style::Id));
 //!
 //! assert_eq!(plan.verdict, Verdict::Blocked);

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use smol_str::format_smolstr;
 use zonewise_model::keys::{BETA, EBS_ZONE, SWITCHED, ZONAL, ZONE, ZONE_ID};
 use zonewise_model::matcher::{Requirement, Selector, Target};
-use zonewise_model::state::State;
+use zonewise_model::state::ControllerState;
 use zonewise_model::{Labels, Node, Str, Style, Zone, ZoneTable, text};
 
 use super::{Finding, Request, Rule, When};
@@ -102,7 +102,7 @@ impl<'a> Switch<'a> {
         [(false, false), (false, true), (true, false), (true, true)].map(|shape| {
             let survey = Survey::new(
                 &[],
-                &State {
+                &ControllerState {
                     zones: table.clone(),
                     style: None,
                 },

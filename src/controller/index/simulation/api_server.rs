@@ -6,13 +6,13 @@ use std::time::Duration;
 use zonewise_model::keys::{BETA, ZONE, ZONE_ID};
 use zonewise_model::{Labels, Node, Str, Style};
 
-use super::cloud::Place;
+use super::cloud::AccountZone;
 use crate::controller::index::{Input, Patch, PatchOutcome, SeenNode};
 
 #[derive(Debug)]
 pub struct Stored {
     pub node: Node,
-    pub place: Place,
+    pub place: AccountZone,
 }
 
 /// What a watch shows.
@@ -65,7 +65,7 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
-    pub fn create(&mut self, name: Str, provider_id: Str, place: Place) {
+    pub fn create(&mut self, name: Str, provider_id: Str, place: AccountZone) {
         self.delete(&name);
         let mut node = Node::default();
         node.metadata.name = name.clone();

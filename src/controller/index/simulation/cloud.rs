@@ -8,7 +8,7 @@ use zonewise_model::{Str, Zone, ZoneTable};
 use zonewise_topology::labelling::Query;
 
 use crate::aws::{Cause, Failure, Instance};
-use crate::controller::index::{Batch, Call, Search};
+use crate::controller::index::{Batch, Call, LookupMethod};
 
 pub const NAMES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 pub const IDS: [&str; 3] = ["use1-az1", "use1-az2", "use1-az3"];
@@ -17,12 +17,12 @@ pub const STRANGER: usize = 2;
 
 /// A physical zone, as one account sees it.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct AccountZone {
     pub account: usize,
     pub zone: usize,
 }
 
-impl Place {
+impl AccountZone {
     pub fn name(self) -> &'static str {
         NAMES[(self.zone + self.account) % NAMES.len()]
     }
@@ -54,7 +54,7 @@ pub struct Cloud {
     pub passing_errors: Cell<usize>,
     pub instance_calls: Cell<usize>,
     /// Each with the time from which EC2 shows it.
-    instances: BTreeMap<Str, (Place, Instant)>,
+    instances: BTreeMap<Str, (AccountZone, Instant)>,
 }
 
 pub fn failure(cause: Cause) -> Failure {
@@ -65,7 +65,7 @@ pub fn failure(cause: Cause) -> Failure {
 }
 
 impl Cloud {
-    pub fn launch(&mut self, id: Str, place: Place, visible_from: Instant) {
+    pub fn launch(&mut self, id: Str, place: AccountZone, visible_from: Instant) {
         self.instances.insert(id, (place, visible_from));
     }
 
@@ -80,7 +80,7 @@ impl Cloud {
 
     pub fn zones(&self, call: Call) -> Result<ZoneTable, Failure> {
         self.reach(call)?;
-        let places = (0..IDS.len()).map(|zone| Place {
+        let places = (0..IDS.len()).map(|zone| AccountZone {
             account: call.account,
             zone,
         });
@@ -96,7 +96,9 @@ impl Cloud {
         }
         match self.fault {
             Fault::InstancesDenied => return Err(failure(Cause::Denied)),
-            Fault::Disrupted(_) if batch.search == Search::IdFilter => return Err(failure(Cause::Other)),
+            Fault::Disrupted(_) if batch.search == LookupMethod::IdFilter => {
+                return Err(failure(Cause::Other));
+            }
             _ => {}
         }
         let mut found = Vec::new();
@@ -120,7 +122,7 @@ impl Cloud {
                 zone_id: None,
             });
         }
-        if batch.search == Search::IdFilter || unknown.is_empty() {
+        if batch.search == LookupMethod::IdFilter || unknown.is_empty() {
             return Ok(found);
         }
         let mut failure = failure(Cause::UnknownInstance);

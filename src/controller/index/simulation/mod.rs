@@ -15,7 +15,7 @@ use zonewise_topology::labelling::Policy;
 use super::{Effect, Input, PatchOutcome};
 use crate::aws::Cause;
 use api_server::{Admission, ApiServer, FAILURES, Stored};
-use cloud::{Cloud, Fault, IDS, Place, STRANGER, failure};
+use cloud::{AccountZone, Cloud, Fault, IDS, STRANGER, failure};
 use replica::Replica;
 
 const SEEDS: u64 = 3000;
@@ -151,7 +151,7 @@ impl Simulation {
             Accounts::OneAndAStranger if self.rng.bool() => STRANGER,
             _ => 0,
         };
-        let place = Place {
+        let place = AccountZone {
             account,
             zone: self.rng.usize(..IDS.len()),
         };

@@ -9,11 +9,11 @@ const LAGS: [Duration; 3] = [
     Duration::from_millis(50),
     Duration::from_millis(300),
 ];
-const HEALTHY: Place = Place { account: 0, zone: 1 };
+const HEALTHY: AccountZone = AccountZone { account: 0, zone: 1 };
 
 impl Story {
     /// With a provider ID that has no zone, and an instance ID that says nothing, like EC2's.
-    fn join_zoneless(&mut self, name: &str, place: Place) {
+    fn join_zoneless(&mut self, name: &str, place: AccountZone) {
         let random = fastrand::Rng::with_seed(self.api.history.len() as u64).u64(..);
         let id = format!("i-{random:017x}");
         self.cloud.launch(id.as_str().into(), place, self.now);
@@ -23,7 +23,7 @@ impl Story {
     /// Names follow subnets, so those of one zone sort together.
     fn join_zoneless_fleet(&mut self, accounts: usize) {
         for number in 0..NODES {
-            let place = Place {
+            let place = AccountZone {
                 account: number % accounts,
                 zone: number * IDS.len() / NODES,
             };
@@ -183,7 +183,7 @@ fn unknown_ids_take_one_more_call_where_ec2_names_them_and_are_paced_where_not()
             let account = [0, STRANGER][number % 2];
             // Both accounts call their zone us-east-1b.
             let zone = (HEALTHY.zone + IDS.len() - account) % IDS.len();
-            story.join(&format!("n{number}"), Place { account, zone });
+            story.join(&format!("n{number}"), AccountZone { account, zone });
         }
         story.run_for(SECOND);
         assert!(story.calls() <= most_calls, "{} calls", story.calls());

@@ -178,7 +178,7 @@ impl<'c> Index<'c> {
 
 /// It holds only what differs from the index, so it is cheap to copy.
 #[derive(Clone)]
-pub struct State<'a> {
+pub struct Fleet<'a> {
     pub index: &'a Index<'a>,
     /// Nodes that were changed or added.
     nodes: BTreeMap<usize, Node>,
@@ -193,7 +193,7 @@ pub struct State<'a> {
     by_property: HashMap<(Str, Str, Option<Str>), usize>,
 }
 
-impl<'a> State<'a> {
+impl<'a> Fleet<'a> {
     pub fn new(index: &'a Index<'a>) -> Self {
         Self {
             index,

@@ -8,7 +8,7 @@ use zonewise_model::nomad::{Constraint, Node};
 use zonewise_topology::hints::{closest, differ_as_siblings_do};
 
 /// Every target that some node has a value for.
-pub struct Slips<'c> {
+pub struct Typos<'c> {
     nodes: Vec<&'c Node>,
     targets: BTreeSet<String>,
 }
@@ -19,7 +19,7 @@ pub struct Slip {
     pub hint: String,
 }
 
-impl<'c> Slips<'c> {
+impl<'c> Typos<'c> {
     pub fn new(nodes: &[&'c Node]) -> Self {
         let mut keys = foldhash::HashSet::default();
         for node in nodes {

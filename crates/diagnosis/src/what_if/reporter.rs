@@ -6,14 +6,14 @@ use zonewise_simulator::filters::Rule;
 use zonewise_simulator::state::State;
 
 use super::causes::followed_by;
-use super::chance::Odds;
 use super::drain::Blocker;
 use super::notes;
+use super::odds::Odds;
 use super::pod_sets::{Manager, SetId};
 use super::remedies::Remedies;
-use super::report::{Outcome, Severity, WorkloadOutcome, ZoneCount};
+use super::report::{Forecast, Severity, WorkloadOutcome, ZoneCount};
 use super::run::Run;
-use super::scenario::{Places, Scenario};
+use super::scenario::{PhysicalZones, Scenario};
 use crate::cures::{self, Cure};
 use crate::gaps::Gaps;
 use crate::{Advisor, Cause};
@@ -23,9 +23,9 @@ const MOST_WITH_CURES: usize = 50;
 /// About how many runs it takes to try one workload's cures.
 const RUNS_FOR_CURES: usize = 8;
 
-pub struct Ending<'a> {
+pub struct Reporter<'a> {
     pub scenario: &'a Scenario,
-    pub places: &'a Places,
+    pub places: &'a PhysicalZones,
     pub advisor: &'a Advisor<'a>,
     pub gaps: &'a Gaps,
     /// The run to report, before it is played.
@@ -36,8 +36,8 @@ pub struct Ending<'a> {
 /// A workload's part of the report, with its set.
 type Row = (SetId, WorkloadOutcome);
 
-impl Ending<'_> {
-    pub fn outcome(&self, state: &mut State<'_>, odds: &mut Odds) -> Outcome {
+impl Reporter<'_> {
+    pub fn outcome(&self, state: &mut State<'_>, odds: &mut Odds) -> Forecast {
         let disruption = self.start.disruption;
         let contents = notes::contents(state, disruption);
         let exposed = notes::exposed_services(state, disruption);
@@ -51,7 +51,7 @@ impl Ending<'_> {
             let mut rows = self.rows(state, &run, odds, &at_start);
             let blockers = run.blockers(state);
             let sets: Vec<SetId> = rows.iter().map(|(set, _)| *set).collect();
-            let mut outcome = Outcome {
+            let mut outcome = Forecast {
                 title: disruption.title(state, self.scenario),
                 zone: disruption.failed_zone.clone().or(disruption.shifted_zone.clone()),
                 drained: (!disruption.drained.is_clear()).then(|| run.left_to_drain(state).is_empty()),
@@ -195,7 +195,7 @@ impl Ending<'_> {
         run: &Run<'_>,
         rows: &mut [Row],
         blockers: &[(SetId, Blocker, String)],
-        outcome: &mut Outcome,
+        outcome: &mut Forecast,
     ) -> Vec<Remedies> {
         let is_short = |(set, row): &Row| {
             row.severity < Severity::AtRisk

@@ -17,7 +17,7 @@ const MOST_RUNS: u64 = 200;
 /// With fewer runs than this, that they agree is not enough.
 const ENOUGH_RUNS: usize = 40;
 
-struct Ending {
+struct Sample {
     seed: u64,
     is_likely: bool,
     running: Vec<usize>,
@@ -25,7 +25,7 @@ struct Ending {
 }
 
 pub struct Odds {
-    endings: Vec<Ending>,
+    endings: Vec<Sample>,
     /// By set: the most pods that it lacked at the end of any run.
     pub worst_shortfall: Vec<usize>,
     /// By set: whether it competed with others for room.
@@ -84,7 +84,7 @@ impl Odds {
         if self.endings.len() < FEWEST_RUNS as usize || seed == 0 {
             self.note_competition(state, run);
         }
-        self.endings.push(Ending {
+        self.endings.push(Sample {
             is_likely: run.choice == Choice::Likely && run.pace != Pace::PodByPod,
             running: sets.map(|set| run.running(set).count()).collect(),
             drains: run.left_to_drain(state).is_empty(),
@@ -146,7 +146,7 @@ impl Odds {
 
     /// The likely run that most others agree with.
     pub fn typical_seed(&self) -> u64 {
-        let likely: Vec<&Ending> = self.endings.iter().filter(|ending| ending.is_likely).collect();
+        let likely: Vec<&Sample> = self.endings.iter().filter(|ending| ending.is_likely).collect();
         let mut votes = BTreeMap::<(SetId, usize), usize>::new();
         for count in likely
             .iter()
@@ -154,7 +154,7 @@ impl Odds {
         {
             *votes.entry(count).or_default() += 1;
         }
-        let support = |ending: &&Ending| {
+        let support = |ending: &&Sample| {
             ending
                 .running
                 .iter()
