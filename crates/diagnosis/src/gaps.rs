@@ -131,7 +131,7 @@ impl Gaps {
             ));
         }
         if !state.partly_read.is_clear() {
-            let nodes = text::count(state.partly_read.count_ones(..), "node");
+            let nodes = text::count(state.partly_read.count(), "node");
             gaps.push(format!("the room on, and the anti-affinity of pods on, {nodes} already ruled out; --all-reasons reads them too"));
         }
         gaps

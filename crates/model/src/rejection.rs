@@ -22,10 +22,11 @@ pub struct NodeSet {
 
 impl NodeSet {
     /// The nodes at `members` among `names`.
-    pub fn new(names: &Arc<[Str]>, members: impl IntoIterator<Item = usize>) -> Self {
+    pub fn new(names: &Arc<[Str]>, members: impl IntoIterator<Item = impl Into<usize>>) -> Self {
         let mut bits = vec![0; names.len().div_ceil(64)];
         members
             .into_iter()
+            .map(Into::into)
             .for_each(|index| bits[index / 64] |= 1 << (index % 64));
         Self {
             names: names.clone(),
@@ -130,13 +131,13 @@ impl Reason {
 /// Groups `misses`, by node index. Each different miss is put into words once.
 pub fn group<M: Eq + Hash>(
     names: &Arc<[Str]>,
-    misses: impl IntoIterator<Item = (usize, M)>,
+    misses: impl IntoIterator<Item = (impl Into<usize>, M)>,
     describe: impl Fn(&M) -> Reason,
 ) -> Vec<Rejection> {
     let mut by_miss: HashMap<M, Vec<usize>> = HashMap::default();
     misses
         .into_iter()
-        .for_each(|(node, miss)| by_miss.entry(miss).or_default().push(node));
+        .for_each(|(node, miss)| by_miss.entry(miss).or_default().push(node.into()));
 
     let mut by_need: BTreeMap<(&str, String), BTreeMap<Str, Vec<usize>>> = BTreeMap::new();
     for (miss, nodes) in by_miss {

@@ -8,7 +8,7 @@ use zonewise_model::nomad::resources;
 use zonewise_model::text;
 use zonewise_simulator::filters::Rule;
 use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::state::Nodes;
+use zonewise_simulator::state::{NodeId, Nodes};
 
 use crate::filter::Filter;
 use crate::fleet::Fleet;
@@ -32,7 +32,7 @@ pub fn describe(state: &Fleet<'_>, findings: &Findings<Filter>) -> Cause {
 
     let mut details = Vec::new();
     if let Some(&node) = nearest(state, findings, &left).first() {
-        let name = &state.index.names[node];
+        let name = &state.index.names[node.index()];
         let others: Vec<String> = findings
             .failing_on(node)
             .filter(|position| position != last)
@@ -54,7 +54,7 @@ pub fn describe(state: &Fleet<'_>, findings: &Findings<Filter>) -> Cause {
 }
 
 /// For each set of filters that some of `nodes` fail, the node with most room. The nearest come first.
-pub fn nearest(state: &Fleet<'_>, findings: &Findings<Filter>, nodes: &Nodes) -> Vec<usize> {
+pub fn nearest(state: &Fleet<'_>, findings: &Findings<Filter>, nodes: &Nodes) -> Vec<NodeId> {
     findings.nearest_by(nodes, |filter, node| match filter {
         Filter::Resource(resource, asked) => {
             1000 - state.free(node, *resource).unwrap_or(0).clamp(0, *asked) * 1000 / asked
@@ -65,14 +65,14 @@ pub fn nearest(state: &Fleet<'_>, findings: &Findings<Filter>, nodes: &Nodes) ->
 
 /// `; 3 nodes have none`.
 fn tally(state: &Fleet<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -> String {
-    let count = nodes.count_ones(..);
+    let count = nodes.count();
     let left = if is_narrowed { " left" } else { "" };
     if let (Filter::Resource(resource, _), 2..) = (filter, count) {
         let roomiest = nodes
             .ones()
             .max_by_key(|node| (state.free(*node, *resource), Reverse(*node)))
-            .unwrap_or_default();
-        let name = &state.index.names[roomiest];
+            .expect("there are several");
+        let name = &state.index.names[roomiest.index()];
         return format!(
             "; of the {count} nodes{left}, {name} has the most: {}",
             filter.found(state, roomiest)
@@ -84,10 +84,13 @@ fn tally(state: &Fleet<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -
     }
     let mut by_found: Vec<(String, usize)> = by_found.into_iter().collect();
     by_found.sort_by_key(|(_, count)| Reverse(*count));
-    match (&by_found[..], nodes.minimum()) {
+    match (&by_found[..], nodes.ones().next()) {
         ([(found, _)], _) if found.is_empty() => String::new(),
         ([(found, 1)], Some(node)) => {
-            format!("; the only node{left}, {}, has {found}", state.index.names[node])
+            format!(
+                "; the only node{left}, {}, has {found}",
+                state.index.names[node.index()]
+            )
         }
         ([(found, _)], _) if is_narrowed => format!("; the {count} nodes left have {found}"),
         ([(found, _)], _) => format!("; {count} nodes have {found}"),
@@ -110,7 +113,7 @@ fn tally(state: &Fleet<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -
     }
 }
 
-fn holders(state: &Fleet<'_>, filter: &Filter, node: usize) -> Option<String> {
+fn holders(state: &Fleet<'_>, filter: &Filter, node: NodeId) -> Option<String> {
     let Filter::Resource(resource, _) = filter else {
         return None;
     };
@@ -129,5 +132,11 @@ fn holders(state: &Fleet<'_>, filter: &Filter, node: usize) -> Option<String> {
     let shares = holders
         .iter()
         .map(|(amount, title)| format!("{title} holds {}", resource.spell(*amount)));
-    (!holders.is_empty()).then(|| format!("On {}, {}.", state.index.names[node], text::list(shares, 3)))
+    (!holders.is_empty()).then(|| {
+        format!(
+            "On {}, {}.",
+            state.index.names[node.index()],
+            text::list(shares, 3)
+        )
+    })
 }

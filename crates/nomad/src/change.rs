@@ -7,6 +7,7 @@ use zonewise_model::nomad::{
     Address, Driver, HostVolume, Node, NodeNetwork, NodePlugin, Topology, ZONE_ATTRIBUTE, is_zone_key,
 };
 use zonewise_model::{Labels, Str};
+use zonewise_simulator::state::NodeId;
 
 use crate::demand::Demand;
 use crate::filter::{Filter, NodeFilter};
@@ -20,7 +21,13 @@ pub fn apply(
     group: usize,
 ) -> Option<()> {
     let index = state.index;
-    let named = |name: &Str| index.names.iter().position(|known| known == name);
+    let named = |name: &Str| {
+        index
+            .names
+            .iter()
+            .position(|known| known == name)
+            .map(NodeId::new)
+    };
     match change {
         NomadChange::EditClient { node, edit } => edit_client(edit, state.edit_node(named(node)?))?,
         NomadChange::AddClients { like, count, edits } => {

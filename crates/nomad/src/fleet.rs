@@ -10,7 +10,7 @@ use zonewise_model::nomad::constraint::resolve;
 use zonewise_model::nomad::resources::{self, Amounts, Resource};
 use zonewise_model::nomad::{Address, Allocation, Attachment, Key, Node, Nomad};
 use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::state::Nodes;
+use zonewise_simulator::state::{ByNode, NodeId, Nodes};
 
 use crate::filter::{Filter, NodeFilter};
 
@@ -18,13 +18,13 @@ use crate::filter::{Filter, NodeFilter};
 pub struct Index<'c> {
     pub nomad: &'c Nomad,
     pub names: Arc<[Str]>,
-    pub nodes: Vec<&'c Node>,
-    positions: HashMap<&'c str, usize>,
+    pub nodes: ByNode<&'c Node>,
+    positions: HashMap<&'c str, NodeId>,
     /// By node: those that have not ended.
-    allocations: Vec<Vec<&'c Allocation>>,
+    allocations: ByNode<Vec<&'c Allocation>>,
     by_job: HashMap<Key, Vec<&'c Allocation>>,
     attachments: HashMap<&'c str, Vec<Attachment<'c>>>,
-    usage: Vec<Usage>,
+    usage: ByNode<Usage>,
     passing: RefCell<HashMap<NodeFilter, Nodes>>,
 }
 
@@ -94,15 +94,19 @@ impl Usage {
 
 impl<'c> Index<'c> {
     pub fn new(nomad: &'c Nomad) -> Self {
-        let (names, nodes): (Vec<Str>, Vec<&Node>) = nomad.named_nodes().into_iter().unzip();
+        let (names, nodes): (Vec<Str>, ByNode<&Node>) = nomad.named_nodes().into_iter().unzip();
         let mut index = Self {
             nomad,
             names: names.into(),
-            positions: nodes.iter().map(|node| node.id.as_str()).zip(0..).collect(),
-            allocations: vec![Vec::new(); nodes.len()],
+            positions: nodes
+                .iter()
+                .map(|node| node.id.as_str())
+                .zip(nodes.indices())
+                .collect(),
+            allocations: nodes.iter().map(|_| Vec::new()).collect(),
             by_job: HashMap::default(),
             attachments: nomad.attachments(),
-            usage: Vec::new(),
+            usage: ByNode::new(),
             passing: RefCell::default(),
             nodes,
         };
@@ -113,13 +117,15 @@ impl<'c> Index<'c> {
                 index.allocations[node].push(allocation);
             }
         }
-        index.usage = (0..index.nodes.len())
+        index.usage = index
+            .nodes
+            .indices()
             .map(|node| index.usage_without(node, &BTreeSet::new()))
             .collect();
         index
     }
 
-    pub fn node_of(&self, allocation: &Allocation) -> Option<usize> {
+    pub fn node_of(&self, allocation: &Allocation) -> Option<NodeId> {
         self.positions.get(allocation.node_id.as_str()).copied()
     }
 
@@ -127,7 +133,7 @@ impl<'c> Index<'c> {
         self.by_job.get(job).map_or(&[], Vec::as_slice)
     }
 
-    fn usage_without(&self, node: usize, stopped: &BTreeSet<Str>) -> Usage {
+    fn usage_without(&self, node: NodeId, stopped: &BTreeSet<Str>) -> Usage {
         let mut usage = Usage::default();
         for allocation in self.allocations[node]
             .iter()
@@ -166,8 +172,8 @@ impl<'c> Index<'c> {
             return known.clone();
         }
         let accepts = filter.matcher();
-        let mut passing = Nodes::with_capacity(self.nodes.len());
-        passing.extend((0..self.nodes.len()).filter(|node| accepts(self.nodes[*node])));
+        let mut passing = Nodes::none_of(self.nodes.len());
+        passing.extend(self.nodes.indices().filter(|node| accepts(self.nodes[*node])));
         self.passing
             .borrow_mut()
             .entry(filter.clone())
@@ -181,8 +187,8 @@ impl<'c> Index<'c> {
 pub struct Fleet<'a> {
     pub index: &'a Index<'a>,
     /// Nodes that were changed or added.
-    nodes: BTreeMap<usize, Node>,
-    usage: HashMap<usize, Usage>,
+    nodes: BTreeMap<NodeId, Node>,
+    usage: HashMap<NodeId, Usage>,
     /// Allocations, by ID.
     pub stopped: BTreeSet<Str>,
     /// The volumes whose stale claims are gone.
@@ -207,45 +213,46 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn node_count(&self) -> usize {
-        self.index
-            .nodes
-            .len()
-            .max(self.nodes.last_key_value().map_or(0, |(last, _)| last + 1))
+        self.index.nodes.len().max(
+            self.nodes
+                .last_key_value()
+                .map_or(0, |(last, _)| last.index() + 1),
+        )
     }
 
     pub fn all_nodes(&self) -> Nodes {
-        let mut all = Nodes::with_capacity(self.node_count());
+        let mut all = Nodes::none_of(self.node_count());
         all.insert_range(..);
         all
     }
 
-    pub fn node(&self, node: usize) -> &Node {
+    pub fn node(&self, node: NodeId) -> &Node {
         self.nodes.get(&node).unwrap_or_else(|| self.index.nodes[node])
     }
 
-    pub fn edit_node(&mut self, node: usize) -> &mut Node {
+    pub fn edit_node(&mut self, node: NodeId) -> &mut Node {
         self.nodes
             .entry(node)
             .or_insert_with(|| self.index.nodes[node].clone())
     }
 
     pub fn add_node(&mut self, node: Node) {
-        let position = self.node_count();
+        let position = NodeId::new(self.node_count());
         self.usage.insert(position, Usage::default());
         self.nodes.insert(position, node);
     }
 
-    pub fn usage(&self, node: usize) -> &Usage {
+    pub fn usage(&self, node: NodeId) -> &Usage {
         self.usage.get(&node).unwrap_or_else(|| &self.index.usage[node])
     }
 
-    fn usage_mut(&mut self, node: usize) -> &mut Usage {
+    fn usage_mut(&mut self, node: NodeId) -> &mut Usage {
         self.usage
             .entry(node)
             .or_insert_with(|| self.index.usage[node].clone())
     }
 
-    pub fn free(&self, node: usize, resource: Resource) -> Option<i64> {
+    pub fn free(&self, node: NodeId, resource: Resource) -> Option<i64> {
         Some(
             resource
                 .capacity(self.node(node))?
@@ -254,7 +261,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// The allocations that were there, and still are.
-    pub fn residents(&self, node: usize) -> impl Iterator<Item = &'a Allocation> {
+    pub fn residents(&self, node: NodeId) -> impl Iterator<Item = &'a Allocation> {
         let all = self.index.allocations.get(node).into_iter().flatten().copied();
         all.filter(|allocation| !self.stopped.contains(&allocation.id))
     }
@@ -269,7 +276,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// Counts an allocation of the job in question towards its `distinct_` constraints.
-    pub fn count(&mut self, group: &Str, node: usize) {
+    pub fn count(&mut self, group: &Str, node: NodeId) {
         self.usage_mut(node).groups.push(group.clone());
         let values = self
             .properties
@@ -293,7 +300,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// Places a new allocation, which takes what its `filters` ask for.
-    pub fn place(&mut self, group: &Str, filters: &[Filter], node: usize) {
+    pub fn place(&mut self, group: &Str, filters: &[Filter], node: NodeId) {
         self.count(group, node);
         for filter in filters {
             match filter {
@@ -345,7 +352,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// Judges what changes as allocations are placed. [`Self::suitable`] judges the rest.
-    pub fn accepts(&self, filter: &Filter, index: usize) -> bool {
+    pub fn accepts(&self, filter: &Filter, index: NodeId) -> bool {
         let (node, usage) = (self.node(index), self.usage(index));
         match filter {
             Filter::Volume { .. } => false,
@@ -374,7 +381,7 @@ impl<'a> Fleet<'a> {
     pub fn findings(&self, filters: Vec<Filter>) -> Findings<Filter> {
         let passing = |filter: &Filter| {
             let mut nodes = self.suitable([filter]);
-            zonewise_simulator::state::retain(&mut nodes, |node| self.accepts(filter, node));
+            nodes.retain(|node| self.accepts(filter, node));
             nodes
         };
         Findings::of(filters.iter().map(passing).collect(), filters, self.all_nodes())

@@ -15,9 +15,9 @@ use crate::fleet::Fleet;
 pub fn draw(state: &Fleet<'_>, findings: &Findings<Filter>, table: &ZoneTable) -> Grid {
     let nodes = &state.index.nodes;
     let by_zone = nodes.iter().any(|node| node.zone().is_some());
-    let no_nodes = || Nodes::with_capacity(nodes.len());
+    let no_nodes = || Nodes::none_of(nodes.len());
     let mut rows = BTreeMap::<Option<&Str>, Nodes>::new();
-    for (position, node) in nodes.iter().enumerate() {
+    for (position, node) in nodes.iter_enumerated() {
         let name = if by_zone {
             node.zone()
         } else {

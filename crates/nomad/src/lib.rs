@@ -67,7 +67,7 @@ impl<'c> Explainer<'c> {
     pub fn new(nomad: &'c Nomad, zones: ZoneTable) -> Self {
         let index = Index::new(nomad);
         Self {
-            typos: Typos::new(&index.nodes),
+            typos: Typos::new(&index.nodes.raw),
             gaps: unjudged::in_cluster(nomad),
             checks_cni_plugins: version::checks_cni_plugins(nomad),
             index,
@@ -224,9 +224,7 @@ fn stuck_findings(state: &Fleet<'_>, demand: &Demand<'_>, index: usize) -> Findi
     }
     // The nodes that got their allocation are no part of the question.
     let mut without = state.all_nodes();
-    zonewise_simulator::state::retain(&mut without, |node| {
-        !state.usage(node).groups.contains(&demand.group.name)
-    });
+    without.retain(|node| !state.usage(node).groups.contains(&demand.group.name));
     Findings::of(findings.passing, findings.filters, without)
 }
 

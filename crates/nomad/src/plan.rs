@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use zonewise_model::nomad::{Allocation, Unavailable, resources};
-use zonewise_simulator::state::Nodes;
+use zonewise_simulator::state::{NodeId, Nodes};
 
 use crate::demand::Demand;
 use crate::filter::{Filter, NodeFilter};
@@ -49,7 +49,7 @@ pub fn plan<'a>(mut state: Fleet<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
             state.properties.insert(target.clone());
         }
     }
-    let (mut outcomes, kept): (Vec<Placed<'a>>, Vec<Vec<usize>>) = demands
+    let (mut outcomes, kept): (Vec<Placed<'a>>, Vec<Vec<NodeId>>) = demands
         .iter()
         .map(|demand| take_stock(&mut state, demand))
         .unzip();
@@ -65,10 +65,10 @@ pub fn plan<'a>(mut state: Fleet<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
         .iter()
         .map(|demand| state.suitable(&demand.filters_for(&state, 0)))
         .collect();
-    let mut nodes: Vec<usize> = (0..state.node_count()).collect();
+    let mut nodes: Vec<NodeId> = state.all_nodes().ones().collect();
     nodes.sort_by_cached_key(|node| suitable.iter().filter(|suits| suits.contains(*node)).count());
     let mut order: Vec<usize> = (0..demands.len()).collect();
-    order.sort_by_key(|group| suitable[*group].count_ones(..));
+    order.sort_by_key(|group| suitable[*group].count());
     for group in order {
         match demands[group].job.is_system() {
             true => place_on_each_node(&mut state, &demands[group], &mut outcomes[group]),
@@ -79,7 +79,7 @@ pub fn plan<'a>(mut state: Fleet<'a>, demands: &[Demand<'a>]) -> Plan<'a> {
 }
 
 /// Stops the group's allocations that cannot stay, and returns the nodes of the others.
-fn take_stock<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>) -> (Placed<'a>, Vec<usize>) {
+fn take_stock<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>) -> (Placed<'a>, Vec<NodeId>) {
     let Demand {
         job, group, count, ..
     } = *demand;
@@ -161,10 +161,10 @@ fn take_stock<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>) -> (Placed<'a>, Ve
     )
 }
 
-fn place<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>, nodes: &[usize], outcome: &mut Placed<'a>) {
+fn place<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>, nodes: &[NodeId], outcome: &mut Placed<'a>) {
     let mut filters = Vec::new();
     // A node that has refused one allocation refuses the next, so with equal filters it is not asked again.
-    let mut candidates: Vec<usize> = Vec::new();
+    let mut candidates: Vec<NodeId> = Vec::new();
     for &index in &outcome.indexes {
         if filters.is_empty() || demand.has_volumes() {
             let own = demand.filters_for(state, index);

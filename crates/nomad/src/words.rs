@@ -3,6 +3,7 @@
 use zonewise_model::nomad::Node;
 use zonewise_model::nomad::constraint::{is_target, resolve};
 use zonewise_model::{Str, text};
+use zonewise_simulator::state::NodeId;
 
 use crate::filter::{Filter, NodeFilter, VolumeFault, healthy_devices};
 use crate::fleet::Fleet;
@@ -59,7 +60,7 @@ impl Filter {
     }
 
     /// What a node that fails it has instead, to follow "these nodes have". Empty where nodes play no part.
-    pub fn found(&self, state: &Fleet<'_>, index: usize) -> String {
+    pub fn found(&self, state: &Fleet<'_>, index: NodeId) -> String {
         let (node, usage) = (state.node(index), state.usage(index));
         match self {
             Self::Volume { .. } => String::new(),

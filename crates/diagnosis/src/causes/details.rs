@@ -137,9 +137,9 @@ pub fn nearest_node(state: &State<'_>, findings: &Findings, left: &Nodes, last: 
     faults.dedup();
     let (first, others) = faults.split_first()?;
     let name = state.node(node).name();
-    let is_only = left.count_ones(..) == 1;
+    let is_only = left.count() == 1;
     let all_else = (0..findings.filters.len()).filter(|position| *position != last);
-    let is_only_hope = !is_only && findings.passing_all(all_else).count_ones(..) == 1;
+    let is_only_hope = !is_only && findings.passing_all(all_else).count() == 1;
     let subject = if is_only {
         "That node".to_owned()
     } else {

@@ -136,7 +136,7 @@ fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes)
     let (last, leading) = causes.split_last().expect("a cause has a filter");
     let node = node_noun(state);
     let mut clauses: Vec<String> = leading.iter().map(|filter| demand(state, pod, filter)).collect();
-    let verdict = match (last, left.count_ones(..)) {
+    let verdict = match (last, left.count()) {
         (Filter::BlockedClaim(_), _) => last.demand(state),
         (Filter::Driver(_), _) if leading.is_empty() => {
             format!(

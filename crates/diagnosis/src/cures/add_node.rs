@@ -104,7 +104,7 @@ fn for_every_replica(state: &mut State<'_>, pod: &Candidate, missing: usize) -> 
         let mut added = Vec::new();
         for number in 1..=missing {
             let replica = pod.numbered(state, MOST_NEW_NODES + number);
-            let node = match filters::feasible(state, &replica).minimum() {
+            let node = match filters::feasible(state, &replica).ones().next() {
                 Some(node) => node,
                 None => {
                     let filters = filters::of(state, &replica);
@@ -149,7 +149,7 @@ fn step(state: &State<'_>, zones: &[&TemplateZone], offer: &Offer, filters: &[Fi
         let Filter::Resource(resource) = filter else {
             continue;
         };
-        let largest = (0..state.names.len())
+        let largest = (state.node_ids().take(state.names.len()))
             .map(|node| state.allocatable(node, &resource.name))
             .max()
             .unwrap_or_default();

@@ -259,7 +259,7 @@ fn put_claim(state: &mut State<'_>, goal: &mut Goal, claim: &Claim) {
 }
 
 fn install(state: &mut State<'_>, goal: &mut Goal, driver: &Str) {
-    for node in 0..state.node_count() {
+    for node in state.node_ids() {
         state.edit_node(node, |_, csi_node| {
             let registration = NodeDriver {
                 name: driver.clone(),

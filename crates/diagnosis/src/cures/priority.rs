@@ -97,7 +97,7 @@ fn risk(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, priorit
     for pod in &mut preemptors {
         Arc::make_mut(&mut pod.pod.spec).priority = priority;
         let nodes = preemption::hopeful_nodes(state, pod, &Findings::new(state, pod));
-        if nodes.count_ones(..) > MOST_NODES {
+        if nodes.count() > MOST_NODES {
             return too_many();
         }
         for node in nodes.ones() {

@@ -77,7 +77,7 @@ impl Grid {
             nodes: state.no_nodes(),
             new_node: None,
         };
-        for (node, zone) in state.zones.of_node.iter().enumerate() {
+        for (node, zone) in state.zones.of_node.iter_enumerated() {
             let row = zones.binary_search_by(|row| row.name.cmp(zone)).ok();
             row.map_or(&mut elsewhere, |row| &mut zones[row])
                 .nodes
@@ -110,7 +110,7 @@ impl Grid {
             GridRow {
                 zone: zone.name.clone(),
                 ids: zone.ids.clone(),
-                nodes: zone.nodes.count_ones(..),
+                nodes: zone.nodes.count(),
                 cells: columns.iter().map(|position| cell(&[*position])).collect(),
                 all: cell(&columns),
             }
@@ -150,10 +150,10 @@ fn decisive<F>(findings: &Findings<F>, columns: &[usize], zones: &[Zone]) -> Vec
     };
     let mut decisive = Vec::new();
     for (column, position) in columns.iter().enumerate() {
-        let before = nodes.count_ones(..) + new_nodes.len();
+        let before = nodes.count() + new_nodes.len();
         nodes.intersect_with(&findings.passing[*position]);
         new_nodes.retain(|results| results[*position]);
-        if nodes.count_ones(..) + new_nodes.len() < before || cause.contains(position) {
+        if nodes.count() + new_nodes.len() < before || cause.contains(position) {
             decisive.push(column);
         }
     }

@@ -61,7 +61,7 @@ impl<'c> Explainer<'c> {
             .iter()
             .filter_map(|name| self.state.cluster.node_index(name))
         {
-            self.state.partly_read.remove(node);
+            self.state.partly_read.remove(node.into());
         }
         self
     }

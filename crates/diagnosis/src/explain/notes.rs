@@ -3,7 +3,7 @@
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::findings::Findings;
 use zonewise_simulator::filters::{Claims, Driver, Filter};
-use zonewise_simulator::state::{self, State};
+use zonewise_simulator::state::State;
 use zonewise_simulator::words;
 use zonewise_topology::hints::Hints;
 
@@ -67,7 +67,7 @@ pub fn list(
         .filter_map(|(_, class)| Driver::of(state, class));
     for driver in bound.chain(waiting.filter(|driver| Driver::runs_anywhere(state, driver))) {
         let mut lacking = fits.clone();
-        state::retain(&mut lacking, |node| {
+        lacking.retain(|node| {
             state
                 .csi_node(node)
                 .is_none_or(|csi_node| csi_node.driver(driver).is_none())

@@ -4,7 +4,7 @@ use zonewise_model::Workload;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::controllers::Controller;
 use zonewise_simulator::controllers::owners::Owner;
-use zonewise_simulator::state::{Place, PodId, State};
+use zonewise_simulator::state::{NodeId, Place, PodId, State};
 
 use super::scenario::{MOST_PODS, Scenario, ScenarioError};
 use foldhash::HashMap;
@@ -161,7 +161,7 @@ pub fn daemons(
     has_new_template: bool,
 ) -> (usize, Vec<Draft>) {
     let nodes = controller.daemon_nodes();
-    let by_node: HashMap<usize, PodId> = state.placed(pods).map(|(pod, node)| (node, pod)).collect();
+    let by_node: HashMap<NodeId, PodId> = state.placed(pods).map(|(pod, node)| (node, pod)).collect();
     let of_node = |node| {
         with_successor(by_node.get(&node).copied(), has_new_template, || {
             controller.daemon_on(state.node(node).name())
@@ -171,7 +171,7 @@ pub fn daemons(
         .iter()
         .filter(|pod| state.node_of(**pod).is_none_or(|node| !nodes.contains(node)));
     (
-        nodes.count_ones(..),
+        nodes.count(),
         nodes
             .ones()
             .flat_map(of_node)

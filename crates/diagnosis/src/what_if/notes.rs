@@ -19,7 +19,7 @@ const SECONDS_A_NODE: i64 = 10;
 /// `state` is as it was read.
 pub fn contents(state: &State<'_>, disruption: &Disruption) -> Option<Contents> {
     let mut nodes = state.all_nodes();
-    zonewise_simulator::state::retain(&mut nodes, |node| disruption.hits(node));
+    nodes.retain(|node| disruption.hits(node));
     let mut elsewhere = state.all_nodes();
     elsewhere.difference_with(&nodes);
     let is_only_there = |volume: &&zonewise_model::Volume| {
@@ -27,7 +27,7 @@ pub fn contents(state: &State<'_>, disruption: &Disruption) -> Option<Contents> 
         !reaching.is_clear() && reaching.is_disjoint(&elsewhere)
     };
     (!disruption.is_none()).then(|| Contents {
-        nodes: nodes.count_ones(..),
+        nodes: nodes.count(),
         pods: nodes.ones().map(|node| state.pods_on(node).len()).sum(),
         volumes: state.cluster.volumes.iter().filter(is_only_there).count(),
     })
@@ -141,7 +141,7 @@ impl Run<'_> {
         let last = minutes(
             seconds
                 .last()?
-                .saturating_add(SECONDS_A_NODE * (self.disruption.dead.count_ones(..) as i64 - 1)),
+                .saturating_add(SECONDS_A_NODE * (self.disruption.dead.count() as i64 - 1)),
         );
         let when = if first == last {
             format!("about {}", text::count(first as usize, "minute"))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::{self, Filter};
-use zonewise_simulator::state::{Nodes, State};
+use zonewise_simulator::state::{NodeId, Nodes, State};
 
 use super::pod_sets::{PodSets, SetId};
 use super::run::{Choice, Pace, Run};
@@ -95,7 +95,7 @@ impl Odds {
     /// A node is contested where a pod that waits would have had room, but for those that came in this run.
     fn note_competition(&mut self, state: &mut State<'_>, run: &Run<'_>) {
         let has_moved = |member: &usize| run.has_moved[*member];
-        let moved: Vec<(usize, usize)> = (0..run.has_moved.len())
+        let moved: Vec<(usize, NodeId)> = (0..run.has_moved.len())
             .filter(has_moved)
             .filter_map(|member| Some((member, state.node_of(run.pod(member))?)))
             .collect();
@@ -135,7 +135,7 @@ impl Odds {
             // A pod is safe that would still have a node if each rival took one of its others.
             let choices = state.trial(|state| {
                 state.evict(run.pod(member));
-                filters::feasible(state, &run.candidate(state, member)).count_ones(..)
+                filters::feasible(state, &run.candidate(state, member)).count()
             });
             self.competes[run.sets.members[member].set] |= choices <= rivals;
         }

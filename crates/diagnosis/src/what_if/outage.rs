@@ -4,7 +4,7 @@ use zonewise_model::keys::HOSTNAME;
 use zonewise_model::{Meta, Pod, Taint};
 use zonewise_simulator::admission::DEFAULT_TOLERATION_SECONDS;
 use zonewise_simulator::filters::Cordon;
-use zonewise_simulator::state::{Place, State};
+use zonewise_simulator::state::{NodeId, Place, State};
 
 use super::pod_sets::{Manager, MemberId};
 use super::run::{Pace, Phase, Run};
@@ -25,7 +25,7 @@ impl Run<'_> {
     /// A drain and a zonal shift both start so.
     pub fn cordon(&mut self, state: &mut State<'_>) {
         let disruption = self.disruption;
-        for node in disruption.drained.union(&disruption.shifted) {
+        for node in (&disruption.drained | &disruption.shifted).ones() {
             state.edit_node(node, |node, _| {
                 node.spec.unschedulable = true;
                 node.spec.taints.push(taint(Cordon::TAINT, "NoSchedule"));
@@ -34,7 +34,7 @@ impl Run<'_> {
     }
 
     pub fn fail_zone(&mut self, state: &mut State<'_>) {
-        let mut dead: Vec<usize> = self.disruption.dead.ones().collect();
+        let mut dead: Vec<NodeId> = self.disruption.dead.ones().collect();
         self.rng.shuffle(&mut dead);
         let mut by_node: Vec<Vec<MemberId>> = Vec::new();
         for node in dead {

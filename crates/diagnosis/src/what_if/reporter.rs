@@ -3,7 +3,7 @@
 use zonewise_model::{Coverage, Kind, text};
 use zonewise_simulator::autoscalers::karpenter;
 use zonewise_simulator::filters::Rule;
-use zonewise_simulator::state::State;
+use zonewise_simulator::state::{NodeId, State};
 
 use super::causes::followed_by;
 use super::drain::Blocker;
@@ -42,7 +42,7 @@ impl Reporter<'_> {
         let contents = notes::contents(state, disruption);
         let exposed = notes::exposed_services(state, disruption);
         let consolidation = self.start.consolidation(state);
-        let at_start: Vec<Vec<usize>> = self.nodes_by_set(state, &self.start);
+        let at_start: Vec<Vec<NodeId>> = self.nodes_by_set(state, &self.start);
 
         let (mut outcome, mut rows, unproven, shortfalls) = state.trial(|state| {
             let mut run = self.start.clone();
@@ -96,7 +96,7 @@ impl Reporter<'_> {
             && state.cluster.coverage.get(&Kind::Pod) == Some(&Coverage::All)
     }
 
-    fn nodes_by_set(&self, state: &State<'_>, run: &Run<'_>) -> Vec<Vec<usize>> {
+    fn nodes_by_set(&self, state: &State<'_>, run: &Run<'_>) -> Vec<Vec<NodeId>> {
         (0..run.sets.sets.len())
             .map(|set| {
                 run.running(set)
@@ -107,7 +107,7 @@ impl Reporter<'_> {
     }
 
     /// The counts of the workloads that the scenario touches, the worst first.
-    fn rows(&self, state: &State<'_>, run: &Run<'_>, odds: &Odds, at_start: &[Vec<usize>]) -> Vec<Row> {
+    fn rows(&self, state: &State<'_>, run: &Run<'_>, odds: &Odds, at_start: &[Vec<NodeId>]) -> Vec<Row> {
         let at_end = self.nodes_by_set(state, run);
         let mut rows = Vec::new();
         for (id, set) in run.sets.sets.iter().enumerate() {
@@ -284,7 +284,11 @@ impl Reporter<'_> {
             .iter()
             .map(|(set, _)| run.stranded(state, *set).is_some())
             .collect();
-        let dead = run.disruption.dead.ones().map(|node| &state.cluster.nodes[node]);
+        let dead = run
+            .disruption
+            .dead
+            .ones()
+            .map(|node| &state.cluster.nodes[node.index()]);
         let delete = cures::delete_nodes(&Vec::from_iter(dead));
         let mut later = run.clone();
         later.delete_dead_nodes(state);

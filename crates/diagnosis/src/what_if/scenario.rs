@@ -2,7 +2,7 @@
 
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Applied, Kind, Str, text};
-use zonewise_simulator::state::{Nodes, State};
+use zonewise_simulator::state::{ByNode, NodeId, Nodes, State};
 
 /// Changes to workloads, which settle first, and then what happens to nodes.
 #[derive(Clone, Debug, Default)]
@@ -77,13 +77,13 @@ impl std::fmt::Display for PhysicalZone {
 pub struct PhysicalZones {
     pub all: Vec<PhysicalZone>,
     /// A position in `all`, for each node that was read.
-    pub of_node: Vec<usize>,
+    pub of_node: ByNode<usize>,
 }
 
 impl PhysicalZones {
     pub fn new(state: &State<'_>) -> Self {
         let zones = &state.zones;
-        let place_of = |node: usize| {
+        let place_of = |node: NodeId| {
             let name = zones.of_node[node].clone();
             let only_id = || {
                 name.as_ref()
@@ -97,7 +97,7 @@ impl PhysicalZones {
                 id,
             }
         };
-        let of_node: Vec<PhysicalZone> = (0..state.names.len()).map(place_of).collect();
+        let of_node: Vec<PhysicalZone> = zones.of_node.indices().map(place_of).collect();
         let is_same = |a: &PhysicalZone, b: &PhysicalZone| a == b || (a.id.is_some() && a.id == b.id);
         let mut all: Vec<PhysicalZone> = Vec::new();
         for place in &of_node {
@@ -119,11 +119,13 @@ impl PhysicalZones {
 
     /// The place that a name or an ID means, and its nodes.
     fn find(&self, state: &State<'_>, zone: &Str) -> Result<(PhysicalZone, Nodes), ScenarioError> {
-        let is_there = |node: &usize| {
+        let is_there = |node: &NodeId| {
             self.all[self.of_node[*node]].id.as_ref() == Some(zone)
                 || state.zones.of_node[*node].as_ref() == Some(zone)
         };
-        let mut positions: Vec<usize> = (0..self.of_node.len())
+        let mut positions: Vec<usize> = self
+            .of_node
+            .indices()
             .filter(is_there)
             .map(|node| self.of_node[node])
             .collect();
@@ -132,7 +134,11 @@ impl PhysicalZones {
         let mut nodes = state.no_nodes();
         match positions[..] {
             [position] => {
-                nodes.extend((0..self.of_node.len()).filter(|node| self.of_node[*node] == position));
+                nodes.extend(
+                    self.of_node
+                        .indices()
+                        .filter(|node| self.of_node[*node] == position),
+                );
                 Ok((self.all[position].clone(), nodes))
             }
             [] => match state
@@ -203,7 +209,8 @@ impl Disruption {
         }
         for selector in &scenario.drain_selectors {
             let nodes = Some(state.matching(selector)).filter(|nodes| !nodes.is_clear());
-            drained.union_with(&nodes.ok_or_else(|| ScenarioError::NoNodeMatches(selector.to_string()))?);
+            let nodes = nodes.ok_or_else(|| ScenarioError::NoNodeMatches(selector.to_string()))?;
+            drained.union_with(&nodes);
         }
         Ok(Self {
             failed_zone,
@@ -215,7 +222,7 @@ impl Disruption {
         })
     }
 
-    pub fn hits(&self, node: usize) -> bool {
+    pub fn hits(&self, node: NodeId) -> bool {
         self.dead.contains(node) || self.shifted.contains(node) || self.drained.contains(node)
     }
 
@@ -244,7 +251,7 @@ impl Disruption {
         );
         parts.extend(self.failed_zone.iter().map(|zone| format!("{zone} fails")));
         parts.extend(self.deletes_dead.then(|| "its Nodes are deleted".to_owned()));
-        match self.drained.count_ones(..) {
+        match self.drained.count() {
             0 => {}
             1 => parts.push(format!(
                 "{} is drained",

@@ -68,7 +68,8 @@ impl Run<'_> {
             // A goal does not bind its last pod, which the next set has to find there.
             let last = first.numbered(state, lost);
             if let Some(node) = filters::some_feasible(state, &last, set)
-                .minimum()
+                .ones()
+                .next()
                 .filter(|_| outcome.missing == 0)
             {
                 bind::assume(state, &last, node);

@@ -5,6 +5,7 @@ use zonewise_diagnosis::{ClientEdit, NomadChange};
 use zonewise_model::nomad::constraint::{DATACENTER, key_of};
 use zonewise_model::nomad::{Constraint, Node, Unavailable};
 use zonewise_model::{Labels, Str, text};
+use zonewise_simulator::state::NodeId;
 
 use super::{GroupCures, step};
 use crate::filter::{Filter, NodeFilter};
@@ -13,22 +14,22 @@ use crate::filter::{Filter, NodeFilter};
 const MOST_COMMANDS: usize = 4;
 
 impl GroupCures<'_> {
-    fn names(&self, nodes: &[usize]) -> String {
+    fn names(&self, nodes: &[NodeId]) -> String {
         text::list(
-            nodes.iter().map(|node| &self.state.index.names[*node]),
+            nodes.iter().map(|node| &self.state.index.names[node.index()]),
             MOST_COMMANDS,
         )
     }
 
-    fn edits(&self, nodes: &[usize], edit: impl Fn(&Node) -> ClientEdit) -> Vec<NomadChange> {
-        let change = |node: &usize| NomadChange::EditClient {
-            node: self.state.index.names[*node].clone(),
+    fn edits(&self, nodes: &[NodeId], edit: impl Fn(&Node) -> ClientEdit) -> Vec<NomadChange> {
+        let change = |node: &NodeId| NomadChange::EditClient {
+            node: self.state.index.names[node.index()].clone(),
             edit: edit(self.state.node(*node)),
         };
         nodes.iter().map(change).collect()
     }
 
-    fn command(&self, nodes: &[usize], for_id: impl Fn(&str) -> String) -> Option<String> {
+    fn command(&self, nodes: &[NodeId], for_id: impl Fn(&str) -> String) -> Option<String> {
         let commands = nodes
             .iter()
             .map(|node| for_id(&text::shell_word(&self.state.node(*node).id)));
@@ -36,7 +37,7 @@ impl GroupCures<'_> {
     }
 
     /// Bridge mode alone implies five constraints, which are one piece of work.
-    pub(super) fn install_implied(&self, nodes: &[usize], failing: &[&Filter]) -> Option<Step> {
+    pub(super) fn install_implied(&self, nodes: &[NodeId], failing: &[&Filter]) -> Option<Step> {
         let (mut needs, mut changes) = (Vec::new(), Vec::new());
         for filter in failing {
             if let Filter::Node(NodeFilter::Constraint(constraint, Some(implied))) = filter {
@@ -55,7 +56,7 @@ impl GroupCures<'_> {
         (!needs.is_empty()).then(|| step("implied", Harm::Restart, message, changes))
     }
 
-    pub(super) fn steps_for_node(&self, filter: &NodeFilter, nodes: &[usize]) -> Vec<Step> {
+    pub(super) fn steps_for_node(&self, filter: &NodeFilter, nodes: &[NodeId]) -> Vec<Step> {
         let (node, names) = (self.state.node(nodes[0]), self.names(nodes));
         let configure = |kind, message: String, edit: ClientEdit| {
             step(kind, Harm::Restart, message, self.edits(nodes, |_| edit.clone()))
@@ -149,7 +150,7 @@ impl GroupCures<'_> {
         }]
     }
 
-    fn steps_for_constraint(&self, constraint: &Constraint, nodes: &[usize]) -> Vec<Step> {
+    fn steps_for_constraint(&self, constraint: &Constraint, nodes: &[NodeId]) -> Vec<Step> {
         let replace = |new| {
             [NomadChange::ReplaceConstraint {
                 old: constraint.clone(),
@@ -205,9 +206,9 @@ impl GroupCures<'_> {
         steps
     }
 
-    fn bring_back(&self, nodes: &[usize]) -> Option<Step> {
+    fn bring_back(&self, nodes: &[NodeId]) -> Option<Step> {
         let why = self.state.node(nodes[0]).unavailable()?;
-        let nodes: Vec<usize> = nodes
+        let nodes: Vec<NodeId> = nodes
             .iter()
             .copied()
             .filter(|node| self.state.node(*node).unavailable().as_ref() == Some(&why))

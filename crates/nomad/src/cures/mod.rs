@@ -9,6 +9,7 @@ use zonewise_diagnosis::NomadChange;
 use zonewise_diagnosis::cures::{Harm, MOST_COMBINATIONS, MOST_NODES, Proposal, Step};
 use zonewise_model::nomad::Allocation;
 use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::state::NodeId;
 
 use crate::cause::nearest;
 use crate::demand::Demand;
@@ -49,10 +50,10 @@ impl GroupCures<'_> {
             .take(MOST_NODES)
         {
             let failing: Vec<usize> = self.findings.failing_on(node).collect();
-            let is_alike = |other: &usize| {
+            let is_alike = |other: &NodeId| {
                 *other != node && self.findings.failing_on(*other).eq(failing.iter().copied())
             };
-            let nodes: Vec<usize> = [node]
+            let nodes: Vec<NodeId> = [node]
                 .into_iter()
                 .chain(candidates.ones().filter(is_alike))
                 .take(self.outcome.missing())
@@ -81,7 +82,7 @@ impl GroupCures<'_> {
     }
 
     /// The ways to make `nodes` pass: each takes one step for every filter that they fail.
-    fn for_nodes(&self, nodes: &[usize], failing: &[&Filter]) -> Vec<Vec<Step>> {
+    fn for_nodes(&self, nodes: &[NodeId], failing: &[&Filter]) -> Vec<Vec<Step>> {
         let mut ways = vec![Vec::from_iter(self.install_implied(nodes, failing))];
         for filter in failing
             .iter()
@@ -98,7 +99,7 @@ impl GroupCures<'_> {
         ways
     }
 
-    fn steps(&self, filter: &Filter, nodes: &[usize]) -> Vec<Step> {
+    fn steps(&self, filter: &Filter, nodes: &[NodeId]) -> Vec<Step> {
         let missing = self.outcome.missing();
         match filter {
             Filter::Node(filter) => self.steps_for_node(filter, nodes),

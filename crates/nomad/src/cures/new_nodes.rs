@@ -5,6 +5,7 @@ use zonewise_diagnosis::{ClientEdit, NomadChange};
 use zonewise_model::matcher::Selector;
 use zonewise_model::nomad::is_zone_key;
 use zonewise_model::{Labels, Str};
+use zonewise_simulator::state::NodeId;
 
 use super::{GroupCures, step};
 use crate::filter::{Filter, NodeFilter};
@@ -12,7 +13,7 @@ use crate::filter::{Filter, NodeFilter};
 const MOST_NEW_NODES: usize = 1000;
 
 impl GroupCures<'_> {
-    pub(super) fn add_nodes(&self, like: usize, failing: &[&Filter]) -> Option<Step> {
+    pub(super) fn add_nodes(&self, like: NodeId, failing: &[&Filter]) -> Option<Step> {
         let node = self.state.node(like);
         let (mut edits, mut traits) = (vec![ClientEdit::Ready], String::new());
         for filter in failing {
@@ -50,7 +51,7 @@ impl GroupCures<'_> {
             .min()
             .unwrap_or(usize::MAX);
         let count = self.outcome.missing().div_ceil(each).min(MOST_NEW_NODES);
-        let like = self.state.index.names[like].clone();
+        let like = self.state.index.names[like.index()].clone();
         let but = if traits.is_empty() { "" } else { ", but" };
         let message = format!(
             "add {} like {like}{but}{traits}",

@@ -5,6 +5,7 @@ use zonewise_diagnosis::cures::{Harm, Step};
 use zonewise_model::nomad::Allocation;
 use zonewise_model::nomad::resources::{self, Resource};
 use zonewise_model::{Str, text};
+use zonewise_simulator::state::NodeId;
 use zonewise_topology::segments::SYSTEM_GC_CAVEATS;
 
 use super::{GroupCures, step};
@@ -40,7 +41,7 @@ impl GroupCures<'_> {
         }
     }
 
-    pub(super) fn strangers(&self, node: usize) -> impl Iterator<Item = &Allocation> {
+    pub(super) fn strangers(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
         self.state
             .residents(node)
             .filter(|allocation| !allocation.is_of(self.demand.job))
@@ -88,7 +89,7 @@ impl GroupCures<'_> {
         }
     }
 
-    pub(super) fn make_room(&self, resource: Resource, asked: i64, node: usize) -> Option<Step> {
+    pub(super) fn make_room(&self, resource: Resource, asked: i64, node: NodeId) -> Option<Step> {
         let held = |allocation: &Allocation| {
             resources::held_by(allocation).map_or(0, |held| held[resource as usize])
         };
@@ -99,7 +100,7 @@ impl GroupCures<'_> {
         Some(self.stop(&[enough.min_by_key(|allocation| held(allocation))?]))
     }
 
-    pub(super) fn ask_for_less(&self, resource: Resource, nodes: &[usize]) -> Option<Step> {
+    pub(super) fn ask_for_less(&self, resource: Resource, nodes: &[NodeId]) -> Option<Step> {
         let to = nodes
             .iter()
             .filter_map(|node| self.state.free(*node, resource))

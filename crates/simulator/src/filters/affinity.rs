@@ -266,11 +266,12 @@ impl Constraint for Attraction {
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
-        nodes.intersect_with(&if self.is_first {
+        let allowed = if self.is_first {
             state.matching(&self.has_key())
         } else {
             self.partners.nodes(state)
-        });
+        };
+        nodes.intersect_with(&allowed);
     }
 
     fn title(&self) -> String {

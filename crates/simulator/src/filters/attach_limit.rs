@@ -7,7 +7,7 @@ use zonewise_model::{Rejection, Str, text};
 
 use super::{Constraint, Rule};
 use crate::candidate::Candidate;
-use crate::state::{self, Attachment, NodeId, Nodes, PodId, State};
+use crate::state::{Attachment, NodeId, Nodes, PodId, State};
 use crate::words;
 
 pub struct AttachLimit {
@@ -68,7 +68,7 @@ impl Constraint for AttachLimit {
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
         let free = state.free_attachments(&self.driver);
-        state::retain(nodes, |node| {
+        nodes.retain(|node| {
             free[node] >= self.volumes.len() as i64
                 || self.needed_on(node) <= free[node].max(0)
                 || state.partly_read.contains(node)

@@ -8,7 +8,7 @@ use zonewise_model::rejection::{self, LabelMiss, Reason};
 use zonewise_model::{Claim, Rejection, StorageClass, Volume, text};
 
 use super::{Claims, Constraint, Rule};
-use crate::state::{self, NodeId, Nodes, SpareVolume, SpareVolumes, State};
+use crate::state::{NodeId, Nodes, SpareVolume, SpareVolumes, State};
 
 #[derive(Clone)]
 pub struct Binding {
@@ -150,9 +150,7 @@ impl Binding {
     pub(super) fn retain_with(&self, state: &State<'_>, nodes: &mut Nodes, provisioning: &Nodes) {
         match self.own().offer {
             Offer::Nothing => nodes.intersect_with(provisioning),
-            _ => state::retain(nodes, |node| {
-                provisioning.contains(node) || self.pick(state, node).is_some()
-            }),
+            _ => nodes.retain(|node| provisioning.contains(node) || self.pick(state, node).is_some()),
         }
     }
 

@@ -8,7 +8,7 @@ use zonewise_model::{Quantity, Rejection, Str, text};
 
 use super::{Constraint, Rule};
 use crate::candidate::Candidate;
-use crate::state::{self, NodeId, Nodes, PodId, State};
+use crate::state::{NodeId, Nodes, PodId, State};
 use crate::words;
 
 pub struct Resource {
@@ -60,7 +60,7 @@ impl Constraint for Resource {
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
         let free = state.free(&self.name);
         // Of a node whose pods were not all read, only the size is known.
-        state::retain(nodes, |node| {
+        nodes.retain(|node| {
             free[node] >= self.request
                 || (state.partly_read.contains(node) && !self.is_too_small(state, node))
         });

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use zonewise_model::{Claim, Coverage, Kind, Rejection, StorageClass, Str, text};
 
 use super::{Binding, Claims, Constraint, Rule};
-use crate::state::{self, NodeId, Nodes, State};
+use crate::state::{NodeId, Nodes, State};
 
 pub struct Driver {
     pub driver: Str,
@@ -58,7 +58,7 @@ impl Driver {
     }
 
     pub fn runs_anywhere(state: &State<'_>, driver: &str) -> bool {
-        (0..state.node_count()).any(|node| Self::runs_on(state, driver, node))
+        state.node_ids().any(|node| Self::runs_on(state, driver, node))
     }
 
     /// Names the drivers that do run.
@@ -84,7 +84,7 @@ impl Constraint for Driver {
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
         let mut running = nodes.clone();
-        state::retain(&mut running, |node| Self::runs_on(state, &self.driver, node));
+        running.retain(|node| Self::runs_on(state, &self.driver, node));
         match &self.binding {
             Some(binding) => binding.retain_with(state, nodes, &running),
             None => *nodes = running,

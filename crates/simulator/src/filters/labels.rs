@@ -111,7 +111,7 @@ pub fn filters(candidate: &Candidate, claims: &Claims<'_>) -> Vec<NodeLabels> {
 impl NodeLabels {
     /// The selector as it reads on nodes of today's kind.
     pub fn selector(&self, state: &State<'_>) -> &Selector {
-        let some_migrate = || (0..state.node_count()).any(|node| migrates(state, node));
+        let some_migrate = || state.node_ids().any(|node| migrates(state, node));
         match &self.reading {
             Reading::Migrated(migrated) if some_migrate() => migrated,
             _ => &self.selector,
@@ -221,10 +221,11 @@ impl Constraint for NodeLabels {
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
-        nodes.intersect_with(&match self.reading {
+        let allowed = match self.reading {
             Reading::Plain => state.matching(&self.selector),
             _ => state.matching_volume(|node| self.on(state, node)),
-        });
+        };
+        nodes.intersect_with(&allowed);
     }
 
     fn title(&self) -> String {
@@ -277,7 +278,8 @@ impl Constraint for NodeLabels {
             }
             _ => {
                 let miss = nodes
-                    .minimum()
+                    .ones()
+                    .next()
                     .and_then(|node| LabelMiss::of(&self.selector, state.node(node).target(), 0));
                 format!(
                     "lacks {}",

@@ -13,7 +13,7 @@ use zonewise_model::{Rejection, Spread, Str, text};
 
 use super::{Constraint, Rule};
 use crate::candidate::Candidate;
-use crate::state::{self, Namespaces, NodeId, Nodes, PodId, State};
+use crate::state::{Namespaces, NodeId, Nodes, PodId, State};
 use crate::words;
 
 pub struct TopologySpread {
@@ -198,7 +198,7 @@ impl Constraint for TopologySpread {
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
         let domains = state.domains(&self.spread.topology_key);
-        state::retain(nodes, |node| {
+        nodes.retain(|node| {
             let domain = domains.position_of(node);
             domains.key(domain).is_some() && self.skew_in(domain) <= self.spread.max_skew
         });

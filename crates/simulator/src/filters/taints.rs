@@ -42,7 +42,7 @@ impl Constraint for Cordon {
     fn demand(&self, state: &State<'_>) -> String {
         let cordoned = &state.cordoned() & &state.nodes_in_use();
         let names = crate::words::node_names(state, &cordoned, 2);
-        match cordoned.count_ones(..) {
+        match cordoned.count() {
             1 => format!("the node {names} is cordoned"),
             _ => format!("the nodes {names} are cordoned"),
         }

@@ -143,14 +143,14 @@ impl Controller<'_, '_> {
     fn daemon_set(&self) -> Goal {
         let state = self.state;
         let mut nodes = self.daemon_nodes();
-        let wanted = nodes.count_ones(..);
+        let wanted = nodes.count();
         let running = self.running();
         for (_, node) in state.placed(&running) {
             nodes.remove(node);
         }
         let question = Question::Replicas {
             wanted,
-            running: wanted - nodes.count_ones(..),
+            running: wanted - nodes.count(),
         };
         let arrivals = match wanted {
             0 => Arrivals::Copies(1),

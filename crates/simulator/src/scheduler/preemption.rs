@@ -3,7 +3,7 @@
 use crate::candidate::Candidate;
 use crate::filters::findings::Findings;
 use crate::filters::{self, ClaimFault, Filter};
-use crate::state::{self, NodeId, Nodes, PodId, State};
+use crate::state::{NodeId, Nodes, PodId, State};
 use crate::words;
 
 /// The most nodes on which preemption is tried for one pod.
@@ -85,7 +85,7 @@ pub fn by_priority(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Opti
 pub fn hopeful_nodes(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Nodes {
     let fixed = (0..findings.filters.len()).filter(|position| !can_resolve(&findings.filters[*position]));
     let mut nodes = findings.passing_all(fixed);
-    state::retain(&mut nodes, |node| {
+    nodes.retain(|node| {
         state
             .pods_on(node)
             .iter()

@@ -59,7 +59,7 @@ impl State<'_> {
     /// Volumes that are attached with no pod to use them. Those of a pod that is evicted here come off with it.
     pub fn left_attached(&self, node: NodeId, driver: &str) -> Vec<Str> {
         let by_node = self.lingering.get_or_init(|| {
-            let mut by_node = vec![Vec::new(); self.names.len()];
+            let mut by_node = index_vec::index_vec![Vec::new(); self.names.len()];
             for attachment in &self.cluster.attachments {
                 let volume = self
                     .cluster
@@ -67,7 +67,11 @@ impl State<'_> {
                 let Some(volume) = volume.filter(|volume| volume.spec.csi.is_some()) else {
                     continue;
                 };
-                let Some(node) = self.cluster.node_index(&attachment.spec.node_name) else {
+                let Some(node) = self
+                    .cluster
+                    .node_index(&attachment.spec.node_name)
+                    .map(NodeId::new)
+                else {
                     continue;
                 };
                 let claim = volume.spec.claim_ref.as_ref();

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use foldhash::HashMap;
 use zonewise_model::matcher::Selector;
 
-use super::{Namespaces, NodeId, PodId, State};
+use super::{ByNode, Namespaces, NodeId, PodId, State};
 
 /// Past this many, the log of moves starts afresh, and every census with it.
 const MOST_MOVES: usize = 1 << 20;
@@ -22,7 +22,7 @@ struct Census {
     seen: usize,
     /// Where each of the selector's pods is counted.
     counted_on: Vec<Option<NodeId>>,
-    by_node: Vec<i64>,
+    by_node: ByNode<i64>,
 }
 
 impl Censuses {
@@ -83,7 +83,7 @@ impl State<'_> {
                 census.by_node[now] += 1;
             }
         }
-        for (node, count) in census.by_node.iter().enumerate().filter(|(_, count)| **count > 0) {
+        for (node, count) in census.by_node.iter_enumerated().filter(|(_, count)| **count > 0) {
             add(node, *count);
         }
     }

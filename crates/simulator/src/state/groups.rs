@@ -4,14 +4,14 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use super::NodeId;
+use super::{ByNode, NodeId};
 
 #[derive(Clone, Debug)]
 pub struct Groups<K> {
     keys: Vec<K>,
     members: Vec<Vec<NodeId>>,
     positions: HashMap<K, usize>,
-    of_node: Vec<usize>,
+    of_node: ByNode<usize>,
 }
 
 impl<K: Clone + Eq + Hash> Groups<K> {
@@ -21,7 +21,7 @@ impl<K: Clone + Eq + Hash> Groups<K> {
             keys: Vec::new(),
             members: Vec::new(),
             positions: HashMap::default(),
-            of_node: Vec::new(),
+            of_node: ByNode::new(),
         };
         for key in keys {
             groups.push(key);
@@ -35,8 +35,7 @@ impl<K: Clone + Eq + Hash> Groups<K> {
             self.members.push(Vec::new());
             self.keys.len() - 1
         });
-        self.members[position].push(self.of_node.len());
-        self.of_node.push(position);
+        self.members[position].push(self.of_node.push(position));
     }
 
     /// Takes back the last [`Self::push`].

@@ -6,6 +6,7 @@
 mod attachments;
 mod census;
 mod groups;
+mod ids;
 mod node_index;
 mod objects;
 mod pod_index;
@@ -19,30 +20,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 use zonewise_model::{Cluster, CsiNode, Node, Pod, Quantity, Str};
 use zonewise_topology::labelling::Survey;
 
 pub use attachments::Attachment;
+pub use ids::{ByNode, NodeId, Nodes, PodId};
 use node_index::NodeIndex;
 use objects::Objects;
 pub use pod_index::Namespaces;
 use pod_index::PodIndex;
 pub use spare_volumes::{SpareVolume, SpareVolumes};
 pub use zones::Zones;
-
-/// A node's position. Those that were read come first, by name.
-pub type NodeId = usize;
-/// Some of the nodes, at one bit each.
-pub type Nodes = fixedbitset::FixedBitSet;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct PodId(u32);
-
-impl PodId {
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -79,11 +68,11 @@ pub struct State<'c> {
     pub karpenter_version: Option<(u32, u32)>,
     /// Waiting pods, each with the node that preemption is clearing for it.
     nominated: Vec<(PodId, NodeId)>,
-    nodes: Vec<NodeEntry<'c>>,
+    nodes: ByNode<NodeEntry<'c>>,
     deleted: Nodes,
     /// Pods are never taken out again, so that indexes over them only ever grow.
     added_pods: Vec<Pod>,
-    places: Vec<Place>,
+    places: IndexVec<PodId, Place>,
     objects: Rc<Objects>,
     journal: Vec<Undo<'c>>,
     node_index: NodeIndex,
@@ -91,22 +80,22 @@ pub struct State<'c> {
     censuses: census::Censuses,
     spare_volumes: spare_volumes::ByClass,
     /// For each node, the driver and name of the volumes that are attached with no pod.
-    lingering: OnceCell<Vec<Vec<(Str, Str)>>>,
+    lingering: OnceCell<ByNode<Vec<(Str, Str)>>>,
 }
 
 impl<'c> State<'c> {
     pub fn new(cluster: &'c Cluster, survey: &Survey<'_>) -> Self {
         let names: Arc<[Str]> = cluster.nodes.iter().map(|node| node.name().clone()).collect();
-        let ids: HashMap<&Str, NodeId> = names.iter().zip(0..).collect();
+        let ids: HashMap<&Str, NodeId> = names.iter().zip((0..).map(NodeId::new)).collect();
         let entry = |node: &'c Node| NodeEntry {
             node: Cow::Borrowed(node),
             csi_node: cluster.csi_node(node.name()).map(Cow::Borrowed),
             pods: Vec::new(),
         };
-        let mut nodes: Vec<NodeEntry<'c>> = cluster.nodes.iter().map(entry).collect();
-        let mut places = Vec::with_capacity(cluster.pods.len());
+        let mut nodes: ByNode<NodeEntry<'c>> = cluster.nodes.iter().map(entry).collect();
+        let mut places = IndexVec::with_capacity(cluster.pods.len());
         let mut nominated = Vec::new();
-        for (id, pod) in (0..).map(PodId).zip(&cluster.pods) {
+        for (id, pod) in (0..).map(PodId::new).zip(&cluster.pods) {
             places.push(match ids.get(&pod.node) {
                 _ if pod.finished => Place::Gone,
                 Some(node) => {
@@ -123,8 +112,8 @@ impl<'c> State<'c> {
         Self {
             cluster,
             zones: Zones::new(survey),
-            partly_read: Nodes::new(),
-            out_of_use: Nodes::new(),
+            partly_read: Nodes::default(),
+            out_of_use: Nodes::default(),
             karpenter_version: cluster
                 .node_pools
                 .first()
@@ -132,7 +121,7 @@ impl<'c> State<'c> {
             names: names.clone(),
             nominated,
             nodes,
-            deleted: Nodes::with_capacity(names.len()),
+            deleted: Nodes::none_of(names.len()),
             added_pods: Vec::new(),
             places,
             objects: Rc::default(),
@@ -175,6 +164,11 @@ impl<'c> State<'c> {
         self.nodes.len()
     }
 
+    /// Deleted nodes keep their IDs.
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId::new)
+    }
+
     pub fn all_nodes(&self) -> Nodes {
         let mut all = self.no_nodes();
         all.insert_range(..);
@@ -189,7 +183,7 @@ impl<'c> State<'c> {
     }
 
     pub fn no_nodes(&self) -> Nodes {
-        Nodes::with_capacity(self.nodes.len())
+        Nodes::none_of(self.nodes.len())
     }
 
     pub fn only(&self, node: NodeId) -> Nodes {
@@ -203,8 +197,12 @@ impl<'c> State<'c> {
     }
 
     pub fn node_named(&self, name: &str) -> Option<NodeId> {
-        let added = || (self.names.len()..self.nodes.len()).find(|id| self.node(*id).name() == name);
-        self.cluster.node_index(name).or_else(added)
+        let added = || {
+            self.node_ids()
+                .skip(self.names.len())
+                .find(|id| self.node(*id).name() == name)
+        };
+        self.cluster.node_index(name).map(NodeId::new).or_else(added)
     }
 
     pub fn label(&self, node: NodeId, key: &str) -> Option<&Str> {
@@ -216,13 +214,12 @@ impl<'c> State<'c> {
     }
 
     pub fn add_node(&mut self, node: Node, csi_node: Option<CsiNode>) -> NodeId {
-        self.nodes.push(NodeEntry {
+        let id = self.nodes.push(NodeEntry {
             node: Cow::Owned(node),
             csi_node: csi_node.map(Cow::Owned),
             pods: Vec::new(),
         });
         self.journal.push(Undo::AddNode);
-        let id = self.nodes.len() - 1;
         self.index_new_node(id);
         id
     }
@@ -247,20 +244,18 @@ impl<'c> State<'c> {
 
     pub fn pod(&self, id: PodId) -> &Pod {
         let read = &self.cluster.pods;
-        read.get(id.0 as usize)
-            .unwrap_or_else(|| &self.added_pods[id.0 as usize - read.len()])
+        read.get(id.index())
+            .unwrap_or_else(|| &self.added_pods[id.index() - read.len()])
     }
 
     /// Among the pods that were read.
     pub fn pod_named(&self, namespace: &str, name: &str) -> Option<PodId> {
-        self.cluster
-            .pod_index(namespace, name)
-            .map(|position| PodId(position as u32))
+        self.cluster.pod_index(namespace, name).map(PodId::new)
     }
 
     /// Whether the pod was read, and not made here.
     pub fn is_real(&self, pod: PodId) -> bool {
-        (pod.0 as usize) < self.cluster.pods.len()
+        pod.index() < self.cluster.pods.len()
     }
 
     /// Whether the pod was ready when it was read, and has a node that is still in use.
@@ -274,7 +269,7 @@ impl<'c> State<'c> {
     }
 
     pub fn place(&self, pod: PodId) -> Place {
-        self.places[pod.0 as usize]
+        self.places[pod]
     }
 
     pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
@@ -314,13 +309,12 @@ impl<'c> State<'c> {
     /// Gives an ID to a pod that is nowhere yet. No trial takes that back.
     pub fn introduce(&mut self, pod: Pod) -> PodId {
         self.added_pods.push(pod);
-        self.places.push(Place::Gone);
-        PodId(self.places.len() as u32 - 1)
+        self.places.push(Place::Gone)
     }
 
     /// The pods that were read.
     pub fn real_pods(&self) -> impl Iterator<Item = PodId> + use<> {
-        (0..self.cluster.pods.len() as u32).map(PodId)
+        (0..self.cluster.pods.len()).map(PodId::new)
     }
 
     pub fn evict(&mut self, pod: PodId) {
@@ -334,7 +328,7 @@ impl<'c> State<'c> {
 
     fn set_place(&mut self, pod: PodId, to: Place) {
         self.censuses.note_move(pod);
-        let from = std::mem::replace(&mut self.places[pod.0 as usize], to);
+        let from = std::mem::replace(&mut self.places[pod], to);
         if let Place::On(node) = from {
             self.nodes[node].pods.retain(|other| *other != pod);
             self.count_pod(pod, node, Quantity::add);
@@ -343,19 +337,6 @@ impl<'c> State<'c> {
             let pods = &mut self.nodes[node].pods;
             pods.insert(pods.partition_point(|other| *other < pod), pod);
             self.count_pod(pod, node, Quantity::sub);
-        }
-    }
-}
-
-/// Keeps the nodes that `keep` accepts.
-pub fn retain(nodes: &mut Nodes, keep: impl Fn(NodeId) -> bool) {
-    const BITS: usize = fixedbitset::Block::BITS as usize;
-    for (position, block) in nodes.as_mut_slice().iter_mut().enumerate() {
-        let mut left = *block;
-        while left != 0 {
-            let bit = left.trailing_zeros() as usize;
-            left &= left - 1;
-            *block &= !(usize::from(!keep(position * BITS + bit)) << bit);
         }
     }
 }

@@ -8,7 +8,7 @@ use zonewise_model::matcher::{Operator, Requirement, Selector};
 use zonewise_model::{CsiNode, Node, PodSpec, Quantity, Str, Taint, Toleration, ZoneLabels};
 
 use super::groups::Groups;
-use super::{NodeId, Nodes, PodId, State};
+use super::{ByNode, NodeId, Nodes, PodId, State};
 
 /// Nodes by their value under one key.
 pub type Domains = Groups<Option<Str>>;
@@ -21,8 +21,8 @@ pub struct NodeIndex {
     cordoned: OnceCell<Nodes>,
     taints: OnceCell<Groups<Taints>>,
     volume_views: OnceCell<Groups<VolumeView>>,
-    free: RefCell<HashMap<Str, Rc<Vec<Quantity>>>>,
-    free_attachments: RefCell<HashMap<Str, Rc<Vec<i64>>>>,
+    free: RefCell<HashMap<Str, Rc<ByNode<Quantity>>>>,
+    free_attachments: RefCell<HashMap<Str, Rc<ByNode<i64>>>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -156,10 +156,10 @@ impl State<'_> {
     }
 
     /// What each node has left of `resource`.
-    pub fn free(&self, resource: &Str) -> Rc<Vec<Quantity>> {
+    pub fn free(&self, resource: &Str) -> Rc<ByNode<Quantity>> {
         let count = || {
             Rc::new(
-                (0..self.node_count())
+                self.node_ids()
                     .map(|node| self.count_free(node, resource))
                     .collect(),
             )
@@ -173,10 +173,10 @@ impl State<'_> {
     }
 
     /// How many more volumes of `driver` each node can attach.
-    pub fn free_attachments(&self, driver: &Str) -> Rc<Vec<i64>> {
+    pub fn free_attachments(&self, driver: &Str) -> Rc<ByNode<i64>> {
         let count = || {
             Rc::new(
-                (0..self.node_count())
+                self.node_ids()
                     .map(|node| self.count_free_attachments(node, driver))
                     .collect(),
             )
@@ -208,7 +208,7 @@ impl State<'_> {
     }
 
     fn group<K: Clone + Eq + std::hash::Hash>(&self, key: fn(&Self, NodeId) -> K) -> Groups<K> {
-        Groups::new((0..self.node_count()).map(|node| key(self, node)))
+        Groups::new(self.node_ids().map(|node| key(self, node)))
     }
 
     fn taints(&self, node: NodeId) -> Taints {

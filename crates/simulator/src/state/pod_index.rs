@@ -126,7 +126,7 @@ fn narrowing(selector: &Selector) -> impl Iterator<Item = &Requirement> {
 impl State<'_> {
     /// The pods that an index has yet to look at.
     fn ids_from(&self, seen: &mut usize) -> impl Iterator<Item = PodId> + use<> {
-        (std::mem::replace(seen, self.places.len())..self.places.len()).map(|id| PodId(id as u32))
+        (std::mem::replace(seen, self.places.len())..self.places.len()).map(PodId::new)
     }
 
     /// Those of `pods` that are on a node, each with that node.

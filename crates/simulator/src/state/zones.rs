@@ -6,6 +6,8 @@ use zonewise_model::keys::{ZONAL, ZONE_ID};
 use zonewise_model::{Str, Style, ZoneTable};
 use zonewise_topology::labelling::Survey;
 
+use super::ByNode;
+
 pub struct Zones {
     pub table: ZoneTable,
     /// Whether the table also has the zones with no node.
@@ -13,8 +15,8 @@ pub struct Zones {
     /// What the standard key holds.
     pub style: Style,
     /// Each node's zone, by name where that is known.
-    pub of_node: Vec<Option<Str>>,
-    pub id_of_node: Vec<Option<Str>>,
+    pub of_node: ByNode<Option<Str>>,
+    pub id_of_node: ByNode<Option<Str>>,
     /// Every zone of the table and of the nodes, with its region where that is known.
     pub regions: BTreeMap<Str, Option<Str>>,
     pub occupied: BTreeSet<Str>,
@@ -26,7 +28,7 @@ pub struct Zones {
 
 impl Zones {
     pub fn new(survey: &Survey<'_>) -> Self {
-        let of_node: Vec<Option<Str>> = survey
+        let of_node: ByNode<Option<Str>> = survey
             .nodes
             .iter()
             .map(|(node, location)| survey.zone_of(node, location).map(Str::from))
