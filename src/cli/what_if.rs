@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use zonewise_diagnosis::what_if::{Scale, Scenario};
 use zonewise_diagnosis::{Explainer, Subject};
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Cluster, Kind};
+use zonewise_model::{Cluster, Kind, Owner};
 
 use super::ExitStatus;
 use super::explain::{Name, read};
@@ -113,9 +113,7 @@ impl Args {
         let cluster: &Cluster = Box::leak(Box::new(cluster));
         let scale = |(name, replicas): &(Name, usize)| match name.find(cluster, namespace.as_deref())? {
             Subject::Workload(kind, workload) => Ok(Scale {
-                kind,
-                namespace: workload.metadata.namespace.clone(),
-                name: workload.metadata.name.clone(),
+                workload: Owner::new(kind, &workload.metadata),
                 replicas: *replicas,
             }),
             Subject::Pod(_) => unreachable!("only workloads are scaled"),

@@ -47,9 +47,9 @@ impl Report for WhatIf {
             scenario(page, outcome, is_one_of_several);
         }
         let mut gaps: Vec<String> = Vec::new();
-        for gap in self.scenarios.iter().flat_map(|outcome| &outcome.not_judged) {
-            if !gaps.contains(gap) {
-                gaps.push(gap.clone());
+        for gap in self.scenarios.iter().flat_map(|outcome| &outcome.gaps) {
+            if !gaps.contains(&gap.message) {
+                gaps.push(gap.message.clone());
             }
         }
         let count = gaps.len();
@@ -206,7 +206,7 @@ fn explain(page: &mut Page, workload: &WorkloadOutcome, most_cures: usize) {
     };
     page.blocks.push(Block::Heading(Span::new(
         picture::tone(workload),
-        format!("{name} {state}: {}.", cause.summary),
+        format!("{name} {state}: {}.", cause.reason),
     )));
     page.blocks.extend(
         cause

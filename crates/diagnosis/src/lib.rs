@@ -16,7 +16,7 @@
 //!
 //! assert!(verdict.fits.is_empty());
 //! assert_eq!(
-//!     verdict.cause.unwrap().summary,
+//!     verdict.cause.unwrap().reason.to_string(),
 //!     "its nodeSelector needs topology.kubernetes.io/zone=us-east-1a, and no node has that",
 //! );
 //! assert_eq!(verdict.cures[0].message, "add a node in us-east-1a with room for one pod");
@@ -29,11 +29,10 @@ pub mod explain;
 mod gaps;
 pub mod what_if;
 
-pub use causes::Cause;
+pub use causes::{Cause, Reason};
 pub use cures::{Change, ClientEdit, Cure, NomadChange, PodName};
 pub use explain::grid::{Grid, GridCell, GridRow};
 pub use explain::subject::{Likeness, Subject};
 pub use explain::verdict::{Replicas, Verdict};
 pub use explain::{Detail, Explainer};
-
-use cures::Advisor;
+pub use gaps::Gap;

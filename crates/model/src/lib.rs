@@ -19,7 +19,7 @@ pub mod text;
 pub mod wire;
 mod zone;
 
-pub use input::{Document, Foreign, Origin, Origins, Snapshot, TwoClusters};
+pub use input::{Addition, Document, Foreign, Origin, Origins, Snapshot, TwoClusters};
 pub use labels::Labels;
 pub use objects::*;
 pub use rejection::{NodeSet, Rejection};

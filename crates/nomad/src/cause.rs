@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use zonewise_diagnosis::Cause;
+use zonewise_diagnosis::{Cause, Reason};
 use zonewise_model::nomad::resources;
 use zonewise_model::text;
-use zonewise_simulator::filters::Rule;
 use zonewise_simulator::filters::findings::Findings;
 use zonewise_simulator::state::{NodeId, Nodes};
 
@@ -18,7 +17,7 @@ const MOST_VALUES: usize = 3;
 pub fn describe(state: &Fleet<'_>, findings: &Findings<Filter>) -> Cause {
     let positions = findings.smallest_cause();
     let Some((last, leading)) = positions.split_last() else {
-        return Cause::plain(Rule::NoNodes, "the cluster has no nodes".into());
+        return Reason::NoNodes.into();
     };
     let left = findings.passing_all(leading.iter().copied());
     let filters = || positions.iter().map(|position| &findings.filters[*position]);
@@ -27,8 +26,7 @@ pub fn describe(state: &Fleet<'_>, findings: &Findings<Filter>) -> Cause {
         last.insert_str(0, "and ");
     }
     let found = tally(state, &findings.filters[*last], &left, !leading.is_empty());
-    let mut rules: Vec<Rule> = filters().map(Filter::rule).collect();
-    rules.dedup();
+    let rules = filters().map(|filter| filter.rule().into()).collect();
 
     let mut details = Vec::new();
     if let Some(&node) = nearest(state, findings, &left).first() {
@@ -46,10 +44,10 @@ pub fn describe(state: &Fleet<'_>, findings: &Findings<Filter>) -> Cause {
             ));
         }
     }
+    let clause = clauses.join(", ") + &found;
     Cause {
-        rules,
-        summary: clauses.join(", ") + &found,
         details,
+        ..Reason::Constraints { rules, clause }.into()
     }
 }
 

@@ -5,7 +5,8 @@ use zonewise_model::matcher::Selector;
 use zonewise_model::nomad::constraint::resolve;
 use zonewise_model::nomad::resources::Resource;
 use zonewise_model::nomad::{Constraint, DeviceGroup, Node};
-use zonewise_simulator::filters::Rule;
+
+use crate::rule::Rule;
 
 use crate::implied::Implied;
 

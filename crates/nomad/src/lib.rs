@@ -9,24 +9,25 @@ mod cures;
 mod demand;
 mod filter;
 mod fleet;
+mod gaps;
 mod grid;
 mod implied;
 mod plan;
+mod rule;
 mod typos;
-mod unjudged;
 mod words;
 
-use zonewise_diagnosis::{Cure, Detail, Replicas, Verdict};
+use zonewise_diagnosis::{Cure, Detail, Gap, Replicas, Verdict};
 use zonewise_model::nomad::{Job, Nomad, version};
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{NodeSet, Rejection, ZoneTable};
-use zonewise_simulator::filters::Rule;
 use zonewise_simulator::filters::findings::Findings;
 
 use demand::Demand;
 use filter::{Filter, NodeFilter};
 use fleet::{Fleet, Index};
 use plan::{Placed, Plan};
+use rule::Rule;
 use typos::Typos;
 
 /// One task group of a job.
@@ -58,7 +59,7 @@ pub struct Explainer<'c> {
     index: Index<'c>,
     typos: Typos<'c>,
     zones: ZoneTable,
-    gaps: Vec<String>,
+    gaps: Vec<Gap>,
     checks_cni_plugins: bool,
 }
 
@@ -68,7 +69,7 @@ impl<'c> Explainer<'c> {
         let index = Index::new(nomad);
         Self {
             typos: Typos::new(&index.nodes.raw),
-            gaps: unjudged::in_cluster(nomad),
+            gaps: gaps::in_cluster(nomad),
             checks_cni_plugins: version::checks_cni_plugins(nomad),
             index,
             zones,
@@ -132,10 +133,13 @@ impl<'c> Explainer<'c> {
             _ => Vec::new(),
         };
         let notes = self.hints(demand);
-        let is_short_of_room = cause
-            .iter()
-            .flat_map(|cause| &cause.rules)
-            .any(|rule| matches!(rule, Rule::Resources | Rule::HostPort));
+        let is_about_room = |position: usize| {
+            matches!(
+                findings.filters[position].rule(),
+                Rule::Resources | Rule::HostPort
+            )
+        };
+        let is_short_of_room = cause.is_some() && findings.smallest_cause().into_iter().any(is_about_room);
         let grid = grid::draw(state, findings, &self.zones);
         Verdict {
             reported: None,
@@ -153,9 +157,9 @@ impl<'c> Explainer<'c> {
                 Vec::new()
             },
             zones: grid.open_zones(),
-            not_judged: [
+            gaps: [
                 self.gaps.clone(),
-                unjudged::in_group(state, demand, &findings.filters, is_short_of_room),
+                gaps::in_group(state, demand, &findings.filters, is_short_of_room),
             ]
             .concat(),
             cause,

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use smol_str::format_smolstr;
-use zonewise_model::{Claim, ClaimTemplate, Meta, Pod, PodSpec, Str};
+use zonewise_model::{Claim, ClaimTemplate, Meta, Owner, Pod, PodSpec, Str};
 
+use crate::controllers::{self, Replaces};
 use crate::state::{PodId, State};
 
 #[derive(Clone, Debug)]
@@ -116,6 +117,11 @@ impl Candidate {
 
     pub fn spec(&self) -> &PodSpec {
         &self.pod.spec
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        let owner = Owner::controller_of(&self.pod.metadata);
+        owner.is_some_and(|owner| controllers::of(owner.kind).replaces(None) == Replaces::OnItsNode)
     }
 
     pub fn new_claim(&self, name: &str) -> Option<&Claim> {

@@ -6,6 +6,7 @@ pub mod candidate;
 pub mod controllers;
 pub mod filters;
 pub mod goal;
+pub mod scenario;
 pub mod scheduler;
 pub mod state;
 pub mod words;

@@ -1,9 +1,8 @@
 //! `explain` for people: the cause, the cures, and then the evidence.
 
-use zonewise_diagnosis::{Detail, Replicas, Verdict};
+use zonewise_diagnosis::{Detail, Reason, Replicas, Verdict};
 use zonewise_model::{ZoneTable, text};
 use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
-use zonewise_simulator::filters::Rule;
 
 use super::{Explained, Group, Member, Terms};
 use crate::report::page::{Block, Entry, Page, Room, Span, Tone};
@@ -111,12 +110,12 @@ fn take_shared_gaps(verdicts: &mut [Verdict]) -> Vec<String> {
     let [first, _, ..] = &stuck[..] else {
         return Vec::new();
     };
-    let mut shared = first.not_judged.clone();
-    shared.retain(|gap| stuck.iter().all(|verdict| verdict.not_judged.contains(gap)));
+    let mut shared = first.gaps.clone();
+    shared.retain(|gap| stuck.iter().all(|verdict| verdict.gaps.contains(gap)));
     for verdict in &mut stuck {
-        verdict.not_judged.retain(|gap| !shared.contains(gap));
+        verdict.gaps.retain(|gap| !shared.contains(gap));
     }
-    shared
+    shared.into_iter().map(|gap| gap.message).collect()
 }
 
 fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
@@ -156,7 +155,10 @@ fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
     }
     pools(page, verdict);
     page.bullets("Note", &verdict.notes);
-    page.bullets("Not judged", &verdict.not_judged);
+    page.bullets(
+        "Not judged",
+        &Vec::from_iter(verdict.gaps.iter().map(|gap| gap.message.clone())),
+    );
 }
 
 fn pools(page: &mut Page, verdict: &Verdict) {
@@ -213,21 +215,21 @@ fn headline(members: &[Member<'_>], Terms { pod, replica }: Terms, verdict: &Ver
         text::count(verdict.fits.out_of(), "node")
     );
     let (tone, fares) = match &verdict.cause {
-        Some(cause) if cause.rules == [Rule::NotJudged] => {
+        Some(cause) if matches!(cause.reason, Reason::NodesRefused | Reason::OutOfSight) => {
             return Span::new(
                 Tone::Warning,
-                format!("{who} cannot be judged: {}.", cause.summary),
+                format!("{who} cannot be judged: {}.", cause.reason),
             );
         }
         Some(cause) if verdict.replaces.is_some() => {
-            (Tone::Bad, format!("would be stuck: {}.", cause.summary))
+            (Tone::Bad, format!("would be stuck: {}.", cause.reason))
         }
-        Some(cause) => (Tone::Bad, format!("is stuck: {}.", cause.summary)),
+        Some(cause) => (Tone::Bad, format!("is stuck: {}.", cause.reason)),
         None if verdict.reported.is_some() => (
             Tone::Warning,
             format!("passes these checks on {nodes}, but the scheduler has refused it."),
         ),
-        None if !verdict.not_judged.is_empty() => {
+        None if !verdict.gaps.is_empty() => {
             (Tone::Warning, format!("fits {nodes}, as far as that was judged."))
         }
         None => (Tone::Good, format!("fits {nodes}.")),

@@ -78,7 +78,7 @@ pub fn behind_spread(state: &State<'_>, findings: &Findings, spread: &TopologySp
     let (domain, nodes) = emptiest.first()?;
     let mut members = state.no_nodes();
     members.extend(nodes.iter().copied());
-    if members.is_subset(&state.out_of_use) {
+    if members.is_subset(state.out_of_use()) {
         return Some(format!(
             "The {noun} {domain} is out of use, but still counts as a spread domain and holds the minimum down."
         ));

@@ -59,7 +59,9 @@ pub fn proposals(
 fn offers(state: &mut State<'_>, pod: &Candidate, filters: &[Filter]) -> Vec<Offer> {
     let mut offers = Vec::new();
     let mut templates = new_node::templates(state, filters);
-    templates.retain(|template| !matches!(&template.zone, TemplateZone::Named(zone) if state.zones.unavailable.as_ref() == Some(zone)));
+    templates.retain(
+        |template| !matches!(&template.zone, TemplateZone::Named(zone) if state.closed_zone() == Some(zone)),
+    );
     for template in templates {
         let (node, labels) = template.narrow(state, filters);
         let is_enough = node.results(state, pod).into_iter().all(|passes| passes);

@@ -7,11 +7,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use zonewise_model::keys::ZONE;
 use zonewise_model::{
-    Claim, CsiNode, Labels, NodeDriver, Pod, Resources, StorageClass, Str, Subnet, Volume, VolumeAffinity,
+    Claim, CsiNode, Labels, NodeDriver, Pod, Resources, StorageClass, Str, Subnet, Taint, Volume,
+    VolumeAffinity,
 };
 use zonewise_simulator::autoscalers::new_node::NewNode;
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::{self, Cordon};
+use zonewise_simulator::filters;
 use zonewise_simulator::goal::Goal;
 use zonewise_simulator::scheduler::bind;
 use zonewise_simulator::state::{PodId, State};
@@ -139,7 +140,7 @@ impl Change {
             Self::AddNode(node) => drop(node.add_to(state)),
             Self::Uncordon { node } => state.edit_node(state.node_named(node)?, |node, _| {
                 node.spec.unschedulable = false;
-                node.spec.taints.retain(|taint| taint.key != Cordon::TAINT);
+                node.spec.taints.retain(|taint| taint.key != Taint::UNSCHEDULABLE);
             }),
             Self::LabelNode { node, labels } => state.edit_node(state.node_named(node)?, |node, _| {
                 node.metadata.labels = labels.or(&node.metadata.labels);

@@ -1,8 +1,8 @@
 //! The commands that edit a stuck pod's workload.
 
 use serde_json::{Value, json};
-use zonewise_model::Kind;
-use zonewise_simulator::controllers::owners::Owner;
+use zonewise_model::{Kind, Owner};
+use zonewise_simulator::controllers::{self, Editing};
 use zonewise_simulator::state::State;
 use zonewise_topology::kubectl::{self, Editable, OffLimits};
 
@@ -10,20 +10,27 @@ use super::CureSearch;
 use super::change::patched;
 
 impl CureSearch<'_> {
-    /// The workload whose template can be edited. A Job's cannot.
+    pub(super) fn editing(&self) -> Option<Editing> {
+        Some(controllers::of(self.goal.owner.as_ref()?.kind).editing())
+    }
+
+    /// The workload whose template can be edited.
     pub(super) fn editable_owner(&self) -> Option<&Owner> {
-        self.goal.owner.as_ref().filter(|owner| owner.kind != Kind::Job)
+        self.goal
+            .owner
+            .as_ref()
+            .filter(|_| self.editing() != Some(Editing::Immutable))
     }
 
     /// That workload, where a command may edit it.
     pub(super) fn editable(&self, state: &State<'_>) -> Option<Editable> {
-        self.editable_owner()?.editable(state.cluster).ok()
+        editable(state, self.editable_owner()?).ok()
     }
 
     /// Why no command may edit what makes the pod.
     pub(super) fn why_off_limits(&self, state: &State<'_>) -> Option<OffLimits> {
         match &self.goal.owner {
-            Some(_) => self.editable_owner()?.editable(state.cluster).err(),
+            Some(_) => editable(state, self.editable_owner()?).err(),
             None => Editable::new(Kind::Pod, &self.goal.first.pod.metadata).err(),
         }
     }
@@ -50,7 +57,7 @@ impl CureSearch<'_> {
             );
         }
         patched(&**template, &patch)?;
-        let spec = if owner.kind == Kind::CronJob {
+        let spec = if self.editing() == Some(Editing::FromNextRun) {
             "/spec/jobTemplate/spec/template/spec"
         } else {
             "/spec/template/spec"
@@ -64,8 +71,7 @@ impl CureSearch<'_> {
     /// StatefulSets and ReplicaSets leave a waiting pod as it is when their template changes. So does a CronJob,
     /// but its Job would count the deletion as a failure, and make the same pod again.
     pub(super) fn then_replace(&self, state: &State<'_>, command: String) -> String {
-        let keeps_its_pods = |owner: &Owner| matches!(owner.kind, Kind::StatefulSet | Kind::ReplicaSet);
-        if !self.goal.owner.as_ref().is_some_and(keeps_its_pods) {
+        if self.editing() != Some(Editing::KeepsWaitingPods) {
             return command;
         }
         let pods = self.goal.first.id.iter().chain(&self.goal.leaving);
@@ -76,4 +82,10 @@ impl CureSearch<'_> {
             .collect::<Vec<_>>()
             .join(" && ")
     }
+}
+
+fn editable(state: &State<'_>, owner: &Owner) -> Result<Editable, OffLimits> {
+    let workload = owner.workload(state.cluster);
+    let workload = workload.ok_or_else(|| OffLimits::not_read(owner.kind, &owner.name))?;
+    Editable::new(owner.kind, &workload.metadata)
 }

@@ -2,7 +2,6 @@
 
 use zonewise_model::Str;
 use zonewise_simulator::filters::{self, Filter};
-use zonewise_simulator::scheduler::preemption;
 use zonewise_simulator::state::State;
 
 use super::{Change, Cure, CureSearch, Harm, Proposal, Step, storage};
@@ -39,7 +38,7 @@ impl CureSearch<'_> {
             .iter()
             .any(|change| matches!(change, Change::RaisePriority { .. }));
         let is_firm =
-            |filter: &&Filter| filter.is_the_schedulers() && !(preempts && preemption::can_resolve(filter));
+            |filter: &&Filter| filter.is_the_schedulers() && !(preempts && filter.yields_to_preemption());
         let filters = filters::of(state, &goal.first);
         let mut nodes = state.all_nodes();
         for filter in filters.iter().filter(is_firm) {

@@ -1,13 +1,11 @@
 //! What speaks against taking a running pod off its node.
 
-use zonewise_model::{Kind, Pod, Workload};
+use zonewise_model::{Addition, Kind, Owner, Pod, Workload};
 use zonewise_simulator::admission::budgets::Standing;
-use zonewise_simulator::controllers::owners::Owner;
+use zonewise_simulator::controllers::{self, Replaces, Wants};
 use zonewise_simulator::state::{PodId, State};
 use zonewise_simulator::words;
 
-/// The first snapshot format with budgets' status, safe-to-evict and emptyDir volumes.
-const FORMAT_WITH_EVICTIONS: u32 = 3;
 const MOST_NAMES: usize = 3;
 
 #[derive(Clone, PartialEq)]
@@ -131,15 +129,13 @@ fn objections(state: &State<'_>, id: PodId) -> Vec<Objection> {
         return Vec::new();
     }
     let has_local_data = pod.spec.volumes.iter().any(|volume| volume.ends_with_pod());
-    let is_old = |format| format < FORMAT_WITH_EVICTIONS;
     [
         pod.protection().map(Objection::Protected),
         of_budgets(state, pod),
         of_controller(state, id),
         state
             .cluster
-            .oldest_format
-            .is_some_and(is_old)
+            .predates(Addition::EvictionRules)
             .then_some(Objection::OldSnapshot),
         has_local_data.then_some(Objection::LocalData),
     ]
@@ -180,28 +176,26 @@ fn of_controller(state: &State<'_>, id: PodId) -> Option<Objection> {
                 }),
         );
     };
-    if matches!(owner.kind, Kind::Job | Kind::CronJob) {
+    let (controller, workload) = (controllers::of(owner.kind), owner.workload(state.cluster));
+    if matches!(
+        controller.wants(workload.unwrap_or(&Workload::default())),
+        Wants::Tasks(_)
+    ) {
         return Some(Objection::Job);
     }
-    if let Some(earlier) = unready_predecessor(state, &owner, pod) {
+    let mut siblings = state.real_pods_of(&owner).map(|sibling| state.pod(sibling));
+    if controller.replaces(workload) == (Replaces::WhenGone { in_order: true })
+        && let Some(earlier) =
+            siblings.find(|sibling| !sibling.is_ready() && sibling.ordinal() < pod.ordinal())
+    {
         return Some(Objection::WaitsFor(earlier.metadata.path()));
     }
     let serves_too = |other| other != id && state.is_serving(other);
-    if !pod.is_ready() || owner.pods_as_read(state).any(serves_too) {
+    if !pod.is_ready() || state.real_pods_of(&owner).any(serves_too) {
         None
     } else if state.partly_read.is_clear() {
         Some(Objection::LastReadyPod(owner))
     } else {
         Some(Objection::SiblingsNotRead(owner))
     }
-}
-
-/// OrderedReady is the default, so it is assumed of a StatefulSet that was not read.
-fn unready_predecessor<'s>(state: &'s State<'_>, owner: &Owner, pod: &Pod) -> Option<&'s Pod> {
-    let is_parallel = |set: &Workload| set.spec.pod_management_policy == "Parallel";
-    if owner.kind != Kind::StatefulSet || owner.workload(state.cluster).is_some_and(is_parallel) {
-        return None;
-    }
-    let mut siblings = owner.pods_as_read(state).map(|sibling| state.pod(sibling));
-    siblings.find(|sibling| !sibling.is_ready() && sibling.ordinal() < pod.ordinal())
 }

@@ -29,11 +29,12 @@ pub use disruptions::{delete_nodes, relax_budget};
 pub use nomad_change::{ClientEdit, NomadChange};
 
 use zonewise_model::{Kind, Labels, Str, text};
+use zonewise_simulator::admission::Refusal;
 use zonewise_simulator::admission::quota::{self, Overrun};
 use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::filters::{self, Filter, Rule};
+use zonewise_simulator::filters::{self, Filter};
 use zonewise_simulator::goal::{Goal, Obstacle, Stuck};
 use zonewise_simulator::state::{NodeId, Nodes, State};
 use zonewise_topology::hints::Hints;
@@ -235,15 +236,10 @@ impl CureSearch<'_> {
     ) -> Vec<Proposal> {
         let pod = &stuck.candidate;
         let first = match &stuck.obstacle {
-            Obstacle::Refused(refusal) => {
-                let is_quota = refusal.rule == Rule::Quota;
-                let overruns = if is_quota {
-                    quota::overruns(state, pod, missing)
-                } else {
-                    Vec::new()
-                };
-                return raise_quotas(state, pod, &overruns, missing);
+            Obstacle::Refused(Refusal::OverQuota(_) | Refusal::Uncounted { .. }) => {
+                return raise_quotas(state, pod, &quota::overruns(state, pod, missing), missing);
             }
+            Obstacle::Refused(_) => return Vec::new(),
             Obstacle::Gated => vec![placement_rules::remove_gates(state, pod)],
             Obstacle::NoNode => Vec::new(),
         };

@@ -6,7 +6,7 @@ use zonewise_model::keys::{HOSTNAME, TEMPLATE_HASH};
 use zonewise_simulator::admission::SYSTEM_PRIORITIES;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::{self, Filter};
-use zonewise_simulator::scheduler::{bind, preemption};
+use zonewise_simulator::scheduler::{bind, preemption, score};
 use zonewise_simulator::state::{NodeId, PodId, State};
 use zonewise_simulator::words;
 use zonewise_topology::kubectl;
@@ -24,10 +24,7 @@ const MOST_VICTIMS: usize = 5;
 const MOST_OLD_PODS: usize = 200;
 
 pub fn is_held_by_pods(filter: &Filter) -> bool {
-    matches!(
-        filter,
-        Filter::Repulsion(_) | Filter::HostPort(_) | Filter::AttachLimit(_) | Filter::Resource(_)
-    )
+    filter.is_about_room() || matches!(filter, Filter::Repulsion(_))
 }
 
 impl CureSearch<'_> {
@@ -141,7 +138,7 @@ fn new_home(state: &State<'_>, old: PodId, node: NodeId) -> Option<(Candidate, N
     let mut nodes = filters::feasible(state, &replacement);
     nodes.difference_with(&state.partly_read);
     nodes.remove(node);
-    let home = bind::preferred(state, &replacement, &nodes)?;
+    let home = score::best(state, &replacement, &nodes)?;
     Some((replacement, home))
 }
 

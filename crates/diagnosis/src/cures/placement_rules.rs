@@ -5,9 +5,8 @@ use zonewise_model::keys::{COMPUTE_TYPE, TEMPLATE_HASH};
 use zonewise_model::text::{self, shell_word};
 use zonewise_model::{Kind, Quantity, Taint};
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::{
-    Attraction, Constraint, Cordon, Repulsion, Resource, Taints, TopologySpread,
-};
+use zonewise_simulator::controllers::Editing;
+use zonewise_simulator::filters::{Attraction, Constraint, Repulsion, Resource, Taints, TopologySpread};
 use zonewise_simulator::state::{NodeId, PodId, State};
 use zonewise_simulator::words;
 use zonewise_topology::kubectl::{self, Editable};
@@ -93,7 +92,7 @@ pub fn tolerate(
 ) -> Option<Vec<Step>> {
     let mut taints = filter.untolerated(state, node);
     // Uncordoning the node lifts this one.
-    taints.retain(|taint| taint.key != Cordon::TAINT || !state.node(node).spec.unschedulable);
+    taints.retain(|taint| taint.key != Taint::UNSCHEDULABLE || !state.node(node).spec.unschedulable);
     if taints.is_empty() {
         return Some(Vec::new());
     }
@@ -333,9 +332,8 @@ pub fn request_less(
         json!({"op": "replace", "path": format!("/containers/{position}/resources/requests/{name}"), "value": lower}),
     ];
     let command = search
-        .editable_owner()
-        .filter(|owner| owner.kind != Kind::CronJob)
-        .and_then(|_| search.editable(state))
+        .editable(state)
+        .filter(|_| search.editing() != Some(Editing::FromNextRun))
         .map(|target| {
             search.then_replace(
                 state,

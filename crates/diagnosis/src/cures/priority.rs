@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use zonewise_model::Kind;
 use zonewise_simulator::admission::SYSTEM_PRIORITIES;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::findings::Findings;
@@ -18,7 +17,7 @@ use super::neighbours::{few_victims, is_held_by_pods};
 use super::{Change, CureSearch, Harm, MOST_NODES, Step};
 
 pub fn raise(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
-    let resists = |filter: &Filter| is_held_by_pods(filter) && !preemption::can_resolve(filter);
+    let resists = |filter: &Filter| is_held_by_pods(filter) && !filter.yields_to_preemption();
     if filters::failing(state, pod, node).iter().any(resists) {
         return None;
     }
@@ -30,11 +29,7 @@ pub fn raise(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, no
         .map(|victim| state.pod(*victim).spec.priority)
         .max()
         .filter(|highest| *highest >= pod.spec().priority)?;
-    let is_daemon = search
-        .goal
-        .owner
-        .as_ref()
-        .is_some_and(|owner| owner.kind == Kind::DaemonSet);
+    let is_daemon = pod.is_daemon();
     let classes = state
         .cluster
         .priority_classes
@@ -122,7 +117,7 @@ fn preemptors(search: &CureSearch<'_>, state: &State<'_>, pod: &Candidate) -> Ve
     if let Arrivals::Each(pods) = &search.goal.arrivals {
         return pods.clone();
     }
-    let siblings = search.goal.owner.iter().flat_map(|owner| owner.pods(state));
+    let siblings = search.goal.owner.iter().flat_map(|owner| state.pods_of(owner));
     let waiting = siblings.filter(|other| state.place(*other) == Place::Waiting && Some(*other) != pod.id);
     [pod.clone()]
         .into_iter()

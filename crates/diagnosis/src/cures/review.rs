@@ -1,6 +1,7 @@
 //! Weighs what a proposal does to the pods that run. A command gets pasted, so it may do no harm unnamed.
 
 use zonewise_model::{Kind, Pod, text};
+use zonewise_simulator::controllers::Editing;
 use zonewise_simulator::state::{PodId, State};
 use zonewise_topology::kubectl::OffLimits;
 use zonewise_topology::restart::Restart;
@@ -79,11 +80,11 @@ impl CureSearch<'_> {
         let Some(owner) = self.editable_owner() else {
             return step;
         };
-        if owner.kind == Kind::CronJob {
+        if self.editing() == Some(Editing::FromNextRun) {
             return step.warning("That holds from the CronJob's next run.".to_owned());
         }
         let cluster = state.cluster;
-        let pods: Vec<&Pod> = owner.pods_as_read(state).map(|pod| state.pod(pod)).collect();
+        let pods: Vec<&Pod> = state.real_pods_of(owner).map(|pod| state.pod(pod)).collect();
         let are_all = state.partly_read.is_clear() && cluster.has_read(Kind::Pod);
         let restart = owner
             .workload(cluster)

@@ -1,8 +1,9 @@
 //! Cures for a claim that keeps its pod off every node.
 
 use serde_json::json;
-use zonewise_model::{Claim, ClaimSpec, Demand, Kind, Meta, Quantity, StorageClass, Str};
+use zonewise_model::{Claim, ClaimSpec, Demand, Kind, Meta, Owner, Quantity, StorageClass, Str};
 use zonewise_simulator::candidate::Candidate;
+use zonewise_simulator::controllers::{self, Replaces};
 use zonewise_simulator::filters::{BlockedClaim, ClaimFault, Driver};
 use zonewise_simulator::state::{NodeId, State};
 use zonewise_topology::kubectl::{self, Editable};
@@ -226,11 +227,13 @@ fn is_from_template(search: &CureSearch<'_>, state: &State<'_>, pod: &Candidate,
     let template = claim
         .strip_suffix(pod.name().as_str())
         .and_then(|prefix| prefix.strip_suffix('-'));
-    let owner = search.goal.owner.as_ref();
-    let Some((owner, template)) = owner
-        .filter(|owner| owner.kind == Kind::StatefulSet)
-        .zip(template)
-    else {
+    let keeps_names = |owner: &&Owner| {
+        matches!(
+            controllers::of(owner.kind).replaces(None),
+            Replaces::WhenGone { .. }
+        )
+    };
+    let Some((owner, template)) = search.goal.owner.as_ref().filter(keeps_names).zip(template) else {
         return false;
     };
     owner.workload(state.cluster).is_none_or(|set| {

@@ -66,7 +66,7 @@ fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Op
         .requirements()
         .flat_map(|wanted| &wanted.values)
         .any(|zone| state.zones.is_in_another_region(zone));
-    let snapshot = if state.zones.unavailable.is_some() {
+    let snapshot = if state.closed_zone().is_some() {
         "find its latest snapshot"
     } else {
         "take a snapshot"

@@ -3,16 +3,16 @@
 use zonewise_model::{Kind, text};
 use zonewise_simulator::autoscalers::karpenter::{self, PoolVerdict};
 use zonewise_simulator::candidate::Candidate;
+use zonewise_simulator::filters::Filter;
 use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::filters::{Filter, Rule};
 use zonewise_simulator::goal::{Goal, Obstacle, Stuck};
 use zonewise_simulator::state::State;
 
 use super::notes;
-use crate::causes::cluster_autoscaler as autoscaler;
+use crate::causes::{cluster_autoscaler, constraints};
 use crate::cures::{CureSearch, Proposal};
-use crate::gaps::Gaps;
-use crate::{Cause, Detail, Grid, causes as cause};
+use crate::gaps::{self, InputGaps};
+use crate::{Cause, Detail, Gap, Grid, Reason};
 
 pub struct Diagnosis {
     pub cause: Option<Cause>,
@@ -20,11 +20,16 @@ pub struct Diagnosis {
     pub grid: Grid,
     pub pools: Vec<PoolVerdict>,
     pub notes: Vec<String>,
-    pub not_judged: Vec<String>,
+    pub gaps: Vec<Gap>,
 }
 
 /// Tries the goal, and looks at the first pod that is stuck or, with none, at the first of all.
-pub fn diagnose(state: &mut State<'_>, search: &CureSearch<'_>, gaps: &Gaps, detail: Detail) -> Diagnosis {
+pub fn diagnose(
+    state: &mut State<'_>,
+    search: &CureSearch<'_>,
+    gaps: &InputGaps,
+    detail: Detail,
+) -> Diagnosis {
     let goal = search.goal;
     let examine = |state: &mut State<'_>, pod: &Candidate| {
         let findings = Findings::new(state, pod);
@@ -37,7 +42,7 @@ pub fn diagnose(state: &mut State<'_>, search: &CureSearch<'_>, gaps: &Gaps, det
             grid: Grid::new(state, pod, &findings),
             notes: notes::list(state, hints, pod, &findings),
             pools,
-            not_judged: gaps.list(state, goal, pod, &findings),
+            gaps: gaps.of_goal(state, goal, pod, &findings),
         };
         (diagnosis, findings)
     };
@@ -59,8 +64,11 @@ pub fn diagnose(state: &mut State<'_>, search: &CureSearch<'_>, gaps: &Gaps, det
             diagnosis
                 .notes
                 .extend(karpenter::node_claim_notes(state, &diagnosis.pools));
-            diagnosis.notes.extend(autoscaler::notes(state.cluster));
-            diagnosis.not_judged.extend(karpenter::gaps(state));
+            diagnosis.notes.extend(cluster_autoscaler::notes(state.cluster));
+            let of_pools = gaps::in_karpenter(state).into_iter();
+            diagnosis
+                .gaps
+                .extend(of_pools.map(|gap| gap.into_gap(state.cluster)));
         }
         diagnosis.cause = Some(cause);
         if detail != Detail::CauseOnly {
@@ -81,23 +89,13 @@ pub fn diagnose(state: &mut State<'_>, search: &CureSearch<'_>, gaps: &Gaps, det
 
 pub fn cause_of(state: &mut State<'_>, goal: &Goal, stuck: &Stuck, findings: &Findings) -> Cause {
     match &stuck.obstacle {
-        Obstacle::Refused(refusal) => Cause::plain(refusal.rule, refusal.message.clone()),
+        Obstacle::Refused(refusal) => Reason::Refused(refusal.clone()).into(),
         Obstacle::Gated => {
-            let gates = text::and(
-                stuck
-                    .candidate
-                    .spec()
-                    .scheduling_gates
-                    .iter()
-                    .map(|gate| &gate.name),
-            );
-            Cause::plain(
-                Rule::SchedulingGate,
-                format!("the scheduler passes over it until its scheduling gate {gates} is removed"),
-            )
+            let gates = stuck.candidate.spec().scheduling_gates.iter();
+            Reason::Gated(text::and(gates.map(|gate| &gate.name))).into()
         }
         Obstacle::NoNode if state.cluster.was_refused(Kind::Node) => without_nodes(state, stuck, findings),
-        Obstacle::NoNode => cause::describe(
+        Obstacle::NoNode => constraints::describe(
             state,
             goal,
             &stuck.candidate,
@@ -114,12 +112,10 @@ fn without_nodes(state: &State<'_>, stuck: &Stuck, findings: &Findings) -> Cause
         .iter()
         .find(|filter| matches!(filter, Filter::BlockedClaim(_)));
     if let Some(claim) = blocked_claim {
-        return Cause::plain(claim.rule(), claim.demand(state));
+        let (rules, clause) = (vec![claim.rule().into()], claim.demand(state));
+        return Reason::Constraints { rules, clause }.into();
     }
-    let mut cause = Cause::plain(
-        Rule::NotJudged,
-        "you may not list nodes; ask for the RBAC verb `list` on them".into(),
-    );
+    let mut cause = Cause::from(Reason::NodesRefused);
     cause.details.extend(
         stuck
             .candidate

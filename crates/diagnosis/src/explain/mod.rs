@@ -7,17 +7,15 @@ pub(crate) mod subject;
 pub(crate) mod verdict;
 
 use zonewise_model::{Cluster, Kind, NodeSet, Rejection, Str};
-use zonewise_simulator::controllers::Rollout;
-use zonewise_simulator::filters::Rule;
 use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::goal::{Goal, Question, goal_of};
+use zonewise_simulator::goal::{Goal, Question, Rollout, goals_of};
 use zonewise_simulator::state::State;
 use zonewise_topology::hints::Hints;
 use zonewise_topology::labelling::Survey;
 
 use crate::cures::{Advisor, CureSearch};
-use crate::gaps::Gaps;
-use crate::{Cause, Cure, Likeness, Replicas, Subject, Verdict};
+use crate::gaps::InputGaps;
+use crate::{Cure, Likeness, Reason, Replicas, Subject, Verdict};
 use diagnosis::diagnose;
 
 /// How much of a [`Verdict`] to work out.
@@ -35,7 +33,7 @@ pub enum Detail {
 pub struct Explainer<'c> {
     pub state: State<'c>,
     pub(crate) advisor: Advisor<'c>,
-    pub(crate) gaps: Gaps,
+    pub(crate) gaps: InputGaps,
 }
 
 impl<'c> Explainer<'c> {
@@ -48,7 +46,7 @@ impl<'c> Explainer<'c> {
                 hints: Hints::new(&cluster.nodes, survey.table.clone()),
                 missing_labels: survey.missing_zone_labels(),
             },
-            gaps: Gaps::new(&state),
+            gaps: InputGaps::new(&state),
             state,
         }
     }
@@ -103,33 +101,22 @@ impl<'c> Explainer<'c> {
         let mut diagnosis = diagnose(&mut self.state, &search, &self.gaps, detail);
         let cures = search.prove(&mut self.state, diagnosis.proposals, missing);
 
-        let failure = self.replica_failure(&goal);
-        let is_about_admission = |cause: &Cause| {
-            matches!(
-                cause.rules[..],
-                [Rule::Quota | Rule::LimitRange | Rule::RuntimeClass | Rule::PriorityClass]
-            )
-        };
-        let reported = match (&diagnosis.cause, failure) {
-            (Some(cause), Some(_)) if is_about_admission(cause) => None,
-            (cause, Some(failure)) => {
-                let refused = || {
-                    Cause::plain(
-                        Rule::ReplicaFailure,
-                        "the API server refuses its pods, for a reason that is not modelled".into(),
-                    )
-                };
-                diagnosis.cause = Some(cause.clone().unwrap_or_else(refused));
+        let cause = &mut diagnosis.cause;
+        let reported = match (
+            cause.as_ref().map(|cause| &cause.reason),
+            self.replica_failure(&goal),
+        ) {
+            (Some(Reason::Refused(_)), _) | (Some(_), None) => None,
+            (_, Some(failure)) => {
+                cause.get_or_insert_with(|| Reason::ReplicaFailure.into());
                 Some(format!("ReplicaFailure: {failure}"))
             }
             (None, None) => self
                 .scheduling_failure(&goal)
                 .map(|message| format!("PodScheduled is False: {message}")),
-            (Some(_), None) => None,
         };
-        if diagnosis.cause.is_none() && self.is_refused_out_of_sight(&goal) {
-            let summary = "the scheduler has refused it, and the reason may lie in what you may not list";
-            diagnosis.cause = Some(Cause::plain(Rule::NotJudged, summary.into()));
+        if cause.is_none() && self.is_refused_out_of_sight(&goal) {
+            *cause = Some(Reason::OutOfSight.into());
         }
         Verdict {
             advice: cures
@@ -153,7 +140,7 @@ impl<'c> Explainer<'c> {
             zones: diagnosis.grid.open_zones(),
             cause: diagnosis.cause,
             notes: diagnosis.notes,
-            not_judged: diagnosis.not_judged,
+            gaps: diagnosis.gaps,
             grid: diagnosis.grid,
             pools: diagnosis.pools,
             reported,
@@ -167,7 +154,7 @@ impl<'c> Explainer<'c> {
     fn worst_goal(&mut self, subject: Subject<'c>) -> (Goal, usize) {
         let state = &mut self.state;
         let mut goals = match subject {
-            Subject::Workload(kind, workload) => goal_of(state, kind, workload),
+            Subject::Workload(kind, workload) => goals_of(state, kind, workload),
             Subject::Pod(pod) => vec![Goal::of_pod(state, pod)],
         };
         let falls_short = |(position, goal): (usize, &Goal)| {
@@ -215,19 +202,15 @@ impl<'c> Explainer<'c> {
             .owner
             .as_ref()
             .filter(|_| matches!(goal.question, Question::Replicas { .. }))?;
-        let sets = (owner.kind == Kind::Deployment)
-            .then(|| owner.replica_sets(cluster))
-            .into_iter()
-            .flatten();
-        let current = sets.filter(|set| {
-            set.template_hash()
-                == goal
-                    .first
-                    .pod
-                    .metadata
-                    .labels
-                    .get(zonewise_model::keys::TEMPLATE_HASH)
-        });
+        let hash = goal
+            .first
+            .pod
+            .metadata
+            .labels
+            .get(zonewise_model::keys::TEMPLATE_HASH);
+        let current = owner
+            .replica_sets(cluster)
+            .filter(|set| set.template_hash() == hash);
         owner
             .workload(cluster)
             .into_iter()

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use zonewise_model::keys::TEMPLATE_HASH;
-use zonewise_model::{Kind, Labels, OwnerReference, Pod, PodSpec, Str, Workload};
+use zonewise_model::{Kind, Labels, Owner, OwnerReference, Pod, PodSpec, Str, Workload};
+use zonewise_simulator::controllers::{self, Editing};
 use zonewise_simulator::state::State;
 
 /// A pod or a workload of the cluster that is being explained.
@@ -47,12 +48,8 @@ impl<'c> Subject<'c> {
     pub(super) fn likeness(&self, state: &State<'_>) -> Option<Likeness> {
         let Self::Pod(pod) = self else { return None };
         let Pod { metadata, spec, .. } = pod;
-        let is_named_in_commands = metadata
-            .controller()
-            .is_some_and(|owner| match owner.workload_kind() {
-                Some(Kind::ReplicaSet) => metadata.labels.get(TEMPLATE_HASH).is_none(),
-                kind => kind == Some(Kind::StatefulSet),
-            });
+        let is_named_in_commands = Owner::of(state.cluster, pod)
+            .is_some_and(|owner| controllers::of(owner.kind).editing() == Editing::KeepsWaitingPods);
         let is_its_own = is_named_in_commands
             || !pod.is_unscheduled()
             || !pod.nominated_node.is_empty()

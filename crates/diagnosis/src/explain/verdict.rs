@@ -4,7 +4,7 @@ use serde::Serialize;
 use zonewise_model::{NodeSet, Rejection, Str};
 use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
 
-use crate::{Cause, Cure, Grid};
+use crate::{Cause, Cure, Gap, Grid};
 
 /// Whether a pod starts, why not, and what would help.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -37,7 +37,8 @@ pub struct Verdict {
     /// The zones where a new and otherwise suitable node would let the pod run.
     pub zones: Vec<Str>,
     /// What the pod uses that this verdict does not cover.
-    pub not_judged: Vec<String>,
+    #[serde(flatten, serialize_with = "crate::gaps::serialize")]
+    pub gaps: Vec<Gap>,
     /// The verdict by zone and constraint. For a workload, it is that of the first replica that is stuck.
     pub grid: Grid,
 }

@@ -1,75 +1,51 @@
 //! What comes back when a zone fails, a node drains, or manifests are applied.
 //!
-//! Pods are grouped into `pod_sets`. A `run` lets `controllers` and the `scheduler` act on them through an
-//! `outage` or a `drain`. `odds` compares runs in different orders, and one typical run is then reported.
+//! The simulator plays the scenario out in many orders. One typical run is then reported, with causes and cures.
 
 mod causes;
 mod consolidation;
-mod controllers;
-mod drafts;
-mod drain;
+mod forecast;
 mod notes;
-mod odds;
-mod outage;
-mod pod_sets;
 mod remedies;
-mod report;
 mod reporter;
-mod run;
-mod scenario;
-mod scheduler;
 mod shift;
 
-pub use report::{Contents, Forecast, ServiceOutcome, Severity, WorkloadOutcome, ZoneCount};
-pub use scenario::{PhysicalZone, Scale, Scenario, ScenarioError};
+pub use forecast::{Contents, Forecast, ServiceOutcome, Severity, WorkloadOutcome, ZoneCount};
+pub use zonewise_simulator::scenario::{PhysicalZone, Scale, Scenario, ScenarioError};
 
 use zonewise_model::Str;
+use zonewise_simulator::scenario::{Disruption, Odds, PhysicalZones, PodSets, Run};
 
 use crate::Explainer;
-use odds::Odds;
-use pod_sets::PodSets;
 use reporter::Reporter;
-use run::Run;
-use scenario::{Disruption, PhysicalZones};
 
 impl Explainer<'_> {
     /// The zones that have nodes, each by its ID where that is known.
     pub fn occupied_zones(&self) -> Vec<Str> {
-        PhysicalZones::new(&self.state)
-            .all
-            .into_iter()
-            .filter_map(|place| place.id.or(place.name))
-            .collect()
+        let zones = PhysicalZones::new(&self.state).all.into_iter();
+        zones.filter_map(|zone| zone.id.or(zone.name)).collect()
     }
 
     /// Plays `scenario` out. The cluster stays as it is.
     pub fn what_if(&mut self, scenario: &Scenario) -> Result<Forecast, ScenarioError> {
         let Self { state, advisor, gaps } = self;
-        let places = PhysicalZones::new(state);
-        let disruption = Disruption::new(state, &places, scenario)?;
-        let lost_zone = disruption
-            .failed_zone
-            .as_ref()
-            .or(disruption.shifted_zone.as_ref());
-        state.zones.unavailable = lost_zone.and_then(|zone| zone.name.clone().or(zone.id.clone()));
-        let outcome = state.trial(|state| {
+        let zones = PhysicalZones::new(state);
+        let disruption = Disruption::new(state, &zones, scenario)?;
+        state.trial(|state| {
             let sets = PodSets::new(state, scenario)?;
-            let mut odds = Odds::new(state, &sets, &disruption);
+            let mut odds = Odds::new(state, &sets, &disruption.events());
             let seed = odds.typical_seed();
-            state.out_of_use = &(&disruption.dead | &disruption.shifted) | &disruption.drained;
-            let start = Run::new(state, &sets, &disruption, seed);
-            Ok(Reporter {
+            let start = Run::new(state, &sets, seed);
+            let reporter = Reporter {
                 scenario,
-                places: &places,
+                zones: &zones,
+                disruption: &disruption,
                 advisor,
                 gaps,
                 start,
                 seed,
-            }
-            .outcome(state, &mut odds))
-        });
-        state.zones.unavailable = None;
-        state.out_of_use.clear();
-        outcome
+            };
+            Ok(reporter.forecast(state, &mut odds))
+        })
     }
 }

@@ -1,30 +1,33 @@
 //! What there is to say of a scenario besides its counts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Kind, Quantity, Resources, text};
-use zonewise_simulator::state::{Namespaces, PodId, State};
+use zonewise_model::{Quantity, Resources, Str, Volume, text};
+use zonewise_simulator::filters;
+use zonewise_simulator::scenario::{Disruption, MemberId, Phase, Run, seconds_until_evicted};
+use zonewise_simulator::state::{Namespaces, Nodes, State};
 
-use super::odds::nodes_but_for_room;
-use super::pod_sets::Manager;
-use super::report::{Contents, ServiceOutcome};
-use super::run::{Phase, Run};
-use super::scenario::Disruption;
+use super::{Contents, ServiceOutcome};
 
 /// How long Kubernetes takes to mark a node unreachable, and how long it then takes for each node.
 const SECONDS_UNTIL_TAINTED: i64 = 50;
 const SECONDS_A_NODE: i64 = 10;
 
+/// A Service that has endpoints, and all of them on the nodes that fail or are drained.
+pub struct ExposedService {
+    path: String,
+    selector: Selector,
+    namespace: Namespaces,
+}
+
 /// `state` is as it was read.
 pub fn contents(state: &State<'_>, disruption: &Disruption) -> Option<Contents> {
     let mut nodes = state.all_nodes();
     nodes.retain(|node| disruption.hits(node));
-    let mut elsewhere = state.all_nodes();
-    elsewhere.difference_with(&nodes);
-    let is_only_there = |volume: &&zonewise_model::Volume| {
+    let is_only_there = |volume: &&Volume| {
         let reaching = state.matching(&volume.reach());
-        !reaching.is_clear() && reaching.is_disjoint(&elsewhere)
+        !reaching.is_clear() && reaching.is_subset(&nodes)
     };
     (!disruption.is_none()).then(|| Contents {
         nodes: nodes.count(),
@@ -33,167 +36,98 @@ pub fn contents(state: &State<'_>, disruption: &Disruption) -> Option<Contents> 
     })
 }
 
-/// The Services that have endpoints, and all of them on the nodes that fail or are drained. `state` is as it was read.
-pub fn exposed_services(state: &State<'_>, disruption: &Disruption) -> Vec<(String, Selector, Namespaces)> {
+/// `state` is as it was read.
+pub fn exposed_services(state: &State<'_>, disruption: &Disruption) -> Vec<ExposedService> {
     let mut exposed = Vec::new();
-    for service in state
-        .cluster
-        .services
-        .iter()
-        .filter(|service| !service.spec.selector.is_empty())
-    {
+    for service in (state.cluster.services.iter()).filter(|service| !service.spec.selector.is_empty()) {
         let selector = Selector::equal_to(&service.spec.selector);
         let namespace = Namespaces::only(&service.metadata.namespace);
         let pods = state.selected(&selector, &namespace);
-        let mut nodes = state
+        let mut endpoints = state
             .placed(&pods)
             .filter(|(pod, _)| state.pod(*pod).is_running())
-            .map(|(_, node)| node)
             .peekable();
-        if nodes.peek().is_some()
-            && nodes.all(|node| disruption.dead.contains(node) || disruption.drained.contains(node))
-        {
-            exposed.push((service.metadata.path(), selector, namespace));
+        if endpoints.peek().is_some() && endpoints.all(|(_, node)| disruption.empties(node)) {
+            let path = service.metadata.path();
+            exposed.push(ExposedService {
+                path,
+                selector,
+                namespace,
+            });
         }
     }
     exposed
 }
 
-impl Run<'_> {
-    pub fn services(
-        &self,
+impl ExposedService {
+    /// `None` where a budget may keep a pod on its node, or have them go in turn.
+    pub fn outcome(
+        self,
         state: &State<'_>,
-        exposed: Vec<(String, Selector, Namespaces)>,
-    ) -> Vec<ServiceOutcome> {
-        let running = |pod: &PodId| {
-            self.member_of(*pod)
-                .filter(|member| self.phases[*member] == Phase::Running)
-        };
-        let outcome = |(service, selector, namespace)| {
-            let members: Vec<usize> = state
-                .selected(&selector, &namespace)
-                .iter()
-                .filter_map(running)
-                .collect();
-            // A budget may keep one on its node, or have them go in turn.
-            let may_have_no_gap = self.disruption.dead.is_clear()
-                && members.iter().any(|member| self.has_budget(state, *member));
-            (!may_have_no_gap).then_some(ServiceOutcome {
-                service,
-                recovers: !members.is_empty(),
-            })
-        };
-        exposed.into_iter().filter_map(outcome).collect()
-    }
-
-    /// The requests of the pods that would start if there were room.
-    pub fn lacks(&self, state: &State<'_>) -> Resources {
-        let mut sums = std::collections::BTreeMap::<zonewise_model::Str, Quantity>::new();
-        for set in (0..self.sets.sets.len())
-            .filter(|set| self.sets.sets[*set].manager != Manager::DaemonSet && self.shortfall(*set) > 0)
-        {
-            let Some(member) = self.pending(set).next() else {
-                continue;
-            };
-            let candidate = self.candidate(state, member);
-            if nodes_but_for_room(state, &candidate).is_clear() {
-                continue;
-            }
-            let names: BTreeSet<zonewise_model::Str> = candidate
-                .spec()
-                .resource_names()
-                .cloned()
-                .chain(["pods".into()])
-                .collect();
-            for name in names {
-                let sum = sums.entry(name.clone()).or_default();
-                *sum = *sum + candidate.spec().request(&name) * self.shortfall(set);
-            }
-        }
-        sums.into_iter()
-            .filter(|(_, sum)| *sum > Quantity::ZERO)
-            .collect()
-    }
-
-    /// When the pods of a failed zone are replaced, with Kubernetes' default settings.
-    pub fn timing(&self, state: &State<'_>) -> Option<String> {
-        let was_there = |member: &usize| {
-            let set = self.sets.members[*member].set;
-            self.has_moved[*member]
-                && self.at_disruption[set]
-                    .iter()
-                    .any(|node| self.disruption.dead.contains(*node))
-        };
-        let first_of_each_set = (0..self.sets.sets.len())
-            .filter_map(|set| self.running(set).find(|member| self.has_moved[*member]));
-        let seconds: BTreeSet<i64> = first_of_each_set
-            .filter(was_there)
-            .filter_map(|member| self.seconds_until_evicted(state, member))
+        run: &Run<'_>,
+        disruption: &Disruption,
+    ) -> Option<ServiceOutcome> {
+        let pods = state.selected(&self.selector, &self.namespace);
+        let members = pods.iter().filter_map(|pod| run.member_of(*pod));
+        let running: Vec<MemberId> = members
+            .filter(|member| run.phase(*member) == Phase::Running)
             .collect();
-        let minutes = |seconds: i64| {
-            (SECONDS_UNTIL_TAINTED
-                .saturating_add(seconds.max(0))
-                .saturating_add(30)
-                / 60)
-                .max(1)
+        let has_budget = |member: &MemberId| {
+            state
+                .cluster
+                .budgets_of(state.pod(run.pod(*member)))
+                .next()
+                .is_some()
         };
-        let first = minutes(*seconds.first()?);
-        let last = minutes(
-            seconds
-                .last()?
-                .saturating_add(SECONDS_A_NODE * (self.disruption.dead.count() as i64 - 1)),
-        );
-        let when = if first == last {
-            format!("about {}", text::count(first as usize, "minute"))
-        } else {
-            format!("{first} to {last} minutes")
-        };
-        Some(format!(
-            "Replacements are created {when} after the failure, with Kubernetes' default timings. Until then only the survivors serve."
-        ))
+        let may_have_no_gap = disruption.dead.is_clear() && running.iter().any(has_budget);
+        (!may_have_no_gap).then_some(ServiceOutcome {
+            service: self.path,
+            recovers: !running.is_empty(),
+        })
     }
+}
 
-    pub fn gaps(&self, state: &State<'_>, touched: &[usize]) -> Vec<String> {
-        let cluster = state.cluster;
-        let sets = || touched.iter().map(|set| &self.sets.sets[*set]);
-        let mut gaps = Vec::new();
-        for set in sets().filter(|set| set.manager == Manager::Unknown) {
-            let pods = zonewise_simulator::words::pod_names(
-                state,
-                set.members.clone().map(|member| self.pod(member)),
-                3,
-            );
-            gaps.push(format!(
-                "{}, whose controller is not modelled ({pods})",
-                set.title
-            ));
-        }
-        let mut unread = |kind: Kind, matters: bool, what: &str| {
-            gaps.extend(
-                (matters && !cluster.has_read(kind))
-                    .then(|| format!("{what}: no {} were read", kind.plural())),
-            );
+/// The requests of the pods that would start if there were room.
+pub fn lacks(state: &State<'_>, run: &Run<'_>) -> Resources {
+    let mut sums = BTreeMap::<Str, Quantity>::new();
+    for (set, _) in run
+        .sets()
+        .filter(|(id, set)| !set.is_daemon() && run.shortfall(*id) > 0)
+    {
+        let first = run.pending(set).next().map(|member| run.candidate(state, member));
+        let Some(pod) = first.filter(|pod| !filters::feasible_but_for_room(state, pod).is_clear()) else {
+            continue;
         };
-        unread(
-            Kind::PodDisruptionBudget,
-            !self.disruption.drained.is_clear(),
-            "disruption budgets",
-        );
-        unread(
-            Kind::Service,
-            !self.disruption.is_none(),
-            "which Services lose their endpoints",
-        );
-        unread(Kind::ResourceQuota, sets().any(|set| set.is_changed), "quotas");
-        if cluster.oldest_format == Some(1) {
-            gaps.push("what this old snapshot lacks: tolerationSeconds, podManagementPolicy, strategies and Services' selectors".into());
+        for name in BTreeSet::from_iter(pod.spec().resource_names().cloned().chain(["pods".into()])) {
+            let sum = sums.entry(name.clone()).or_default();
+            *sum = *sum + pod.spec().request(&name) * run.shortfall(set);
         }
-        if touched
-            .iter()
-            .any(|set| self.sets.sets[*set].manager != Manager::DaemonSet && self.shortfall(*set) > 0)
-        {
-            gaps.extend(zonewise_simulator::autoscalers::karpenter::gaps(state));
-        }
-        gaps
     }
+    sums.into_iter()
+        .filter(|(_, sum)| *sum > Quantity::ZERO)
+        .collect()
+}
+
+/// When the pods of a failed zone are replaced, with Kubernetes' default settings.
+pub fn timing(state: &State<'_>, run: &Run<'_>, dead: &Nodes) -> Option<String> {
+    let seconds: BTreeSet<i64> = run
+        .sets()
+        .filter(|(set, _)| run.at_disruption(*set).iter().any(|node| dead.contains(*node)))
+        .filter_map(|(set, _)| run.running(set).find(|member| run.has_moved(*member)))
+        .filter_map(|member| seconds_until_evicted(state, run, member))
+        .collect();
+    let minutes = |seconds: i64| (seconds.max(0).saturating_add(SECONDS_UNTIL_TAINTED + 30) / 60).max(1);
+    let first = minutes(*seconds.first()?);
+    let last = minutes(
+        seconds
+            .last()?
+            .saturating_add(SECONDS_A_NODE * (dead.count() as i64 - 1)),
+    );
+    let when = match first == last {
+        true => format!("about {}", text::count(first as usize, "minute")),
+        false => format!("{first} to {last} minutes"),
+    };
+    Some(format!(
+        "Replacements are created {when} after the failure, with Kubernetes' default timings. Until then only the survivors serve."
+    ))
 }

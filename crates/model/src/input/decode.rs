@@ -47,6 +47,7 @@ impl<'a> Decoder<'a> {
             waiting: None,
         }
         .deserialize(document)?;
+        cluster.migrate();
         match cluster.pending_fault.take() {
             Some(fault) if cluster.oldest_format.is_none() => Err(D::Error::custom(fault)),
             _ => Ok(()),

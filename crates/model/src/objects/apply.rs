@@ -1,23 +1,15 @@
 //! Lays manifests over a cluster, as `kubectl apply` would.
 
-use crate::{Cluster, Kind, Meta, Object, Str, Workload};
+use crate::{Cluster, Meta, Object, Owner, Str, Workload};
 
 /// What [`Cluster::apply`] has changed.
 #[derive(Clone, Debug, Default)]
 pub struct Applied {
-    pub workloads: Vec<AppliedWorkload>,
+    /// Each with whether its template is new.
+    pub workloads: Vec<(Owner, bool)>,
     /// By namespace and name: the pods and claims that are new.
     pub pods: Vec<(Str, Str)>,
     pub claims: Vec<(Str, Str)>,
-}
-
-#[derive(Clone, Debug)]
-pub struct AppliedWorkload {
-    pub kind: Kind,
-    pub namespace: Str,
-    pub name: Str,
-    /// Whether its pods have to be replaced.
-    pub has_new_template: bool,
 }
 
 fn key(metadata: &Meta) -> (Str, Str) {
@@ -73,12 +65,9 @@ impl Cluster {
                     workload.spec.replicas = workload.spec.replicas.or(old.spec.replicas);
                     workload.status.update_revision = old.status.update_revision.clone();
                 }
-                applied.workloads.push(AppliedWorkload {
-                    kind: *kind,
-                    namespace,
-                    name,
-                    has_new_template,
-                });
+                applied
+                    .workloads
+                    .push((Owner::new(*kind, &workload.metadata), has_new_template));
             }
             Object::Pod(pod) if self.pod(&pod.metadata.namespace, &pod.metadata.name).is_some() => {
                 return false;

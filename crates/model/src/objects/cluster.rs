@@ -17,6 +17,15 @@ pub enum Coverage {
     All,
 }
 
+/// Why an object is not in a [`Cluster`]. Its words follow the object's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Absence {
+    #[strum(to_string = "does not exist")]
+    DoesNotExist,
+    #[strum(to_string = "is not in the input")]
+    NotInInput,
+}
+
 fn find<'a, T>(objects: &'a [T], wanted: (&str, &str), metadata: impl Fn(&T) -> &Meta) -> Option<&'a T> {
     objects
         .binary_search_by(|object| metadata(object).key().cmp(&wanted))
@@ -147,12 +156,12 @@ impl Cluster {
         self.coverage.get(&kind) == Some(&Coverage::Refused)
     }
 
-    /// What can be said of an object of `kind` that is not here, to follow its name.
-    pub fn absence_of(&self, kind: Kind) -> &'static str {
+    /// What can be said of an object of `kind` that is not here.
+    pub fn absence_of(&self, kind: Kind) -> Absence {
         if self.coverage.get(&kind) == Some(&Coverage::All) || self.only_namespace_of(kind).is_some() {
-            "does not exist"
+            Absence::DoesNotExist
         } else {
-            "is not in the input"
+            Absence::NotInInput
         }
     }
 

@@ -92,7 +92,7 @@ impl Node {
 
     /// Whether the control plane has lost touch with its kubelet.
     pub fn is_unreachable(&self) -> bool {
-        self.has_taint("node.kubernetes.io/unreachable")
+        self.has_taint(Taint::UNREACHABLE)
     }
 
     fn has_taint(&self, key: &str) -> bool {
@@ -156,6 +156,18 @@ impl Address {
 }
 
 impl Taint {
+    pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+    /// Kubernetes puts this one on a cordoned node.
+    pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+
+    pub fn of(key: &str, effect: &str) -> Self {
+        Self {
+            key: key.into(),
+            effect: effect.into(),
+            ..Self::default()
+        }
+    }
+
     pub fn key_and_value(&self) -> String {
         if self.value.is_empty() {
             self.key.to_string()

@@ -112,6 +112,21 @@ wire! {
     }
 }
 
+/// For how long admission lets a pod stay on a node that is not ready.
+pub const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        (self.effect.is_empty() || self.effect == taint.effect)
+            && (self.key.is_empty() || self.key == taint.key)
+            && match self.operator.as_str() {
+                "Exists" => true,
+                "" | "Equal" => self.value == taint.value,
+                _ => false,
+            }
+    }
+}
+
 impl PodSpec {
     pub fn required_node_affinity(&self) -> Option<&NodeSelector> {
         self.affinity.as_ref()?.node_affinity.required.as_ref()
@@ -173,15 +188,9 @@ impl PodSpec {
 
     /// The first that matches, which is the one that says for how long.
     pub fn toleration_of(&self, taint: &Taint) -> Option<&Toleration> {
-        self.tolerations.iter().find(|toleration| {
-            (toleration.effect.is_empty() || toleration.effect == taint.effect)
-                && (toleration.key.is_empty() || toleration.key == taint.key)
-                && match toleration.operator.as_str() {
-                    "Exists" => true,
-                    "" | "Equal" => toleration.value == taint.value,
-                    _ => false,
-                }
-        })
+        self.tolerations
+            .iter()
+            .find(|toleration| toleration.tolerates(taint))
     }
 
     /// The taints among `taints` that keep this pod away.

@@ -36,6 +36,7 @@ wire! {
         pub pod_management_policy: Str,
         pub update_strategy: Option<Box<Strategy>>,
         pub parallelism: Option<i64>,
+        pub completions: Option<i64>,
         pub ordinals: Ordinals,
         pub template: PodTemplate,
         pub job_template: Option<Box<JobTemplate>>,
@@ -96,6 +97,7 @@ wire! {
     pub struct WorkloadStatus {
         pub conditions: Vec<Condition>,
         pub update_revision: Str,
+        pub succeeded: i64,
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use zonewise_model::{DisruptionBudget, DisruptionBudgetSpec, Kind};
+use zonewise_model::{DisruptionBudget, DisruptionBudgetSpec, Owner};
 
-use crate::controllers::owners::Owner;
+use crate::controllers::{self, Wants};
 use crate::state::{Namespaces, PodId, State};
 
 /// A budget's count of its pods.
@@ -80,12 +80,9 @@ fn expected(state: &State<'_>, pods: &[PodId]) -> usize {
     for pod in pods.iter().map(|pod| state.pod(*pod)).filter(|pod| !pod.finished) {
         *by_owner.entry(Owner::of(state.cluster, pod)).or_default() += 1;
     }
-    let replicas = |owner: Owner| {
-        let has_replicas = matches!(
-            owner.kind,
-            Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet
-        );
-        Some(owner.workload(state.cluster).filter(|_| has_replicas)?.replicas())
+    let replicas = |owner: Owner| match controllers::of(owner.kind).wants(owner.workload(state.cluster)?) {
+        Wants::Replicas(count) => Some(count),
+        Wants::Tasks(_) | Wants::OnePerNode => None,
     };
     by_owner
         .into_iter()

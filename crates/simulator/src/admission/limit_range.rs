@@ -4,7 +4,6 @@ use zonewise_model::{Cluster, Demand, LimitRangeItem, PodSpec, Quantity, Resourc
 
 use super::refusal::Refusal;
 use crate::candidate::Candidate;
-use crate::filters::Rule;
 
 fn items<'c>(
     cluster: &'c Cluster,
@@ -64,11 +63,13 @@ pub fn refusal(cluster: &Cluster, candidate: &Candidate) -> Option<Refusal> {
     }
     for (kind, subject, demand) in subjects {
         for (range, item) in items(cluster, candidate.namespace(), kind) {
-            if let Some(fault) = violation(item, demand) {
-                return Some(Refusal::new(
-                    Rule::LimitRange,
-                    format!("the LimitRange {range} refuses {subject}: {fault}"),
-                ));
+            if let Some(violation) = violation(item, demand) {
+                let range = range.clone();
+                return Some(Refusal::LimitRange {
+                    range,
+                    subject,
+                    violation,
+                });
             }
         }
     }

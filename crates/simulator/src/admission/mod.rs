@@ -6,13 +6,10 @@ pub mod quota;
 mod refusal;
 
 pub use crate::admission::refusal::Refusal;
-use zonewise_model::{Cluster, Kind, PodSpec, PriorityClass, Str, Toleration};
+use zonewise_model::{Cluster, DEFAULT_TOLERATION_SECONDS, Kind, PodSpec, PriorityClass, Str, Toleration};
 
 use crate::candidate::Candidate;
-use crate::filters::Rule;
 use crate::state::State;
-
-pub const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
 /// Every cluster has these two, whatever a dump shows.
 pub const SYSTEM_PRIORITIES: [(&str, i64); 2] = [
@@ -96,30 +93,29 @@ fn tolerate_extended_resources(spec: &mut PodSpec) {
 pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
     let cluster = state.cluster;
     let spec = candidate.spec();
-    let absent = |rule, kind: Kind, name: &Str| {
-        cluster
-            .has_read(kind)
-            .then(|| Refusal::new(rule, format!("its {kind} {name} {}", cluster.absence_of(kind))))
-    };
+    let absence = |kind| cluster.has_read(kind).then(|| cluster.absence_of(kind));
     if !spec.priority_class_name.is_empty()
         && priority_class(cluster, spec).is_none()
-        && let Some(refusal) = absent(
-            Rule::PriorityClass,
-            Kind::PriorityClass,
-            &spec.priority_class_name,
-        )
+        && let Some(absence) = absence(Kind::PriorityClass)
     {
-        return Some(refusal);
+        return Some(Refusal::NoPriorityClass(
+            spec.priority_class_name.clone(),
+            absence,
+        ));
     }
     let name = &spec.runtime_class_name;
     let by_runtime_class = match cluster.runtime_class(name) {
         None if name.is_empty() => None,
-        None => absent(Rule::RuntimeClass, Kind::RuntimeClass, name),
-        Some(class) => class.scheduling.node_selector.iter().find_map(|(key, value)| {
-            let own = spec.node_selector.get(key).filter(|own| *own != value)?;
-            let message =
-                format!("its nodeSelector has {key}={own}, and its RuntimeClass {name} needs {value}");
-            Some(Refusal::new(Rule::RuntimeClass, message))
+        None => absence(Kind::RuntimeClass).map(|absence| Refusal::NoRuntimeClass(name.clone(), absence)),
+        Some(class) => class.scheduling.node_selector.iter().find_map(|(key, needed)| {
+            let own = spec.node_selector.get(key).filter(|own| *own != needed)?;
+            let [class, key, own, needed] = [name, key, own, needed].map(Str::clone);
+            Some(Refusal::SelectorConflict {
+                class,
+                key,
+                own,
+                needed,
+            })
         }),
     };
     by_runtime_class

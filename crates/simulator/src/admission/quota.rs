@@ -1,15 +1,15 @@
 //! ResourceQuotas on pods and claims.
 
 use zonewise_model::matcher::Requirement;
-use zonewise_model::{Claim, Pod, PodSpec, Quantity, ResourceQuota, Str, text};
+use zonewise_model::{Claim, Pod, PodSpec, Quantity, ResourceQuota, Str};
 
 use super::refusal::Refusal;
 use crate::candidate::Candidate;
-use crate::filters::Rule;
 use crate::state::{Place, State};
 
 /// A resource of a quota that a new pod would take past its limit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the quota {quota} allows {hard} of {resource}, {used} is in use, and the pod needs {wanted}")]
 pub struct Overrun {
     pub quota: Str,
     pub resource: Str,
@@ -26,24 +26,17 @@ pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
         let name = &quota.metadata.name;
         for (resource, _) in quota.spec.hard.iter() {
             if let Some(container) = leaves_unset(resource, candidate.spec()) {
-                let message = format!(
-                    "the quota {name} counts {resource}, which its container {container} does not set"
-                );
-                return Some(Refusal::new(Rule::Quota, message));
+                let [quota, resource, container] = [name, resource, container].map(Str::clone);
+                return Some(Refusal::Uncounted {
+                    quota,
+                    resource,
+                    container,
+                });
             }
         }
     }
-    let describe = |Overrun {
-                        quota,
-                        resource,
-                        hard,
-                        used,
-                        wanted,
-                    }: &Overrun| {
-        format!("the quota {quota} allows {hard} of {resource}, {used} is in use, and the pod needs {wanted}")
-    };
     let overruns = overruns(state, candidate, 1);
-    (!overruns.is_empty()).then(|| Refusal::new(Rule::Quota, text::list(overruns.iter().map(describe), 1)))
+    (!overruns.is_empty()).then_some(Refusal::OverQuota(overruns))
 }
 
 /// What `count` pods like `candidate` would overrun, quota by quota.

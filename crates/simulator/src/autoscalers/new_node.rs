@@ -10,7 +10,7 @@ use zonewise_model::{CsiNode, CsiNodeSpec, Labels, Meta, Node, NodeDriver, Resou
 
 use super::requirements::Requirements;
 use crate::candidate::Candidate;
-use crate::filters::{Driver, Filter};
+use crate::filters::{Filter, Need};
 use crate::state::{NodeId, State, Zones};
 
 /// Stands for a zone that has no node, and that no table names.
@@ -172,21 +172,19 @@ impl NodeTemplate {
         let mut allocatable = Vec::new();
         let mut drivers = Vec::new();
         for filter in filters {
-            let wanted = filter.new_node_labels(state);
-            let narrowed: Vec<Requirements> = alternatives
-                .iter()
-                .flat_map(|labels| labels.alternatives(&wanted))
-                .take(MOST_ALTERNATIVES)
-                .collect();
-            if !narrowed.is_empty() {
-                alternatives = narrowed;
-            }
-            match filter {
-                Filter::Resource(resource) => allocatable.push((resource.name.clone(), resource.request)),
-                Filter::AttachLimit(limit) if Driver::runs_anywhere(state, &limit.driver) => {
-                    drivers.push(limit.driver.clone())
+            match filter.new_node_needs(state) {
+                Need::Nothing => {}
+                Need::Room(resource, amount) => allocatable.push((resource, amount)),
+                Need::Driver(driver) => drivers.push(driver),
+                Need::Labels(wanted) => {
+                    let narrowed = alternatives
+                        .iter()
+                        .flat_map(|labels| labels.alternatives(&wanted));
+                    let narrowed: Vec<Requirements> = narrowed.take(MOST_ALTERNATIVES).collect();
+                    if !narrowed.is_empty() {
+                        alternatives = narrowed;
+                    }
                 }
-                _ => {}
             }
         }
         let requirements = alternatives.swap_remove(0);

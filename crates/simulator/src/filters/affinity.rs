@@ -7,7 +7,7 @@ use zonewise_model::matcher::{Operator, Requirement, Selector};
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{Rejection, Str, text};
 
-use super::{Constraint, Rule};
+use super::{Basis, Claims, Constraint, Need, Rule};
 use crate::candidate::Candidate;
 use crate::state::{Namespaces, NodeId, Nodes, PodId, State};
 use crate::words;
@@ -79,41 +79,6 @@ pub struct Repulsion {
     occupied: Occupied,
 }
 
-pub fn repulsions(state: &State<'_>, candidate: &Candidate) -> Vec<Repulsion> {
-    let labels = &candidate.pod.metadata.labels;
-    let mut filters = Vec::new();
-    let terms = candidate
-        .spec()
-        .affinity
-        .iter()
-        .flat_map(|affinity| &affinity.pod_anti_affinity.required);
-    for (position, term) in terms.enumerate() {
-        let selector = term.selector(labels);
-        let pods = state.selected(&selector, &Namespaces::of(term, candidate.namespace()));
-        let occupied = Occupied::new(state, &term.topology_key, &pods);
-        filters.push(Repulsion {
-            own_term: Some((position, selector)),
-            occupied,
-        });
-    }
-    let mut by_key = BTreeMap::<Str, Vec<PodId>>::new();
-    for (term, carriers) in state.repellers_of(candidate.namespace(), labels) {
-        by_key
-            .entry(term.topology_key.clone())
-            .or_default()
-            .extend(carriers);
-    }
-    for (key, mut carriers) in by_key {
-        carriers.sort_unstable();
-        carriers.dedup();
-        filters.push(Repulsion {
-            own_term: None,
-            occupied: Occupied::new(state, &key, &carriers),
-        });
-    }
-    filters
-}
-
 impl Repulsion {
     pub fn topology_key(&self) -> &Str {
         &self.occupied.key
@@ -121,12 +86,51 @@ impl Repulsion {
 }
 
 impl Constraint for Repulsion {
+    fn all(state: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
+        let labels = &candidate.pod.metadata.labels;
+        let mut filters = Vec::new();
+        let terms = candidate
+            .spec()
+            .affinity
+            .iter()
+            .flat_map(|affinity| &affinity.pod_anti_affinity.required);
+        for (position, term) in terms.enumerate() {
+            let selector = term.selector(labels);
+            let pods = state.selected(&selector, &Namespaces::of(term, candidate.namespace()));
+            let occupied = Occupied::new(state, &term.topology_key, &pods);
+            filters.push(Repulsion {
+                own_term: Some((position, selector)),
+                occupied,
+            });
+        }
+        let mut by_key = BTreeMap::<Str, Vec<PodId>>::new();
+        for (term, carriers) in state.repellers_of(candidate.namespace(), labels) {
+            by_key
+                .entry(term.topology_key.clone())
+                .or_default()
+                .extend(carriers);
+        }
+        for (key, mut carriers) in by_key {
+            carriers.sort_unstable();
+            carriers.dedup();
+            filters.push(Repulsion {
+                own_term: None,
+                occupied: Occupied::new(state, &key, &carriers),
+            });
+        }
+        filters
+    }
+
     fn rule(&self) -> Rule {
         if self.own_term.is_some() {
             Rule::PodAntiAffinity
         } else {
             Rule::ExistingAntiAffinity
         }
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::OtherPods
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -192,11 +196,11 @@ impl Constraint for Repulsion {
         self.occupied.beside(state, &state.only(node))
     }
 
-    fn new_node_labels(&self, state: &State<'_>) -> Selector {
-        match self.occupied.key.as_str() {
+    fn new_node_needs(&self, state: &State<'_>) -> Need {
+        Need::Labels(match self.occupied.key.as_str() {
             HOSTNAME => Selector::anything(),
             _ => self.occupied.requirement(state, Operator::NotIn),
-        }
+        })
     }
 }
 
@@ -207,47 +211,6 @@ pub struct Attraction {
     partners: Occupied,
     /// The first of a set of pods that attract each other may go anywhere.
     is_first: bool,
-}
-
-pub fn attractions(state: &State<'_>, candidate: &Candidate) -> Vec<Attraction> {
-    let terms = candidate
-        .spec()
-        .affinity
-        .as_ref()
-        .map_or(&[][..], |affinity| &affinity.pod_affinity.required);
-    let metadata = &candidate.pod.metadata;
-    let rules: Vec<(Selector, Namespaces)> = terms
-        .iter()
-        .map(|term| {
-            (
-                term.selector(&metadata.labels),
-                Namespaces::of(term, &metadata.namespace),
-            )
-        })
-        .collect();
-    let Some((first_selector, first_namespaces)) = rules.first() else {
-        return Vec::new();
-    };
-    // One pod has to meet every term: two pods that meet one each do not count.
-    let meets_all = |pod: &zonewise_model::Meta| {
-        rules.iter().all(|(selector, within)| {
-            selector.matches_labels(&pod.labels) && state.covers(within, &pod.namespace)
-        })
-    };
-    let mut partners = state.selected(first_selector, first_namespaces).to_vec();
-    partners.retain(|pod| rules.len() == 1 || meets_all(&state.pod(*pod).metadata));
-    let occupied: Vec<Occupied> = terms
-        .iter()
-        .map(|term| Occupied::new(state, &term.topology_key, &partners))
-        .collect();
-    let is_first = occupied.iter().all(|occupied| occupied.pods.is_empty()) && meets_all(metadata);
-    let wanted = text::and(rules.iter().map(|(selector, _)| selector));
-    let filter = |partners| Attraction {
-        wanted: wanted.clone(),
-        partners,
-        is_first,
-    };
-    occupied.into_iter().map(filter).collect()
 }
 
 impl Attraction {
@@ -261,8 +224,53 @@ impl Attraction {
 }
 
 impl Constraint for Attraction {
+    fn all(state: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
+        let terms = candidate
+            .spec()
+            .affinity
+            .as_ref()
+            .map_or(&[][..], |affinity| &affinity.pod_affinity.required);
+        let metadata = &candidate.pod.metadata;
+        let rules: Vec<(Selector, Namespaces)> = terms
+            .iter()
+            .map(|term| {
+                (
+                    term.selector(&metadata.labels),
+                    Namespaces::of(term, &metadata.namespace),
+                )
+            })
+            .collect();
+        let Some((first_selector, first_namespaces)) = rules.first() else {
+            return Vec::new();
+        };
+        // One pod has to meet every term: two pods that meet one each do not count.
+        let meets_all = |pod: &zonewise_model::Meta| {
+            rules.iter().all(|(selector, within)| {
+                selector.matches_labels(&pod.labels) && state.covers(within, &pod.namespace)
+            })
+        };
+        let mut partners = state.selected(first_selector, first_namespaces).to_vec();
+        partners.retain(|pod| rules.len() == 1 || meets_all(&state.pod(*pod).metadata));
+        let occupied: Vec<Occupied> = terms
+            .iter()
+            .map(|term| Occupied::new(state, &term.topology_key, &partners))
+            .collect();
+        let is_first = occupied.iter().all(|occupied| occupied.pods.is_empty()) && meets_all(metadata);
+        let wanted = text::and(rules.iter().map(|(selector, _)| selector));
+        let filter = |partners| Attraction {
+            wanted: wanted.clone(),
+            partners,
+            is_first,
+        };
+        occupied.into_iter().map(filter).collect()
+    }
+
     fn rule(&self) -> Rule {
         Rule::PodAffinity
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Fixed
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -331,11 +339,15 @@ impl Constraint for Attraction {
         })
     }
 
-    fn new_node_labels(&self, state: &State<'_>) -> Selector {
-        if self.is_first {
+    fn new_node_needs(&self, state: &State<'_>) -> Need {
+        Need::Labels(if self.is_first {
             self.has_key()
         } else {
             self.partners.requirement(state, Operator::In)
-        }
+        })
+    }
+
+    fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {
+        Vec::new()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{Rejection, Str, text};
 
-use super::{Constraint, Rule};
+use super::{Basis, Claims, Constraint, Driver, Need, Rule};
 use crate::candidate::Candidate;
 use crate::state::{Attachment, NodeId, Nodes, PodId, State};
 use crate::words;
@@ -14,31 +14,6 @@ pub struct AttachLimit {
     pub driver: Str,
     /// The pod's volumes, each with the nodes where another pod has it attached already.
     volumes: Vec<(Attachment, Vec<NodeId>)>,
-}
-
-pub fn filters(state: &State<'_>, candidate: &Candidate) -> Vec<AttachLimit> {
-    let mut by_driver = BTreeMap::<Str, BTreeMap<Attachment, Vec<NodeId>>>::new();
-    for name in candidate.pod.claim_names() {
-        let Some(attachment) = candidate
-            .claim(state, &name)
-            .and_then(|claim| state.attachment_for(claim))
-        else {
-            continue;
-        };
-        let users = state.users_of_claim(candidate.namespace(), &name);
-        let nodes = state.placed(&users).map(|(_, node)| node).collect();
-        by_driver
-            .entry(attachment.driver.clone())
-            .or_default()
-            .insert(attachment, nodes);
-    }
-    by_driver
-        .into_iter()
-        .map(|(driver, volumes)| AttachLimit {
-            driver,
-            volumes: volumes.into_iter().collect(),
-        })
-        .collect()
 }
 
 impl AttachLimit {
@@ -62,8 +37,37 @@ impl AttachLimit {
 }
 
 impl Constraint for AttachLimit {
+    fn all(state: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
+        let mut by_driver = BTreeMap::<Str, BTreeMap<Attachment, Vec<NodeId>>>::new();
+        for name in candidate.pod.claim_names() {
+            let Some(attachment) = candidate
+                .claim(state, &name)
+                .and_then(|claim| state.attachment_for(claim))
+            else {
+                continue;
+            };
+            let users = state.users_of_claim(candidate.namespace(), &name);
+            let nodes = state.placed(&users).map(|(_, node)| node).collect();
+            by_driver
+                .entry(attachment.driver.clone())
+                .or_default()
+                .insert(attachment, nodes);
+        }
+        by_driver
+            .into_iter()
+            .map(|(driver, volumes)| AttachLimit {
+                driver,
+                volumes: volumes.into_iter().collect(),
+            })
+            .collect()
+    }
+
     fn rule(&self) -> Rule {
         Rule::AttachLimit
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Attachments
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -142,5 +146,12 @@ impl Constraint for AttachLimit {
                 .any(|attachment| attachment.driver == self.driver)
         };
         state.pods_on(node).iter().copied().filter(holds).collect()
+    }
+
+    fn new_node_needs(&self, state: &State<'_>) -> Need {
+        match Driver::runs_anywhere(state, &self.driver) {
+            true => Need::Driver(self.driver.clone()),
+            false => Need::Nothing,
+        }
     }
 }

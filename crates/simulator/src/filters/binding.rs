@@ -7,8 +7,9 @@ use zonewise_model::matcher::Selector;
 use zonewise_model::rejection::{self, LabelMiss, Reason};
 use zonewise_model::{Claim, Rejection, StorageClass, Volume, text};
 
-use super::{Claims, Constraint, Rule};
-use crate::state::{NodeId, Nodes, SpareVolume, SpareVolumes, State};
+use super::{Basis, Claims, Constraint, Need, Rule};
+use crate::candidate::Candidate;
+use crate::state::{NodeId, Nodes, PodId, SpareVolume, SpareVolumes, State};
 
 #[derive(Clone)]
 pub struct Binding {
@@ -29,22 +30,6 @@ enum Offer {
     Nothing,
     Reserved(Rc<SpareVolume>),
     Free(Rc<SpareVolumes>),
-}
-
-pub fn filters(state: &State<'_>, claims: &Claims<'_>) -> Vec<Binding> {
-    let mut waiting: Vec<_> = claims
-        .waiting
-        .iter()
-        .map(|(claim, class)| WaitingClaim::new(state, claim, class))
-        .collect();
-    waiting.sort_by_key(|waiting| waiting.claim.size());
-    let claims: Rc<[WaitingClaim]> = waiting.into();
-    (0..claims.len())
-        .map(|position| Binding {
-            claims: claims.clone(),
-            position,
-        })
-        .collect()
 }
 
 fn is_compatible(volume: &Volume, claim: &Claim) -> bool {
@@ -175,12 +160,32 @@ impl Binding {
 }
 
 impl Constraint for Binding {
+    fn all(state: &State<'_>, _: &Candidate, claims: &Claims<'_>) -> Vec<Self> {
+        let mut waiting: Vec<_> = claims
+            .waiting
+            .iter()
+            .map(|(claim, class)| WaitingClaim::new(state, claim, class))
+            .collect();
+        waiting.sort_by_key(|waiting| waiting.claim.size());
+        let claims: Rc<[WaitingClaim]> = waiting.into();
+        (0..claims.len())
+            .map(|position| Binding {
+                claims: claims.clone(),
+                position,
+            })
+            .collect()
+    }
+
     fn rule(&self) -> Rule {
         if self.class().provisions() {
             Rule::StorageClass
         } else {
             Rule::NoVolume
         }
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Fixed
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -246,7 +251,7 @@ impl Constraint for Binding {
         })
     }
 
-    fn new_node_labels(&self, state: &State<'_>) -> Selector {
+    fn new_node_needs(&self, state: &State<'_>) -> Need {
         let own = self.own();
         let mut terms = if own.class.provisions() {
             own.allowed.terms.clone()
@@ -258,6 +263,10 @@ impl Constraint for Binding {
                 .iter()
                 .flat_map(|spare| spare.affinity.terms.iter().cloned()),
         );
-        Selector { terms }
+        Need::Labels(Selector { terms })
+    }
+
+    fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {
+        Vec::new()
     }
 }

@@ -6,7 +6,7 @@ use smol_str::format_smolstr;
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{Quantity, Rejection, Str, text};
 
-use super::{Constraint, Rule};
+use super::{Basis, Claims, Constraint, Need, Rule};
 use crate::candidate::Candidate;
 use crate::state::{NodeId, Nodes, PodId, State};
 use crate::words;
@@ -16,26 +16,6 @@ pub struct Resource {
     pub request: Quantity,
     /// What the scheduler keeps for nominated pods.
     promised: BTreeMap<NodeId, Quantity>,
-}
-
-pub fn resources(state: &State<'_>, candidate: &Candidate) -> Vec<Resource> {
-    let spec = candidate.spec();
-    let nominated = state.nominated(spec.priority, candidate.id);
-    let names: BTreeSet<Str> = spec.resource_names().cloned().chain(["pods".into()]).collect();
-    let filter = |name: Str| {
-        let request = Some(spec.request(&name)).filter(|request| *request > Quantity::ZERO)?;
-        let mut promised = BTreeMap::<NodeId, Quantity>::new();
-        for (pod, node) in &nominated {
-            let sum = promised.entry(*node).or_default();
-            *sum = *sum + state.pod(*pod).spec.request(&name);
-        }
-        Some(Resource {
-            name,
-            request,
-            promised,
-        })
-    };
-    names.into_iter().filter_map(filter).collect()
 }
 
 impl Resource {
@@ -53,8 +33,32 @@ impl Resource {
 }
 
 impl Constraint for Resource {
+    fn all(state: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
+        let spec = candidate.spec();
+        let nominated = state.nominated(spec.priority, candidate.id);
+        let names: BTreeSet<Str> = spec.resource_names().cloned().chain(["pods".into()]).collect();
+        let filter = |name: Str| {
+            let request = Some(spec.request(&name)).filter(|request| *request > Quantity::ZERO)?;
+            let mut promised = BTreeMap::<NodeId, Quantity>::new();
+            for (pod, node) in &nominated {
+                let sum = promised.entry(*node).or_default();
+                *sum = *sum + state.pod(*pod).spec.request(&name);
+            }
+            Some(Resource {
+                name,
+                request,
+                promised,
+            })
+        };
+        names.into_iter().filter_map(filter).collect()
+    }
+
     fn rule(&self) -> Rule {
         Rule::Resources
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Room
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -190,6 +194,10 @@ impl Constraint for Resource {
         });
         holders
     }
+
+    fn new_node_needs(&self, _: &State<'_>) -> Need {
+        Need::Room(self.name.clone(), self.request)
+    }
 }
 
 pub struct HostPort {
@@ -197,35 +205,39 @@ pub struct HostPort {
     holders: BTreeMap<NodeId, PodId>,
 }
 
-pub fn host_ports(state: &State<'_>, candidate: &Candidate) -> Vec<HostPort> {
-    let mut filters = Vec::new();
-    for port in candidate.spec().host_ports() {
-        let users = state.users_of_port(port.host_port);
-        let mut holders = BTreeMap::new();
-        for (pod, node) in state
-            .placed(&users)
-            .chain(state.nominated(candidate.spec().priority, candidate.id))
-        {
-            if state
-                .pod(pod)
-                .spec
-                .host_ports()
-                .any(|held| held.clashes_with(port))
-            {
-                holders.entry(node).or_insert(pod);
-            }
-        }
-        filters.push(HostPort {
-            title: format!("port {}/{}", port.host_port, port.protocol()),
-            holders,
-        });
-    }
-    filters
-}
-
 impl Constraint for HostPort {
+    fn all(state: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
+        let mut filters = Vec::new();
+        for port in candidate.spec().host_ports() {
+            let users = state.users_of_port(port.host_port);
+            let mut holders = BTreeMap::new();
+            for (pod, node) in state
+                .placed(&users)
+                .chain(state.nominated(candidate.spec().priority, candidate.id))
+            {
+                if state
+                    .pod(pod)
+                    .spec
+                    .host_ports()
+                    .any(|held| held.clashes_with(port))
+                {
+                    holders.entry(node).or_insert(pod);
+                }
+            }
+            filters.push(HostPort {
+                title: format!("port {}/{}", port.host_port, port.protocol()),
+                holders,
+            });
+        }
+        filters
+    }
+
     fn rule(&self) -> Rule {
         Rule::HostPort
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Room
     }
 
     fn retain(&self, _: &State<'_>, nodes: &mut Nodes) {
@@ -268,5 +280,9 @@ impl Constraint for HostPort {
 
     fn holders(&self, _: &State<'_>, node: NodeId) -> Vec<PodId> {
         self.holders.get(&node).copied().into_iter().collect()
+    }
+
+    fn new_node_needs(&self, _: &State<'_>) -> Need {
+        Need::Nothing
     }
 }

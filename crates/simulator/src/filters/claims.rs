@@ -3,7 +3,7 @@
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{Claim, Kind, PodVolume, Rejection, StorageClass, Str, Volume, text};
 
-use super::{Constraint, Rule};
+use super::{Basis, Constraint, Need, Rule};
 use crate::candidate::Candidate;
 use crate::state::{NodeId, Nodes, PodId, State};
 
@@ -194,7 +194,7 @@ impl BlockedClaim {
             ),
         };
         match &self.fault {
-            ClaimFault::Missing { .. } => absent(Kind::PersistentVolumeClaim).into(),
+            ClaimFault::Missing { .. } => absent(Kind::PersistentVolumeClaim).to_string(),
             ClaimFault::Foreign => "was not created for this pod".into(),
             ClaimFault::Terminating => "is being deleted".into(),
             ClaimFault::Lost { volume } => format!("has lost its volume {volume}"),
@@ -236,6 +236,10 @@ impl BlockedClaim {
 }
 
 impl Constraint for BlockedClaim {
+    fn all(_: &State<'_>, _: &Candidate, claims: &Claims<'_>) -> Vec<Self> {
+        claims.blocked.clone()
+    }
+
     fn rule(&self) -> Rule {
         match self.fault {
             ClaimFault::Missing { .. } => Rule::ClaimMissing,
@@ -243,6 +247,13 @@ impl Constraint for BlockedClaim {
             ClaimFault::InUse { .. } => Rule::ClaimInUse,
             ClaimFault::VolumeMissing { .. } => Rule::VolumeMissing,
             _ => Rule::ClaimUnbound,
+        }
+    }
+
+    fn basis(&self) -> Basis {
+        match self.fault {
+            ClaimFault::InUse { .. } => Basis::OtherPods,
+            _ => Basis::Fixed,
         }
     }
 
@@ -277,5 +288,9 @@ impl Constraint for BlockedClaim {
             ClaimFault::InUse { by } => vec![by],
             _ => Vec::new(),
         }
+    }
+
+    fn new_node_needs(&self, _: &State<'_>) -> Need {
+        Need::Nothing
     }
 }

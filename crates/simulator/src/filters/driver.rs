@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use zonewise_model::{Claim, Coverage, Kind, Rejection, StorageClass, Str, text};
 
-use super::{Binding, Claims, Constraint, Rule};
-use crate::state::{NodeId, Nodes, State};
+use super::{Basis, Binding, Claims, Constraint, Need, Rule};
+use crate::candidate::Candidate;
+use crate::state::{NodeId, Nodes, PodId, State};
 
 pub struct Driver {
     pub driver: Str,
@@ -13,28 +14,6 @@ pub struct Driver {
     class: Str,
     /// Where the claim waits for its pod, an existing volume serves as well.
     binding: Option<Binding>,
-}
-
-pub fn filters(state: &State<'_>, claims: &Claims<'_>, bindings: &[Binding]) -> Vec<Driver> {
-    let filter = |claim: &Claim, class: &StorageClass, binding: Option<&Binding>| {
-        Some(Driver {
-            driver: Driver::of(state, class)?.into(),
-            claim: claim.metadata.name.clone(),
-            class: class.metadata.name.clone(),
-            binding: binding.cloned(),
-        })
-    };
-    let waiting = bindings
-        .iter()
-        .filter_map(|binding| filter(binding.claim(), binding.class(), Some(binding)));
-    waiting
-        .chain(
-            claims
-                .immediate
-                .iter()
-                .filter_map(|(claim, class)| filter(claim, class, None)),
-        )
-        .collect()
 }
 
 impl Driver {
@@ -78,8 +57,35 @@ impl Driver {
 }
 
 impl Constraint for Driver {
+    fn all(state: &State<'_>, candidate: &Candidate, claims: &Claims<'_>) -> Vec<Self> {
+        let filter = |claim: &Claim, class: &StorageClass, binding: Option<&Binding>| {
+            Some(Driver {
+                driver: Driver::of(state, class)?.into(),
+                claim: claim.metadata.name.clone(),
+                class: class.metadata.name.clone(),
+                binding: binding.cloned(),
+            })
+        };
+        let bindings = Binding::all(state, candidate, claims);
+        let waiting = bindings
+            .iter()
+            .filter_map(|binding| filter(binding.claim(), binding.class(), Some(binding)));
+        waiting
+            .chain(
+                claims
+                    .immediate
+                    .iter()
+                    .filter_map(|(claim, class)| filter(claim, class, None)),
+            )
+            .collect()
+    }
+
     fn rule(&self) -> Rule {
         Rule::DriverMissing
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Provisioner
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -112,5 +118,13 @@ impl Constraint for Driver {
     /// The scheduler rejects no node for this.
     fn rejections(&self, _: &State<'_>, _: &Nodes) -> Vec<Rejection> {
         Vec::new()
+    }
+
+    fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {
+        Vec::new()
+    }
+
+    fn new_node_needs(&self, _: &State<'_>) -> Need {
+        Need::Nothing
     }
 }

@@ -5,9 +5,9 @@ use zonewise_model::matcher::{NAME_FIELD, Requirement, Selector};
 use zonewise_model::rejection::{self, LabelMiss};
 use zonewise_model::{CsiNode, Rejection, Str, ZoneLabels, text};
 
-use super::{Claims, Constraint, Rule};
+use super::{Basis, Claims, Constraint, Need, Rule};
 use crate::candidate::Candidate;
-use crate::state::{NodeId, Nodes, State};
+use crate::state::{NodeId, Nodes, PodId, State};
 
 pub struct NodeLabels {
     pub source: LabelSource,
@@ -43,69 +43,6 @@ enum Reading {
     /// It reads so where the CSI driver serves in-tree EBS volumes.
     Migrated(Selector),
     ZoneLabels(Box<ZoneLabels>),
-}
-
-pub fn filters(candidate: &Candidate, claims: &Claims<'_>) -> Vec<NodeLabels> {
-    let plain = |source, selector| NodeLabels {
-        source,
-        selector,
-        reading: Reading::Plain,
-    };
-    let named = |node: &Str| Selector::all_of([Requirement::one_of(NAME_FIELD, [node.clone()])]);
-    let mut filters = Vec::new();
-    for bound in &claims.bound {
-        let claim = bound.claim.metadata.name.clone();
-        let volume = bound.volume.metadata.name.clone();
-        filters.push(NodeLabels {
-            source: LabelSource::VolumeAffinity {
-                claim: claim.clone(),
-                volume: volume.clone(),
-            },
-            selector: bound.volume.affinity(),
-            reading: match bound.volume.is_in_tree_ebs() {
-                true => Reading::Migrated(bound.volume.migrated_affinity()),
-                false => Reading::Plain,
-            },
-        });
-        // The scheduler reads the zone labels only of the claims that the pod names.
-        if !bound.is_ephemeral && !bound.volume.metadata.labels.is_empty() {
-            let labels = bound.volume.zone_labels();
-            let selector = labels.written().clone();
-            let reading = Reading::ZoneLabels(Box::new(labels));
-            filters.push(NodeLabels {
-                source: LabelSource::VolumeLabel { claim, volume },
-                selector,
-                reading,
-            });
-        }
-    }
-    for (claim, _) in &claims.waiting {
-        let source = LabelSource::SelectedNode {
-            claim: claim.metadata.name.clone(),
-        };
-        filters.extend(claim.selected_node().map(|node| plain(source, named(node))));
-    }
-    for (_, class) in &claims.immediate {
-        filters.push(plain(
-            LabelSource::ImmediateClass {
-                class: class.metadata.name.clone(),
-            },
-            class.allowed(),
-        ));
-    }
-    let spec = candidate.spec();
-    if !spec.node_name.is_empty() {
-        filters.push(plain(LabelSource::NodeName, named(&spec.node_name)));
-    }
-    filters.push(plain(
-        LabelSource::NodeSelector,
-        Selector::equal_to(&spec.node_selector),
-    ));
-    if let Some(required) = spec.required_node_affinity() {
-        filters.push(plain(LabelSource::NodeAffinity, required.selector()));
-    }
-    filters.retain(|filter| !filter.selector.is_anything() || matches!(filter.reading, Reading::Migrated(_)));
-    filters
 }
 
 impl NodeLabels {
@@ -208,6 +145,71 @@ fn migrates(state: &State<'_>, node: NodeId) -> bool {
 }
 
 impl Constraint for NodeLabels {
+    fn all(_: &State<'_>, candidate: &Candidate, claims: &Claims<'_>) -> Vec<Self> {
+        let plain = |source, selector| NodeLabels {
+            source,
+            selector,
+            reading: Reading::Plain,
+        };
+        let named = |node: &Str| Selector::all_of([Requirement::one_of(NAME_FIELD, [node.clone()])]);
+        let mut filters = Vec::new();
+        for bound in &claims.bound {
+            let claim = bound.claim.metadata.name.clone();
+            let volume = bound.volume.metadata.name.clone();
+            filters.push(NodeLabels {
+                source: LabelSource::VolumeAffinity {
+                    claim: claim.clone(),
+                    volume: volume.clone(),
+                },
+                selector: bound.volume.affinity(),
+                reading: match bound.volume.is_in_tree_ebs() {
+                    true => Reading::Migrated(bound.volume.migrated_affinity()),
+                    false => Reading::Plain,
+                },
+            });
+            // The scheduler reads the zone labels only of the claims that the pod names.
+            if !bound.is_ephemeral && !bound.volume.metadata.labels.is_empty() {
+                let labels = bound.volume.zone_labels();
+                let selector = labels.written().clone();
+                let reading = Reading::ZoneLabels(Box::new(labels));
+                filters.push(NodeLabels {
+                    source: LabelSource::VolumeLabel { claim, volume },
+                    selector,
+                    reading,
+                });
+            }
+        }
+        for (claim, _) in &claims.waiting {
+            let source = LabelSource::SelectedNode {
+                claim: claim.metadata.name.clone(),
+            };
+            filters.extend(claim.selected_node().map(|node| plain(source, named(node))));
+        }
+        for (_, class) in &claims.immediate {
+            filters.push(plain(
+                LabelSource::ImmediateClass {
+                    class: class.metadata.name.clone(),
+                },
+                class.allowed(),
+            ));
+        }
+        let spec = candidate.spec();
+        if !spec.node_name.is_empty() {
+            filters.push(plain(LabelSource::NodeName, named(&spec.node_name)));
+        }
+        filters.push(plain(
+            LabelSource::NodeSelector,
+            Selector::equal_to(&spec.node_selector),
+        ));
+        if let Some(required) = spec.required_node_affinity() {
+            filters.push(plain(LabelSource::NodeAffinity, required.selector()));
+        }
+        filters.retain(|filter| {
+            !filter.selector.is_anything() || matches!(filter.reading, Reading::Migrated(_))
+        });
+        filters
+    }
+
     fn rule(&self) -> Rule {
         match self.source {
             LabelSource::NodeName => Rule::NodeName,
@@ -218,6 +220,10 @@ impl Constraint for NodeLabels {
             LabelSource::SelectedNode { .. } => Rule::ClaimNode,
             LabelSource::ImmediateClass { .. } => Rule::StorageClass,
         }
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Fixed
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -304,10 +310,14 @@ impl Constraint for NodeLabels {
         })
     }
 
-    fn new_node_labels(&self, state: &State<'_>) -> Selector {
-        match &self.reading {
+    fn new_node_needs(&self, state: &State<'_>) -> Need {
+        Need::Labels(match &self.reading {
             Reading::ZoneLabels(labels) => labels.on_standard_keys().clone(),
             _ => self.selector(state).clone(),
-        }
+        })
+    }
+
+    fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {
+        Vec::new()
     }
 }

@@ -25,14 +25,44 @@ pub use rule::Rule;
 pub use spread::TopologySpread;
 pub use taints::{Cordon, Taints};
 
-use zonewise_model::Rejection;
 use zonewise_model::matcher::Selector;
+use zonewise_model::{Quantity, Rejection, Str};
 
 use crate::candidate::Candidate;
 use crate::state::{NodeId, Nodes, PodId, State};
 
+/// What a constraint's verdict on a node rests on, and so what could change it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Basis {
+    /// Nothing that another pod's leaving would change.
+    Fixed,
+    /// Where other pods are.
+    OtherPods,
+    /// Room that the node's pods use up.
+    Room,
+    /// Room that preemption cannot free: VolumeAttachments stay while the scheduler tries a node without its victims.
+    Attachments,
+    /// The scheduler does not ask whether a volume can be made. It picks a node, and then waits for ever.
+    Provisioner,
+}
+
+/// What a node that does not exist yet must have.
+pub enum Need {
+    Nothing,
+    Labels(Selector),
+    Room(Str, Quantity),
+    Driver(Str),
+}
+
 pub trait Constraint {
+    /// The candidate's constraints of this kind.
+    fn all(state: &State<'_>, candidate: &Candidate, claims: &Claims<'_>) -> Vec<Self>
+    where
+        Self: Sized;
+
     fn rule(&self) -> Rule;
+
+    fn basis(&self) -> Basis;
 
     /// Takes the nodes that it rejects out of `nodes`.
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes);
@@ -55,57 +85,58 @@ pub trait Constraint {
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection>;
 
     /// The pods whose leaving would help on `node`, the best choice first.
-    fn holders(&self, _state: &State<'_>, _node: NodeId) -> Vec<PodId> {
-        Vec::new()
-    }
+    fn holders(&self, state: &State<'_>, node: NodeId) -> Vec<PodId>;
 
-    /// The labels that it needs on a new node.
-    fn new_node_labels(&self, _state: &State<'_>) -> Selector {
-        Selector::anything()
-    }
+    fn new_node_needs(&self, state: &State<'_>) -> Need;
 }
 
-/// In the order in which a cause names them: what pins the pod comes before what other pods leave it.
-pub enum Filter {
-    BlockedClaim(BlockedClaim),
-    NodeLabels(NodeLabels),
-    Binding(Binding),
-    Driver(Driver),
-    Cordon(Cordon),
-    Taints(Taints),
-    Attraction(Attraction),
-    Repulsion(Repulsion),
-    TopologySpread(TopologySpread),
-    HostPort(HostPort),
-    AttachLimit(AttachLimit),
-    Resource(Resource),
-}
+macro_rules! filters {
+    ($($kind:ident),*) => {
+        /// One constraint of any kind.
+        pub enum Filter { $($kind($kind),)* }
 
-impl std::ops::Deref for Filter {
-    type Target = dyn Constraint;
+        impl std::ops::Deref for Filter {
+            type Target = dyn Constraint;
 
-    fn deref(&self) -> &Self::Target {
-        match self {
-            Self::BlockedClaim(filter) => filter,
-            Self::NodeLabels(filter) => filter,
-            Self::Binding(filter) => filter,
-            Self::Driver(filter) => filter,
-            Self::Cordon(filter) => filter,
-            Self::Taints(filter) => filter,
-            Self::Attraction(filter) => filter,
-            Self::Repulsion(filter) => filter,
-            Self::TopologySpread(filter) => filter,
-            Self::HostPort(filter) => filter,
-            Self::AttachLimit(filter) => filter,
-            Self::Resource(filter) => filter,
+            fn deref(&self) -> &Self::Target {
+                match self { $(Self::$kind(filter) => filter,)* }
+            }
         }
-    }
+
+        /// Every constraint of `candidate`. They hold for `state` as it is now.
+        pub fn of(state: &State<'_>, candidate: &Candidate) -> Vec<Filter> {
+            let claims = Claims::of(state, candidate);
+            let mut filters = Vec::new();
+            $(filters.extend($kind::all(state, candidate, &claims).into_iter().map(Filter::$kind));)*
+            filters
+        }
+    };
+}
+
+// In the order in which a cause names them: what pins the pod comes before what other pods leave it.
+filters! {
+    BlockedClaim, NodeLabels, Binding, Driver, Cordon, Taints,
+    Attraction, Repulsion, TopologySpread, HostPort, AttachLimit, Resource
 }
 
 impl Filter {
-    /// The scheduler does not ask whether a volume can be made. It picks a node, and then waits for ever.
     pub fn is_the_schedulers(&self) -> bool {
-        !matches!(self, Self::Driver(_))
+        self.basis() != Basis::Provisioner
+    }
+
+    pub fn is_about_room(&self) -> bool {
+        matches!(self.basis(), Basis::Room | Basis::Attachments)
+    }
+
+    pub fn yields_to_preemption(&self) -> bool {
+        matches!(self.basis(), Basis::OtherPods | Basis::Room)
+    }
+
+    pub fn new_node_labels(&self, state: &State<'_>) -> Selector {
+        match self.new_node_needs(state) {
+            Need::Labels(labels) => labels,
+            _ => Selector::anything(),
+        }
     }
 
     pub fn passing(&self, state: &State<'_>) -> Nodes {
@@ -119,57 +150,6 @@ impl Filter {
         self.retain(state, &mut nodes);
         !nodes.is_clear()
     }
-}
-
-/// Every constraint of `candidate`. They hold for `state` as it is now.
-pub fn of(state: &State<'_>, candidate: &Candidate) -> Vec<Filter> {
-    let claims = Claims::of(state, candidate);
-    let bindings = binding::filters(state, &claims);
-    let mut filters: Vec<Filter> = claims.blocked.iter().cloned().map(Filter::BlockedClaim).collect();
-    filters.extend(
-        labels::filters(candidate, &claims)
-            .into_iter()
-            .map(Filter::NodeLabels),
-    );
-    filters.extend(bindings.iter().cloned().map(Filter::Binding));
-    filters.extend(
-        driver::filters(state, &claims, &bindings)
-            .into_iter()
-            .map(Filter::Driver),
-    );
-    filters.extend(Cordon::of(candidate).map(Filter::Cordon));
-    filters.push(Filter::Taints(Taints::of(candidate)));
-    filters.extend(
-        affinity::attractions(state, candidate)
-            .into_iter()
-            .map(Filter::Attraction),
-    );
-    filters.extend(
-        affinity::repulsions(state, candidate)
-            .into_iter()
-            .map(Filter::Repulsion),
-    );
-    filters.extend(
-        spread::filters(state, candidate)
-            .into_iter()
-            .map(Filter::TopologySpread),
-    );
-    filters.extend(
-        capacity::host_ports(state, candidate)
-            .into_iter()
-            .map(Filter::HostPort),
-    );
-    filters.extend(
-        attach_limit::filters(state, candidate)
-            .into_iter()
-            .map(Filter::AttachLimit),
-    );
-    filters.extend(
-        capacity::resources(state, candidate)
-            .into_iter()
-            .map(Filter::Resource),
-    );
-    filters
 }
 
 /// The nodes on which `candidate` would start.
@@ -211,4 +191,11 @@ pub fn failing(state: &State<'_>, candidate: &Candidate, node: NodeId) -> Vec<Fi
         .into_iter()
         .filter(|filter| !filter.passes(state, node))
         .collect()
+}
+
+/// The nodes in use that `candidate` would fit if they had room.
+pub fn feasible_but_for_room(state: &State<'_>, candidate: &Candidate) -> Nodes {
+    let mut filters = of(state, candidate);
+    filters.retain(|filter| !filter.is_about_room());
+    passing(state, &filters, state.nodes_in_use())
 }

@@ -1,8 +1,5 @@
-use serde::Serialize;
-
-/// A kind of reason for which a pod does not start. The manual says what each means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::IntoStaticStr)]
-#[serde(rename_all = "kebab-case")]
+/// A kind of constraint on the nodes that a pod can have. The manual says what each means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Rule {
     Cordon,
@@ -27,36 +24,6 @@ pub enum Rule {
     PodAffinity,
     PodAntiAffinity,
     ExistingAntiAffinity,
-    // The rest are no filters of the scheduler's, so they play no part in `fits`.
+    /// No filter of the scheduler's, so it plays no part in `fits`.
     DriverMissing,
-    SchedulingGate,
-    Quota,
-    LimitRange,
-    RuntimeClass,
-    PriorityClass,
-    ReplicaFailure,
-    NoNodes,
-    NotJudged,
-    // These come up only in a scenario.
-    StatefulSet,
-    ToleratesUnreachable,
-    NoController,
-    DisruptionBudget,
-    // These come up only on Nomad.
-    NodePool,
-    Datacenter,
-    NodeStatus,
-    NotDescribed,
-    Constraint,
-    Driver,
-    Device,
-    Network,
-    HostVolume,
-    CsiPlugin,
-    CsiTopology,
-    MaxVolumes,
-    VolumeUnschedulable,
-    StaleClaim,
-    DistinctHosts,
-    DistinctProperty,
 }

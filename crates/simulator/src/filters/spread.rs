@@ -11,7 +11,7 @@ use zonewise_model::matcher::{Operator, Requirement, Selector};
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{Rejection, Spread, Str, text};
 
-use super::{Constraint, Rule};
+use super::{Basis, Claims, Constraint, Need, Rule};
 use crate::candidate::Candidate;
 use crate::state::{Namespaces, NodeId, Nodes, PodId, State};
 use crate::words;
@@ -29,30 +29,6 @@ pub struct TopologySpread {
     /// 1 if the pod matches its own selector.
     pub itself: i64,
     fewest: i64,
-}
-
-pub fn filters(state: &State<'_>, candidate: &Candidate) -> Vec<TopologySpread> {
-    let spec = candidate.spec();
-    let required = || {
-        spec.topology_spread_constraints
-            .iter()
-            .enumerate()
-            .filter(|(_, spread)| spread.is_required())
-    };
-    let has_all_keys =
-        Selector::all_of(required().map(|(_, spread)| Requirement::exists(spread.topology_key.clone())));
-    let mut filters = Vec::new();
-    for (position, spread) in required() {
-        let mut counted_nodes = state.matching(&has_all_keys);
-        if spread.node_affinity_policy != "Ignore" {
-            counted_nodes.intersect_with(&state.matching(&spec.required_nodes()));
-        }
-        if spread.node_taints_policy == "Honor" {
-            counted_nodes.difference_with(&state.repelling(spec));
-        }
-        filters.push(TopologySpread::new(state, candidate, position, counted_nodes));
-    }
-    filters
 }
 
 impl TopologySpread {
@@ -112,9 +88,8 @@ impl TopologySpread {
     }
 
     pub fn admits_new_node_in(&self, state: &State<'_>, domain: &str) -> bool {
-        self.new_node_labels(state)
-            .requirements()
-            .all(|wanted| wanted.accepts(Some(domain)))
+        let accepts = |wanted: &Requirement| wanted.accepts(Some(domain));
+        matches!(self.new_node_needs(state), Need::Labels(labels) if labels.requirements().all(accepts))
     }
 
     pub fn domain_count(&self) -> usize {
@@ -192,8 +167,36 @@ impl TopologySpread {
 }
 
 impl Constraint for TopologySpread {
+    fn all(state: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
+        let spec = candidate.spec();
+        let required = || {
+            spec.topology_spread_constraints
+                .iter()
+                .enumerate()
+                .filter(|(_, spread)| spread.is_required())
+        };
+        let has_all_keys =
+            Selector::all_of(required().map(|(_, spread)| Requirement::exists(spread.topology_key.clone())));
+        let mut filters = Vec::new();
+        for (position, spread) in required() {
+            let mut counted_nodes = state.matching(&has_all_keys);
+            if spread.node_affinity_policy != "Ignore" {
+                counted_nodes.intersect_with(&state.matching(&spec.required_nodes()));
+            }
+            if spread.node_taints_policy == "Honor" {
+                counted_nodes.difference_with(&state.repelling(spec));
+            }
+            filters.push(TopologySpread::new(state, candidate, position, counted_nodes));
+        }
+        filters
+    }
+
     fn rule(&self) -> Rule {
         Rule::TopologySpread
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::OtherPods
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -303,7 +306,7 @@ impl Constraint for TopologySpread {
             .collect()
     }
 
-    fn new_node_labels(&self, state: &State<'_>) -> Selector {
+    fn new_node_needs(&self, state: &State<'_>) -> Need {
         let key = &self.spread.topology_key;
         let mut requirements = vec![Requirement::exists(key.clone())];
         if key != HOSTNAME {
@@ -316,6 +319,6 @@ impl Constraint for TopologySpread {
                 values,
             });
         }
-        Selector::all_of(requirements)
+        Need::Labels(Selector::all_of(requirements))
     }
 }

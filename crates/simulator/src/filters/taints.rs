@@ -6,29 +6,24 @@ use std::sync::Arc;
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{PodSpec, Rejection, Taint, text};
 
-use super::{Constraint, Rule};
+use super::{Basis, Claims, Constraint, Need, Rule};
 use crate::candidate::Candidate;
-use crate::state::{NodeId, Nodes, State};
+use crate::state::{NodeId, Nodes, PodId, State};
 
 pub struct Cordon;
 
-impl Cordon {
-    /// Kubernetes puts this taint on a cordoned node.
-    pub const TAINT: &str = "node.kubernetes.io/unschedulable";
-
-    pub fn of(candidate: &Candidate) -> Option<Self> {
-        let taint = Taint {
-            key: Self::TAINT.into(),
-            effect: "NoSchedule".into(),
-            ..Taint::default()
-        };
-        (!candidate.spec().tolerates(&taint)).then_some(Self)
-    }
-}
-
 impl Constraint for Cordon {
+    fn all(_: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
+        let taint = Taint::of(Taint::UNSCHEDULABLE, "NoSchedule");
+        Vec::from_iter((!candidate.spec().tolerates(&taint)).then_some(Self))
+    }
+
     fn rule(&self) -> Rule {
         Rule::Cordon
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Fixed
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -61,6 +56,14 @@ impl Constraint for Cordon {
             )
         })
     }
+
+    fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {
+        Vec::new()
+    }
+
+    fn new_node_needs(&self, _: &State<'_>) -> Need {
+        Need::Nothing
+    }
 }
 
 pub struct Taints {
@@ -68,12 +71,6 @@ pub struct Taints {
 }
 
 impl Taints {
-    pub fn of(candidate: &Candidate) -> Self {
-        Self {
-            spec: candidate.pod.spec.clone(),
-        }
-    }
-
     pub fn untolerated<'s>(&self, state: &'s State<'_>, node: NodeId) -> Vec<&'s Taint> {
         self.spec.repelled_by(&state.node(node).spec.taints).collect()
     }
@@ -86,8 +83,17 @@ impl Taints {
 }
 
 impl Constraint for Taints {
+    fn all(_: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
+        let spec = candidate.pod.spec.clone();
+        vec![Self { spec }]
+    }
+
     fn rule(&self) -> Rule {
         Rule::Taint
+    }
+
+    fn basis(&self) -> Basis {
+        Basis::Fixed
     }
 
     fn retain(&self, state: &State<'_>, nodes: &mut Nodes) {
@@ -122,5 +128,13 @@ impl Constraint for Taints {
                 text::list(taints, usize::MAX),
             )
         })
+    }
+
+    fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {
+        Vec::new()
+    }
+
+    fn new_node_needs(&self, _: &State<'_>) -> Need {
+        Need::Nothing
     }
 }

@@ -1,18 +1,18 @@
 //! What has to happen for a pod or a workload to count as running, and how far that gets.
 
+mod rollout;
 mod workload;
 
-pub use workload::goal_of;
+pub use rollout::Rollout;
+pub use workload::goals_of;
 
-use zonewise_model::{Kind, Pod};
+use zonewise_model::{Owner, Pod};
 
 use crate::admission::{self, Refusal};
 use crate::autoscalers::karpenter;
 use crate::candidate::Candidate;
-use crate::controllers::Rollout;
-use crate::controllers::owners::Owner;
 use crate::filters;
-use crate::scheduler::bind;
+use crate::scheduler::{bind, score};
 use crate::state::{PodId, State};
 
 #[derive(Clone)]
@@ -67,6 +67,20 @@ pub struct Progress {
 }
 
 impl Goal {
+    /// For one pod that has been admitted.
+    pub fn new(question: Question, owner: Option<Owner>, first: Candidate) -> Self {
+        Self {
+            question,
+            owner,
+            first,
+            leaving: Vec::new(),
+            arrivals: Arrivals::Copies(1),
+            rollout: None,
+            needs_admission: false,
+            may_launch: false,
+        }
+    }
+
     /// A pod that the cluster lacks is taken for a new one.
     pub fn of_pod(state: &State<'_>, pod: &Pod) -> Self {
         let (question, leaving, first) = match state.pod_named(&pod.metadata.namespace, &pod.metadata.name) {
@@ -82,16 +96,9 @@ impl Goal {
                 Candidate::new(state, pod.metadata.clone(), pod.spec.clone()),
             ),
         };
-        let owner = Owner::of(state.cluster, pod);
         Self {
-            question,
-            owner,
             leaving,
-            first,
-            arrivals: Arrivals::Copies(1),
-            rollout: None,
-            needs_admission: false,
-            may_launch: false,
+            ..Self::new(question, Owner::of(state.cluster, pod), first)
         }
     }
 
@@ -119,11 +126,8 @@ impl Goal {
     /// For the question where one pod could go. A DaemonSet's own pods give way to it.
     pub fn clear_the_way_for_one(&self, state: &mut State<'_>) {
         self.clear_the_way(state);
-        let daemon_set = self
-            .owner
-            .as_ref()
-            .filter(|owner| owner.kind == Kind::DaemonSet && self.needs_admission);
-        for pod in daemon_set.map(|owner| owner.pods(state)).unwrap_or_default() {
+        let daemon_set = (self.owner.as_ref()).filter(|_| self.first.is_daemon() && self.needs_admission);
+        for pod in daemon_set.map(|owner| state.pods_of(owner)).unwrap_or_default() {
             state.evict(pod);
         }
     }
@@ -183,7 +187,7 @@ impl Goal {
                 .flatten();
             nodes = state.only(launched.ok_or(Obstacle::NoNode)?);
         }
-        if must_bind && let Some(node) = bind::preferred(state, candidate, &nodes) {
+        if must_bind && let Some(node) = score::best(state, candidate, &nodes) {
             bind::assume(state, candidate, node);
         }
         Ok(())

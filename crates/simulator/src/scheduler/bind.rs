@@ -4,33 +4,13 @@ use smol_str::format_smolstr;
 use zonewise_model::keys::ZONE;
 use zonewise_model::matcher::Requirement;
 use zonewise_model::{
-    Claim, ClaimRef, CsiSource, Meta, NodeSelector, NodeSelectorTerm, Phase, Quantity, Volume,
-    VolumeAffinity, VolumeSpec,
+    Claim, ClaimRef, CsiSource, Meta, NodeSelector, NodeSelectorTerm, Phase, Volume, VolumeAffinity,
+    VolumeSpec,
 };
 
 use crate::candidate::Candidate;
 use crate::filters::{self, Filter};
-use crate::state::{NodeId, Nodes, PodId, State};
-
-/// The node that the scheduler's scoring tends to: the one with the fewest such pods, then the most room.
-pub fn preferred(state: &State<'_>, candidate: &Candidate, nodes: &Nodes) -> Option<NodeId> {
-    let free = state.free(&"cpu".into());
-    let has_sibling = |node: NodeId| {
-        let metadata = &candidate.pod.metadata;
-        let mut others = state
-            .pods_on(node)
-            .iter()
-            .map(|other| &state.pod(*other).metadata);
-        others.any(|other| other.namespace == metadata.namespace && other.labels == metadata.labels)
-    };
-    let mut roomiest: Vec<NodeId> = nodes.ones().collect();
-    roomiest.sort_by_key(|node| Quantity::ZERO - free[*node]);
-    roomiest
-        .iter()
-        .find(|node| !has_sibling(**node))
-        .or(roomiest.first())
-        .copied()
-}
+use crate::state::{NodeId, PodId, State};
 
 /// Binds `candidate` to `node`, with its volumes.
 pub fn assume(state: &mut State<'_>, candidate: &Candidate, node: NodeId) -> PodId {

@@ -2,22 +2,12 @@
 
 use crate::candidate::Candidate;
 use crate::filters::findings::Findings;
-use crate::filters::{self, ClaimFault, Filter};
+use crate::filters::{self, Filter};
 use crate::state::{NodeId, Nodes, PodId, State};
 use crate::words;
 
 /// The most nodes on which preemption is tried for one pod.
 const MOST_NODES: usize = 25;
-
-/// Whether preemption can make the filter pass. An attach limit also counts VolumeAttachments, which stay
-/// while the scheduler tries a node without its victims.
-pub fn can_resolve(filter: &Filter) -> bool {
-    match filter {
-        Filter::Repulsion(_) | Filter::TopologySpread(_) | Filter::HostPort(_) | Filter::Resource(_) => true,
-        Filter::BlockedClaim(claim) => matches!(claim.fault, ClaimFault::InUse { .. }),
-        _ => false,
-    }
-}
 
 /// Pods that `pick` chooses among each filter's holders, and without which `node` passes each filter that `matters`.
 pub fn victims(
@@ -41,7 +31,7 @@ pub fn victims(
 
 /// The scheduler first tries a node without any of its pods of lower priority. If those include every
 /// peer of the pod's affinity, it gives that node up, even where evicting fewer would do.
-pub fn would_lose_its_peers(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> bool {
+fn would_lose_its_peers(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> bool {
     if pod
         .spec()
         .affinity
@@ -63,27 +53,30 @@ pub fn would_lose_its_peers(state: &mut State<'_>, pod: &Candidate, node: NodeId
 }
 
 /// The scheduler evicts only pods of lower priority, and only from the node that it is clearing.
-pub fn by_priority(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Vec<PodId>> {
+/// `order` puts the pods that are in the way in the order in which they go.
+pub fn by_priority(
+    state: &mut State<'_>,
+    pod: &Candidate,
+    node: NodeId,
+    mut order: impl FnMut(&State<'_>, &mut [PodId]),
+) -> Option<Vec<PodId>> {
     if would_lose_its_peers(state, pod, node) {
         return None;
     }
-    let priority = pod.spec().priority;
-    victims(
-        state,
-        pod,
-        node,
-        |_| true,
-        |state, holders| {
-            holders.into_iter().find(|other| {
-                state.node_of(*other) == Some(node) && state.pod(*other).spec.priority < priority
-            })
-        },
-    )
+    let pick = |state: &mut State<'_>, mut holders: Vec<PodId>| {
+        order(state, &mut holders);
+        let may_go = |other: &PodId| {
+            state.node_of(*other) == Some(node) && state.pod(*other).spec.priority < pod.spec().priority
+        };
+        holders.into_iter().find(may_go)
+    };
+    victims(state, pod, node, |_| true, pick)
 }
 
 /// The nodes where only other pods are in the way, some of which have a lower priority.
 pub fn hopeful_nodes(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Nodes {
-    let fixed = (0..findings.filters.len()).filter(|position| !can_resolve(&findings.filters[*position]));
+    let fixed =
+        (0..findings.filters.len()).filter(|position| !findings.filters[*position].yields_to_preemption());
     let mut nodes = findings.passing_all(fixed);
     nodes.retain(|node| {
         state
@@ -111,7 +104,7 @@ pub fn outlook(state: &mut State<'_>, pod: &Candidate, findings: &Findings) -> O
     }
     let nodes: Vec<NodeId> = hopeful_nodes(state, pod, findings).ones().collect();
     for node in nodes.iter().take(MOST_NODES) {
-        if let Some(victims) = by_priority(state, pod, *node) {
+        if let Some(victims) = by_priority(state, pod, *node, |_, _| {}) {
             return Some(format!(
                 "Preemption can make room, as its priority of {priority} is higher: the scheduler may evict {} from {}.",
                 words::pod_names(state, victims, 3),

@@ -26,7 +26,7 @@ impl Nodes {
         Self(FixedBitSet::with_capacity(count))
     }
 
-    pub fn ones(&self) -> impl Iterator<Item = NodeId> {
+    pub fn ones(&self) -> impl DoubleEndedIterator<Item = NodeId> {
         self.0.ones().map(NodeId::new)
     }
 

@@ -63,8 +63,6 @@ pub struct State<'c> {
     pub names: Arc<[Str]>,
     /// Nodes of which only some pods were read.
     pub partly_read: Nodes,
-    /// Nodes that a scenario fails or cordons. Causes and cures leave them aside.
-    pub out_of_use: Nodes,
     pub karpenter_version: Option<(u32, u32)>,
     /// Waiting pods, each with the node that preemption is clearing for it.
     nominated: Vec<(PodId, NodeId)>,
@@ -113,7 +111,6 @@ impl<'c> State<'c> {
             cluster,
             zones: Zones::new(survey),
             partly_read: Nodes::default(),
-            out_of_use: Nodes::default(),
             karpenter_version: cluster
                 .node_pools
                 .first()
@@ -178,7 +175,7 @@ impl<'c> State<'c> {
 
     pub fn nodes_in_use(&self) -> Nodes {
         let mut nodes = self.all_nodes();
-        nodes.difference_with(&self.out_of_use);
+        nodes.difference_with(self.out_of_use());
         nodes
     }
 
@@ -261,7 +258,7 @@ impl<'c> State<'c> {
     /// Whether the pod was ready when it was read, and has a node that is still in use.
     pub fn is_serving(&self, pod: PodId) -> bool {
         let has_node = match self.place(pod) {
-            Place::On(node) => !self.out_of_use.contains(node),
+            Place::On(node) => !self.out_of_use().contains(node),
             Place::OnUnknownNode => true,
             Place::Waiting | Place::Gone => false,
         };

@@ -1,11 +1,11 @@
-//! Storage, quotas and pools: those that were read, and the changes laid over them.
+//! Storage, quotas, pools and what is out of use: changes laid over what was read. A trial restores them all.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use zonewise_model::{Claim, Kind, Meta, NodeClass, NodePool, ResourceQuota, StorageClass, Str, Volume};
 
-use super::{SpareVolume, State};
+use super::{Nodes, SpareVolume, State};
 
 /// By namespace and name.
 type Changed<T> = BTreeMap<(Str, Str), Rc<T>>;
@@ -19,6 +19,10 @@ pub struct Objects {
     node_pools: Changed<NodePool>,
     /// By kind, in place of the namespace.
     node_classes: Changed<NodeClass>,
+    /// Nodes that a scenario has failed or cordoned. Causes and cures leave them aside.
+    out_of_use: Nodes,
+    /// A zone where no node can be added, as it has failed.
+    closed_zone: Option<Str>,
     pub(super) added_spares: Vec<Rc<SpareVolume>>,
 }
 
@@ -34,6 +38,22 @@ fn find<'a, T>(changed: &'a Changed<T>, namespace: &str, name: &str) -> Option<&
 }
 
 impl State<'_> {
+    pub fn out_of_use(&self) -> &Nodes {
+        &self.objects.out_of_use
+    }
+
+    pub fn take_out_of_use(&mut self, nodes: &Nodes) {
+        Rc::make_mut(&mut self.objects).out_of_use.union_with(nodes);
+    }
+
+    pub fn closed_zone(&self) -> Option<&Str> {
+        self.objects.closed_zone.as_ref()
+    }
+
+    pub fn close_zone(&mut self, zone: Str) {
+        Rc::make_mut(&mut self.objects).closed_zone = Some(zone);
+    }
+
     pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
         find(&self.objects.claims, namespace, name).or_else(|| self.cluster.claim(namespace, name))
     }

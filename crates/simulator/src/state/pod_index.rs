@@ -9,9 +9,9 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use zonewise_model::matcher::{Operator, Requirement, Selector};
-use zonewise_model::{Kind, Labels, Pod, PodAffinityTerm, Str};
+use zonewise_model::{Kind, Labels, Owner, Pod, PodAffinityTerm, Str};
 
-use super::{NodeId, PodId, State};
+use super::{NodeId, Place, PodId, State};
 
 /// The namespaces that a rule looks at.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -104,7 +104,7 @@ struct Repellers {
 pub struct PodIndex {
     by_label: RefCell<HashMap<Str, PodsBy<Str>>>,
     by_namespace: RefCell<PodsBy<Str>>,
-    by_controller: RefCell<PodsBy<(Str, Str)>>,
+    by_owner: RefCell<PodsBy<Owner>>,
     by_port: RefCell<PodsBy<u16>>,
     by_claim: RefCell<PodsBy<(Str, Str)>>,
     selections: RefCell<HashMap<(Selector, Namespaces), Selection>>,
@@ -228,33 +228,28 @@ impl State<'_> {
         self.selected(&Selector::anything(), &Namespaces::only(namespace))
     }
 
-    /// The pods whose controller has this name, or belongs to a workload that may have it.
-    pub fn pods_controlled_like(&self, namespace: &Str, name: &Str) -> Vec<PodId> {
-        let names = |pod: &Pod| {
-            let mut names = Vec::new();
-            if let Some(controller) = pod.metadata.controller() {
-                let read = controller.workload_kind().and_then(|kind| {
-                    self.cluster
-                        .workload(kind, &pod.metadata.namespace, &controller.name)
-                });
-                let above = read.and_then(|workload| Some(workload.metadata.controller()?.name.as_str()));
-                names.push(controller.name.clone());
-                names.extend(
-                    above
-                        .or_else(|| Some(controller.name.rsplit_once('-')?.0))
-                        .map(Str::from),
-                );
-                names.dedup();
-            }
-            let namespace = pod.metadata.namespace.clone();
-            names.into_iter().map(move |name| (namespace.clone(), name))
+    /// Every pod that `owner` has had.
+    fn ever_owned_by(&self, owner: &Owner) -> Vec<PodId> {
+        let owners = |pod: &Pod| {
+            let direct = Owner::controller_of(&pod.metadata);
+            let top = Owner::of(self.cluster, pod).filter(|top| Some(top) != direct.as_ref());
+            direct.into_iter().chain(top)
         };
-        self.pod_index
-            .by_controller
-            .borrow_mut()
-            .update(self, names)
-            .get(&(namespace.clone(), name.clone()))
-            .to_vec()
+        let mut by_owner = self.pod_index.by_owner.borrow_mut();
+        by_owner.update(self, owners).get(owner).to_vec()
+    }
+
+    /// Its pods that have not finished.
+    pub fn pods_of(&self, owner: &Owner) -> Vec<PodId> {
+        let mut pods = self.ever_owned_by(owner);
+        pods.retain(|pod| self.place(*pod) != Place::Gone);
+        pods
+    }
+
+    /// The pods that it has in the real cluster, whatever has become of them here.
+    pub fn real_pods_of(&self, owner: &Owner) -> impl Iterator<Item = PodId> + use<'_> {
+        let pods = self.ever_owned_by(owner).into_iter();
+        pods.filter(|pod| self.is_real(*pod) && !self.pod(*pod).finished)
     }
 
     /// The pods that ask for a host port with this number.

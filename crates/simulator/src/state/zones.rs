@@ -20,8 +20,6 @@ pub struct Zones {
     /// Every zone of the table and of the nodes, with its region where that is known.
     pub regions: BTreeMap<Str, Option<Str>>,
     pub occupied: BTreeSet<Str>,
-    /// A zone where no node can be added, as it has failed.
-    pub unavailable: Option<Str>,
     /// Other keys that repeat the zone's name on every node, as CSI drivers' own keys do.
     pub aliases: Vec<Str>,
 }
@@ -59,7 +57,6 @@ impl Zones {
                 .filter(|(_, always)| *always)
                 .map(|(key, _)| key.clone())
                 .collect(),
-            unavailable: None,
             id_of_node: survey
                 .nodes
                 .iter()

@@ -18,7 +18,7 @@ pub use node_claims::node_claim_notes;
 pub use pool::{Offering, Pool, standard_key};
 
 use zonewise_model::matcher::Requirement;
-use zonewise_model::{Kind, Quantity, Str, Taint, text};
+use zonewise_model::{Quantity, Str, Taint, text};
 
 use super::requirements::Requirements;
 use crate::candidate::Candidate;
@@ -140,7 +140,7 @@ pub fn judge(state: &State<'_>, pod: &Candidate) -> Vec<PoolVerdict> {
             .collect();
         if tries.iter().all(Result::is_err) {
             for rejection in tries.iter().filter_map(|tried| tried.as_ref().err()).flatten() {
-                if rejected.iter().all(|known| known.message != rejection.message) {
+                if !rejected.contains(rejection) {
                     rejected.push(rejection.clone());
                 }
             }
@@ -245,51 +245,6 @@ fn label_rejection(pool: &Pool<'_>, wants: &Wants, source: &Source, wanted: &Req
         .collect();
     sides.extend(pool.declares(&wanted.key).then(|| pool.describe(&wanted.key)));
     PoolRejection::new(rule, format!("{need}, and {}", text::and(sides)), fault)
-}
-
-/// What the verdicts on pools take for granted.
-pub fn gaps(state: &State<'_>) -> Vec<String> {
-    let cluster = state.cluster;
-    let unread: Vec<&Str> = cluster
-        .node_pools
-        .iter()
-        .filter(|pool| !pool.is_read())
-        .map(|pool| &pool.metadata.name)
-        .collect();
-    let has_its_nodes = || {
-        cluster
-            .nodes
-            .iter()
-            .any(|node| node.label(zonewise_model::keys::KARPENTER_POOL).is_some())
-    };
-    let mut gaps = Vec::new();
-    if !unread.is_empty() {
-        gaps.push(format!(
-            "what Karpenter would launch: the NodePools {} were not read, but for their names",
-            text::list(unread, 3)
-        ));
-    } else if !cluster.has_read(Kind::NodePool) && has_its_nodes() {
-        gaps.push("what Karpenter would launch: no nodepools were read".into());
-    }
-    let pools = Pool::all(state);
-    let without_subnets: BTreeSet<String> = pools
-        .iter()
-        .filter(|pool| !pool.knows_subnets())
-        .map(Pool::class_title)
-        .collect();
-    if !without_subnets.is_empty() {
-        gaps.push(format!(
-            "which zones have a subnet: the status of {} was not read",
-            text::list(without_subnets, 3)
-        ));
-    }
-    if !pools.is_empty() && state.karpenter_version.is_none() {
-        let (major, minor) = ASSUMED_VERSION;
-        gaps.push(format!(
-            "Karpenter's version, which the input does not show: {major}.{minor} is assumed"
-        ));
-    }
-    gaps
 }
 
 /// A sentence for the cause.

@@ -260,10 +260,10 @@ impl<'s> Pool<'s> {
     /// Where it can launch a node with these labels.
     pub fn offerings(&self, labels: &Requirements) -> Vec<Offering> {
         let mut offerings = self.subnets(labels);
-        let unavailable = &self.state.zones.unavailable;
-        offerings.retain(|offering| {
-            offering.meets(labels) && (unavailable.is_none() || offering.zone != *unavailable)
-        });
+        let is_closed = |offering: &Offering| {
+            offering.zone.is_some() && offering.zone.as_ref() == self.state.closed_zone()
+        };
+        offerings.retain(|offering| offering.meets(labels) && !is_closed(offering));
         if offerings.is_empty() && !self.knows_subnets() && labels.values(ZONE).is_none() {
             let id = labels.values(ZONE_ID).and_then(|ids| ids.first().cloned());
             offerings.push(Offering { zone: None, id });

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use zonewise_model::Str;
 use zonewise_model::keys::{HOSTNAME, ZONE, ZONE_ID};
 use zonewise_model::matcher::{Requirement, Selector};
-use zonewise_model::{Kind, Str};
 
 use super::pool::standard;
 use super::{ASSUMED_VERSION, Fault, PoolRejection, PoolRule};
@@ -143,12 +143,7 @@ pub fn why_ignored(state: &State<'_>, pod: &Candidate, filters: &[Filter]) -> Op
         .into_iter()
         .flat_map(|required| &required.node_selector_terms);
     let selector = spec.required_nodes();
-    let why = if pod
-        .pod
-        .metadata
-        .controller()
-        .is_some_and(|owner| owner.workload_kind() == Some(Kind::DaemonSet))
-    {
+    let why = if pod.is_daemon() {
         "the pods of a DaemonSet"
     } else if terms.any(|term| !term.match_fields.is_empty()) {
         "a pod whose node affinity has matchFields"

@@ -4,7 +4,7 @@ use serde::Serialize;
 use zonewise_model::Resources;
 
 use super::PhysicalZone;
-use crate::{Cause, Cure};
+use crate::{Cause, Cure, Gap, Reason};
 
 /// How one scenario ends.
 #[derive(Clone, Debug, Serialize)]
@@ -20,8 +20,8 @@ pub struct Forecast {
     pub drained: Option<bool>,
     /// Whether it does so in every order that was tried.
     pub always_drained: Option<bool>,
-    /// What stops the drain, as clauses.
-    pub blockers: Vec<String>,
+    /// What stops the drain.
+    pub blockers: Vec<Reason>,
     /// The columns of each workload's `zones`.
     pub zones: Vec<PhysicalZone>,
     /// Those that the change touches, the worst first.
@@ -33,7 +33,8 @@ pub struct Forecast {
     /// When pods come back, and what else there is to know, as sentences.
     pub notes: Vec<String>,
     /// What this outcome does not cover.
-    pub not_judged: Vec<String>,
+    #[serde(flatten, serialize_with = "crate::gaps::serialize")]
+    pub gaps: Vec<Gap>,
 }
 
 /// What a disruption hits.

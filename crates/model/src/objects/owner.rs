@@ -1,10 +1,7 @@
 //! Which workload a pod belongs to.
 
-use zonewise_model::keys::TEMPLATE_HASH;
-use zonewise_model::{Cluster, Kind, Meta, Pod, Str, Workload};
-use zonewise_topology::kubectl::{Editable, OffLimits};
-
-use crate::state::{Place, PodId, State};
+use crate::keys::TEMPLATE_HASH;
+use crate::{Cluster, Kind, Meta, Pod, Str, Workload};
 
 /// The workload that a person would edit. It need not have been read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,36 +58,9 @@ impl Owner {
         cluster.workload(self.kind, &self.namespace, &self.name)
     }
 
-    pub fn editable(&self, cluster: &Cluster) -> Result<Editable, OffLimits> {
-        let workload = self
-            .workload(cluster)
-            .ok_or_else(|| OffLimits::not_read(self.kind, &self.name))?;
-        Editable::new(self.kind, &workload.metadata)
-    }
-
     pub fn owns(&self, cluster: &Cluster, pod: &Pod) -> bool {
         Self::controller_of(&pod.metadata).as_ref() == Some(self)
             || Self::of(cluster, pod).as_ref() == Some(self)
-    }
-
-    /// Its pods that have not finished.
-    pub fn pods(&self, state: &State<'_>) -> Vec<PodId> {
-        let is_ours =
-            |pod: &PodId| state.place(*pod) != Place::Gone && self.owns(state.cluster, state.pod(*pod));
-        state
-            .pods_controlled_like(&self.namespace, &self.name)
-            .into_iter()
-            .filter(is_ours)
-            .collect()
-    }
-
-    /// The pods that it has in the real cluster, whatever has become of them in `state`.
-    pub fn pods_as_read(&self, state: &State<'_>) -> impl Iterator<Item = PodId> {
-        let pods = state.pods_controlled_like(&self.namespace, &self.name);
-        pods.into_iter().filter(|id| {
-            let pod = state.pod(*id);
-            state.is_real(*id) && !pod.finished && self.owns(state.cluster, pod)
-        })
     }
 
     pub fn replica_sets<'c>(&self, cluster: &'c Cluster) -> impl Iterator<Item = &'c Workload> {

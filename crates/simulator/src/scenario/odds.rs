@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::{self, Filter};
-use zonewise_simulator::state::{NodeId, Nodes, State};
+use index_vec::index_vec;
 
-use super::pod_sets::{PodSets, SetId};
-use super::run::{Choice, Pace, Run};
-use super::scenario::Disruption;
+use super::{BySet, Event, MemberId, PodSets, Run, SetId};
+use crate::filters;
+use crate::state::{NodeId, State};
 
 /// Runs go on until they have made about this many attempts at placing a pod.
 const BUDGET: usize = 40_000;
@@ -20,31 +18,31 @@ const ENOUGH_RUNS: usize = 40;
 struct Sample {
     seed: u64,
     is_likely: bool,
-    running: Vec<usize>,
+    running: BySet<usize>,
     drains: bool,
 }
 
 pub struct Odds {
-    endings: Vec<Sample>,
+    samples: Vec<Sample>,
     /// By set: the most pods that it lacked at the end of any run.
-    pub worst_shortfall: Vec<usize>,
+    pub worst_shortfall: BySet<usize>,
     /// By set: whether it competed with others for room.
-    competes: Vec<bool>,
+    competes: BySet<bool>,
     /// By set: whether it took room that preemption had left over. No run has the races that go with that.
-    races: Vec<bool>,
+    races: BySet<bool>,
     /// How many attempts one run takes.
     pub effort: usize,
 }
 
 impl Odds {
     /// Seed 0 is left out. In a large scenario it is the only likely one, and the caller plays and records it anyway.
-    pub fn new(state: &mut State<'_>, sets: &PodSets, disruption: &Disruption) -> Self {
+    pub fn new(state: &mut State<'_>, sets: &PodSets, events: &[Event]) -> Self {
         let count = sets.sets.len();
         let mut odds = Self {
-            endings: Vec::new(),
-            worst_shortfall: vec![0; count],
-            competes: vec![false; count],
-            races: vec![false; count],
+            samples: Vec::new(),
+            worst_shortfall: index_vec![0; count],
+            competes: index_vec![false; count],
+            races: index_vec![false; count],
             effort: 0,
         };
         let mut spent = 0;
@@ -53,11 +51,11 @@ impl Odds {
                 break;
             }
             state.trial(|state| {
-                let mut run = Run::new(state, sets, disruption, seed);
-                run.play(state);
+                let mut run = Run::new(state, sets, seed);
+                run.play(state, events);
                 odds.record(state, &run, seed);
                 // Setting a run up takes time too.
-                odds.effort = run.attempts + sets.members.len() / 20;
+                odds.effort = run.scheduler().attempts + sets.members.len() / 20;
             });
             spent += odds.effort;
         }
@@ -65,28 +63,27 @@ impl Odds {
     }
 
     pub fn record(&mut self, state: &mut State<'_>, run: &Run<'_>, seed: u64) {
-        let sets = 0..run.sets.sets.len();
-        for set in sets.clone() {
+        for (set, _) in run.sets() {
             self.worst_shortfall[set] = self.worst_shortfall[set].max(run.shortfall(set));
         }
-        for (node, priority) in &run.cleared {
+        for (node, priority) in &run.scheduler().cleared {
             let lower = state
                 .pods_on(*node)
                 .iter()
                 .filter(|pod| state.pod(**pod).spec.priority < *priority);
             for member in lower
                 .filter_map(|pod| run.member_of(*pod))
-                .filter(|member| run.has_moved[*member])
+                .filter(|member| run.has_moved(*member))
             {
-                self.races[run.sets.members[member].set] = true;
+                self.races[run.member(member).set] = true;
             }
         }
-        if self.endings.len() < FEWEST_RUNS as usize || seed == 0 {
+        if self.samples.len() < FEWEST_RUNS as usize || seed == 0 {
             self.note_competition(state, run);
         }
-        self.endings.push(Sample {
-            is_likely: run.choice == Choice::Likely && run.pace != Pace::PodByPod,
-            running: sets.map(|set| run.running(set).count()).collect(),
+        self.samples.push(Sample {
+            is_likely: run.is_likely(),
+            running: run.sets().map(|(set, _)| run.running(set).count()).collect(),
             drains: run.left_to_drain(state).is_empty(),
             seed,
         });
@@ -94,14 +91,14 @@ impl Odds {
 
     /// A node is contested where a pod that waits would have had room, but for those that came in this run.
     fn note_competition(&mut self, state: &mut State<'_>, run: &Run<'_>) {
-        let has_moved = |member: &usize| run.has_moved[*member];
-        let moved: Vec<(usize, NodeId)> = (0..run.has_moved.len())
-            .filter(has_moved)
+        let moved: Vec<(MemberId, NodeId)> = run
+            .all()
+            .filter(|member| run.has_moved(*member))
             .filter_map(|member| Some((member, state.node_of(run.pod(member))?)))
             .collect();
-        let waiting = (0..run.sets.sets.len()).filter_map(|set| {
+        let waiting = run.sets().filter_map(|(set, _)| {
             let candidate = run.candidate(state, run.pending(set).next()?);
-            let wanted = nodes_but_for_room(state, &candidate);
+            let wanted = filters::feasible_but_for_room(state, &candidate);
             (!wanted.is_clear()).then_some((set, candidate, wanted))
         });
         let waiting: Vec<_> = waiting.collect();
@@ -114,7 +111,7 @@ impl Odds {
             for (set, candidate, mut wanted) in waiting {
                 for filter in filters::of(state, &candidate)
                     .iter()
-                    .filter(|filter| is_about_room(filter))
+                    .filter(|filter| filter.is_about_room())
                 {
                     filter.retain(state, &mut wanted);
                 }
@@ -125,37 +122,37 @@ impl Odds {
                 contested.union_with(&wanted);
             }
         });
-        let mut winners: Vec<usize> = moved
+        let mut winners: Vec<MemberId> = moved
             .iter()
             .filter(|(_, node)| contested.contains(*node))
             .map(|(member, _)| *member)
             .collect();
-        winners.dedup_by_key(|member| run.sets.members[*member].set);
+        winners.dedup_by_key(|member| run.member(*member).set);
         for member in winners {
             // A pod is safe that would still have a node if each rival took one of its others.
             let choices = state.trial(|state| {
                 state.evict(run.pod(member));
                 filters::feasible(state, &run.candidate(state, member)).count()
             });
-            self.competes[run.sets.members[member].set] |= choices <= rivals;
+            self.competes[run.member(member).set] |= choices <= rivals;
         }
-        for set in run.preempted_by.keys() {
+        for set in run.scheduler().preempted_by.keys() {
             self.competes[*set] = true;
         }
     }
 
     /// The likely run that most others agree with.
     pub fn typical_seed(&self) -> u64 {
-        let likely: Vec<&Sample> = self.endings.iter().filter(|ending| ending.is_likely).collect();
-        let mut votes = BTreeMap::<(SetId, usize), usize>::new();
+        let likely: Vec<&Sample> = self.samples.iter().filter(|sample| sample.is_likely).collect();
+        let mut votes = BTreeMap::<(usize, usize), usize>::new();
         for count in likely
             .iter()
-            .flat_map(|ending| ending.running.iter().copied().enumerate())
+            .flat_map(|sample| sample.running.iter().copied().enumerate())
         {
             *votes.entry(count).or_default() += 1;
         }
-        let support = |ending: &&Sample| {
-            ending
+        let support = |sample: &&Sample| {
+            sample
                 .running
                 .iter()
                 .copied()
@@ -168,50 +165,31 @@ impl Odds {
             .copied()
             .rev()
             .max_by_key(support)
-            .map_or(0, |ending| ending.seed)
+            .map_or(0, |sample| sample.seed)
     }
 
     pub fn fewest(&self, set: SetId) -> usize {
-        self.endings
+        self.samples
             .iter()
-            .map(|ending| ending.running[set])
+            .map(|sample| sample.running[set])
             .min()
             .unwrap_or(0)
     }
 
     pub fn is_certain(&self, set: SetId) -> bool {
-        self.endings
+        self.samples
             .iter()
-            .all(|ending| ending.running[set] == self.fewest(set))
+            .all(|sample| sample.running[set] == self.fewest(set))
             && !self.races[set]
-            && (self.endings.len() >= ENOUGH_RUNS || !self.competes[set])
+            && (self.samples.len() >= ENOUGH_RUNS || !self.competes[set])
     }
 
     pub fn always_drains(&self) -> bool {
-        self.endings.iter().all(|ending| ending.drains)
+        self.samples.iter().all(|sample| sample.drains)
     }
 
     /// How many more runs there is time for.
     pub fn spare_runs(&self) -> usize {
         BUDGET / self.effort.max(1)
     }
-}
-
-fn is_about_room(filter: &Filter) -> bool {
-    matches!(
-        filter,
-        Filter::Resource(_) | Filter::HostPort(_) | Filter::AttachLimit(_)
-    )
-}
-
-/// The nodes that the pod would fit if they had room.
-pub fn nodes_but_for_room(state: &State<'_>, pod: &Candidate) -> Nodes {
-    let mut nodes = state.nodes_in_use();
-    for filter in filters::of(state, pod)
-        .iter()
-        .filter(|filter| !is_about_room(filter))
-    {
-        filter.retain(state, &mut nodes);
-    }
-    nodes
 }

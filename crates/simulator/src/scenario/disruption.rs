@@ -1,58 +1,9 @@
-//! What `what-if` is asked to play out.
+//! The zones and nodes that a scenario names.
 
-use zonewise_model::matcher::Selector;
-use zonewise_model::{Applied, Kind, Str, text};
-use zonewise_simulator::state::{ByNode, NodeId, Nodes, State};
+use zonewise_model::{Str, text};
 
-/// Changes to workloads, which settle first, and then what happens to nodes.
-#[derive(Clone, Debug, Default)]
-pub struct Scenario {
-    /// Manifests that have been laid over the cluster.
-    pub applied: Applied,
-    /// New numbers of replicas.
-    pub scales: Vec<Scale>,
-    /// A zone, by name or ID, whose nodes become unreachable.
-    pub zone_fails: Option<Str>,
-    /// Whether those Nodes are then deleted.
-    pub nodes_deleted: bool,
-    /// A zone, by name or ID, that traffic is shifted away from.
-    pub zone_shift: Option<Str>,
-    /// Nodes to drain, by name.
-    pub drain: Vec<Str>,
-    /// More nodes to drain.
-    pub drain_selectors: Vec<Selector>,
-    /// Where cures cannot be sought for all, this namespace's workloads come first.
-    pub namespace: Option<Str>,
-}
-
-/// A workload's new number of replicas.
-#[derive(Clone, Debug)]
-pub struct Scale {
-    pub kind: Kind,
-    pub namespace: Str,
-    pub name: Str,
-    pub replicas: usize,
-}
-
-/// Why a scenario cannot be played out.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ScenarioError {
-    #[error("there is no zone {zone} in this cluster; its nodes are in {known}")]
-    UnknownZone { zone: Str, known: String },
-    #[error("{zone} is {ids} in different accounts; give the zone's ID")]
-    AmbiguousZone { zone: Str, ids: String },
-    #[error("there is no node {0}")]
-    UnknownNode(Str),
-    #[error("no node has {0}")]
-    NoNodeMatches(String),
-    #[error("there is no {0}")]
-    UnknownWorkload(String),
-    #[error("the change asks for more than {MOST_PODS} pods, which is more than a cluster can run")]
-    TooManyPods,
-}
-
-/// Twice what Kubernetes supports.
-pub const MOST_PODS: usize = 300_000;
+use super::{Event, Scale, Scenario, ScenarioError};
+use crate::state::{ByNode, NodeId, Nodes, State};
 
 /// A zone as a place: nodes of other accounts may know it by other names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -222,8 +173,30 @@ impl Disruption {
         })
     }
 
+    /// Changes to workloads settle first.
+    pub fn events(&self) -> Vec<Event> {
+        let lost_zone = self.failed_zone.as_ref().or(self.shifted_zone.as_ref());
+        let events = [
+            Some(Event::ApplyChanges),
+            lost_zone
+                .and_then(|zone| zone.name.clone().or(zone.id.clone()))
+                .map(Event::CloseZone),
+            Some(Event::Cordon(&self.drained | &self.shifted)),
+            self.failed_zone.is_some().then(|| Event::Fail(self.dead.clone())),
+            Some(Event::Settle),
+            self.deletes_dead.then_some(Event::DeleteDeadNodes),
+            Some(Event::Drain(self.drained.clone())),
+        ];
+        events.into_iter().flatten().collect()
+    }
+
     pub fn hits(&self, node: NodeId) -> bool {
-        self.dead.contains(node) || self.shifted.contains(node) || self.drained.contains(node)
+        self.empties(node) || self.shifted.contains(node)
+    }
+
+    /// A shift leaves the pods where they are.
+    pub fn empties(&self, node: NodeId) -> bool {
+        self.dead.contains(node) || self.drained.contains(node)
     }
 
     pub fn is_none(&self) -> bool {
@@ -235,14 +208,8 @@ impl Disruption {
         let has_manifests = applied.workloads.len() + applied.pods.len() > 0
             || (self.is_none() && scenario.scales.is_empty());
         let mut parts = Vec::from_iter(has_manifests.then(|| "the manifests are applied".to_owned()));
-        for Scale {
-            kind,
-            namespace,
-            name,
-            replicas,
-        } in &scenario.scales
-        {
-            parts.push(format!("{kind}/{namespace}/{name} is scaled to {replicas}"));
+        for Scale { workload, replicas } in &scenario.scales {
+            parts.push(format!("{workload} is scaled to {replicas}"));
         }
         parts.extend(
             self.shifted_zone
@@ -255,7 +222,7 @@ impl Disruption {
             0 => {}
             1 => parts.push(format!(
                 "{} is drained",
-                zonewise_simulator::words::node_names(state, &self.drained, 1)
+                crate::words::node_names(state, &self.drained, 1)
             )),
             count => parts.push(format!("{count} nodes are drained")),
         }

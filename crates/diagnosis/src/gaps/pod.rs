@@ -1,0 +1,240 @@
+//! Finds the gaps in an answer about one pod.
+
+use std::collections::BTreeSet;
+
+use zonewise_model::keys::KARPENTER_POOL;
+use zonewise_model::{Addition, Cluster, Coverage, Kind, Str, annotation};
+use zonewise_simulator::autoscalers::karpenter::Pool;
+use zonewise_simulator::candidate::Candidate;
+use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::{Claims, Filter};
+use zonewise_simulator::goal::Goal;
+use zonewise_simulator::state::{Nodes, State};
+
+use super::{Gap, Unjudged};
+
+/// What the input as a whole leaves open, worked out once.
+pub struct InputGaps {
+    /// A cluster has pods in several namespaces, so a dump with one has left the others out.
+    one_namespace: Option<Unjudged>,
+    /// Set where other namespaces were refused, and not merely left out.
+    refusal: Option<Unjudged>,
+    pods_on_unknown_nodes: Option<usize>,
+}
+
+impl InputGaps {
+    pub fn new(state: &State<'_>) -> Self {
+        let cluster = state.cluster;
+        let is_partial = |kind| cluster.coverage.get(&kind) == Some(&Coverage::Some);
+        let refusal = cluster.only_namespace_of(Kind::Pod).cloned();
+        let [first, last] =
+            [cluster.pods.first(), cluster.pods.last()].map(|pod| Some(&pod?.metadata.namespace));
+        let only = first.filter(|_| first == last && is_partial(Kind::Pod) && refusal.is_none());
+        Self {
+            one_namespace: only.cloned().map(Unjudged::OneNamespace),
+            refusal: refusal.map(Unjudged::OtherNamespacesRefused),
+            pods_on_unknown_nodes: Some(state.pods_on_unknown_nodes())
+                .filter(|pods| *pods > 0 && is_partial(Kind::Node)),
+        }
+    }
+
+    /// What is left open about a goal, where `pod` is the one that is reported.
+    pub fn of_goal(&self, state: &State<'_>, goal: &Goal, pod: &Candidate, findings: &Findings) -> Vec<Gap> {
+        let cluster = state.cluster;
+        let mut gaps = not_modelled(state, pod);
+        gaps.extend(in_claims(state, pod));
+        gaps.extend(in_attachments(state, findings));
+        gaps.extend(self.in_other_pods(state, pod, findings));
+        if goal.needs_admission {
+            gaps.extend(in_admission(cluster, pod));
+        }
+        if goal.rollout.is_some() && cluster.predates(Addition::Strategies) {
+            gaps.push(Unjudged::OldSnapshotOfRollout);
+        }
+        let sorted: BTreeSet<Gap> = gaps.into_iter().map(|gap| gap.into_gap(cluster)).collect();
+        Vec::from_iter(sorted)
+    }
+
+    /// What is left open for every pod of a scenario.
+    pub fn of_scenario(&self) -> impl Iterator<Item = Unjudged> {
+        let unknown = self.pods_on_unknown_nodes.map(Unjudged::MissingNodes);
+        [self.one_namespace.clone(), self.refusal.clone(), unknown]
+            .into_iter()
+            .flatten()
+    }
+
+    fn in_other_pods(&self, state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<Unjudged> {
+        let cluster = state.cluster;
+        let spec = pod.spec();
+        let has_peers = !spec.pod_selectors(&pod.pod.metadata.labels).is_empty();
+        let fits = findings.fits();
+        let asks_for_room = findings.filters.iter().any(|filter| match filter {
+            // Every pod asks for that.
+            Filter::Resource(resource) if resource.name == "pods" => false,
+            Filter::AttachLimit(limit) => fits
+                .ones()
+                .any(|node| state.attach_limit(node, &limit.driver).is_some()),
+            other => other.is_about_room(),
+        });
+        let mut namespace_selectors = spec
+            .required_pod_terms()
+            .filter_map(|term| term.namespace_selector.as_ref());
+        let selects_namespaces = namespace_selectors.any(|selector| !selector.selector().is_anything());
+        let has_nominated_peers = has_peers && !state.nominated(spec.priority, pod.id).is_empty();
+        let ruled_out = state.partly_read.count();
+        let without_nodes = match cluster.was_refused(Kind::Node) {
+            true => Unjudged::NodesRefused,
+            false => Unjudged::NoNodes,
+        };
+        let gaps = [
+            self.refusal.clone(),
+            self.one_namespace
+                .clone()
+                .filter(|_| asks_for_room && ruled_out == 0),
+            self.pods_on_unknown_nodes
+                .filter(|_| has_peers)
+                .map(Unjudged::PeersOnMissingNodes),
+            (selects_namespaces && !cluster.has_read(Kind::Namespace)).then_some(Unjudged::NamespaceLabels),
+            has_nominated_peers.then_some(Unjudged::NominatedPods),
+            (!cluster.has_read(Kind::Pod)).then_some(Unjudged::NoPods),
+            (!cluster.has_read(Kind::Node)).then_some(without_nodes),
+            (ruled_out > 0).then_some(Unjudged::NodesRuledOut(ruled_out)),
+        ];
+        gaps.into_iter().flatten().collect()
+    }
+}
+
+/// What is left open about where a scenario puts this pod.
+pub fn in_placement(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
+    let mut gaps = not_modelled(state, pod);
+    gaps.extend(in_claims(state, pod));
+    for (_, class) in Claims::of(state, pod).immediate {
+        gaps.push(Unjudged::ImmediateClass(class.metadata.name.clone()));
+    }
+    gaps
+}
+
+/// What the verdicts on pools take for granted.
+pub fn in_karpenter(state: &State<'_>) -> Vec<Unjudged> {
+    let cluster = state.cluster;
+    let unread = cluster.node_pools.iter().filter(|pool| !pool.is_read());
+    let unread: Vec<Str> = unread.map(|pool| pool.metadata.name.clone()).collect();
+    let mut gaps = Vec::new();
+    if !unread.is_empty() {
+        gaps.push(Unjudged::NodePools(unread));
+    } else if cluster
+        .nodes
+        .iter()
+        .any(|node| node.label(KARPENTER_POOL).is_some())
+    {
+        gaps.extend(Unjudged::unless_read(
+            cluster,
+            Kind::NodePool,
+            "what Karpenter would launch",
+        ));
+    }
+    let pools = Pool::all(state);
+    let without_subnets = pools.iter().filter(|pool| !pool.knows_subnets());
+    let classes: BTreeSet<String> = without_subnets.map(Pool::class_title).collect();
+    if !classes.is_empty() {
+        gaps.push(Unjudged::Subnets(Vec::from_iter(classes)));
+    }
+    if !pools.is_empty() && state.karpenter_version.is_none() {
+        gaps.push(Unjudged::KarpenterVersion);
+    }
+    gaps
+}
+
+fn not_modelled(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
+    let spec = pod.spec();
+    let mut gaps = Vec::new();
+    if !matches!(spec.scheduler_name.as_str(), "" | "default-scheduler") {
+        gaps.push(Unjudged::OtherScheduler(spec.scheduler_name.clone()));
+    }
+    if !spec.scheduling_gates.is_empty() {
+        let gates = spec.scheduling_gates.iter().map(|gate| gate.name.clone());
+        gaps.push(Unjudged::SchedulingGates(gates.collect()));
+    }
+    if !spec.resource_claims.is_empty() {
+        let claims = spec.resource_claims.iter().map(|claim| claim.name.clone());
+        gaps.push(Unjudged::DeviceClaims(claims.collect()));
+    }
+    if (spec.tolerations.iter()).any(|toleration| matches!(toleration.operator.as_str(), "Gt" | "Lt")) {
+        gaps.push(Unjudged::NumericTolerations);
+    }
+    for volume in spec.volumes.iter().filter(|volume| volume.is_inline_disk()) {
+        gaps.push(Unjudged::InlineDisk(volume.name.clone()));
+    }
+    for resource in spec.resource_names().filter(|name| name.contains('/')) {
+        let mut nodes = state.cluster.nodes.iter();
+        if nodes.all(|node| node.status.allocatable.get(resource).is_none()) {
+            gaps.push(Unjudged::UnlistedResource(resource.clone()));
+        }
+    }
+    gaps
+}
+
+fn in_claims(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
+    let cluster = state.cluster;
+    let claims = Claims::of(state, pod);
+    let mut gaps = Vec::new();
+    for (claim, kind) in claims.unread {
+        let unread = Unjudged::unless_read(cluster, kind, &format!("the claim {claim}"));
+        gaps.push(unread.unwrap_or(Unjudged::ClasslessClaim(claim)));
+    }
+    for driver in claims.waiting.iter().filter_map(|(_, class)| class.driver()) {
+        if (cluster.csi_driver(driver)).is_some_and(|known| known.spec.storage_capacity) {
+            gaps.push(Unjudged::StorageCapacity(driver.into()));
+        }
+    }
+    gaps
+}
+
+fn in_attachments(state: &State<'_>, findings: &Findings) -> Vec<Unjudged> {
+    let cluster = state.cluster;
+    let fits = findings.fits();
+    let gap = |(filter, passing): (&Filter, &Nodes)| match filter {
+        Filter::Driver(driver) if !fits.is_subset(passing) && !fits.is_disjoint(passing) => {
+            Some(Unjudged::DriverOnSomeNodes(driver.driver.clone()))
+        }
+        Filter::AttachLimit(limit) if !fits.is_clear() && !limit.driver.contains('/') => {
+            let free = state.free_attachments(&limit.driver);
+            let may_be_too_many = !cluster.has_read(Kind::VolumeAttachment)
+                && fits.ones().all(|node| free[node] <= limit.volume_count() as i64);
+            let about = format!("whether {} runs, and its attach limits", limit.driver);
+            Unjudged::unless_read(cluster, Kind::CSINode, &about)
+                .or_else(|| may_be_too_many.then(|| Unjudged::LastAttachment(limit.driver.clone())))
+        }
+        _ => None,
+    };
+    findings
+        .filters
+        .iter()
+        .zip(&findings.passing)
+        .filter_map(gap)
+        .collect()
+}
+
+fn in_admission(cluster: &Cluster, pod: &Candidate) -> Vec<Unjudged> {
+    let spec = pod.spec();
+    let mut kinds = vec![Kind::ResourceQuota, Kind::LimitRange];
+    if !spec.runtime_class_name.is_empty() {
+        kinds.push(Kind::RuntimeClass);
+    }
+    if !spec.priority_class_name.is_empty() && spec.priority == 0 {
+        kinds.push(Kind::PriorityClass);
+    }
+    kinds.retain(|kind| !cluster.has_read(*kind));
+    let about = "what admission does to a new pod".into();
+    let mut gaps = Vec::from_iter((!kinds.is_empty()).then_some(Unjudged::NotRead { about, kinds }));
+    let namespace = cluster.named(Kind::Namespace, pod.namespace());
+    let selector =
+        namespace.and_then(|namespace| namespace.metadata.annotations.get(annotation::NODE_SELECTOR));
+    gaps.extend(
+        selector
+            .filter(|selector| !selector.is_empty())
+            .cloned()
+            .map(Unjudged::NamespaceNodeSelector),
+    );
+    gaps
+}

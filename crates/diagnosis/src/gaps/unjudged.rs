@@ -1,0 +1,118 @@
+use zonewise_model::{Cluster, Kind, Str, text};
+use zonewise_simulator::autoscalers::karpenter::ASSUMED_VERSION;
+
+use super::Gap;
+
+/// Each kind of gap in an answer about Kubernetes. Its name is the gap's code.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Unjudged {
+    #[error("{about}: no {} were read", text::or(.kinds.iter().map(|kind| kind.plural())))]
+    NotRead { about: String, kinds: Vec<Kind> },
+    #[error("what other pods use: the input has no Pods")]
+    NoPods,
+    #[error("existing nodes: the input has no Nodes")]
+    NoNodes,
+    #[error("all that depends on nodes, which may not be listed")]
+    NodesRefused,
+    #[error("namespaceSelector: the labels of Namespaces were not read")]
+    NamespaceLabels,
+    #[error("how full the nodes are: the input has only the pods of the namespace {0}")]
+    OneNamespace(Str),
+    #[error(
+        "pods outside the namespace {0}, which may not be listed: the room that they take, and their anti-affinity"
+    )]
+    #[strum(serialize = "one-namespace")]
+    OtherNamespacesRefused(Str),
+    #[error("{} on nodes that the input lacks", text::count(*.0, "pod"))]
+    MissingNodes(usize),
+    #[error("{} on nodes that the input lacks, for spread and affinity", text::count(*.0, "pod"))]
+    #[strum(serialize = "missing-nodes")]
+    PeersOnMissingNodes(usize),
+    #[error(
+        "the room on, and the anti-affinity of pods on, {} already ruled out; --all-reasons reads them too",
+        text::count(*.0, "node")
+    )]
+    NodesRuledOut(usize),
+    #[error("the Deployment's maxUnavailable, which this old snapshot lacks")]
+    #[strum(serialize = "old-snapshot")]
+    OldSnapshotOfRollout,
+    #[error(
+        "what this old snapshot lacks: tolerationSeconds, podManagementPolicy, strategies and Services' selectors"
+    )]
+    OldSnapshot,
+
+    #[error("the scheduler {0}: this is the verdict of the default one")]
+    OtherScheduler(Str),
+    #[error("scheduling gates ({}): the pod waits until they are removed", text::list(.0, 5))]
+    SchedulingGates(Vec<Str>),
+    #[error("device claims in resourceClaims ({})", text::list(.0, 5))]
+    DeviceClaims(Vec<Str>),
+    #[error("whether dynamic resource allocation serves {0}, which no node lists")]
+    UnlistedResource(Str),
+    #[error("tolerations with Gt or Lt: they count as tolerating nothing")]
+    NumericTolerations,
+    #[error("how pods that preemption has nominated change spread and affinity")]
+    NominatedPods,
+    #[error("the namespace's node selector {0}, which holds only where PodNodeSelector is turned on")]
+    NamespaceNodeSelector(Str),
+    #[error("{workload}, whose controller is not modelled ({pods})")]
+    UnknownController { workload: String, pods: String },
+
+    #[error("conflicts and attach limits of the inline disk {0}")]
+    InlineDisk(Str),
+    #[error("the claim {0}: which volume with no class it gets")]
+    ClasslessClaim(Str),
+    #[error("the storage capacity that {0} reports")]
+    StorageCapacity(Str),
+    #[error("the zone that the Immediate class {0} picks")]
+    ImmediateClass(Str),
+    #[error("whether the scheduler picks a node that lacks the driver {0}, where it would hang")]
+    DriverOnSomeNodes(Str),
+    #[error("volumes of {0} that are attached with no pod: the pod would take a node's last attachment")]
+    LastAttachment(Str),
+
+    #[error("what Karpenter would launch: the NodePools {} were not read, but for their names", text::list(.0, 3))]
+    NodePools(Vec<Str>),
+    #[error("which zones have a subnet: the status of {} was not read", text::list(.0, 3))]
+    Subnets(Vec<String>),
+    #[error("Karpenter's version, which the input does not show: {}.{} is assumed", ASSUMED_VERSION.0, ASSUMED_VERSION.1)]
+    KarpenterVersion,
+    #[error("cures for more than {most} of the {short} workloads that end short")]
+    FurtherCures { most: usize, short: usize },
+}
+
+impl Unjudged {
+    /// `None` where `kind` was read.
+    pub fn unless_read(cluster: &Cluster, kind: Kind, about: &str) -> Option<Self> {
+        (!cluster.has_read(kind)).then(|| Self::NotRead {
+            about: about.into(),
+            kinds: vec![kind],
+        })
+    }
+
+    pub fn into_gap(self, cluster: &Cluster) -> Gap {
+        Gap {
+            message: self.to_string(),
+            code: (&self).into(),
+            withholds: self.withholds(cluster),
+        }
+    }
+
+    /// A kind that a plain dump merely lacks withholds nothing. One that was refused does.
+    fn withholds(&self, cluster: &Cluster) -> bool {
+        match self {
+            Self::NotRead { kinds, .. } => kinds.iter().any(|kind| cluster.was_refused(*kind)),
+            Self::NoPods => cluster.was_refused(Kind::Pod),
+            Self::NamespaceLabels => cluster.was_refused(Kind::Namespace),
+            Self::LastAttachment(_) => cluster.was_refused(Kind::VolumeAttachment),
+            Self::NoNodes
+            | Self::NodesRuledOut(_)
+            | Self::NodePools(_)
+            | Self::Subnets(_)
+            | Self::KarpenterVersion
+            | Self::FurtherCures { .. } => false,
+            _ => true,
+        }
+    }
+}

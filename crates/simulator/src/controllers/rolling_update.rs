@@ -1,0 +1,48 @@
+//! The arithmetic of a rollout.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use zonewise_model::Workload;
+
+use crate::state::{PodId, State};
+
+/// How far a rollout may stray from the number of replicas.
+#[derive(Clone, Copy, Default)]
+pub struct RollingUpdate {
+    pub max_surge: usize,
+    pub max_unavailable: usize,
+}
+
+impl RollingUpdate {
+    /// For the workloads that have an `updateStrategy`.
+    pub(super) fn one_by_one(workload: &Workload) -> Option<Self> {
+        let rolls =
+            (workload.spec.update_strategy.as_ref()).is_none_or(|strategy| strategy.r#type != "OnDelete");
+        rolls.then_some(Self {
+            max_surge: 0,
+            max_unavailable: 1,
+        })
+    }
+
+    /// How many old pods may go now. `available` counts all old pods, and the new ones that run.
+    pub fn may_stop(self, replicas: usize, available: usize) -> usize {
+        (available + self.max_unavailable).saturating_sub(replicas)
+    }
+
+    pub fn may_create(self, replicas: usize, existing: usize) -> usize {
+        (replicas + self.max_surge).saturating_sub(existing)
+    }
+
+    /// A ReplicaSet gives up first the pods that share a node with most of `all`.
+    pub fn order_of_stopping<'s>(
+        state: &'s State<'s>,
+        all: &[PodId],
+    ) -> impl Fn(&PodId) -> Reverse<usize> + use<'s> {
+        let mut crowding = HashMap::<_, usize>::default();
+        for pod in all {
+            *crowding.entry(state.node_of(*pod)).or_default() += 1;
+        }
+        move |pod| Reverse(crowding[&state.node_of(*pod)])
+    }
+}

@@ -1,0 +1,51 @@
+//! What `what-if` is asked to play out.
+
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Applied, Owner, Str};
+
+use crate::controllers::MOST_PODS;
+
+/// Changes to workloads, which settle first, and then what happens to nodes.
+#[derive(Clone, Debug, Default)]
+pub struct Scenario {
+    /// Manifests that have been laid over the cluster.
+    pub applied: Applied,
+    /// New numbers of replicas.
+    pub scales: Vec<Scale>,
+    /// A zone, by name or ID, whose nodes become unreachable.
+    pub zone_fails: Option<Str>,
+    /// Whether those Nodes are then deleted.
+    pub nodes_deleted: bool,
+    /// A zone, by name or ID, that traffic is shifted away from.
+    pub zone_shift: Option<Str>,
+    /// Nodes to drain, by name.
+    pub drain: Vec<Str>,
+    /// More nodes to drain.
+    pub drain_selectors: Vec<Selector>,
+    /// Where cures cannot be sought for all, this namespace's workloads come first.
+    pub namespace: Option<Str>,
+}
+
+/// A workload's new number of replicas.
+#[derive(Clone, Debug)]
+pub struct Scale {
+    pub workload: Owner,
+    pub replicas: usize,
+}
+
+/// Why a scenario cannot be played out.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ScenarioError {
+    #[error("there is no zone {zone} in this cluster; its nodes are in {known}")]
+    UnknownZone { zone: Str, known: String },
+    #[error("{zone} is {ids} in different accounts; give the zone's ID")]
+    AmbiguousZone { zone: Str, ids: String },
+    #[error("there is no node {0}")]
+    UnknownNode(Str),
+    #[error("no node has {0}")]
+    NoNodeMatches(String),
+    #[error("there is no {0}")]
+    UnknownWorkload(String),
+    #[error("the change asks for more than {MOST_PODS} pods, which is more than a cluster can run")]
+    TooManyPods,
+}
