@@ -1,6 +1,7 @@
 //! Why a pod is stuck, what is said to help, and what is left open.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_model::Kind;
 use zonewise_model::keys::{COMPUTE_TYPE, HOSTNAME, ZONE, ZONE_ID};
 use zonewise_simulator::filters::Rule;
@@ -46,11 +47,7 @@ fn what_a_dump_lacks_is_left_open_and_what_a_cluster_lacks_is_a_cause() {
 
 #[test]
 fn a_volume_that_no_driver_can_make_stops_a_pod_that_the_scheduler_accepts() {
-    let claim = object(
-        Kind::PersistentVolumeClaim,
-        "data",
-        json!({"spec": {"storageClassName": "fast"}}),
-    );
+    let claim = unbound_claim("data", "fast");
     let objects = |driver| {
         [
             pod("it", using("data")),
@@ -123,9 +120,8 @@ fn a_pod_that_missed_fargate_is_not_told_to_tolerate_it() {
 
 #[test]
 fn a_pod_affinity_names_where_the_peer_is() {
-    let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "hog"}}});
-    let spec =
-        json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let term = pod_term("hog", ZONE);
+    let spec = pod_affinity(term);
     let verdict = explain(pinned_to(A, spec).into_iter().chain([hog("peer", "b", "1")]));
     assert_eq!(rules(&verdict), [Rule::VolumeAffinity, Rule::PodAffinity]);
     assert_cause(&verdict, "default/peer, in us-east-1b");
@@ -187,10 +183,7 @@ fn a_missing_zone_label_is_cured_by_the_controller() {
 
 #[test]
 fn a_local_volume_whose_node_is_gone_comes_with_a_warning() {
-    let claim = with(
-        bound_claim("data", "pv"),
-        json!({"spec": {"storageClassName": "fast"}}),
-    );
+    let claim = in_class(bound_claim("data", "pv"), "fast");
     let verdict = explain([
         pod("it", using("data")),
         claim,

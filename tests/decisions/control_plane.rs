@@ -1,12 +1,12 @@
 //! Where the real scheduler and admission do something other than the obvious.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_diagnosis::{Change, Verdict};
 use zonewise_model::keys::{HOSTNAME, ZONE};
 use zonewise_model::{EBS_DRIVER, Kind};
 use zonewise_simulator::filters::Rule;
 
-use crate::build::*;
 use crate::explain::*;
 
 const DRIVER: &str = "disk.example.com";
@@ -17,16 +17,12 @@ fn changes(verdict: &Verdict) -> impl Iterator<Item = &Change> {
 
 fn attaching_at_most(count: u8, node: &str) -> Value {
     let driver = json!({"name": EBS_DRIVER, "allocatable": {"count": count}});
-    object(Kind::CSINode, node, json!({"spec": {"drivers": [driver]}}))
+    manifest(Kind::CSINode, node, json!({"drivers": [driver]}))
 }
 
 #[test]
 fn an_in_tree_volume_counts_against_the_limit_of_a_node_that_has_not_migrated() {
-    let in_tree = object(
-        Kind::PersistentVolume,
-        "pv",
-        json!({"spec": {"awsElasticBlockStore": {}}}),
-    );
+    let in_tree = manifest(Kind::PersistentVolume, "pv", json!({"awsElasticBlockStore": {}}));
     let verdict = explain([
         pod("it", using("data")),
         bound_claim("data", "pv"),
@@ -38,14 +34,9 @@ fn an_in_tree_volume_counts_against_the_limit_of_a_node_that_has_not_migrated() 
 
 #[test]
 fn priority_is_no_cure_for_an_attach_limit() {
-    let ebs = |name| {
-        with(
-            volume(name, ZONE, &[A]),
-            json!({"spec": {"csi": {"driver": EBS_DRIVER}}}),
-        )
-    };
+    let ebs = |name| with_spec(volume(name, ZONE, &[A]), json!({"csi": {"driver": EBS_DRIVER}}));
     let holder = labelled(
-        with(running("holder", "a"), json!({"spec": using("held")})),
+        with_spec(running("holder", "a"), using("held")),
         json!({"app": "other"}),
     );
     let verdict = explain([
@@ -71,7 +62,7 @@ fn a_pod_that_is_created_again_leaves_its_ephemeral_volume_behind() {
             volume("pv", ZONE, &[A]),
             class("WaitForFirstConsumer", &[zone]),
             tainted(node("a", A), "dedicated"),
-            with(node("b", B), json!({"spec": {"unschedulable": true}})),
+            with_spec(node("b", B), json!({"unschedulable": true})),
         ]);
         verdict
             .cures
@@ -105,11 +96,7 @@ fn a_missing_ephemeral_claim_comes_with_the_class_of_its_template() {
 
 #[test]
 fn a_cure_that_opens_a_node_without_the_driver_also_installs_it() {
-    let claim = object(
-        Kind::PersistentVolumeClaim,
-        "data",
-        json!({"spec": {"storageClassName": "fast"}}),
-    );
+    let claim = unbound_claim("data", "fast");
     let drop_selector = |with_driver: &[&str]| {
         let objects = [
             pod(
@@ -150,10 +137,10 @@ fn a_limit_range_does_not_count_overhead() {
                 "sandboxed",
                 json!({"overhead": {"podFixed": {"cpu": "1"}}}),
             ),
-            object(
+            manifest(
                 Kind::LimitRange,
                 "team",
-                json!({"spec": {"limits": [{"type": "Pod", "max": {"cpu": cpu}}]}}),
+                json!({"limits": [{"type": "Pod", "max": {"cpu": cpu}}]}),
             ),
         ])
     };
@@ -163,10 +150,10 @@ fn a_limit_range_does_not_count_overhead() {
 
 #[test]
 fn a_raised_quota_covers_the_limits_that_later_replicas_would_reach() {
-    let quota = object(
+    let quota = manifest(
         Kind::ResourceQuota,
         "team",
-        json!({"spec": {"hard": {"requests.cpu": "1", "pods": "2"}}}),
+        json!({"hard": {"requests.cpu": "1", "pods": "2"}}),
     );
     let verdict = explain([replicas(Kind::Deployment, 3, asking("1")), quota]);
     assert_eq!(

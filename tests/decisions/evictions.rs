@@ -1,6 +1,7 @@
 //! Which pods a cure may end, and how.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_diagnosis::{Change, Cure, Detail, Explainer, Subject, Verdict};
 use zonewise_model::keys::HOSTNAME;
 use zonewise_model::{Cluster, Coverage, Kind, Snapshot};
@@ -27,29 +28,14 @@ fn crowded(others: impl IntoIterator<Item = Value>) -> Vec<Value> {
     pods.into_iter().chain(others).collect()
 }
 
-fn budget(name: &str, spec: Value, status: Value) -> Value {
-    let spec = with(spec, json!({"selector": {"matchLabels": {"app": "web"}}}));
-    object(
-        Kind::PodDisruptionBudget,
-        name,
-        json!({"spec": spec, "status": status}),
-    )
+fn web_budget(name: &str, spec: Value, status: Value) -> Value {
+    let spec = with(spec, json!({"selector": selector("web")}));
+    with_status(budget(name, spec), status)
 }
 
 fn allowing(count: usize) -> Value {
     let status = json!({"disruptionsAllowed": count, "currentHealthy": 1 + count, "desiredHealthy": 1});
-    budget("web", json!({"minAvailable": 1}), status)
-}
-
-fn annotated(pod: Value, key: &str, value: &str) -> Value {
-    with(pod, json!({"metadata": {"annotations": {key: value}}}))
-}
-
-fn unready(pod: Value) -> Value {
-    with(
-        pod,
-        json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
-    )
+    web_budget("web", json!({"minAvailable": 1}), status)
 }
 
 fn ended(verdict: &Verdict) -> Vec<&str> {
@@ -93,11 +79,8 @@ fn a_move_goes_through_the_eviction_api_and_always_uncordons() {
 
 #[test]
 fn a_cordon_that_was_there_stays() {
-    let cordoned = with(node("a", A), json!({"spec": {"unschedulable": true}}));
-    let tolerant = with(
-        stuck("3"),
-        json!({"spec": {"tolerations": [{"operator": "Exists"}]}}),
-    );
+    let cordoned = with_spec(node("a", A), json!({"unschedulable": true}));
+    let tolerant = with_spec(stuck("3"), json!({"tolerations": [{"operator": "Exists"}]}));
     let command = the_move(&live(crowded([cordoned, tolerant]))).command.unwrap();
     assert!(
         command.contains("/eviction") && !command.contains("cordon"),
@@ -116,26 +99,26 @@ fn no_cure_ends_a_pod_that_must_stay_and_a_note_says_why() {
     let refusal = "the budget default/web does not let default/web-0 go";
     for (objects, reason) in [
         (
-            vec![budget("web", generous(), json!({"disruptionsAllowed": 0}))],
+            vec![web_budget("web", generous(), json!({"disruptionsAllowed": 0}))],
             refusal,
         ),
         (vec![stale], refusal),
         (
-            vec![budget("web", json!({"minAvailable": 2}), json!({}))],
+            vec![web_budget("web", json!({"minAvailable": 2}), json!({}))],
             refusal,
         ),
-        (vec![budget("web", json!({}), json!({}))], refusal),
+        (vec![web_budget("web", json!({}), json!({}))], refusal),
         (
             vec![
-                budget("web", json!({"maxUnavailable": 1}), json!({})),
-                with(
-                    workload(Kind::Deployment, "web", json!({})),
-                    json!({"spec": {"replicas": 3}}),
-                ),
+                web_budget("web", json!({"maxUnavailable": 1}), json!({})),
+                scaled(workload(Kind::Deployment, "web", json!({})), 3),
             ],
             refusal,
         ),
-        (vec![allowing(1), budget("too", generous(), json!({}))], "overlap"),
+        (
+            vec![allowing(1), web_budget("too", generous(), json!({}))],
+            "overlap",
+        ),
         (
             vec![marked("karpenter.sh/do-not-disrupt", "true")],
             "do-not-disrupt",
@@ -166,18 +149,15 @@ fn what_lets_a_pod_go_leaves_the_command() {
     let victim = || web("web-0", "a", "2");
     for objects in [
         // The status outranks our own count.
-        vec![budget(
+        vec![web_budget(
             "web",
             json!({"minAvailable": 2}),
             json!({"disruptionsAllowed": 1}),
         )],
-        vec![budget("web", json!({"maxUnavailable": "50%"}), json!({}))],
+        vec![web_budget("web", json!({"maxUnavailable": "50%"}), json!({}))],
         vec![allowing(0), unready(victim())],
         vec![always, unready(victim()), unready(web("web-1", "b", "2"))],
-        vec![
-            allowing(0),
-            with(victim(), json!({"status": {"phase": "Pending"}})),
-        ],
+        vec![allowing(0), with_status(victim(), json!({"phase": "Pending"}))],
         vec![annotated(
             victim(),
             "cluster-autoscaler.kubernetes.io/safe-to-evict",
@@ -210,7 +190,7 @@ fn the_moves_of_one_cure_count_together() {
 #[test]
 fn a_job_a_pod_that_nothing_replaces_and_a_last_ready_pod_come_last() {
     let victim = || hog("web-0", "a", "2");
-    let starting = with(web("web-1", "b", "2"), json!({"status": {"phase": "Pending"}}));
+    let starting = with_status(web("web-1", "b", "2"), json!({"phase": "Pending"}));
     for (object, reason) in [
         (owned(victim(), Kind::Job, "migrate"), "can fail the Job"),
         (victim(), "no controller would replace default/web-0"),

@@ -1,8 +1,8 @@
 //! Asks `explain` about the pod or workload called `it`.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use zonewise_builders::*;
 use zonewise_diagnosis::{Cure, Detail, Explainer, Subject, Verdict};
-use zonewise_model::keys::HOSTNAME;
 use zonewise_model::{Cluster, Coverage, Kind};
 use zonewise_simulator::filters::Rule;
 
@@ -89,34 +89,4 @@ pub fn assert_last_resort(cure: &Cure, why: &str) {
     assert_warns(cure, "A last resort");
     assert_warns(cure, why);
     assert_eq!(cure.command, None);
-}
-
-pub fn asking(cpu: &str) -> Value {
-    json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]})
-}
-
-/// A pod of another app, which holds `cpu` on `node`.
-pub fn hog(name: &str, node: &str, cpu: &str) -> Value {
-    labelled(
-        pod(name, with(asking(cpu), json!({"nodeName": node}))),
-        json!({"app": "hog"}),
-    )
-}
-
-pub fn one_a_node() -> Value {
-    let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "db"}}});
-    json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
-}
-
-/// The workload `it`, whose pods have the label of [`pod`].
-pub fn replicas(kind: Kind, count: usize, spec: Value) -> Value {
-    let rest = json!({"spec": {"replicas": count, "template": {"metadata": {"labels": {"app": "db"}}}}});
-    with(workload(kind, "it", spec), rest)
-}
-
-pub fn tainted(node: Value, key: &str) -> Value {
-    with(
-        node,
-        json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}),
-    )
 }

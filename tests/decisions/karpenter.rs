@@ -1,12 +1,12 @@
 //! Whether a node is coming: Karpenter's pools, and the Cluster Autoscaler's status.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_diagnosis::Verdict;
 use zonewise_model::Kind;
 use zonewise_model::keys::{COMPUTE_TYPE, EBS_ZONE, HOSTNAME, KARPENTER_POOL, ZONE};
 use zonewise_simulator::autoscalers::karpenter::PoolRule;
 
-use crate::build::*;
 use crate::explain::*;
 
 fn condition(r#type: &str, status: &str, message: &str) -> Value {
@@ -78,7 +78,7 @@ fn a_pool_that_is_unready_static_or_impossible_launches_nothing() {
             PoolRule::Readiness,
         ),
         (
-            with(node_pool("p", json!({})), json!({"spec": {"replicas": 2}})),
+            with_spec(node_pool("p", json!({})), json!({"replicas": 2})),
             PoolRule::Readiness,
         ),
         (impossible, PoolRule::Requirement),
@@ -131,7 +131,7 @@ fn karpenters_own_operators_are_understood() {
 /// kubernetes-sigs/karpenter#1239
 #[test]
 fn up_to_1_8_a_volume_narrows_the_domains_and_the_node_is_launched_in_vain() {
-    let spread = json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}}]});
+    let spread = spread_over("db", ZONE);
     let under = |version: &str| {
         let controller = json!({"containers": [{"image": format!("example.com/karpenter/controller:{version}@sha256:0")}]});
         let pinned = [
@@ -202,10 +202,7 @@ fn a_pool_of_which_only_the_name_is_known_is_not_one_without_requirements() {
 
 #[test]
 fn a_pools_limit_holds_across_a_workloads_replicas() {
-    let pool = with(
-        node_pool("p", json!({})),
-        json!({"spec": {"limits": {"cpu": 16}}}),
-    );
+    let pool = with_spec(node_pool("p", json!({})), json!({"limits": {"cpu": 16}}));
     assert_advises(
         &with_pool(pool, [replicas(Kind::Deployment, 3, asking("8"))]),
         "(1 replica would still wait)",

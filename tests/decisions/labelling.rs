@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_model::Style::{self, Id, Name};
 use zonewise_model::keys::{BETA, BETA_REGION, EBS_ZONE, REGION, ZONE, ZONE_ID};
 use zonewise_model::{Node, Zone};

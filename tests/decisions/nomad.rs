@@ -1,13 +1,14 @@
 //! Nomad jobs against nodes, allocations and volumes.
 
 use serde_json::{Value, json};
+use zonewise_builders::{A, B, with};
 use zonewise_diagnosis::Detail;
 use zonewise_model::keys::EBS_ZONE;
 use zonewise_nomad::{Explainer, TaskGroup};
 use zonewise_topology::labelling::Survey;
 use zonewise_topology::segments;
 
-use crate::build::{A, B, cluster, known, table, with};
+use crate::build::{cluster, known, table};
 use crate::explain::cure;
 
 fn node(name: &str, patch: Value) -> Value {

@@ -1,12 +1,12 @@
 //! Which objects a command may edit, and what it says of the pods that then restart.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_diagnosis::Cure;
 use zonewise_model::Kind;
 use zonewise_model::keys::{HOSTNAME, KARPENTER_POOL, TEMPLATE_HASH, ZONE};
 use zonewise_topology::switch::Finding;
 
-use crate::build::*;
 use crate::explain::*;
 use crate::switch::{in_a, plan};
 
@@ -21,9 +21,9 @@ fn patch(kind: Kind, others: impl IntoIterator<Item = Value>) -> Cure {
 }
 
 fn sized(kind: Kind, replicas: usize, pod_spec: Value, spec: Value) -> Value {
-    with(
+    with_spec(
         workload(kind, "w", pod_spec),
-        json!({"spec": with(spec, json!({"replicas": replicas}))}),
+        with(spec, json!({"replicas": replicas})),
     )
 }
 
@@ -71,11 +71,7 @@ fn what_has_an_owner_anywhere_up_the_chain_is_not_patched() {
 
 #[test]
 fn nor_is_an_operators_quota_claim_or_gated_pod() {
-    let quota = object(
-        Kind::ResourceQuota,
-        "team",
-        json!({"spec": {"hard": {"pods": "0"}}}),
-    );
+    let quota = manifest(Kind::ResourceQuota, "team", json!({"hard": {"pods": "0"}}));
     let claim = object(Kind::PersistentVolumeClaim, "data", json!({}));
     let gated = owned(
         pod("it", json!({"schedulingGates": [{"name": "queue"}]})),
@@ -121,11 +117,7 @@ fn a_cron_jobs_waiting_pod_is_not_deleted() {
 #[test]
 fn a_patch_names_its_restart_and_is_a_last_resort_where_no_pod_stays_ready() {
     let with_one_running = |kind, spec| {
-        let budget = object(
-            Kind::PodDisruptionBudget,
-            "all",
-            json!({"spec": {"selector": {}, "minAvailable": 2}}),
-        );
+        let budget = budget("all", json!({"selector": {}, "minAvailable": 2}));
         patch(
             kind,
             [
@@ -176,11 +168,7 @@ fn a_rollout_is_not_let_past_its_last_ready_pod_or_its_budget() {
     };
     assert!(unblock(&["a", "b"], Vec::new()).command.is_some());
     assert_last_resort(&unblock(&["a"], Vec::new()), "last ready pod");
-    let budget = object(
-        Kind::PodDisruptionBudget,
-        "all",
-        json!({"spec": {"selector": {}, "minAvailable": 2}}),
-    );
+    let budget = budget("all", json!({"selector": {}, "minAvailable": 2}));
     assert_last_resort(&unblock(&["a", "b"], vec![budget]), "the budget default/all");
 }
 
@@ -191,10 +179,7 @@ fn a_claim_is_deleted_only_if_it_serves_nobody_and_comes_back() {
         let objects = [
             owned(pod("it", using("data-it")), Kind::StatefulSet, "w"),
             sized(Kind::StatefulSet, 1, json!({}), templates),
-            with(
-                bound_claim("data-it", "pv"),
-                json!({"spec": {"storageClassName": "fast"}}),
-            ),
+            in_class(bound_claim("data-it", "pv"), "fast"),
             volume("pv", HOSTNAME, &["gone"]),
             class("WaitForFirstConsumer", &[A]),
             csi_node("a", "disk.example.com", &[ZONE]),
@@ -248,11 +233,7 @@ fn the_plan_patches_nothing_that_has_an_owner() {
         class("Immediate", &[A]),
         labelled(object(Kind::PersistentVolume, "pv", json!({})), json!({ZONE: A})),
         object(Kind::RuntimeClass, "kata", json!({"scheduling": in_a()})),
-        object(
-            Kind::PodDisruptionBudget,
-            "b",
-            json!({"spec": {"selector": in_zone}}),
-        ),
+        budget("b", json!({"selector": in_zone})),
     ] {
         assert!(finding([object.clone()]).command.is_some(), "{object}");
         let finding = finding([operated(object)]);

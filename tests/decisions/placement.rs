@@ -1,18 +1,14 @@
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_model::Kind;
 use zonewise_model::keys::{HOSTNAME, ZONE};
 
-use crate::build::*;
 use crate::explain::*;
-
-fn spread() -> Value {
-    json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}}]})
-}
 
 fn spread_with_volume_in(zones: &[&str]) -> Vec<Value> {
     vec![
         running("peer", "a"),
-        pod("it", with(spread(), using("data"))),
+        pod("it", with(spread_over("db", ZONE), using("data"))),
         bound_claim("data", "pv"),
         volume("pv", ZONE, zones),
     ]
@@ -67,7 +63,7 @@ fn an_ephemeral_volume_pins_a_pending_pod_but_not_a_bound_pods_replacement() {
 fn a_bound_pod_does_not_count_against_its_replacement() {
     let greedy = json!({"nodeName": "a", "containers": [{"ports": [{"hostPort": 80}], "resources": {"requests": {"cpu": "4"}}}]});
     assert_eq!(
-        fits(&explain([pod("it", with(spread(), greedy))])),
+        fits(&explain([pod("it", with(spread_over("db", ZONE), greedy))])),
         ["a", "b", "c"]
     );
 }
@@ -112,7 +108,7 @@ fn zones_are_where_a_new_node_would_help_even_with_no_node_today() {
         pod(
             "it",
             with(
-                spread(),
+                spread_over("db", ZONE),
                 json!({"containers": [{"resources": {"limits": {"cpu": 64}}}]}),
             ),
         ),
@@ -145,10 +141,7 @@ fn advice_names_the_slip() {
         &selecting(json!({"topology.kubernetes.io/zoen": A})),
         "did you mean topology.kubernetes.io/zone?",
     );
-    let on_csi = with(
-        volume("pv", ZONE, &[B]),
-        json!({"spec": {"csi": {"driver": "disk"}}}),
-    );
+    let on_csi = with_spec(volume("pv", ZONE, &[B]), json!({"csi": {"driver": "disk"}}));
     assert_advises(
         &explain([
             pod("it", using("data")),
@@ -162,11 +155,8 @@ fn advice_names_the_slip() {
 
 #[test]
 fn anti_affinity_that_alone_keeps_a_pod_out_is_named_in_the_advice() {
-    let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}});
-    let it = pod(
-        "it",
-        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
-    );
+    let term = pod_term("db", ZONE);
+    let it = pod("it", pod_anti_affinity(term));
     assert_advises(
         &explain([it, running("1", "a"), running("2", "b"), running("3", "c")]),
         "preferred, not required",
@@ -175,7 +165,7 @@ fn anti_affinity_that_alone_keeps_a_pod_out_is_named_in_the_advice() {
 
 #[test]
 fn a_template_gets_what_its_controller_would_add() {
-    let cordoned = with(node("a", A), json!({"spec": {"unschedulable": true}}));
+    let cordoned = with_spec(node("a", A), json!({"unschedulable": true}));
     let port = json!({"hostNetwork": true, "containers": [{"ports": [{"containerPort": 80}]}]});
     let own = owned(
         pod("it-1", with(port.clone(), json!({"nodeName": "b"}))),

@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_model::keys::{EBS_ZONE, ZONE};
 use zonewise_model::{EBS_DRIVER, Kind, Labels};
 use zonewise_topology::labelling::Survey;
@@ -25,7 +26,7 @@ fn reasons(volume: &Value) -> Value {
 }
 
 fn on_ebs(volume: Value) -> Value {
-    with(volume, json!({"spec": {"csi": {"driver": EBS_DRIVER}}}))
+    with_spec(volume, json!({"csi": {"driver": EBS_DRIVER}}))
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What the guard keeps of a large cluster.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_model::Style::Id;
 use zonewise_model::keys::{BETA, ZONE, ZONE_ID};
 use zonewise_model::{Cluster, Kind};

@@ -1,11 +1,10 @@
 //! What a release stored must open in every later one. The texts here are never edited.
 
 use serde_json::json;
+use zonewise_builders::with;
 use zonewise_model::state::{ControllerState, StateError};
 use zonewise_model::{Cluster, Coverage, Kind, Quantity, Snapshot, Style};
 use zonewise_topology::pod_zones::ZoneIdTable;
-
-use crate::build::with;
 
 fn decode(data: serde_json::Value) -> Result<ControllerState, StateError> {
     ControllerState::decode(&serde_json::from_value(data).unwrap())

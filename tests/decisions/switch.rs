@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_model::Style::{Id, Name};
 use zonewise_model::keys::{BETA, EBS_ZONE, KARPENTER_POOL, ZONE, ZONE_ID};
 use zonewise_model::state::ControllerState;
@@ -51,10 +52,7 @@ fn switched() -> Value {
 #[test]
 fn every_kind_of_template_counts_and_all_but_a_job_get_a_command() {
     for kind in Kind::WORKLOADS {
-        let plan = plan([with(
-            workload(kind, "w", in_a()),
-            json!({"spec": {"replicas": 0}}),
-        )]);
+        let plan = plan([scaled(workload(kind, "w", in_a()), 0)]);
         let when = if kind == Kind::DaemonSet {
             "now"
         } else {
@@ -67,12 +65,9 @@ fn every_kind_of_template_counts_and_all_but_a_job_get_a_command() {
 
 #[test]
 fn old_pods_block_under_their_owner_but_history_does_not() {
-    let set = |replicas: u32| {
+    let set = |replicas| {
         owned(
-            with(
-                workload(Kind::ReplicaSet, "web-1", in_a()),
-                json!({"spec": {"replicas": replicas}}),
-            ),
+            scaled(workload(Kind::ReplicaSet, "web-1", in_a()), replicas),
             Kind::Deployment,
             "web",
         )
@@ -88,12 +83,7 @@ fn old_pods_block_under_their_owner_but_history_does_not() {
         ["node-selector Deployment/default/web restart"]
     );
     assert_eq!(
-        plan([
-            cured,
-            set(0),
-            with(old, json!({"status": {"phase": "Succeeded"}}))
-        ])
-        .verdict,
+        plan([cured, set(0), with_status(old, json!({"phase": "Succeeded"}))]).verdict,
         Verdict::Safe
     );
 }
@@ -126,10 +116,7 @@ fn a_wider_reach_blocks_as_a_narrower_one_does() {
 
 #[test]
 fn volumes_block_by_what_the_scheduler_and_the_kubelet_read() {
-    let in_tree = with(
-        volume("old", BETA, &[A]),
-        json!({"spec": {"awsElasticBlockStore": {}}}),
-    );
+    let in_tree = with_spec(volume("old", BETA, &[A]), json!({"awsElasticBlockStore": {}}));
     let migrated = with(
         csi_node("a", "x", &[]),
         json!({"metadata": {"annotations": {"storage.alpha.kubernetes.io/migrated-plugins": "kubernetes.io/aws-ebs"}}}),
@@ -225,9 +212,10 @@ fn known_drivers_and_karpenter_block_the_way_to_ids_and_never_the_way_back() {
 #[test]
 fn custom_networking_blocks_until_each_config_is_copied() {
     let env = json!([{"name": "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG", "value": "true"}, {"name": "ENI_CONFIG_LABEL_DEF", "value": ZONE}]);
-    let cni = with(
-        workload(Kind::DaemonSet, "aws-node", json!({"containers": [{"env": env}]})),
-        json!({"metadata": {"namespace": "kube-system"}}),
+    let cni = workload(
+        Kind::DaemonSet,
+        "kube-system/aws-node",
+        json!({"containers": [{"env": env}]}),
     );
     let with_configs = |names: &[&str]| {
         plan(
@@ -261,11 +249,7 @@ fn the_rest_only_warn() {
             "scaler",
             json!({"containers": [{"image": "example.com/cluster-autoscaler:v1.33.0"}]}),
         ),
-        object(
-            Kind::Service,
-            "s",
-            json!({"spec": {"trafficDistribution": "PreferClose"}}),
-        ),
+        manifest(Kind::Service, "s", json!({"trafficDistribution": "PreferClose"})),
         csi_node("a", EBS_DRIVER, &[EBS_ZONE]),
     ]);
     let rules: Vec<_> = plan
@@ -289,10 +273,7 @@ fn the_rest_only_warn() {
 
 #[test]
 fn what_could_not_be_checked_is_never_safe() {
-    let hybrid = with(
-        node("h", A),
-        json!({"spec": {"providerID": "eks-hybrid:///us-east-1/c/h"}}),
-    );
+    let hybrid = with_spec(node("h", A), json!({"providerID": "eks-hybrid:///us-east-1/c/h"}));
     for gap in [
         hybrid,
         labelled(node("wrong", A), json!({ZONE: B})),

@@ -1,6 +1,7 @@
 //! What a switch breaks although no pod template selects nodes by zone.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_model::Style::Id;
 use zonewise_model::keys::{BETA, ZONE, ZONE_ID};
 use zonewise_model::{Cluster, Kind, Snapshot};
@@ -11,16 +12,12 @@ use crate::build::*;
 use crate::switch::{found, in_a, plan};
 
 fn custom(spec: Value) -> Value {
-    json!({"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledJob", "metadata": {"name": "it", "namespace": "shop"}, "spec": spec})
+    manifest("ScaledJob", "shop/it", spec)
 }
 
-fn namespace(selector: &str) -> Value {
-    let annotations = json!({"scheduler.alpha.kubernetes.io/node-selector": selector});
-    object(
-        Kind::Namespace,
-        "it",
-        json!({"metadata": {"annotations": annotations}}),
-    )
+fn selecting_namespace(selector: &str) -> Value {
+    let key = "scheduler.alpha.kubernetes.io/node-selector";
+    annotated(namespace("it"), key, selector)
 }
 
 fn peers(list: &str, term: Value) -> Value {
@@ -41,7 +38,7 @@ fn each_blocks_the_plan_its_snapshot_and_the_guard() {
             "node-selector RuntimeClass/it",
         ),
         (
-            namespace(&format!("pool=x, {ZONE} = {A}")),
+            selecting_namespace(&format!("pool=x, {ZONE} = {A}")),
             "node-selector Namespace/it",
         ),
         (
@@ -111,7 +108,7 @@ fn a_preference_about_pods_in_a_zone_only_warns() {
 #[test]
 fn a_map_is_moved_to_the_id_key_only_where_that_keeps_its_nodes() {
     let command = |node: Value| {
-        plan([node, namespace(&format!("{ZONE}={A},pool=x"))]).findings[0]
+        plan([node, selecting_namespace(&format!("{ZONE}={A},pool=x"))]).findings[0]
             .command
             .clone()
     };
@@ -151,10 +148,7 @@ fn custom_resources_are_judged_by_what_their_selectors_match() {
     ] {
         assert_eq!(verdict(custom(harmless.clone())), Verdict::Safe, "{harmless}");
     }
-    assert_eq!(
-        verdict(with(custom(json!({})), json!({"status": in_a()}))),
-        Verdict::Safe
-    );
+    assert_eq!(verdict(with_status(custom(json!({})), in_a())), Verdict::Safe);
     assert_eq!(
         verdict(json!({"apiVersion": "v1", "kind": "Secret", "stringData": {ZONE: A}})),
         Verdict::Safe

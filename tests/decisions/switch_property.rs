@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_diagnosis::{Explainer, Subject};
 use zonewise_model::keys::{BETA, EBS_ZONE, ZONE, ZONE_ID};
 use zonewise_model::{Cluster, Kind, Style};
@@ -35,7 +36,7 @@ fn zone_values(rng: &mut Rng) -> Vec<&'static str> {
     .to_vec()
 }
 
-fn requirement(rng: &mut Rng) -> Value {
+fn any_requirement(rng: &mut Rng) -> Value {
     let key = pick(rng, &[ZONE, ZONE, BETA, ZONE_ID, EBS_ZONE, "pool"]);
     let operator = pick(rng, &["In", "In", "NotIn", "Exists", "DoesNotExist"]);
     let values = match (operator, key) {
@@ -43,11 +44,11 @@ fn requirement(rng: &mut Rng) -> Value {
         (_, "pool") => vec![pick(rng, &["x", "y"])],
         _ => zone_values(rng),
     };
-    json!({"key": key, "operator": operator, "values": values})
+    requirement(key, operator, &values)
 }
 
 fn terms(rng: &mut Rng) -> Value {
-    (0..rng.usize(1..3)).map(|_| json!({"matchExpressions": (0..rng.usize(1..3)).map(|_| requirement(rng)).collect::<Value>()})).collect()
+    (0..rng.usize(1..3)).map(|_| json!({"matchExpressions": (0..rng.usize(1..3)).map(|_| any_requirement(rng)).collect::<Value>()})).collect()
 }
 
 fn nodes(seed: u64, style: Style) -> Vec<Value> {
@@ -65,13 +66,11 @@ fn nodes(seed: u64, style: Style) -> Vec<Value> {
 fn others(seed: u64) -> Vec<Value> {
     let rng = &mut Rng::with_seed(!seed);
     let key = pick(rng, &[ZONE, BETA]);
-    let peers = json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": "db"}}});
+    let peers = pod_term("db", key);
     let mut spec = match rng.u8(..5) {
         0 => json!({"nodeSelector": {key: zone_values(rng)[0]}}),
-        1 => json!({"topologySpreadConstraints": [with(peers, json!({"maxSkew": 1}))]}),
-        2 => {
-            json!({"affinity": {pick(rng, &["podAffinity", "podAntiAffinity"]): {"requiredDuringSchedulingIgnoredDuringExecution": [peers]}}})
-        }
+        1 => spread_over("db", key),
+        2 => pick(rng, &[pod_affinity, pod_anti_affinity])(peers),
         _ => json!({}),
     };
     if rng.bool() {
@@ -81,9 +80,9 @@ fn others(seed: u64) -> Vec<Value> {
     let storage = match rng.u8(..5) {
         0 => vec![
             bound_claim("data", "pv"),
-            with(
+            with_spec(
                 blank,
-                json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms(rng)}}}}),
+                json!({"nodeAffinity": {"required": {"nodeSelectorTerms": terms(rng)}}}),
             ),
         ],
         1 => vec![
@@ -91,11 +90,7 @@ fn others(seed: u64) -> Vec<Value> {
             labelled(blank, json!({key: zone_values(rng).join("__")})),
         ],
         2 => vec![
-            object(
-                Kind::PersistentVolumeClaim,
-                "data",
-                json!({"spec": {"storageClassName": "fast"}}),
-            ),
+            unbound_claim("data", "fast"),
             class("WaitForFirstConsumer", &zone_values(rng)),
         ],
         _ => vec![],
@@ -110,7 +105,7 @@ fn others(seed: u64) -> Vec<Value> {
 fn subject(rng: &mut Rng, spec: Value) -> Value {
     let labels = json!({"spec": {"template": {"metadata": {"labels": {"app": "db"}}}}});
     let maker = |kind| with(workload(kind, "it", spec.clone()), labels.clone());
-    let sized = |set, replicas: u32| with(set, json!({"spec": {"replicas": replicas}}));
+    let sized = |set, replicas: u32| with_spec(set, json!({"replicas": replicas}));
     match rng.u8(..8) {
         0 => pod("it", spec),
         1 => pod("it", with(spec, json!({"nodeName": "1"}))),

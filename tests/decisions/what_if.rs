@@ -1,6 +1,7 @@
 //! Scenarios, with no cluster.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_diagnosis::Explainer;
 use zonewise_diagnosis::what_if::{Forecast, Scale, Scenario, ScenarioError, WorkloadOutcome};
 use zonewise_model::Kind;
@@ -71,17 +72,12 @@ fn rules(outcome: &Forecast) -> &[Rule] {
 }
 
 fn spread(more: Value) -> Value {
-    let constraint =
-        json!({"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}});
+    let constraint = json!({"maxSkew": 1, "topologyKey": ZONE, "labelSelector": selector("db")});
     json!({"topologySpreadConstraints": [with(constraint, more)]})
 }
 
-fn budget(name: &str, spec: Value) -> Value {
-    object(
-        Kind::PodDisruptionBudget,
-        name,
-        json!({"spec": with(spec, json!({"selector": {"matchLabels": {"app": "db"}}}))}),
-    )
+fn db_budget(name: &str, spec: Value) -> Value {
+    budget(name, with(spec, json!({"selector": selector("db")})))
 }
 
 #[test]
@@ -162,7 +158,7 @@ fn a_stateful_set_and_a_pod_that_tolerates_for_ever_wait_for_a_person() {
 #[test]
 fn a_budget_is_not_relaxed_for_an_operator_or_for_the_last_pod() {
     let relax = |count: usize, edit: fn(Value) -> Value| {
-        let budget = edit(budget("all", json!({"minAvailable": count})));
+        let budget = edit(db_budget("all", json!({"minAvailable": count})));
         let objects = running_workload(Kind::Deployment, count, json!({}));
         it(&play(objects.into_iter().chain([budget]), &[], a_is_drained())).cures[0].clone()
     };
@@ -273,7 +269,7 @@ fn services_and_controllers_that_are_not_modelled_are_named() {
     let outcome = play(
         [
             broker,
-            object(Kind::Service, "db", json!({"spec": {"selector": {"app": "db"}}})),
+            manifest(Kind::Service, "db", json!({"selector": {"app": "db"}})),
         ],
         &[],
         a_fails(),
@@ -296,17 +292,17 @@ fn a_drain_stops_at_a_budget_at_two_budgets_and_at_a_bare_pod() {
             a_is_drained(),
         )
     };
-    let one_at_a_time = budget("one", json!({"maxUnavailable": 1}));
+    let one_at_a_time = db_budget("one", json!({"maxUnavailable": 1}));
     assert_eq!(drained(std::slice::from_ref(&one_at_a_time)).drained, Some(true));
 
-    let strict = drained(&[budget("strict", json!({"minAvailable": "100%"}))]);
+    let strict = drained(&[db_budget("strict", json!({"minAvailable": "100%"}))]);
     assert_eq!(
         (strict.drained, rules(&strict)),
         (Some(false), &[Rule::DisruptionBudget][..])
     );
     assert!(it(&strict).advice[0].starts_with("set maxUnavailable: 1 in the budget default/strict"));
     assert!(
-        drained(&[one_at_a_time, budget("two", json!({"maxUnavailable": 2}))]).blockers[0]
+        drained(&[one_at_a_time, db_budget("two", json!({"maxUnavailable": 2}))]).blockers[0]
             .contains("overlap")
     );
     assert!(drained(&[hog("bare", "a", "1")]).blockers[0].contains("--force"));
@@ -315,11 +311,8 @@ fn a_drain_stops_at_a_budget_at_two_budgets_and_at_a_bare_pod() {
 #[test]
 fn a_pod_that_is_not_ready_uses_the_budget_up() {
     let mut objects = running_workload(Kind::Deployment, 3, json!({}));
-    objects[1] = with(
-        objects[1].clone(),
-        json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
-    );
-    objects.push(budget("one", json!({"maxUnavailable": 1})));
+    objects[1] = unready(objects[1].clone());
+    objects.push(db_budget("one", json!({"maxUnavailable": 1})));
     assert_eq!(play(objects, &[], a_is_drained()).drained, Some(false));
 }
 

@@ -1,12 +1,12 @@
 //! A workload's pods, as its controller and admission make them.
 
 use serde_json::{Value, json};
+use zonewise_builders::*;
 use zonewise_diagnosis::Replicas;
 use zonewise_model::Kind;
 use zonewise_model::keys::{HOSTNAME, ZONE};
 use zonewise_simulator::filters::Rule;
 
-use crate::build::*;
 use crate::explain::*;
 
 #[test]
@@ -46,7 +46,7 @@ fn a_healthy_stateful_set_is_asked_about_a_replacement() {
     let healthy = explain(pods.clone().chain([replicas(Kind::StatefulSet, 3, one_a_node())]));
     assert_eq!((rules(&healthy), fits(&healthy)), (&[][..], vec!["c"]));
 
-    let cordoned = with(node("a", A), json!({"spec": {"unschedulable": true}}));
+    let cordoned = with_spec(node("a", A), json!({"unschedulable": true}));
     let trapped = explain(pods.chain([replicas(Kind::StatefulSet, 3, one_a_node()), cordoned]));
     assert_eq!(trapped.replaces.as_deref(), Some("default/it-0"));
     assert_advises(&trapped, "kubectl uncordon a");
@@ -81,9 +81,9 @@ fn a_quota_stops_the_replicas_that_pass_it() {
         "counts limits.memory, which its container main does not set",
     );
 
-    let scoped = with(
+    let scoped = with_spec(
         quota(json!({"pods": "0"}), json!({})),
-        json!({"spec": {"scopes": ["BestEffort"]}}),
+        json!({"scopes": ["BestEffort"]}),
     );
     assert_eq!(
         rules(&explain([replicas(Kind::Deployment, 1, asking("1")), scoped])),
@@ -94,10 +94,10 @@ fn a_quota_stops_the_replicas_that_pass_it() {
 #[test]
 fn a_limit_range_fills_in_requests_and_refuses_others() {
     let range = |item| {
-        object(
+        manifest(
             Kind::LimitRange,
             "range",
-            json!({"spec": {"limits": [with(item, json!({"type": "Container"}))]}}),
+            json!({"limits": [with(item, json!({"type": "Container"}))]}),
         )
     };
     let bare = replicas(Kind::Deployment, 1, json!({"containers": [{"name": "main"}]}));
@@ -135,9 +135,9 @@ fn a_runtime_class_adds_its_selector_and_overhead() {
 fn only_on_eks_does_asking_for_a_gpu_tolerate_its_taint() {
     const GPU: &str = "nvidia.com/gpu";
     let gpu_node = |version| {
-        with(
+        with_status(
             tainted(node("g", A), GPU),
-            json!({"status": {"allocatable": {GPU: "1"}, "nodeInfo": {"kubeletVersion": version}}}),
+            json!({"allocatable": {GPU: "1"}, "nodeInfo": {"kubeletVersion": version}}),
         )
     };
     let trainer = replicas(
@@ -155,8 +155,7 @@ fn only_on_eks_does_asking_for_a_gpu_tolerate_its_taint() {
 #[test]
 fn match_label_keys_reads_the_hash_that_the_controller_will_add() {
     let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "db"}}, "matchLabelKeys": ["pod-template-hash"]});
-    let spec =
-        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let spec = pod_anti_affinity(term);
     let stranger = |node: &str| {
         labelled(
             running(&format!("old-{node}"), node),
@@ -180,9 +179,9 @@ fn the_newest_default_class_serves_a_claim_that_names_none() {
             json!({"metadata": {"name": name, "creationTimestamp": created, "annotations": annotations}}),
         )
     };
-    let set = with(
+    let set = with_spec(
         replicas(Kind::StatefulSet, 1, json!({})),
-        json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}}),
+        json!({"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}),
     );
     let classes = [
         default("a", "2024-01-01T00:00:00Z", A),
@@ -210,9 +209,9 @@ fn a_daemon_set_needs_room_on_every_node() {
 #[test]
 fn a_refusal_that_kubernetes_has_recorded_is_quoted() {
     let failure = json!({"type": "ReplicaFailure", "status": "True", "message": "denied by a webhook"});
-    let refused = explain([with(
+    let refused = explain([with_status(
         replicas(Kind::Deployment, 1, json!({})),
-        json!({"status": {"conditions": [failure]}}),
+        json!({"conditions": [failure]}),
     )]);
     assert_eq!(
         refused.reported.as_deref(),
@@ -222,9 +221,9 @@ fn a_refusal_that_kubernetes_has_recorded_is_quoted() {
 
     let unscheduled =
         json!({"type": "PodScheduled", "status": "False", "message": "0/3 nodes are available"});
-    let waiting = explain([with(
+    let waiting = explain([with_status(
         pod("it", json!({})),
-        json!({"status": {"conditions": [unscheduled]}}),
+        json!({"conditions": [unscheduled]}),
     )]);
     assert_eq!(
         waiting.reported.as_deref(),

@@ -1,0 +1,16 @@
+//! Kubernetes objects as JSON, for tests and benchmarks.
+//!
+//! A builder sets few fields, and [`with`] adds the rest. Name an object `shop/web` to give it a namespace.
+
+pub mod keys;
+mod nodes;
+mod object;
+mod pod_spec;
+mod storage;
+mod workloads;
+
+pub use nodes::*;
+pub use object::*;
+pub use pod_spec::*;
+pub use storage::*;
+pub use workloads::*;
