@@ -3,10 +3,18 @@
 use serde_json::Value;
 use zonewise_builders::*;
 use zonewise_diagnosis::{Cure, Detail, Explainer, Subject, Verdict};
-use zonewise_model::{Cluster, Coverage, Kind};
+use zonewise_model::state::ControllerState;
+use zonewise_model::{Cluster, Coverage, Kind, Zone};
 use zonewise_simulator::filters::Rule;
 
-use crate::build::*;
+pub fn known() -> ControllerState {
+    let zones = ZONES.iter().map(|(name, id)| Zone::new(*name, *id)).collect();
+    ControllerState { zones, style: None }
+}
+
+pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
+    serde_json::from_value(Value::from_iter(objects)).unwrap()
+}
 
 /// One node in each zone, and `others`, as a dump that may lack anything else.
 pub fn dump(others: impl IntoIterator<Item = Value>) -> Cluster {

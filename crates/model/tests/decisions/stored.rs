@@ -4,7 +4,6 @@ use serde_json::json;
 use zonewise_builders::with;
 use zonewise_model::state::{ControllerState, StateError};
 use zonewise_model::{Cluster, Coverage, Kind, Quantity, Snapshot, Style};
-use zonewise_topology::pod_zones::ZoneIdTable;
 
 fn decode(data: serde_json::Value) -> Result<ControllerState, StateError> {
     ControllerState::decode(&serde_json::from_value(data).unwrap())
@@ -109,17 +108,6 @@ fn a_snapshot_of_format_3_opens_whole() {
         json!(Snapshot(&cluster)),
         serde_json::from_str::<serde_json::Value>(text).unwrap()
     );
-}
-
-#[test]
-fn a_zone_id_table_of_version_1_opens_whole() {
-    let spec = json!({
-        "roles": ["arn:aws:iam::222222222222:role/zonewise"],
-        "zones": {"us-east-1d": "use1-az4"},
-        "nodes": {"n": {"uid": "u", "zone": "us-east-1a", "id": "use1-az1", "withdrawsZone": true}},
-    });
-    let table: ZoneIdTable = serde_json::from_value(spec.clone()).unwrap();
-    assert_eq!(json!(table), spec);
 }
 
 #[test]

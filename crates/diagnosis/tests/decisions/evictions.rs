@@ -6,7 +6,6 @@ use zonewise_diagnosis::{Change, Cure, Detail, Explainer, Subject, Verdict};
 use zonewise_model::keys::HOSTNAME;
 use zonewise_model::{Cluster, Coverage, Kind, Snapshot};
 
-use crate::build::*;
 use crate::explain::*;
 
 /// The pod `it`, which can run only on the node `a`.

@@ -8,7 +8,6 @@ use zonewise_model::Kind;
 use zonewise_model::keys::{KARPENTER_POOL, ZONE};
 use zonewise_simulator::filters::Rule;
 
-use crate::build::*;
 use crate::explain::*;
 
 const NODES: [&str; 3] = ["a", "b", "c"];

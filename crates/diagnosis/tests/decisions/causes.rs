@@ -6,7 +6,6 @@ use zonewise_model::Kind;
 use zonewise_model::keys::{COMPUTE_TYPE, HOSTNAME, ZONE, ZONE_ID};
 use zonewise_simulator::filters::Rule;
 
-use crate::build::*;
 use crate::explain::*;
 
 fn pinned_to(zone: &str, spec: Value) -> [Value; 3] {

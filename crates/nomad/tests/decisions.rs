@@ -1,15 +1,23 @@
 //! Nomad jobs against nodes, allocations and volumes.
 
 use serde_json::{Value, json};
-use zonewise_builders::{A, B, with};
+use zonewise_builders::{A, B, ZONES, with};
 use zonewise_diagnosis::Detail;
 use zonewise_model::keys::EBS_ZONE;
+use zonewise_model::state::ControllerState;
+use zonewise_model::{Cluster, Zone};
 use zonewise_nomad::{Explainer, TaskGroup};
 use zonewise_topology::labelling::Survey;
 use zonewise_topology::segments;
 
-use crate::build::{cluster, known, table};
-use crate::explain::cure;
+fn known() -> ControllerState {
+    let zones = ZONES.iter().map(|(name, id)| Zone::new(*name, *id)).collect();
+    ControllerState { zones, style: None }
+}
+
+fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
+    serde_json::from_value(Value::from_iter(objects)).unwrap()
+}
 
 fn node(name: &str, patch: Value) -> Value {
     let plugins = ["bridge", "firewall", "host-local", "loopback", "portmap"];
@@ -82,7 +90,7 @@ fn mounting(source: &str, patch: Value) -> Value {
 
 fn explain_all(objects: impl IntoIterator<Item = Value>) -> Vec<Value> {
     let cluster = cluster(objects);
-    let explainer = Explainer::new(&cluster.nomad, table());
+    let explainer = Explainer::new(&cluster.nomad, known().zones);
     let groups = cluster.nomad.jobs.values().flat_map(TaskGroup::all_of);
     groups
         .map(|group| json!(explainer.explain(group, Detail::EveryReason)))
@@ -383,11 +391,12 @@ fn stopping_a_batch_job_or_a_last_allocation_is_a_last_resort() {
         let cluster = cluster(full.into_iter().chain(others));
         let web = cluster.nomad.jobs.values().find(|job| job.id == "web").unwrap();
         let group = TaskGroup::all_of(web).next().unwrap();
-        cure(
-            &Explainer::new(&cluster.nomad, table()).explain(group, Detail::Summary),
-            "take old",
-        )
-        .warning
+        let verdict = Explainer::new(&cluster.nomad, known().zones).explain(group, Detail::Summary);
+        let mut cures = verdict.cures.into_iter();
+        cures
+            .find(|cure| cure.message.starts_with("take old"))
+            .unwrap()
+            .warning
     };
     let sibling = || allocation("old", 1, "elsewhere", 4000);
     let batch = with(job(json!({})), json!({"Job": {"ID": "old", "Type": "batch"}}));

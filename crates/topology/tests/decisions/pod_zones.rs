@@ -164,3 +164,15 @@ fn the_table_never_outgrows_the_api_server_and_keeps_what_prevents_a_wrong_id() 
     assert!((1_200_000..1_400_000).contains(&json!(table).to_string().len()));
     assert_eq!(id_on(&table, &last), None);
 }
+
+/// What a release stored must open in every later one, so this text is never edited.
+#[test]
+fn a_zone_id_table_of_version_1_opens_whole() {
+    let spec = json!({
+        "roles": ["arn:aws:iam::222222222222:role/zonewise"],
+        "zones": {"us-east-1d": "use1-az4"},
+        "nodes": {"n": {"uid": "u", "zone": "us-east-1a", "id": "use1-az1", "withdrawsZone": true}},
+    });
+    let table: ZoneIdTable = serde_json::from_value(spec.clone()).unwrap();
+    assert_eq!(json!(table), spec);
+}
