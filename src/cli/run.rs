@@ -13,7 +13,7 @@ use zonewise_topology::switch::{Request, Rule};
 use super::ExitStatus;
 use crate::aws::Role;
 use crate::cluster::access::Access;
-use crate::cluster::zone_map;
+use crate::cluster::saved::zone_map;
 use crate::controller::{self, AwsSettings, Settings};
 use crate::secret::{RedactedStderr, Secret};
 

@@ -10,7 +10,7 @@ use zonewise_topology::labelling::Survey;
 
 use crate::cluster::access::{self, Access};
 use crate::cluster::live::{self, List, Reader};
-use crate::cluster::{files, zone_map};
+use crate::cluster::saved::{self, zone_map};
 use crate::report::{self, Format};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
@@ -84,7 +84,7 @@ impl Source {
 
     pub fn open(&self, access: &Access) -> Result<Input> {
         if !self.files.is_empty() {
-            let mut cluster = files::read(&self.files)?;
+            let mut cluster = saved::read(&self.files)?;
             self.choose_state(&mut cluster, None);
             return Ok(Input::Saved(Box::new(cluster)));
         }

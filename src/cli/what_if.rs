@@ -10,7 +10,7 @@ use super::ExitStatus;
 use super::explain::{Name, read};
 use super::source::{self, Input, ReportArgs};
 use crate::cluster::access::Access;
-use crate::cluster::files;
+use crate::cluster::saved;
 use crate::report::{self, WhatIf};
 
 /// Say what comes back when a zone fails, a node drains, or manifests are applied
@@ -82,7 +82,7 @@ impl Args {
             .collect::<Result<Vec<_>>>()?;
         let zone_map = self.report.zone_map()?;
         let manifests = (!self.apply.is_empty())
-            .then(|| files::read(&self.apply))
+            .then(|| saved::read(&self.apply))
             .transpose()?;
 
         let mut namespace = source.namespace.clone();

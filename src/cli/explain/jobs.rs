@@ -6,7 +6,7 @@ use zonewise_model::{Cluster, text};
 use zonewise_nomad::TaskGroup;
 
 use crate::cli::source::Source;
-use crate::cluster::{files, nomad};
+use crate::cluster::{nomad, saved};
 
 /// Jobs under `-f` are judged against the live cluster, in place of those that it has.
 pub async fn read_live(source: &Source, names: &[String]) -> Result<Cluster> {
@@ -16,7 +16,7 @@ pub async fn read_live(source: &Source, names: &[String]) -> Result<Cluster> {
     let jobs = match source.files.is_empty() {
         true => reader.jobs(names).await?,
         false => {
-            let saved = files::read(&source.files)?.nomad.jobs;
+            let saved = saved::read(&source.files)?.nomad.jobs;
             ensure!(!saved.is_empty(), "with --nomad, -f is for jobs, and it has none");
             saved
                 .into_values()
@@ -33,7 +33,7 @@ fn refuse_job_files(names: &[String]) -> Result<()> {
         .iter()
         .find(|name| name.ends_with(".hcl") || name.ends_with(".nomad"))
     {
-        Some(file) => bail!("{file}: {}", files::hcl_advice(file)),
+        Some(file) => bail!("{file}: {}", saved::hcl_advice(file)),
         None => Ok(()),
     }
 }

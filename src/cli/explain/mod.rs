@@ -11,7 +11,7 @@ use zonewise_nomad as nomad;
 use super::ExitStatus;
 use super::source::{self, Input, NomadFlag, ReportArgs};
 use crate::cluster::access::Access;
-use crate::cluster::one_pod::Narrowed;
+use crate::cluster::live::one_pod::Narrowed;
 use crate::report::{self, Explained};
 pub use name::Name;
 

@@ -8,8 +8,8 @@ use zonewise_model::{APP_NAME, Cluster, Kind, NodePool, Str};
 
 use super::Query;
 use super::name::Name;
+use crate::cluster::live::one_pod::{self, Narrowed};
 use crate::cluster::live::{self, List, Reader};
-use crate::cluster::one_pod::{self, Narrowed};
 
 /// Where one of these is refused, the verdict says what that leaves open.
 const WANTED: [Kind; 12] = [

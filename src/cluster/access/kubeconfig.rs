@@ -13,7 +13,7 @@ use secrecy::ExposeSecret;
 
 use super::oidc::Store;
 use super::proxy;
-use crate::cluster::text;
+use crate::cluster::saved::text;
 
 /// Whether `KUBECONFIG` says where to look.
 pub fn is_named() -> bool {

@@ -12,7 +12,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::cluster::{access, text};
+use crate::cluster::access;
+use crate::cluster::saved::text;
 
 const USUAL_ADDRESS: &str = "http://127.0.0.1:4646";
 const PATIENCE: Duration = Duration::from_secs(30);

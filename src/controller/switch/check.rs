@@ -8,7 +8,7 @@ use zonewise_model::{Str, ZoneTable, text};
 use zonewise_topology::labelling::Survey;
 use zonewise_topology::switch::{self, Plan, Request, Verdict};
 
-use crate::cluster::for_switch::{self, Scope};
+use crate::cluster::live::for_switch::{self, Scope};
 use crate::controller::handle::IndexHandle;
 
 const MOST_BLOCKING_PODS: usize = 20;

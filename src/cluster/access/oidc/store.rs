@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lock::Lock;
 use super::{Settings, Tokens, edit};
-use crate::cluster::text;
+use crate::cluster::saved::text;
 
 /// kube's types have no field for this, so it travels among the provider's unknown ones.
 const NOTE: &str = "zonewise-store";

@@ -1,5 +1,9 @@
 //! Reads what `-f` names.
 
+mod logs;
+pub(super) mod text;
+pub mod zone_map;
+
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
@@ -8,7 +12,6 @@ use walkdir::WalkDir;
 use zonewise_model::text::{count, list, shell_word};
 use zonewise_model::{Cluster, Document, Foreign, Kind, Origin, Origins};
 
-use super::text;
 use crate::report;
 
 const NOTHING_USABLE: &str = "no Kubernetes or Nomad object that zonewise reads; give it the output of `zonewise snapshot`, \

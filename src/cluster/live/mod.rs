@@ -1,5 +1,14 @@
 //! Reads lists from the API server into a cluster: read-only, and decoded while the next page travels.
 
+mod discovery;
+mod fetch;
+#[cfg(feature = "controller")]
+pub mod for_switch;
+mod items;
+mod listing;
+pub mod one_pod;
+mod page;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -7,9 +16,9 @@ use indicatif::{ProgressBar, ProgressFinish};
 use kube::Client;
 use zonewise_model::{Cluster, Coverage, Kind};
 
-use super::fetch::{Covered, Fetcher, PAGE_TIMEOUT};
-pub use super::listing::List;
-use super::listing::{Batch, Item};
+use fetch::{Covered, Fetcher, PAGE_TIMEOUT};
+pub use listing::List;
+use listing::{Batch, Item};
 
 const LISTS_AT_ONCE: usize = 8;
 /// The API server encodes and compresses a page on one core.

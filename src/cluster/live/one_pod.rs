@@ -13,7 +13,7 @@ use zonewise_model::matcher::Selector;
 use zonewise_model::state::ControllerState;
 use zonewise_model::{Cluster, Kind, Str};
 
-use super::live::{List, Reader};
+use super::{List, Reader};
 
 /// Below this, reading every pod is quick, and gives every reason for every node.
 const FEWEST_NODES: usize = 200;

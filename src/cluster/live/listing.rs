@@ -4,7 +4,8 @@ use anyhow::{Context, Result, anyhow};
 use kube::api::ListParams;
 use zonewise_model::{AUTOSCALER_STATUS, CustomKind, CustomResource, Kind, Object, state};
 
-use super::{access, text};
+use crate::cluster::access;
+use crate::cluster::saved::text;
 
 pub const PAGE_SIZE: u32 = 1000;
 

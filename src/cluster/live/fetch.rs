@@ -9,10 +9,10 @@ use kube::api::ListParams;
 use tokio::sync::mpsc::Sender;
 use zonewise_model::{Cluster, Coverage, GroupCoverage, Kind, Str};
 
-use super::access;
 use super::discovery::{self, Resource};
 use super::listing::{Batch, Failure, ItemKind, List, PAGE_SIZE};
 use super::page::Page;
+use crate::cluster::access;
 
 pub const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 
