@@ -11,6 +11,8 @@ use http::request::Builder;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
+use zonewise_builders::definition;
+use zonewise_builders::read::text;
 
 use crate::{Labels, eventually, eventually_some};
 
@@ -121,17 +123,8 @@ impl Api {
     /// Installs a cluster-scoped custom resource that takes any content.
     pub async fn serve(&self, group: &str, version: &str, kind: &str) -> Result<()> {
         let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)).plural;
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        self.create(&json!({
-            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.{group}")},
-            "spec": {
-                "group": group, "scope": "Cluster", "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-            },
-        }))
-        .await?;
+        self.create(&definition(group, version, kind, &plural, "Cluster"))
+            .await?;
         let path = format!("/apis/{group}/{version}/{plural}");
         eventually("the custom resource to be served", async || {
             Ok(self.find(&path).await?.is_some())
@@ -210,10 +203,6 @@ fn collection_of(object: &Value) -> String {
         Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
         None => format!("/{root}/{api_version}/{plural}"),
     }
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 fn items(mut list: Value) -> Vec<Value> {

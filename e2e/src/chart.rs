@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use http::Request;
 use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
+use zonewise_builders::namespace;
 
 use crate::api::MERGE_PATCH;
 use crate::{Api, ControlPlane, Node, Tool, eventually, path_of, project_root, run, run_with_input};
@@ -47,7 +48,7 @@ impl ControlPlane {
         let setting = zone_id_in_standard_key.map(|value| format!("--set=zoneIdInStandardKey={value}"));
         let objects = render_chart(setting.as_deref().as_slice()).await?;
 
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": RELEASE}});
+        let namespace = namespace(RELEASE);
         let is_upgrade = self
             .api
             .find(&format!("/api/v1/namespaces/{RELEASE}/serviceaccounts/{RELEASE}"))

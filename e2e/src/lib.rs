@@ -39,12 +39,7 @@ pub use rustix::process::Signal;
 pub use tokio::process::Command;
 pub use tools::{Tool, Toolbox};
 pub use wait::{eventually, eventually_some, eventually_within};
-
-pub const ZONE: &str = "topology.kubernetes.io/zone";
-pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
-pub const BETA: &str = "failure-domain.beta.kubernetes.io/zone";
-pub const REGION: &str = "topology.kubernetes.io/region";
-pub const EBS_KEY: &str = "topology.ebs.csi.aws.com/zone";
+pub use zonewise_builders::keys::{BETA, EBS_KEY, REGION, ZONE, ZONE_ID};
 
 pub type Labels = BTreeMap<String, String>;
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use zonewise_builders::runnable_pod;
 
 use crate::chart::RELEASE;
 use crate::{Api, ControlPlane, Rig, ZONE_ID, eventually};
@@ -67,10 +68,7 @@ async fn wait_for_policies(api: &Api) -> Result<()> {
 
 /// A pod in `default`. With no `node`, it waits for the scheduler.
 pub fn pod(name: &str, node: Option<&str>) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default"},
-        "spec": {"nodeName": node, "containers": [{"name": "main", "image": "none"}]},
-    })
+    runnable_pod(&format!("default/{name}"), json!({"nodeName": node}))
 }
 
 /// The zone ID in a pod's annotations.

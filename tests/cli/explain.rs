@@ -1,6 +1,7 @@
 //! `explain`, as a whole.
 
 use serde_json::{Value, json};
+use zonewise_builders::{labelled, manifest};
 
 use crate::{fixture, fixtures, zonewise};
 
@@ -91,8 +92,9 @@ fn what_cannot_be_explained_is_an_error_that_points_the_way() {
 #[test]
 fn pods_that_differ_only_in_a_label_that_nothing_selects_share_a_verdict() {
     let pod = |shard: usize| {
-        json!({"apiVersion": "v1", "kind": "Pod", "spec": {"nodeSelector": {"disk": "ssd"}},
-               "metadata": {"name": format!("worker-{shard}"), "namespace": "ops", "labels": {"shard": shard.to_string()}}})
+        let spec = json!({"nodeSelector": {"disk": "ssd"}});
+        let pod = manifest("Pod", &format!("ops/worker-{shard}"), spec);
+        labelled(pod, json!({"shard": shard.to_string()}))
     };
     let pods = (0..100).map(pod).collect::<Value>().to_string();
     insta::assert_snapshot!(

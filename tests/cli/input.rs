@@ -1,4 +1,5 @@
 use serde_json::{Value, json};
+use zonewise_builders::list;
 
 use crate::{REPORTS, fixture, zonewise};
 
@@ -30,7 +31,7 @@ fn typed_list(item: &Value) -> Value {
 #[test]
 fn every_way_of_saving_a_cluster_gives_the_same_reports() {
     let (yaml, items) = (fixture("shop.yaml"), items());
-    let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    let list = list(items.clone()).to_string();
     let each =
         |write: &dyn Fn(&Value) -> String| items.iter().rev().map(write).collect::<String>().into_bytes();
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
@@ -80,8 +81,7 @@ fn every_way_of_saving_a_cluster_gives_the_same_reports() {
 #[test]
 fn bad_input_is_refused_with_its_place_and_cause() {
     let yaml = fixture("shop.yaml");
-    let list =
-        serde_json::to_string_pretty(&json!({"apiVersion": "v1", "kind": "List", "items": items()})).unwrap();
+    let list = serde_json::to_string_pretty(&list(items())).unwrap();
     let laughs: String = (1..30)
         .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1))
         .collect();

@@ -1,6 +1,7 @@
 //! Whose word `nodes` takes for a zone's ID and for the style.
 
 use serde_json::{Value, json};
+use zonewise_builders::manifest;
 
 use crate::objects::{dump, node, state};
 use crate::zonewise;
@@ -32,7 +33,7 @@ fn a_node_that_contradicts_its_peers_is_a_finding_with_no_command() {
 
 #[test]
 fn a_flag_that_nodes_does_not_take_comes_with_its_command() {
-    let with_provider_id = |name: &str, id: &str| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"providerID": id}});
+    let with_provider_id = |name: &str, id: &str| manifest("Node", name, json!({"providerID": id}));
     let mut table = state("zonewise", "name", &[]);
     let zones = json!([{"name": "us-east-1d", "id": "use1-az4", "region": "us-east-1"}]);
     table["data"]["zones"] = zones.to_string().into();

@@ -1,17 +1,12 @@
 //! Small objects in the API's own shape.
 
 use serde_json::{Value, json};
-
-pub const ZONE: &str = "topology.kubernetes.io/zone";
-pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+use zonewise_builders::keys::{ZONE, ZONE_ID};
+use zonewise_builders::{A, controller_state, instance, labelled};
 
 /// A node in us-east-1a.
 pub fn node(name: &str, zone_id: &str) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "Node",
-        "metadata": {"name": name, "labels": {ZONE: "us-east-1a", ZONE_ID: zone_id}},
-        "spec": {"providerID": format!("aws:///us-east-1a/i-0{name}")},
-    })
+    labelled(instance(name, A), json!({ZONE: A, ZONE_ID: zone_id}))
 }
 
 /// The controller's ConfigMap.
@@ -20,10 +15,7 @@ pub fn state(namespace: &str, style: &str, ids_of_zone_a: &[&str]) -> Value {
         .iter()
         .map(|id| json!({"name": "us-east-1a", "id": id}))
         .collect();
-    json!({
-        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "zonewise", "namespace": namespace},
-        "data": {"version": "1", "style": style, "zones": zones.to_string()},
-    })
+    controller_state(namespace, Some(style), &zones.to_string())
 }
 
 /// `items`, with the kinds that a plan cannot do without.

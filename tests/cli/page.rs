@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
+use zonewise_builders::keys::{ZONE, ZONE_ID};
+use zonewise_builders::{B, id, labelled, object};
 
 use crate::{REPORTS, fixture, zonewise};
 
@@ -116,10 +118,9 @@ fn the_page_follows_the_colour_scheme() {
 #[test]
 fn five_thousand_nodes_stay_readable() {
     let node = |n: usize| {
-        let labels =
-            json!({"topology.kubernetes.io/zone": "us-east-1b", "topology.k8s.aws/zone-id": "use1-az1"});
-        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("big-{n}"), "labels": labels},
-               "status": {"allocatable": {"cpu": format!("{}m", n % 400), "pods": 110}}})
+        let room = json!({"status": {"allocatable": {"cpu": format!("{}m", n % 400), "pods": 110}}});
+        let node = object("Node", &format!("big-{n}"), room);
+        labelled(node, json!({ZONE: B, ZONE_ID: id(B)}))
     };
     let run = |arguments| {
         zonewise(

@@ -1,16 +1,18 @@
 //! Input of two clusters is refused, and every way to give one still works.
 
 use serde_json::{Value, json};
+use zonewise_builders::keys::ZONE;
+use zonewise_builders::{manifest, workload};
 
-use crate::objects::{ZONE, node};
+use crate::objects::node;
 use crate::{Run, zonewise};
 
 fn list(items: impl IntoIterator<Item = Value>) -> String {
-    json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter(items)}).to_string()
+    zonewise_builders::list(items).to_string()
 }
 
 fn object(kind: &str, name: &str, uid: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "uid": uid}})
+    zonewise_builders::object(kind, name, json!({"metadata": {"uid": uid}}))
 }
 
 fn member(name: &str) -> Value {
@@ -18,16 +20,15 @@ fn member(name: &str) -> Value {
 }
 
 fn pod_on(node: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("on-{node}")}, "spec": {"nodeName": node}})
+    manifest("Pod", &format!("on-{node}"), json!({"nodeName": node}))
 }
 
 fn agent(node_selector: Value) -> Value {
-    let spec = json!({"template": {"spec": {"nodeSelector": node_selector}}});
-    json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent"}, "spec": spec})
+    workload("DaemonSet", "agent", json!({"nodeSelector": node_selector}))
 }
 
 fn csi_node(name: &str) -> Value {
-    json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": name}})
+    zonewise_builders::object("CSINode", name, json!({}))
 }
 
 /// `plan` on the two as files in either order, as a folder and as a stream.

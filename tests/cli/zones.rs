@@ -2,29 +2,24 @@
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use zonewise_builders::keys::{HOSTNAME, ZONE, ZONE_ID};
+use zonewise_builders::{instance, labelled, runnable_pod, using, with, with_spec, with_status};
 
-use crate::objects::{ZONE, ZONE_ID};
 use crate::{Run, zonewise};
 
 fn node(name: &str, zone: &str, id: Option<&str>) -> Value {
-    let mut labels = json!({ZONE: zone, "kubernetes.io/hostname": name});
-    if let Some(id) = id {
-        labels[ZONE_ID] = json!(id);
-    }
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
-           "spec": {"providerID": format!("aws:///{zone}/i-0{name}")}})
+    let labels = json!({ZONE: zone, ZONE_ID: id, HOSTNAME: name});
+    labelled(instance(name, zone), labels)
 }
 
 fn pod(name: &str, node: &str, phase: &str) -> Value {
-    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name},
-           "spec": {"nodeName": node, "containers": [{"name": "main"}], "volumes": volumes}, "status": {"phase": phase}})
+    let pod = runnable_pod(name, with(using(name), json!({"nodeName": node})));
+    with_status(pod, json!({"phase": phase}))
 }
 
 fn volume(name: &str, key: &str, value: &str) -> Value {
-    let terms = json!([{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]);
-    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
-           "spec": {"claimRef": {"namespace": "default", "name": name}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}})
+    let claim = json!({"claimRef": {"namespace": "default", "name": name}});
+    with_spec(zonewise_builders::volume(name, key, &[value]), claim)
 }
 
 fn prod() -> Value {

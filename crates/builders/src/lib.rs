@@ -6,6 +6,7 @@ pub mod keys;
 mod nodes;
 mod object;
 mod pod_spec;
+pub mod read;
 mod storage;
 mod workloads;
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-fn api_version(kind: &str) -> &'static str {
+pub fn api_version(kind: &str) -> &'static str {
     match kind {
         "ConfigMap"
         | "LimitRange"
@@ -20,6 +20,7 @@ fn api_version(kind: &str) -> &'static str {
         "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",
         "CronJob" | "Job" => "batch/v1",
         "CSIDriver" | "CSINode" | "StorageClass" | "VolumeAttachment" => "storage.k8s.io/v1",
+        "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
         "NetworkPolicy" => "networking.k8s.io/v1",
         "PodDisruptionBudget" => "policy/v1",
@@ -29,6 +30,7 @@ fn api_version(kind: &str) -> &'static str {
         "EC2NodeClass" => "karpenter.k8s.aws/v1",
         "NodeClass" => "eks.amazonaws.com/v1",
         "ENIConfig" => "crd.k8s.amazonaws.com/v1alpha1",
+        "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
         "ScaledJob" => "keda.sh/v1alpha1",
         _ => panic!("add the API version of {kind} here"),
     }
@@ -65,6 +67,22 @@ pub fn namespace(name: &str) -> Value {
 
 pub fn config_map(name: &str, data: Value) -> Value {
     object("ConfigMap", name, json!({"data": data}))
+}
+
+/// The controller's ConfigMap. With no `style`, it has recorded none.
+pub fn controller_state(namespace: &str, style: Option<&str>, zones: &str) -> Value {
+    let data = json!({"version": "1", "style": style, "zones": zones});
+    config_map(&format!("{namespace}/zonewise"), data)
+}
+
+/// Defines a custom kind that has no schema.
+pub fn definition(group: &str, version: &str, kind: &str, plural: &str, scope: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+    });
+    manifest("CustomResourceDefinition", &format!("{plural}.{group}"), spec)
 }
 
 pub fn with_spec(object: Value, spec: Value) -> Value {

@@ -41,6 +41,11 @@ pub fn one_a_node() -> Value {
     pod_anti_affinity(pod_term("db", HOSTNAME))
 }
 
+/// A spread constraint that an API server accepts.
+pub fn hard_spread(app: &str, key: &str, max_skew: u32) -> Value {
+    json!({"topologyKey": key, "maxSkew": max_skew, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector(app)})
+}
+
 pub fn spread_over(app: &str, key: &str) -> Value {
     json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": key, "labelSelector": selector(app)}]})
 }

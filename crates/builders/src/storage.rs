@@ -3,13 +3,19 @@
 use serde_json::{Value, json};
 
 use crate::keys::ZONE;
+use crate::read::text;
 use crate::{manifest, object, term, with, with_spec, with_status};
 
 pub const EBS: &str = "ebs.csi.aws.com";
 
+/// A volume's node affinity.
+pub fn reachable_from(key: &str, values: &[&str]) -> Value {
+    json!({"required": {"nodeSelectorTerms": [term(key, "In", values)]}})
+}
+
 /// A volume with nothing but its node affinity.
 pub fn volume(name: &str, key: &str, values: &[&str]) -> Value {
-    let affinity = json!({"required": {"nodeSelectorTerms": [term(key, "In", values)]}});
+    let affinity = reachable_from(key, values);
     manifest("PersistentVolume", name, json!({"nodeAffinity": affinity}))
 }
 
@@ -18,6 +24,18 @@ pub fn csi_volume(name: &str, driver: &str, size: &str) -> Value {
     let csi = json!({"driver": driver, "volumeHandle": name});
     let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": size}, "csi": csi});
     manifest("PersistentVolume", name, spec)
+}
+
+/// The volume that `driver` makes for a claim that an API server has stored.
+pub fn provisioned(claim: &Value, driver: &str, node_affinity: &Value) -> Value {
+    let (metadata, uid) = (&claim["metadata"], text(&claim["metadata"]["uid"]));
+    let spec = json!({
+        "accessModes": claim["spec"]["accessModes"], "capacity": claim["spec"]["resources"]["requests"],
+        "csi": {"driver": driver, "volumeHandle": uid},
+        "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": uid},
+        "nodeAffinity": node_affinity,
+    });
+    manifest("PersistentVolume", &format!("pvc-{uid}"), spec)
 }
 
 pub fn claim_spec(size: &str) -> Value {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
+use zonewise_builders::list;
+use zonewise_builders::read::text;
 
 use super::{Cluster, items, name_of, pod};
-use crate::api::text;
 use crate::eventually;
 
 /// Running pods by workload, named like `Deployment/default/web`.
@@ -74,7 +75,7 @@ impl Cluster {
                 objects.push(object);
             }
         }
-        Ok(json!({"apiVersion": "v1", "kind": "List", "items": objects}))
+        Ok(list(objects))
     }
 
     /// Removes the nodes, the volumes and the default namespace's workloads.

@@ -20,8 +20,11 @@ use http::Request;
 use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
+use zonewise_builders::keys::ZONE;
+use zonewise_builders::read::items;
+use zonewise_builders::read::text;
+use zonewise_builders::{EBS, csi_node, storage_class};
 
-use crate::api::text;
 use crate::{Api, ControlPlane, Process};
 pub use contents::Counts;
 pub use disks::STORAGE_CLASS;
@@ -69,7 +72,7 @@ impl Cluster {
     pub async fn start() -> Result<Self> {
         let plane = ControlPlane::start_with(&API_SERVER_FLAGS).await?;
         let api = plane.api.clone();
-        api.create(&disks::storage_class()).await?;
+        api.create(&storage_class(STORAGE_CLASS, EBS)).await?;
 
         let shared = Arc::new(Shared {
             dead_nodes: Mutex::default(),
@@ -93,7 +96,7 @@ impl Cluster {
     /// Registers nodes, each with the disk driver.
     pub async fn join(&self, nodes: &[Value]) -> Result<()> {
         self.api
-            .create_all(nodes.iter().map(|node| disks::csi_node(name_of(node))))
+            .create_all(nodes.iter().map(|node| csi_node(name_of(node), EBS, &[ZONE])))
             .await?;
         self.api.create_all(nodes.iter().cloned()).await
     }
@@ -161,8 +164,4 @@ fn status_code(error: &anyhow::Error) -> Option<u16> {
 
 fn name_of(object: &Value) -> &str {
     text(&object["metadata"]["name"])
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -1,9 +1,9 @@
 //! Questions about a pod's JSON.
 
 use serde_json::Value;
+use zonewise_builders::read::text;
 
 use super::{items, name_of};
-use crate::api::text;
 
 pub(super) const ALL: &str = "/api/v1/pods";
 

@@ -10,6 +10,7 @@ mod secrets;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::runnable_pod;
 use zonewise_e2e::{ControlPlane, Node};
 
 /// Two labelled nodes, and in `shop` a pod that fits neither.
@@ -28,7 +29,6 @@ async fn cluster() -> Result<ControlPlane> {
     Ok(plane)
 }
 
-fn pod(name: &str, mut spec: Value) -> Value {
-    spec["containers"] = json!([{"name": "main", "image": "none"}]);
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "shop"}, "spec": spec})
+fn pod(name: &str, spec: Value) -> Value {
+    runnable_pod(&format!("shop/{name}"), spec)
 }

@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use serde_json::json;
+use zonewise_builders::{object, using};
 use zonewise_e2e::{ControlPlane, Zonewise, eventually, project_root};
 
 use crate::{cluster, pod};
 
 /// The account `shop/on-call`, once `kubectl create` with each of these lines has let it list `resource`.
 async fn account(plane: &ControlPlane, lines: &[&str], resource: &str) -> Result<Zonewise> {
-    plane.api.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "on-call", "namespace": "shop"}})).await?;
+    let account = object("ServiceAccount", "shop/on-call", json!({}));
+    plane.api.apply(&account).await?;
     for line in lines {
         plane.shell(&format!("kubectl create {line}")).await?;
     }
@@ -24,11 +26,10 @@ async fn account(plane: &ControlPlane, lines: &[&str], resource: &str) -> Result
 #[tokio::test]
 async fn one_namespace_and_then_nodes_give_what_they_allow() -> Result<()> {
     let plane = cluster().await?;
-    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "gone"}}]);
     plane
         .api
         .create_all([
-            pod("no-claim", json!({"volumes": volumes})),
+            pod("no-claim", using("gone")),
             pod("web", json!({"nodeName": "a"})),
         ])
         .await?;

@@ -2,6 +2,9 @@
 
 use anyhow::Result;
 use serde_json::json;
+use zonewise_builders::{
+    B, config_map, labelled, manifest, node_class, node_pool, object, runnable_pod, with_spec,
+};
 use zonewise_e2e::{Node, Rig, ZONE};
 
 #[tokio::test]
@@ -20,19 +23,16 @@ async fn pools_claims_and_the_autoscalers_status_are_read_and_user_data_is_not()
     let controller =
         json!({"name": "controller", "image": "registry.example.com/karpenter/controller:1.8.2"});
     let status = "nodeGroups: [{name: workers, health: {cloudProviderTarget: 4, maxSize: 4}}]";
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [controller]}});
+    let karpenter = json!({"selector": {"matchLabels": labels}, "template": template});
+    let claim = object("NodeClaim", "general-x", json!({}));
     let objects = [
-        json!({"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "main"},
-               "spec": {"userData": "hunter2"}, "status": {"subnets": [{"zone": "us-east-1b", "zoneID": "use1-az1"}]}}),
-        json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "general"},
-               "spec": {"template": {"spec": {"nodeClassRef": {"kind": "EC2NodeClass", "name": "main"}}}}}),
-        json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
-               "metadata": {"name": "general-x", "labels": {"karpenter.sh/nodepool": "general"}}}),
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "karpenter", "namespace": "kube-system", "labels": labels},
-               "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": [controller]}}}}),
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cluster-autoscaler-status", "namespace": "kube-system"},
-               "data": {"status": status}}),
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "default"},
-               "spec": {"containers": [{"name": "web", "image": "web"}], "nodeSelector": {ZONE: "us-east-1b"}}}),
+        with_spec(node_class(&[B]), json!({"userData": "hunter2"})),
+        node_pool("general", json!({})),
+        labelled(claim, json!({"karpenter.sh/nodepool": "general"})),
+        labelled(manifest("Deployment", "kube-system/karpenter", karpenter), labels),
+        config_map("kube-system/cluster-autoscaler-status", json!({"status": status})),
+        runnable_pod("default/web", json!({"nodeSelector": {ZONE: B}})),
     ];
     rig.api.create_all(objects).await?;
 

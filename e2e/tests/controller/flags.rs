@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use zonewise_e2e::{Fault, Node, OTHER, Proxy, Rig, ZONE, ZONE_ID, eventually, fleet};
+use zonewise_builders::{class, controller_state};
+use zonewise_e2e::{Fault, Node, OTHER, Proxy, Rig, ZONE_ID, eventually, fleet};
 
 use crate::{assert_zone, run_once};
 
@@ -86,21 +87,12 @@ async fn a_dry_run_prints_the_changes_and_writes_nothing() -> Result<()> {
 async fn a_dry_run_logs_what_it_would_do_and_never_that_it_did() -> Result<()> {
     let rig = Rig::start_with_switch(Some(true)).await?;
     rig.join(&[Node::ec2("a", "us-east-1a").labelled()]).await?;
-    rig.api
-        .create(&json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "zonewise", "namespace": "zonewise"},
-            "data": {"version": "1", "zones": "["},
-        }))
-        .await?;
+    rig.api.create(&controller_state("zonewise", None, "[")).await?;
     let flags = ["--dry-run", "--zone-id-in-standard-key", "--check-interval", "1"];
 
     let controller = rig.zonewise.start(&flags).await?;
     controller.wait_for_log("would label node a").await?;
-    let class = json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "by-name"},
-        "provisioner": "example.com/disk",
-        "allowedTopologies": [{"matchLabelExpressions": [{"key": ZONE, "values": ["us-east-1a"]}]}],
-    });
+    let class = class("Immediate", &["us-east-1a"]);
     rig.api.create(&class).await?;
     controller.wait_for_log("SwitchUnsafe").await?;
 

@@ -3,21 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use zonewise_builders::controller_state;
 use zonewise_e2e::{Fault, Node, Proxy, Rig, Seen};
 
 use crate::assert_zone;
 
 async fn record_ids_in(rig: &Rig, namespace: &str) -> Result<()> {
-    rig.api
-        .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
-        .await?;
-    let state = json!({
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": "zonewise", "namespace": namespace},
-        "data": {"version": "1", "zones": "[]", "style": "id"},
-    });
+    rig.api.apply(&zonewise_builders::namespace(namespace)).await?;
+    let state = controller_state(namespace, Some("id"), "[]");
     rig.api.apply(&state).await.map(drop)
 }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::json;
+use zonewise_builders::manifest;
 use zonewise_e2e::drill::Recovery;
 use zonewise_e2e::{Node, Proxy, Rig, Seen, eventually};
 
@@ -16,7 +17,7 @@ const NUMBERED: &str = "node-";
 
 /// Has a policy refuse every update of a numbered node, of which the first must be there.
 async fn freeze_numbered_nodes(rig: &Rig) -> Result<()> {
-    let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec});
+    let object = |kind, spec| manifest(kind, "frozen", spec);
     let rule =
         json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]});
     let policy = json!({

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::controller_state;
 use zonewise_e2e::drill::Drill;
 use zonewise_e2e::{Api, LabelRecorder, Node, Rig, ZONE, eventually_some};
 
@@ -53,12 +54,7 @@ async fn a_deleted_or_damaged_config_map_is_written_again() -> Result<()> {
 async fn a_wrong_table_in_the_config_map_never_reaches_a_node() -> Result<()> {
     let mut drill = Drill::start().await?;
     let zones = json!([{"name": "us-east-1a", "id": "use1-az4", "region": "us-east-1"}]);
-    let state = json!({
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": "zonewise", "namespace": "zonewise"},
-        "data": {"version": "1", "zones": zones.to_string()},
-    });
+    let state = controller_state("zonewise", None, &zones.to_string());
     drill.rig.api.create(&state).await?;
     drill.join(Node::ec2("early", "us-east-1a")).await?;
 

@@ -6,6 +6,7 @@ use std::env;
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use serde_json::{Value, json};
+use zonewise_builders::read::text;
 use zonewise_e2e::{Zonewise, eventually, eventually_some};
 
 use crate::agents::{Agent, Api};
@@ -19,10 +20,6 @@ struct Cluster {
     nodes: Vec<Value>,
     agents: Vec<Agent>,
     folder: tempfile::TempDir,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 impl Cluster {

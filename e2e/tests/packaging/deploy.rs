@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::list;
 use zonewise_e2e::ec2::{OTHER, role_arn};
 use zonewise_e2e::{
     ControlPlane, Node, Rig, ZONE_ID, eventually, eventually_some, project_root, render_chart,
@@ -26,9 +27,7 @@ async fn install(plane: &ControlPlane) -> Result<()> {
 
 /// Pod Security only warns about a Deployment; a Pod gets its real verdict.
 async fn admit(plane: &ControlPlane, objects: &[Value]) -> Result<()> {
-    plane
-        .apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())
-        .await?;
+    plane.apply(&list(objects.to_vec()).to_string()).await?;
     let pod = json!({"metadata": {"name": "trial"}, "spec": pod_template(objects)?["spec"]});
     plane
         .api

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use zonewise_builders::object;
 use zonewise_e2e::{Api, BETA, ControlPlane, Node, REGION, ZONE, ZONE_ID, path_of};
 
 const REFRESHED_AT: &str = "zonewise/zones-refreshed-at";
@@ -161,7 +162,7 @@ async fn the_account_may_set_its_labels_and_its_annotation() -> Result<()> {
 #[tokio::test]
 async fn the_account_may_add_an_objects_first_label_or_annotation() -> Result<()> {
     let Confined { plane, account, .. } = Confined::start().await?;
-    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "bare"}});
+    let node = object("Node", "bare", json!({}));
     let firsts = [
         (node, "labels", ZONE_ID),
         (service("bare", Value::Null), "annotations", REFRESHED_AT),

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::manifest;
 use zonewise_e2e::pod_zones::{PODS, PUBLISH, TABLE, id_of, id_on, pod, wait_for_id};
 use zonewise_e2e::{Fault, Node, OTHER, Rig, ZONE, ZONE_ID, ec2, eventually, eventually_some};
 
@@ -96,10 +97,9 @@ async fn a_replica_set_that_selects_by_the_label_keeps_its_pods() -> Result<()> 
         .start_controller_manager(&["replicaset-controller"])
         .await?;
     let template = with_a_wrong_id(json!({"spec": pod("", None)["spec"]}));
-    let set = json!({
-        "apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "zonal", "namespace": "default"},
-        "spec": {"replicas": 2, "selector": {"matchLabels": {ZONE_ID: "use1-az9"}}, "template": template},
-    });
+    let spec =
+        json!({"replicas": 2, "selector": {"matchLabels": {ZONE_ID: "use1-az9"}}, "template": template});
+    let set = manifest("ReplicaSet", "default/zonal", spec);
     let path = zonewise_e2e::path_of(&rig.api.create(&set).await?);
     eventually("the set to count its pods", async || {
         Ok(rig.api.get(&path).await?["status"]["replicas"] == 2)

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use zonewise_builders::keys::HOSTNAME;
+use zonewise_builders::{EBS, csi_volume, reachable_from, runnable_pod, with_spec};
 use zonewise_e2e::{Api, Node, path_of};
 
 use crate::coverage::Coverage;
@@ -100,13 +102,8 @@ async fn a_conflict_over_an_inline_disk_is_listed_as_not_judged() -> Result<()> 
     let stage = Stage::start().await?;
     let disk = json!({"targetPortal": "10.0.0.9:3260", "iqn": "iqn.2020-01.com.example:data", "lun": 0});
     let pod = |name: &str, node: &str| {
-        json!({
-            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "shop"},
-            "spec": {
-                "nodeName": node, "containers": [{"name": "main", "image": "app"}],
-                "volumes": [{"name": "data", "iscsi": disk}],
-            },
-        })
+        let spec = json!({"nodeName": node, "volumes": [{"name": "data", "iscsi": disk}]});
+        runnable_pod(&format!("shop/{name}"), spec)
     };
     stage
         .plane
@@ -182,24 +179,17 @@ async fn bind(api: &Api, pod: &PendingPod, node: &str) -> Result<()> {
     api.post(&format!("{}/binding", path_of(&pod.object)), &binding)
         .await?;
 
-    let hostname = &api.labels(node).await?["kubernetes.io/hostname"];
-    let here = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [hostname]}]});
+    let hostname = &api.labels(node).await?[HOSTNAME];
+    let here = reachable_from(HOSTNAME, &[hostname]);
     for volume in items(&pod.object["spec"]["volumes"]).filter(|volume| volume["ephemeral"].is_object()) {
         let name = format!(
             "{}-{}",
             pod.name(),
             volume["name"].as_str().context("a volume name")?
         );
-        api.create(&json!({
-            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
-            "spec": {
-                "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"},
-                "csi": {"driver": "ebs.csi.aws.com", "volumeHandle": name},
-                "claimRef": {"namespace": pod.namespace(), "name": name},
-                "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}},
-            },
-        }))
-        .await?;
+        let spec = json!({"claimRef": {"namespace": pod.namespace(), "name": name}, "nodeAffinity": here});
+        api.create(&with_spec(csi_volume(&name, EBS, "10Gi"), spec))
+            .await?;
         let bound = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": name}});
         api.patch(
             &format!(

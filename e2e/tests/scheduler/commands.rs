@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use zonewise_builders::{app, budget, hard_spread, manifest, pod_anti_affinity, pod_term, scaled, selector};
 use zonewise_e2e::{Node, ZONE};
 
 use crate::generate::{HOSTNAME, with};
@@ -15,9 +16,7 @@ const BUDGET: &str = "/apis/policy/v1/namespaces/shop/poddisruptionbudgets/web";
 #[tokio::test]
 async fn a_rollout_that_its_own_old_pods_block_goes_on() -> Result<()> {
     let shop = Shop::open([Node::numbered(0), Node::numbered(1)]).await?;
-    let term = json!({"topologyKey": HOSTNAME, "labelSelector": selector("web")});
-    let apart =
-        json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let apart = pod_anti_affinity(pod_term("web", HOSTNAME));
     shop.create(replicated("Deployment", "web", 2, "1", apart))
         .await?;
     shop.wait_for_running("web", 2).await?;
@@ -106,9 +105,7 @@ async fn the_short_cut_on_a_large_cluster_finds_the_sibling_that_lets_a_pod_move
 async fn a_spread_stops_counting_a_tainted_zone() -> Result<()> {
     let tainted = Node::numbered(2).taint("node.kubernetes.io/unreachable", "NoSchedule");
     let shop = Shop::open([Node::numbered(0), Node::numbered(1), tainted]).await?;
-    let spread = json!({
-        "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector("web"),
-    });
+    let spread = hard_spread("web", ZONE, 1);
     shop.create(replicated(
         "Deployment",
         "web",
@@ -139,10 +136,8 @@ async fn a_stateful_set_that_asks_for_too_much_starts_with_less() -> Result<()> 
 #[tokio::test]
 async fn a_raised_quota_admits_every_replica() -> Result<()> {
     let shop = Shop::open([Node::numbered(0)]).await?;
-    let metadata = json!({"name": "team", "namespace": NAMESPACE});
     let spec = json!({"hard": {"requests.cpu": "1", "pods": "2"}});
-    shop.create(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}))
-        .await?;
+    shop.create(manifest("ResourceQuota", "shop/team", spec)).await?;
     shop.live.until_quotas_are_counted().await?;
     shop.create(replicated("Deployment", "web", 3, "1", json!({})))
         .await?;
@@ -196,11 +191,8 @@ impl Shop {
         shop.create(replicated("Deployment", "cache", 1, "1500m", on_the_other))
             .await?;
         shop.wait_for_running("cache", 1).await?;
-        shop.create(json!({
-            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web", "namespace": NAMESPACE},
-            "spec": {"minAvailable": 1, "selector": selector("web")},
-        }))
-        .await?;
+        let one_stays = json!({"minAvailable": 1, "selector": selector("web")});
+        shop.create(budget("shop/web", one_stays)).await?;
         shop.wait_for_budget(1).await?;
         shop.create(replicated(
             "StatefulSet",
@@ -284,23 +276,13 @@ impl Shop {
     }
 }
 
-fn selector(name: &str) -> Value {
-    json!({"matchLabels": {"app": name}})
-}
-
 /// Its image has its name.
 fn workload(kind: &str, name: &str, cpu: &str, pod_spec: Value) -> Value {
     let container = json!({"name": "main", "image": name, "resources": {"requests": {"cpu": cpu}}});
-    let template = json!({"metadata": {"labels": {"app": name}}, "spec": with(pod_spec, json!({"containers": [container]}))});
-    json!({
-        "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": NAMESPACE},
-        "spec": {"selector": selector(name), "template": template},
-    })
+    let pod_spec = with(pod_spec, json!({"containers": [container]}));
+    app(kind, NAMESPACE, name, pod_spec)
 }
 
-fn replicated(kind: &str, name: &str, replicas: u8, cpu: &str, pod_spec: Value) -> Value {
-    with(
-        workload(kind, name, cpu, pod_spec),
-        json!({"spec": {"replicas": replicas}}),
-    )
+fn replicated(kind: &str, name: &str, replicas: usize, cpu: &str, pod_spec: Value) -> Value {
+    scaled(workload(kind, name, cpu, pod_spec), replicas)
 }

@@ -2,27 +2,10 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+pub use zonewise_builders::read::{items, name, namespace, text};
 use zonewise_e2e::{Api, path_of};
 
 pub const STORAGE: &str = "storage.k8s.io/v1";
-
-/// None where the list is absent.
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// Empty where the string is absent.
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
-
-pub fn namespace(object: &Value) -> &str {
-    text(&object["metadata"]["namespace"])
-}
 
 pub fn node_of(pod: &Value) -> Option<&str> {
     pod["spec"]["nodeName"].as_str()

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::{attachment, manifest, runnable_pod, sized_claim, using};
 use zonewise_e2e::{Node, eventually_some};
 
 use crate::generate::{EBS, with};
-use crate::objects::{STORAGE, pod_path, text, why_unschedulable};
+use crate::objects::{pod_path, text, why_unschedulable};
 use crate::provisioner;
 use crate::stage::Stage;
 
@@ -14,14 +15,10 @@ async fn preemption_frees_no_attachment() -> Result<()> {
     let stage = Stage::start().await?;
     let api = &stage.plane.api;
     let driver = json!({"name": EBS, "nodeID": "only", "allocatable": {"count": 1}});
-    let csi_node = json!({"apiVersion": STORAGE, "kind": "CSINode", "metadata": {"name": "only"}, "spec": {"drivers": [driver]}});
+    let csi_node = manifest("CSINode", "only", json!({"drivers": [driver]}));
     api.create_all([Node::bare("only").json(), csi_node]).await?;
     let volume = create_with_volume(&stage, "low", json!({"nodeName": "only"})).await?;
-    api.create(&json!({
-        "apiVersion": STORAGE, "kind": "VolumeAttachment", "metadata": {"name": "low"},
-        "spec": {"attacher": EBS, "nodeName": "only", "source": {"persistentVolumeName": volume}},
-    }))
-    .await?;
+    api.create(&attachment("low", EBS, text(&volume), "only")).await?;
     create_with_volume(
         &stage,
         "high",
@@ -53,19 +50,10 @@ async fn preemption_frees_no_attachment() -> Result<()> {
 /// Creates a pod with a bound claim, and returns the name of the volume.
 async fn create_with_volume(stage: &Stage, name: &str, spec: Value) -> Result<Value> {
     let api = &stage.plane.api;
-    let metadata = json!({"name": name, "namespace": "shop"});
-    let claim = json!({
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata,
-        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
-    });
-    let claim = api.create(&claim).await?;
+    let path = format!("shop/{name}");
+    let claim = api.create(&sized_claim(&path, "1Gi")).await?;
     let mut volume = provisioner::create_volume(api, &claim, EBS, &Value::Null).await?;
     provisioner::bind(api, &claim, &volume).await?;
-    let usual = json!({
-        "containers": [{"name": "main", "image": "app"}],
-        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}],
-    });
-    api.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": with(usual, spec)}))
-        .await?;
+    api.create(&runnable_pod(&path, with(using(name), spec))).await?;
     Ok(volume["metadata"]["name"].take())
 }

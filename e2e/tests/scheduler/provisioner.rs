@@ -4,6 +4,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::provisioned;
 use zonewise_e2e::Api;
 
 use crate::generate::EBS;
@@ -54,17 +55,7 @@ pub async fn bind(api: &Api, claim: &Value, volume: &Value) -> Result<()> {
 
 /// Makes a volume that is kept for `claim`.
 pub async fn create_volume(api: &Api, claim: &Value, driver: &str, affinity: &Value) -> Result<Value> {
-    let uid = text(&claim["metadata"]["uid"]);
-    api.create(&json!({
-        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("pvc-{uid}")},
-        "spec": {
-            "accessModes": claim["spec"]["accessModes"], "capacity": claim["spec"]["resources"]["requests"],
-            "csi": {"driver": driver, "volumeHandle": uid},
-            "claimRef": {"namespace": namespace(claim), "name": name(claim), "uid": uid},
-            "nodeAffinity": affinity,
-        },
-    }))
-    .await
+    api.create(&provisioned(claim, driver, affinity)).await
 }
 
 async fn provision(api: &Api, claim: &Value) -> Result<Option<Value>> {

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use zonewise_builders::manifest;
 use zonewise_e2e::{BETA, LabelRecorder, Node, ZONE, eventually};
 
 use crate::cluster::{Cluster, Style, TO_IDS, workload};
@@ -92,10 +93,9 @@ async fn losing_the_flag_and_its_rights_keeps_ids() -> Result<()> {
 async fn endpoint_slices_get_the_new_zones() -> Result<()> {
     let cluster = Cluster::labelled().await?;
     let (api, pods) = (&cluster.rig.api, Pods::start(&cluster).await?);
-    let service = json!({
-        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "near", "namespace": "default"},
-        "spec": {"selector": {"app": "near"}, "ports": [{"port": 80}], "trafficDistribution": "PreferClose"},
-    });
+    let spec =
+        json!({"selector": {"app": "near"}, "ports": [{"port": 80}], "trafficDistribution": "PreferClose"});
+    let service = manifest("Service", "default/near", spec);
     api.create_all([service, workload("DaemonSet", "near", json!({}))])
         .await?;
     pods.wait_until_on("near", &["a", "b", "c"]).await?;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use zonewise_builders::app;
 use zonewise_e2e::{
     BETA, Controller, EBS_KEY, LabelRecorder, Node, Rig, ZONE, ZONE_ID, eventually, path_of, run_with_input,
 };
@@ -215,15 +216,8 @@ pub fn three_nodes() -> [Node; 3] {
     ["a", "b", "c"].map(|name| Node::ec2(name, &format!("us-east-1{name}")))
 }
 
-pub fn workload(kind: &str, name: &str, mut pod_spec: Value) -> Value {
-    pod_spec["containers"] = json!([{"name": "main", "image": "app"}]);
-    json!({
-        "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": "default"},
-        "spec": {
-            "selector": {"matchLabels": {"app": name}},
-            "template": {"metadata": {"labels": {"app": name}}, "spec": pod_spec},
-        },
-    })
+pub fn workload(kind: &str, name: &str, pod_spec: Value) -> Value {
+    app(kind, "default", name, pod_spec)
 }
 
 pub async fn wait_until_held(controller: &Controller) -> Result<()> {

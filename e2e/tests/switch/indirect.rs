@@ -2,15 +2,12 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use zonewise_builders::{
+    A, annotated, budget, definition, manifest, namespace, object, pod_anti_affinity, term, with,
+};
 use zonewise_e2e::{ZONE, eventually, render_chart};
 
 use crate::cluster::{Cluster, Style, TO_IDS, wait_until_held, workload};
-
-const A: &str = "us-east-1a";
-
-fn object(api_version: &str, kind: &str, spec: Value) -> Value {
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "it", "namespace": "default"}, "spec": spec})
-}
 
 #[tokio::test]
 async fn built_in_selectors_hold_the_switch_until_their_commands_are_run() -> Result<()> {
@@ -19,16 +16,18 @@ async fn built_in_selectors_hold_the_switch_until_their_commands_are_run() -> Re
     let on_pods = json!({"matchLabels": {"app": "web", ZONE: A}});
     let ingress = json!([{"ports": [{"port": 80}], "from": [{"ipBlock": {"cidr": "10.0.0.0/8"}}, {"podSelector": on_pods}]}]);
     let spread = json!({"maxSkew": 1, "topologyKey": "rack", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": on_pods});
-    let apart = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "rack", "labelSelector": on_pods}]});
-    let annotations = json!({"scheduler.alpha.kubernetes.io/node-selector": format!("{ZONE}={A}")});
+    let apart = pod_anti_affinity(json!({"topologyKey": "rack", "labelSelector": on_pods}));
+    let runtime = json!({"handler": "runsc", "scheduling": {"nodeSelector": {ZONE: A}}});
+    let node_selector = "scheduler.alpha.kubernetes.io/node-selector";
+    let it = |kind, spec| manifest(kind, "default/it", spec);
+    let pods = with(apart, json!({"topologySpreadConstraints": [spread]}));
     api.create_all([
-        json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "it"},
-               "handler": "runsc", "scheduling": {"nodeSelector": {ZONE: A}}}),
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "it", "annotations": annotations}}),
-        object("v1", "Service", json!({"selector": {ZONE: A}, "ports": [{"port": 80}]})),
-        object("networking.k8s.io/v1", "NetworkPolicy", json!({"podSelector": {}, "ingress": ingress})),
-        object("policy/v1", "PodDisruptionBudget", json!({"selector": on_pods, "minAvailable": 1})),
-        workload("Deployment", "it", json!({"topologySpreadConstraints": [spread], "affinity": {"podAntiAffinity": apart}})),
+        object("RuntimeClass", "it", runtime),
+        annotated(namespace("it"), node_selector, &format!("{ZONE}={A}")),
+        it("Service", json!({"selector": {ZONE: A}, "ports": [{"port": 80}]})),
+        it("NetworkPolicy", json!({"podSelector": {}, "ingress": ingress})),
+        budget("default/it", json!({"selector": on_pods, "minAvailable": 1})),
+        workload("Deployment", "it", pods),
     ])
     .await?;
 
@@ -61,15 +60,7 @@ async fn built_in_selectors_hold_the_switch_until_their_commands_are_run() -> Re
 }
 
 async fn define_scaled_jobs(cluster: &Cluster) -> Result<()> {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let definition = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "scaledjobs.keda.sh"},
-        "spec": {
-            "group": "keda.sh", "scope": "Namespaced", "names": {"plural": "scaledjobs", "kind": "ScaledJob"},
-            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
+    let definition = definition("keda.sh", "v1alpha1", "ScaledJob", "scaledjobs", "Namespaced");
     cluster.rig.api.create(&definition).await?;
     let is_served = async || Ok(report(cluster).await?["customResourceGroups"] == json!(["keda.sh"]));
     eventually("the definition to be served", is_served).await
@@ -85,11 +76,8 @@ async fn a_custom_resource_holds_the_switch_first_unread_and_then_as_a_blocker()
     let api = &cluster.rig.api;
     define_scaled_jobs(&cluster).await?;
     let job = |selection: Value| {
-        object(
-            "keda.sh/v1alpha1",
-            "ScaledJob",
-            json!({"token": "hunter2", "template": selection}),
-        )
+        let spec = json!({"token": "hunter2", "template": selection});
+        manifest("ScaledJob", "default/it", spec)
     };
     api.apply(&job(json!({"nodeSelector": {ZONE: A}}))).await?;
 
@@ -129,10 +117,7 @@ async fn a_custom_resource_holds_the_switch_first_unread_and_then_as_a_blocker()
         .await?;
     cluster.is_uniform(Style::Names).await?;
 
-    api.apply(&job(
-        json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [A, "use1-az6"]}]}),
-    ))
-    .await?;
+    api.apply(&job(term(ZONE, "In", &[A, "use1-az6"]))).await?;
     cluster.wait_until_uniform(Style::Ids).await?;
     assert!(
         cluster

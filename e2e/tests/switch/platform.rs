@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::{EBS, csi_node, manifest, object};
 use zonewise_e2e::{ZONE, path_of};
 
 use crate::cluster::{Cluster, Style, TO_IDS, TO_NAMES, three_nodes, wait_until_held, workload};
@@ -13,10 +14,7 @@ async fn a_driver_or_karpenter_blocks_the_way_to_ids_but_never_the_way_back() ->
     cluster.rig.api.serve("karpenter.sh", "v1", "NodePool").await?;
     let signs = [
         ("csi-collision", ebs_driver()),
-        (
-            "karpenter",
-            json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "default"}}),
-        ),
+        ("karpenter", object("NodePool", "default", json!({}))),
     ];
 
     for (rule, sign) in signs {
@@ -46,11 +44,8 @@ async fn signs_on_a_single_node_hold_the_switch() -> Result<()> {
         api.set_labels("b", json!({key: null})).await?;
     }
 
-    let driver = json!({"name": "disk.csi.example.com", "nodeID": "b", "topologyKeys": [ZONE]});
-    api.create(&json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": "b"}, "spec": {"drivers": [driver]},
-    }))
-    .await?;
+    api.create(&csi_node("b", "disk.csi.example.com", &[ZONE]))
+        .await?;
     assert_holds(&cluster, "csi-collision").await
 }
 
@@ -78,10 +73,8 @@ async fn custom_networking_blocks_until_each_eni_config_has_a_copy_under_its_id(
         .await?;
     let eni_configs = |style: Style| {
         cluster.nodes.iter().map(move |node| {
-            json!({
-                "apiVersion": "crd.k8s.amazonaws.com/v1alpha1", "kind": "ENIConfig",
-                "metadata": {"name": style.of(node)}, "spec": {"subnet": format!("subnet-{}", node.name())},
-            })
+            let spec = json!({"subnet": format!("subnet-{}", node.name())});
+            manifest("ENIConfig", style.of(node), spec)
         })
     };
     let mut cni = workload("DaemonSet", "aws-node", json!({}));
@@ -113,5 +106,5 @@ async fn assert_holds(cluster: &Cluster, rule: &str) -> Result<()> {
 }
 
 fn ebs_driver() -> Value {
-    json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": "ebs.csi.aws.com"}, "spec": {}})
+    manifest("CSIDriver", EBS, json!({}))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
+use zonewise_builders::read::text;
 use zonewise_e2e::{Api, Process, ZONE, eventually};
 
 use crate::cluster::{Cluster, Style, TO_IDS, workload};
@@ -154,8 +155,4 @@ async fn act_as_kubelets(api: Api) {
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::{controller_state, namespace};
 
 use crate::cluster::Cluster;
 
@@ -9,12 +10,8 @@ use crate::cluster::Cluster;
 async fn reports_believe_one_config_map_and_name_the_rest() -> Result<()> {
     let cluster = Cluster::start().await?;
     let api = &cluster.rig.api;
-    let state = |namespace: &str, style: &str| {
-        json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "zonewise", "namespace": namespace},
-            "data": {"version": "1", "style": style, "zones": r#"[{"name": "us-east-1a", "id": "use1-az6"}]"#},
-        })
-    };
+    let zones = r#"[{"name": "us-east-1a", "id": "use1-az6"}]"#;
+    let state = |namespace, style| controller_state(namespace, Some(style), zones);
     let style = async |flags: &[&str]| -> Result<(Value, String)> {
         let output = cluster
             .rig
@@ -23,8 +20,7 @@ async fn reports_believe_one_config_map_and_name_the_rest() -> Result<()> {
             .await?;
         Ok((output.json()?["style"].take(), output.stderr))
     };
-    api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "tenant"}}))
-        .await?;
+    api.create(&namespace("tenant")).await?;
     api.create(&state("tenant", "id")).await?;
 
     let (in_force, notes) = style(&["-n", "tenant"]).await?;

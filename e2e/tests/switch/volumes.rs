@@ -2,6 +2,10 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use zonewise_builders::{
+    allowed_topologies, csi_volume, in_class, list, reachable_from, sized_claim, storage_class, using, with,
+    with_spec,
+};
 use zonewise_e2e::{EBS_KEY, ZONE, ZONE_ID, eventually, path_of};
 
 use crate::cluster::{Cluster, workload};
@@ -53,9 +57,7 @@ async fn with_the_printed_cures_the_plan_is_safe_and_every_volume_stays_usable()
     cluster.cure(plan.blocker("StorageClass/zonal")?).await?;
     // Affinity is immutable, so the cure is the same disk in a new object.
     let recreated = app_with_volume("pinned", volume("pinned", ZONE_ID, "use1-az1"));
-    cluster
-        .delete(&json!({"apiVersion": "v1", "kind": "List", "items": recreated}).to_string())
-        .await?;
+    cluster.delete(&list(recreated.clone()).to_string()).await?;
     api.create_all(recreated).await?;
     cluster.wait_until_safe(&[]).await?;
     every_volume_is_usable(&cluster, &pods, "before").await?;
@@ -78,11 +80,7 @@ async fn a_running_pods_ephemeral_volume_blocks_because_of_its_next_mount() -> R
     cluster
         .rig
         .api
-        .create_all([
-            class("local", "kubernetes.io/no-provisioner", json!([])),
-            disk,
-            app,
-        ])
+        .create_all([storage_class("local", "kubernetes.io/no-provisioner"), disk, app])
         .await?;
     pods.wait_until_on("scratch", &["b"]).await?;
 
@@ -109,8 +107,9 @@ async fn start() -> Result<(Cluster, Pods)> {
     for (app, volume) in APPS.into_iter().zip(volumes) {
         cluster.rig.api.create_all(app_with_volume(app, volume)).await?;
     }
-    let only_c = json!([{"matchLabelExpressions": [{"key": ZONE, "values": ["us-east-1c"]}]}]);
-    cluster.rig.api.create(&class("zonal", DRIVER, only_c)).await?;
+    let only_c = allowed_topologies(ZONE, &["us-east-1c"]);
+    let class = with(storage_class("zonal", DRIVER), only_c);
+    cluster.rig.api.create(&class).await?;
     for app in APPS {
         pods.wait_until_on(app, &["b"]).await?;
     }
@@ -140,37 +139,16 @@ fn app_with_volume(name: &str, volume: Value) -> [Value; 3] {
     [volume, claim, deployment(name)]
 }
 
-fn class(name: &str, provisioner: &str, topologies: Value) -> Value {
-    json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name},
-        "provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": topologies,
-    })
-}
-
 fn volume(name: &str, key: &str, value: &str) -> Value {
-    let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]});
-    json!({
-        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
-        "spec": {
-            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},
-            "csi": {"driver": DRIVER, "volumeHandle": name},
-            "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
-        },
-    })
+    let affinity = json!({"nodeAffinity": reachable_from(key, &[value])});
+    with_spec(csi_volume(name, DRIVER, "1Gi"), affinity)
 }
 
 fn claim(name: &str, class: &str) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name, "namespace": "default"},
-        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": class},
-    })
+    in_class(sized_claim(&format!("default/{name}"), "1Gi"), class)
 }
 
 /// One pod, which mounts the claim of the same name.
 fn deployment(name: &str) -> Value {
-    workload(
-        "Deployment",
-        name,
-        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}),
-    )
+    workload("Deployment", name, using(name))
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde_json::json;
+use zonewise_builders::list;
 use zonewise_e2e::outage::Cluster;
 use zonewise_e2e::path_of;
 
@@ -87,7 +88,7 @@ async fn make(cluster: &mut Cluster, change: &Change, outcome: &mut Outcome) -> 
         }
         Change::Apply(workload) => {
             outcome.flags.push("--apply=-".to_owned());
-            outcome.manifests = Some(json!({"apiVersion": "v1", "kind": "List", "items": [workload]}));
+            outcome.manifests = Some(list([workload.clone()]));
             cluster.api.apply(workload).await?;
             cluster.settle().await
         }

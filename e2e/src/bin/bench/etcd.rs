@@ -11,6 +11,7 @@ use http::Request;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
+use zonewise_builders::read::name;
 use zonewise_e2e::{Rig, eventually_within, path_of};
 
 use crate::cluster::Cluster;
@@ -96,8 +97,4 @@ async fn commit(etcd: &kube::Client, puts: Vec<Value>) -> Result<()> {
     let reply: Value = etcd.request(request).await?;
     ensure!(reply["succeeded"] == true, "etcd refused a batch: {reply}");
     Ok(())
-}
-
-fn name(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap_or_default()
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
+use zonewise_builders::{spread_over, with, with_spec, workload};
 use zonewise_e2e::{ZONE, Zonewise};
 
 use crate::cluster::{Cluster, PODS_PER_NODE};
@@ -60,13 +61,10 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
 }
 
 fn deployment() -> serde_json::Value {
-    let labels = json!({"app": "fleet"});
-    let spec = json!({
-        "containers": [{"name": "main", "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}}}],
-        "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": labels}}],
-    });
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "fleet"},
-           "spec": {"replicas": PODS_TO_PLACE, "template": {"metadata": {"labels": labels}, "spec": spec}}})
+    let container = json!({"name": "main", "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}}});
+    let pods = with(spread_over("fleet", ZONE), json!({"containers": [container]}));
+    let spec = json!({"replicas": PODS_TO_PLACE, "template": {"metadata": {"labels": {"app": "fleet"}}}});
+    with_spec(workload("Deployment", "fleet", pods), spec)
 }
 
 async fn report(arguments: &str, file: &Path, runs: usize) -> Result<Cost> {

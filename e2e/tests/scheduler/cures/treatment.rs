@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
+use zonewise_builders::{annotated, api_version, manifest};
 use zonewise_e2e::{Api, ControlPlane, ZONE, path_of};
 
 use super::binding::{claim_name, evict, schedule};
 use crate::generate::{EBS, HOSTNAME, PendingPod, Scenario, with};
-use crate::objects::{STORAGE, claim_path, items, place, pod_path, remove, text};
+use crate::objects::{claim_path, items, place, pod_path, remove, text};
 use crate::provisioner;
 
 /// Moved pods have a scheduler of their own, so that they are placed before the stuck pod is tried.
@@ -64,10 +65,7 @@ impl<'a> Treatment<'a> {
                     .await
             }
             "put-claim" => self.put_claim(&change["claim"]).await,
-            "put-class" => {
-                self.replace(typed(&change["class"], STORAGE, "StorageClass"))
-                    .await
-            }
+            "put-class" => self.replace(typed(&change["class"], "StorageClass")).await,
             "create-volume" => self.create_volume(&change["volume"]).await,
             "copy-volume" => {
                 self.copy_volume(text(&change["volume"]), &change["nodeAffinity"])
@@ -113,10 +111,11 @@ impl<'a> Treatment<'a> {
             "status": {"capacity": change["allocatable"], "allocatable": change["allocatable"]},
         });
         let drivers = items(&change["drivers"]).map(|driver| registration(text(driver), &name));
-        let migrated = json!({"storage.alpha.kubernetes.io/migrated-plugins": "kubernetes.io/aws-ebs"});
-        let csi_node = with(
+        let migrated = "storage.alpha.kubernetes.io/migrated-plugins";
+        let csi_node = annotated(
             csi_node(&name, drivers.collect()),
-            json!({"metadata": {"annotations": migrated}}),
+            migrated,
+            "kubernetes.io/aws-ebs",
         );
         self.api.create_all([node, csi_node]).await
     }
@@ -167,8 +166,7 @@ impl<'a> Treatment<'a> {
         let class = json!({"metadata": {"name": "raised"}, "value": priority});
         self.spec["priorityClassName"] = "raised".into();
         self.needs_new_pod = true;
-        self.replace(typed(&class, "scheduling.k8s.io/v1", "PriorityClass"))
-            .await
+        self.replace(typed(&class, "PriorityClass")).await
     }
 
     /// The scheduler tries a nominated node first, with all of its filters.
@@ -201,7 +199,7 @@ impl<'a> Treatment<'a> {
             "metadata": {"name": name, "namespace": self.pod.namespace(), "ownerReferences": [owner]},
             "spec": volume["ephemeral"]["volumeClaimTemplate"]["spec"],
         });
-        self.replace(typed(&claim, "v1", "PersistentVolumeClaim")).await
+        self.replace(typed(&claim, "PersistentVolumeClaim")).await
     }
 
     /// Nobody writes an ephemeral volume's claim by hand: it comes from the pod's template.
@@ -210,13 +208,13 @@ impl<'a> Treatment<'a> {
         let is_its = |volume: &&Value| claim_name(&self.pod.object, volume).as_deref() == Some(name);
         match self.ephemeral_volumes().find(is_its) {
             Some(volume) => self.make_ephemeral_claim(volume).await,
-            None => self.replace(typed(claim, "v1", "PersistentVolumeClaim")).await,
+            None => self.replace(typed(claim, "PersistentVolumeClaim")).await,
         }
     }
 
     async fn create_volume(&self, volume: &Value) -> Result<()> {
         let disk = json!({"spec": {"local": {"path": "/mnt/disk"}}, "status": {"phase": "Available"}});
-        place(self.api, with(typed(volume, "v1", "PersistentVolume"), disk)).await
+        place(self.api, with(typed(volume, "PersistentVolume"), disk)).await
     }
 
     /// A snapshot is restored by the CSI driver, even that of an in-tree volume.
@@ -243,16 +241,15 @@ fn path_of_named(pod: &Value) -> String {
     pod_path(text(&pod["namespace"]), text(&pod["name"]))
 }
 
-fn typed(object: &Value, api_version: &str, kind: &str) -> Value {
-    with(object.clone(), json!({"apiVersion": api_version, "kind": kind}))
+fn typed(object: &Value, kind: &str) -> Value {
+    with(
+        object.clone(),
+        json!({"apiVersion": api_version(kind), "kind": kind}),
+    )
 }
 
 fn csi_node(node: &str, drivers: Vec<Value>) -> Value {
-    typed(
-        &json!({"metadata": {"name": node}, "spec": {"drivers": drivers}}),
-        STORAGE,
-        "CSINode",
-    )
+    manifest("CSINode", node, json!({"drivers": drivers}))
 }
 
 fn registration(driver: &str, node: &str) -> Value {

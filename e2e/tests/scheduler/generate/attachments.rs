@@ -1,6 +1,8 @@
 //! Volumes that count against a node's attach limit.
 
 use serde_json::json;
+use zonewise_builders::attachment;
+use zonewise_builders::read::text;
 
 use super::draft::*;
 use super::storage::*;
@@ -55,8 +57,6 @@ pub fn attached_volume(d: &mut Draft) {
 /// Attaches the volume of the claim that is the last companion.
 fn attach(d: &mut Draft, node: &str) {
     let volume = last_companion(d)["spec"]["volumeName"].clone();
-    d.companions.push(json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": volume},
-        "spec": {"attacher": SCARCE_DRIVER, "nodeName": node, "source": {"persistentVolumeName": volume}},
-    }));
+    let volume = text(&volume);
+    d.companions.push(attachment(volume, SCARCE_DRIVER, volume, node));
 }

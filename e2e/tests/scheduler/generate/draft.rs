@@ -2,19 +2,13 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-pub use zonewise_e2e::{BETA, EBS_KEY, REGION, ZONE, ZONE_ID};
+pub use zonewise_builders::keys::*;
+use zonewise_builders::read;
+pub use zonewise_builders::{EBS, ZONES, requirement};
 
 pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
-pub const EBS: &str = "ebs.csi.aws.com";
 /// A driver that attaches only a few volumes to a node.
 pub const SCARCE_DRIVER: &str = "scarce.csi.example.com";
-
-pub const ZONES: [(&str, &str); 3] = [
-    ("us-east-1a", "use1-az6"),
-    ("us-east-1b", "use1-az1"),
-    ("us-east-1c", "use1-az2"),
-];
 
 pub type Feature = (&'static str, fn(&mut Draft));
 
@@ -69,16 +63,16 @@ impl Draft {
     }
 
     pub fn name(&self) -> String {
-        self.object["metadata"]["name"]
-            .as_str()
-            .expect("a name")
-            .to_owned()
+        read::name(&self.object).to_owned()
     }
 
     pub fn namespace(&self) -> &str {
-        self.object["metadata"]["namespace"]
-            .as_str()
-            .expect("a namespace")
+        read::namespace(&self.object)
+    }
+
+    /// `name` in this object's namespace, as the builders take it.
+    pub fn beside(&self, name: &str) -> String {
+        format!("{}/{name}", self.namespace())
     }
 
     pub fn spec(&mut self, addition: impl FnOnce(&mut Self) -> Value) {
@@ -143,10 +137,6 @@ pub fn merge(target: &mut Value, addition: Value) {
         (Value::Array(target), Value::Array(addition)) => target.extend(addition),
         (target, addition) => *target = addition,
     }
-}
-
-pub fn requirement(key: &str, operator: &str, values: &[&str]) -> Value {
-    json!({"key": key, "operator": operator, "values": values})
 }
 
 /// A node selector term whose requirements must all hold.

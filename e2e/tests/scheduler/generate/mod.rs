@@ -19,6 +19,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use zonewise_builders::{labelled, namespace, object, read};
 
 use draft::{Draft, Feature, World};
 pub use draft::{EBS, HOSTNAME};
@@ -62,13 +63,11 @@ pub struct PendingPod {
 
 impl PendingPod {
     pub fn namespace(&self) -> &str {
-        self.object["metadata"]["namespace"]
-            .as_str()
-            .expect("a namespace")
+        read::namespace(&self.object)
     }
 
     pub fn name(&self) -> &str {
-        self.object["metadata"]["name"].as_str().expect("a name")
+        read::name(&self.object)
     }
 
     pub fn id(&self) -> String {
@@ -102,11 +101,9 @@ pub fn feature_names() -> BTreeSet<&'static str> {
 
 /// What every scenario relies on, and none changes.
 pub fn fixtures() -> Vec<Value> {
-    let namespace = |name, team| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": team}}});
-    let sandboxed = json!({
-        "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "sandboxed"},
-        "handler": "kata", "overhead": {"podFixed": {"cpu": "1", "memory": "1Gi"}},
-    });
+    let namespace = |name, team| labelled(namespace(name), json!({"team": team}));
+    let kata = json!({"handler": "kata", "overhead": {"podFixed": {"cpu": "1", "memory": "1Gi"}}});
+    let sandboxed = object("RuntimeClass", "sandboxed", kata);
     vec![namespace("shop", "web"), namespace("lake", "data"), sandboxed]
 }
 

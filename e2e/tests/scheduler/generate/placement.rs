@@ -1,6 +1,7 @@
 //! Node selectors, node affinity and tolerations.
 
 use serde_json::{Value, json};
+use zonewise_builders::node_affinity;
 
 use super::draft::*;
 
@@ -122,11 +123,7 @@ pub const TOLERATIONS: &[Feature] = &[
 ];
 
 fn any_of(d: &mut Draft, terms: impl FnOnce(&mut Draft) -> Vec<Value>) {
-    d.spec(|d| {
-        json!({"affinity": {"nodeAffinity": {
-            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms(d)},
-        }}})
-    });
+    d.spec(|d| node_affinity(terms(d).into()));
 }
 
 fn require(d: &mut Draft, requirement: impl FnOnce(&mut Draft) -> Value) {

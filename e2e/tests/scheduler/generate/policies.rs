@@ -1,9 +1,11 @@
 //! What admission does to a workload's pods: LimitRanges, quotas, RuntimeClasses and PriorityClasses.
 
 use serde_json::{Value, json};
+use zonewise_builders::{allowed_topologies, annotated, manifest, object, storage_class};
 
 use super::draft::*;
 use super::resources::requests;
+use super::storage::with;
 use super::workloads::DAEMON_SET;
 
 pub const OLDER_DEFAULT: &str = "an-older-default";
@@ -137,31 +139,32 @@ pub const FEATURES: &[Feature] = &[
 /// The classes that the features name.
 pub fn classes() -> Vec<Value> {
     let priority = |name: &str, value: u32, is_default: bool| {
-        json!({
-            "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name},
-            "value": value, "globalDefault": is_default,
-        })
+        object(
+            "PriorityClass",
+            name,
+            json!({"value": value, "globalDefault": is_default}),
+        )
     };
     let batch = json!({
-        "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "batch"}, "handler": "runc",
+        "handler": "runc",
         "scheduling": {"nodeSelector": {"pool": "batch"}, "tolerations": [{"key": "dedicated", "operator": "Exists"}]},
     });
     vec![
         priority("usual", 10, true),
         priority("urgent", 1000, false),
-        batch,
+        object("RuntimeClass", "batch", batch),
     ]
 }
 
 /// The older first. Its name would win a tie.
 pub fn default_storage_classes() -> [Value; 2] {
-    [(OLDER_DEFAULT, [ZONES[1].0, ZONES[2].0]), ("newer-default", [ZONES[0].0, ZONES[1].0])].map(|(name, zones)| {
-        json!({
-            "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass",
-            "metadata": {"name": name, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
-            "provisioner": EBS, "volumeBindingMode": "WaitForFirstConsumer",
-            "allowedTopologies": [{"matchLabelExpressions": [{"key": ZONE, "values": zones}]}],
-        })
+    [
+        (OLDER_DEFAULT, [ZONES[1].0, ZONES[2].0]),
+        ("newer-default", [ZONES[0].0, ZONES[1].0]),
+    ]
+    .map(|(name, zones)| {
+        let class = with(storage_class(name, EBS), allowed_topologies(ZONE, &zones));
+        annotated(class, "storageclass.kubernetes.io/is-default-class", "true")
     })
 }
 
@@ -190,9 +193,7 @@ fn limit_range(d: &mut Draft, item: Value) {
 }
 
 fn policy(d: &mut Draft, kind: &str, spec: Value) {
-    let metadata = json!({"name": "policy", "namespace": d.namespace()});
-    d.companions
-        .push(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}));
+    d.companions.push(manifest(kind, &d.beside("policy"), spec));
 }
 
 fn runtime_class(d: &mut Draft, name: &str) {

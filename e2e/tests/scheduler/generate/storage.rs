@@ -1,6 +1,7 @@
 //! Builds the claims, volumes and classes of a pod. Each builder takes additions to a plain object.
 
 use serde_json::{Value, json};
+use zonewise_builders::{csi_volume, owned, sized_claim, storage_class};
 
 use super::draft::*;
 use super::residents;
@@ -57,11 +58,7 @@ pub fn last_companion(d: &mut Draft) -> &mut Value {
 /// Adds a WaitForFirstConsumer class and returns its name.
 pub fn class(d: &mut Draft, addition: impl FnOnce(&mut Draft) -> Value) -> String {
     let name = fresh_name(d);
-    let plain = json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name},
-        "provisioner": EBS, "volumeBindingMode": "WaitForFirstConsumer",
-    });
-    let class = with(plain, addition(d));
+    let class = with(storage_class(&name, EBS), addition(d));
     d.companions.push(class);
     name
 }
@@ -136,10 +133,9 @@ pub fn local(d: &mut Draft, claim_addition: Value, volume_addition: Value) {
 pub fn ephemeral(d: &mut Draft) -> Value {
     let class = class(d, allowed_zones);
     let volume = format!("scratch{}", d.companions.len());
-    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": d.name(), "controller": true});
     let claim = with(claim(d, &format!("{}-{volume}", d.name())), of_class(&class));
     d.spec(|_| json!({"volumes": [{"name": volume, "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}}]}));
-    with(claim, json!({"metadata": {"ownerReferences": [owner]}}))
+    owned(claim, "Pod", &d.name())
 }
 
 /// Adds a running pod that mounts all the claims that this one names. It becomes the last companion.
@@ -159,20 +155,9 @@ fn fresh_name(d: &mut Draft) -> String {
 }
 
 fn claim(d: &Draft, name: &str) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
-        "metadata": {"name": name, "namespace": d.object["metadata"]["namespace"]},
-        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}},
-    })
+    sized_claim(&d.beside(name), "10Gi")
 }
 
 fn volume(d: &mut Draft) -> Value {
-    let name = fresh_name(d);
-    json!({
-        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
-        "spec": {
-            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"},
-            "csi": {"driver": EBS, "volumeHandle": name},
-        },
-    })
+    csi_volume(&fresh_name(d), EBS, "10Gi")
 }

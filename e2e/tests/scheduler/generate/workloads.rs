@@ -5,6 +5,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use zonewise_builders::{csi_node, manifest, namespace, pod_anti_affinity};
 use zonewise_e2e::Node;
 
 use super::draft::*;
@@ -38,11 +39,11 @@ impl Case {
 const KINDS: &[Feature] = &[
     ("Deployment", |d| replicated(d, "Deployment", json!({}))),
     (DAEMON_SET, |d| {
-        workload(d, "apps/v1", DAEMON_SET, json!({"selector": own_kind()}))
+        workload(d, DAEMON_SET, json!({"selector": own_kind()}))
     }),
     ("Job", |d| {
         d.spec(|_| json!({"restartPolicy": "Never"}));
-        workload(d, "batch/v1", "Job", json!({}));
+        workload(d, "Job", json!({}));
     }),
     ("StatefulSet: of the default class", |d| {
         stateful_set(d, "OrderedReady", None)
@@ -178,8 +179,7 @@ impl Workloads {
 fn into_case(mut d: Draft) -> Case {
     let template = json!({"metadata": {"labels": d.object["metadata"]["labels"]}, "spec": d.object["spec"]});
     let workload = with(d.companions.remove(0), json!({"spec": {"template": template}}));
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": d.namespace()}});
-    d.companions.insert(0, namespace);
+    d.companions.insert(0, namespace(d.namespace()));
     Case {
         workload,
         predecessor: None,
@@ -201,10 +201,7 @@ fn varied_node(d: &mut Draft, index: usize) -> Value {
     if index > 0 && d.rng.u8(..4) == 0 {
         node = node.taint("dedicated", "NoSchedule");
     }
-    d.companions.push(json!({
-        "apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": node.name()},
-        "spec": {"drivers": [{"name": EBS, "nodeID": node.name(), "topologyKeys": [ZONE]}]},
-    }));
+    d.companions.push(csi_node(node.name(), EBS, &[ZONE]));
     let limit = json!({"count": d.pick(&[1, 2, 25])});
     super::storage::last_companion(d)["spec"]["drivers"][0]["allocatable"] = limit;
     let cordoned = index > 0 && d.rng.u8(..6) == 0;
@@ -219,15 +216,13 @@ fn own_kind() -> Value {
     json!({"matchLabels": {"app": "app"}})
 }
 
-fn workload(d: &mut Draft, api_version: &str, kind: &str, spec: Value) {
-    let metadata = json!({"name": d.name(), "namespace": d.namespace()});
-    d.companions
-        .push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}));
+fn workload(d: &mut Draft, kind: &str, spec: Value) {
+    d.companions.push(manifest(kind, &d.beside(&d.name()), spec));
 }
 
 fn replicated(d: &mut Draft, kind: &str, spec: Value) {
     let usual = json!({"replicas": d.rng.u8(1..=5), "selector": own_kind()});
-    workload(d, "apps/v1", kind, with(usual, spec));
+    workload(d, kind, with(usual, spec));
 }
 
 fn stateful_set(d: &mut Draft, policy: &str, class: Option<&str>) {
@@ -250,7 +245,7 @@ fn repel(d: &mut Draft, changes: Value) {
         json!({"topologyKey": HOSTNAME, "labelSelector": own_kind()}),
         changes,
     );
-    d.spec(|_| json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}));
+    d.spec(|_| pod_anti_affinity(term));
 }
 
 fn spread(d: &mut Draft, changes: Value) {

@@ -7,7 +7,8 @@ mod placement;
 mod workload;
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::Value;
+use zonewise_builders::priority_class;
 use zonewise_e2e::{EBS_KEY, Node};
 
 pub use changes::Change;
@@ -47,9 +48,7 @@ impl Scenario {
 }
 
 pub fn priority_classes() -> [Value; 2] {
-    PRIORITIES.map(|(name, value)| {
-        json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value})
-    })
+    PRIORITIES.map(|(name, value)| priority_class(name, value))
 }
 
 /// Every zone has a node. A tight cluster has little more CPU than its workloads ask for.

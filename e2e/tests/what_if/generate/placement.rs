@@ -1,13 +1,13 @@
 //! The rules for where a workload's pods may go.
 
 use serde_json::{Value, json};
+use zonewise_builders::keys::HOSTNAME;
 use zonewise_e2e::outage::UNREACHABLE;
 use zonewise_e2e::{ZONE, ZONE_ID};
 
 use super::workload::{Kind, Workload};
 use super::{Dice, POOL, ZONES};
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 pub fn constrain(dice: &mut Dice, workload: &mut Workload, others: &[Workload]) {
@@ -37,9 +37,8 @@ pub fn select_nodes(dice: &mut Dice, pod: &mut Value) {
         pod["nodeSelector"] = json!({POOL: dice.pick(&["general", "general", "batch"])});
     } else {
         let operator = dice.pick(&["In", "NotIn", "NotIn"]);
-        let zones = json!({"key": ZONE, "operator": operator, "values": [dice.pick(&ZONES)]});
-        pod["affinity"]["nodeAffinity"][REQUIRED] =
-            json!({"nodeSelectorTerms": [{"matchExpressions": [zones]}]});
+        let zones = zonewise_builders::term(ZONE, operator, &[dice.pick(&ZONES)]);
+        pod["affinity"]["nodeAffinity"][REQUIRED] = json!({"nodeSelectorTerms": [zones]});
     }
 }
 

@@ -1,6 +1,7 @@
 //! Deployments, StatefulSets and DaemonSets, and their disruption budgets.
 
 use serde_json::{Value, json};
+use zonewise_builders::{budget, claim_spec, manifest, selector, with};
 use zonewise_e2e::outage::STORAGE_CLASS;
 
 use super::{Dice, PRIORITIES, placement};
@@ -94,7 +95,7 @@ impl Workload {
     }
 
     pub fn selector(&self) -> Value {
-        json!({"matchLabels": {"app": self.name}})
+        selector(&self.name)
     }
 
     pub fn json(&self) -> Value {
@@ -109,7 +110,7 @@ impl Workload {
         if self.kind != Kind::DaemonSet {
             spec["replicas"] = self.replicas.into();
         }
-        json!({"apiVersion": "apps/v1", "kind": format!("{:?}", self.kind), "metadata": self.metadata(), "spec": spec})
+        manifest(format!("{:?}", self.kind), &self.path(), spec)
     }
 
     /// A disruption budget, for some workloads.
@@ -126,16 +127,14 @@ impl Workload {
             json!({"minAvailable": self.replicas}),
         ]);
         spec["selector"] = self.selector();
-        Some(
-            json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": self.metadata(), "spec": spec}),
-        )
+        Some(budget(&self.path(), spec))
     }
 
-    fn metadata(&self) -> Value {
-        json!({"name": self.name, "namespace": "default"})
+    fn path(&self) -> String {
+        format!("default/{}", self.name)
     }
 }
 
 fn claim() -> Value {
-    json!({"accessModes": ["ReadWriteOnce"], "storageClassName": STORAGE_CLASS, "resources": {"requests": {"storage": "1Gi"}}})
+    with(claim_spec("1Gi"), json!({"storageClassName": STORAGE_CLASS}))
 }

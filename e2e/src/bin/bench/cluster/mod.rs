@@ -9,6 +9,7 @@ mod workload;
 use anyhow::Result;
 use fastrand::Rng;
 use serde_json::{Value, json};
+use zonewise_builders::api_version;
 use zonewise_e2e::{BETA, EBS_KEY, Node, REGION, ZONE, ZONE_ID, fleet};
 
 pub use pending::NARROWED;
@@ -74,14 +75,13 @@ impl Cluster {
         };
         for team in 0..TEAMS {
             out.emit(
-                "v1",
                 "Namespace",
                 json!({"metadata": {"name": team_namespace(team)}, "status": {"phase": "Active"}}),
             );
         }
         storage::classes_and_driver(&mut out);
         for (index, node) in self.nodes.iter().enumerate() {
-            out.emit("v1", "Node", labelled(node, index));
+            out.emit("Node", labelled(node, index));
             storage::csi_node(&mut out, node.name());
         }
         for name in DAEMONS {
@@ -107,8 +107,8 @@ impl Cluster {
 
 impl Builder<'_> {
     /// Completes an object as the API server would, and returns a reference to it as an owner.
-    fn emit(&mut self, api_version: &str, kind: &str, mut object: Value) -> Value {
-        let uid = self.uid();
+    fn emit(&mut self, kind: &str, mut object: Value) -> Value {
+        let (uid, api_version) = (self.uid(), api_version(kind));
         object["apiVersion"] = api_version.into();
         object["kind"] = kind.into();
         let metadata = &mut object["metadata"];

@@ -1,9 +1,11 @@
 //! Pods that wait for a node. No two ask for the same, so none can borrow another's verdict.
 
 use serde_json::json;
+use zonewise_builders::hard_spread;
+use zonewise_builders::keys::HOSTNAME;
 use zonewise_e2e::ZONE;
 
-use super::workload::{HOSTNAME, pod_rule, pod_spec, spread};
+use super::workload::{pod_rule, pod_spec};
 use super::{Builder, ZONES, app_name, storage, team_namespace};
 
 /// The first pods, each `pending-N` in `team-N`. A volume or a selector rules out most nodes for them.
@@ -19,9 +21,9 @@ pub fn emit_twin(index: usize, out: &mut Builder) {
     let metadata =
         json!({"name": format!("twin-{index}"), "labels": {"app": "twin", "shard": index.to_string()}});
     let container = json!({"name": "main", "resources": {"requests": {"cpu": "15900m"}}});
-    let spec = json!({"containers": [container], "topologySpreadConstraints": [spread("twin", ZONE, 1)]});
+    let spec =
+        json!({"containers": [container], "topologySpreadConstraints": [hard_spread("twin", ZONE, 1)]});
     out.emit(
-        "v1",
         "Pod",
         json!({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}),
     );
@@ -42,9 +44,10 @@ pub fn emit(index: usize, apps: usize, out: &mut Builder) {
     match index % if index < NARROWED.len() { 2 } else { 10 } {
         0 => spec["volumes"] = json!([storage::claim(out, &namespace, &name, Some(zone))]),
         1 => spec["nodeSelector"] = json!({"pool": "batch", ZONE: zone}),
-        2 => spec["topologySpreadConstraints"] = json!([spread(&app, ZONE, 1)]),
+        2 => spec["topologySpreadConstraints"] = json!([hard_spread(&app, ZONE, 1)]),
         3 => {
-            spec["topologySpreadConstraints"] = json!([spread(&app, ZONE, 1), spread(&app, HOSTNAME, 2)]);
+            spec["topologySpreadConstraints"] =
+                json!([hard_spread(&app, ZONE, 1), hard_spread(&app, HOSTNAME, 2)]);
             spec["volumes"] = json!([storage::claim(out, &namespace, &name, Some(zone))]);
         }
         4 => spec["affinity"] = pod_rule("podAntiAffinity", &app, out.pick(&[ZONE, HOSTNAME])),
@@ -58,7 +61,6 @@ pub fn emit(index: usize, apps: usize, out: &mut Builder) {
     }
     let metadata = json!({"name": name, "namespace": namespace, "labels": {"app": app}});
     out.emit(
-        "v1",
         "Pod",
         json!({"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}),
     );

@@ -1,11 +1,11 @@
 //! A controller, its pods and its Service.
 
 use serde_json::{Value, json};
+use zonewise_builders::keys::HOSTNAME;
+use zonewise_builders::{hard_spread, pod_term};
 use zonewise_e2e::ZONE;
 
 use super::{Builder, CREATED, ZONES, app_name, node_name, node_zone, storage, team_namespace};
-
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -46,7 +46,7 @@ impl Workload {
         let name = app_name(app);
         let mut spec = pod_spec(&name, out);
         match out.rng.u8(..100) {
-            0..20 => spec["topologySpreadConstraints"] = json!([spread(&name, ZONE, 1)]),
+            0..20 => spec["topologySpreadConstraints"] = json!([hard_spread(&name, ZONE, 1)]),
             20..30 => spec["affinity"] = pod_rule("podAntiAffinity", &name, HOSTNAME),
             30..45 => spec["nodeSelector"] = json!({"pool": out.pick(&["general", "memory", "batch"])}),
             45..47 => spec["nodeSelector"] = json!({ZONE: out.pick(&ZONES)}),
@@ -97,29 +97,25 @@ impl Workload {
         if matches!(self.kind, Kind::Deployment | Kind::StatefulSet) {
             object["spec"]["replicas"] = self.replicas.into();
         }
-        let (api_version, kind, parent) = match self.kind {
-            Kind::DaemonSet => ("apps/v1", "DaemonSet", None),
+        let (kind, parent) = match self.kind {
+            Kind::DaemonSet => ("DaemonSet", None),
             Kind::StatefulSet => {
                 let claim = json!({"metadata": {"name": "data"}, "spec": storage::claim_spec("gp3")});
                 object["spec"]["volumeClaimTemplates"] = json!([claim]);
-                ("apps/v1", "StatefulSet", None)
+                ("StatefulSet", None)
             }
-            Kind::Deployment => (
-                "apps/v1",
-                "ReplicaSet",
-                Some(out.emit("apps/v1", "Deployment", object.clone())),
-            ),
+            Kind::Deployment => ("ReplicaSet", Some(out.emit("Deployment", object.clone()))),
             Kind::Job => {
                 let spec = json!({"schedule": "@hourly", "jobTemplate": {"spec": {"template": object["spec"]["template"]}}});
                 let cron_job = json!({"metadata": object["metadata"], "spec": spec});
-                ("batch/v1", "Job", Some(out.emit("batch/v1", "CronJob", cron_job)))
+                ("Job", Some(out.emit("CronJob", cron_job)))
             }
         };
         if let Some(parent) = parent {
             object["metadata"]["name"] = format!("{}-{:08x}", self.name, out.rng.u32(..)).into();
             object["metadata"]["ownerReferences"] = json!([parent]);
         }
-        out.emit(api_version, kind, object)
+        out.emit(kind, object)
     }
 
     fn pod(&self, out: &mut Builder, owner: &Value, ordinal: usize, node: usize, address: &str) {
@@ -147,7 +143,7 @@ impl Workload {
             );
             pod["spec"]["volumes"] = json!([volume]);
         }
-        out.emit("v1", "Pod", pod);
+        out.emit("Pod", pod);
     }
 
     fn service(&self, out: &mut Builder, endpoints: &[Value]) {
@@ -156,7 +152,6 @@ impl Workload {
             spec["trafficDistribution"] = "PreferClose".into();
         }
         let service = out.emit(
-            "v1",
             "Service",
             json!({"metadata": self.metadata(&self.name), "spec": spec}),
         );
@@ -165,7 +160,7 @@ impl Workload {
             metadata["labels"]["kubernetes.io/service-name"] = self.name.as_str().into();
             metadata["ownerReferences"] = json!([service]);
             let slice = json!({"metadata": metadata, "addressType": "IPv4", "endpoints": endpoints});
-            out.emit("discovery.k8s.io/v1", "EndpointSlice", slice);
+            out.emit("EndpointSlice", slice);
         }
     }
 }
@@ -183,16 +178,8 @@ pub fn pod_spec(app: &str, out: &mut Builder) -> Value {
     spec
 }
 
-pub fn spread(app: &str, key: &str, max_skew: u32) -> Value {
-    json!({
-        "topologyKey": key, "maxSkew": max_skew, "whenUnsatisfiable": "DoNotSchedule",
-        "labelSelector": {"matchLabels": {"app": app}},
-    })
-}
-
 pub fn pod_rule(kind: &str, app: &str, key: &str) -> Value {
-    let term = json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}});
-    json!({kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    json!({kind: {"requiredDuringSchedulingIgnoredDuringExecution": [pod_term(app, key)]}})
 }
 
 fn container(name: &str, out: &mut Builder) -> Value {
