@@ -1,10 +1,16 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 install = $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-get install -y --no-install-recommends $(1)'
 
-.PHONY: demo test lint bench soak oracle oracle-what-if manifests test-in-cluster test-install build release chromium iproute2 oracle-nomad
+.PHONY: demo check test lint bench soak oracle oracle-what-if manifests test-in-cluster test-install build release chromium iproute2 oracle-nomad
 
 demo: build ## Label nodes, explain a stuck pod, switch to IDs and fail a zone, on a local control plane
 	$(TARGET)/debug/demo
+
+check: lint build chromium ## Lint, and every test that needs no control plane
+	cargo test --locked --workspace --no-fail-fast --lib --bins --test decisions --test cli
+	cargo test --locked --workspace --doc
+	cargo test --locked --workspace --no-fail-fast --test packaging --test tools -- \
+	  chart:: lint:: pass_promtool its_completions download:: processes::
 
 test: build chromium iproute2 ## Unit, property, command-line, browser and end-to-end tests
 	cargo test --locked --workspace --no-fail-fast
