@@ -3,6 +3,8 @@
 # and runs installed_binary.rs on each result.
 set -euo pipefail
 
+libraries=(zonewise-{model,topology,simulator,diagnosis,nomad})
+crates=("${libraries[@]}" zonewise)
 checkout=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 scratch=$(mktemp --directory)
 trap 'rm -rf "$scratch"' EXIT
@@ -13,7 +15,7 @@ cd "$checkout"
 warm=${CARGO_TARGET_DIR:-target}/release
 mkdir "$scratch/target"
 [[ ! -d $warm ]] || cp --archive --reflink=auto "$warm" "$scratch/target"
-cargo clean --release --target-dir "$scratch/target" -p zonewise -p zonewise-topology
+cargo clean --release --target-dir "$scratch/target" "${crates[@]/#/--package=}"
 cd "$scratch"
 
 install_and_test() {
@@ -26,9 +28,16 @@ install_and_test() {
 install_and_test from-git --git "file://$checkout" zonewise
 
 git clone --quiet "$checkout" clone
-cargo package --manifest-path clone/Cargo.toml --target-dir packaged --locked --no-verify -p zonewise-topology -p zonewise
-for crate in zonewise zonewise-topology; do
+cargo package --manifest-path clone/Cargo.toml --target-dir packaged --locked --no-verify "${crates[@]/#/--package=}"
+for crate in "${crates[@]}"; do
   mkdir "$crate"
   tar --extract --strip-components=1 --directory "$crate" --file packaged/package/"$crate"-[0-9]*.crate
+  # A library's LICENSE is a symbolic link, which a checkout without them turns into one line of text.
+  cmp clone/LICENSE "$crate/LICENSE"
 done
-install_and_test from-crates --path zonewise --config "patch.crates-io.zonewise-topology.path='$scratch/zonewise-topology'"
+
+patches=()
+for library in "${libraries[@]}"; do
+  patches+=(--config "patch.crates-io.$library.path='$scratch/$library'")
+done
+install_and_test from-crates --path zonewise "${patches[@]}"
