@@ -132,12 +132,11 @@ impl Cli {
 
 fn blocker_rule() -> impl TypedValueParser<Value = Rule> {
     let find = |name: String| {
-        Rule::BLOCKERS
-            .into_iter()
+        Rule::blockers()
             .find(|rule| rule.as_str() == name)
             .ok_or("no such rule")
     };
-    PossibleValuesParser::new(Rule::BLOCKERS.map(Rule::as_str)).try_map(find)
+    PossibleValuesParser::new(Rule::blockers().map(Rule::as_str)).try_map(find)
 }
 
 /// A namespace goes into URLs, so it must be no more than a name.

@@ -1,7 +1,7 @@
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use zonewise_model::{Kind, Style};
-use zonewise_topology::switch::{self, Request, Rule, Verdict};
+use zonewise_model::Style;
+use zonewise_topology::switch::{self, Request, Rule, Stake, Verdict};
 
 use super::ExitStatus;
 use super::source::{self, ReportArgs};
@@ -30,7 +30,7 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
-        let kinds = [&[Kind::Node, Kind::ConfigMap][..], &switch::KINDS].concat();
+        let kinds = Vec::from_iter(switch::kinds(Stake::Survey));
         let zone_map = self.report.zone_map()?;
         let source = &self.report.source;
         let cluster = source

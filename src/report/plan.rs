@@ -39,7 +39,8 @@ impl Report for Plan {
             ),
         }
         section(page, "Blockers", Tone::Bad, &blockers, 25);
-        page.bullets("Could not be checked", &self.gaps);
+        let gaps: Vec<String> = self.gaps.iter().map(ToString::to_string).collect();
+        page.bullets("Could not be checked", &gaps);
         section(page, "Accepted blockers", Tone::Warning, &accepted, 5);
         section(
             page,
@@ -48,14 +49,9 @@ impl Report for Plan {
             &those(|finding| finding.severity == Severity::Warning),
             5,
         );
-        let absent: Vec<&String> = self
-            .not_checked
-            .iter()
-            .filter(|line| !self.gaps.contains(line))
-            .collect();
-        if !absent.is_empty() {
+        if !self.unread.is_empty() {
             page.heading("Not read, and so not checked");
-            page.aside(text::list(absent, usize::MAX));
+            page.aside(text::list(&self.unread, usize::MAX));
         }
         if !self.custom_resource_groups.is_empty() {
             page.heading(

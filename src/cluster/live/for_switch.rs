@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tokio::sync::mpsc::{self, Receiver};
 use zonewise_model::{Cluster, Coverage, Kind, Str, ZoneTable};
-use zonewise_topology::switch::{self, Sieve};
+use zonewise_topology::switch::{self, Sieve, Stake};
 
 use super::fetch::{Covered, Fetcher, PAGE_TIMEOUT};
 use super::listing::{Batch, Item, List};
@@ -43,27 +43,20 @@ pub async fn read(
         part.record_in(&mut cluster);
     }
     // What was not asked for cannot change this verdict, so its absence is no gap.
-    for kind in switch::KINDS.into_iter().chain([Kind::Node]) {
+    for kind in switch::kinds(Stake::Warns).chain([Kind::Node]) {
         cluster.coverage.entry(kind).or_insert(Coverage::All);
     }
     Ok(cluster)
 }
 
 async fn fetch(fetcher: Fetcher, scope: Scope<'_>) -> Result<Vec<Covered>> {
-    let is_listed = |kind: &Kind| *kind != Kind::Pod && !switch::NEVER_BLOCK.contains(kind);
-    let mut lists: Vec<List> = switch::KINDS
-        .into_iter()
-        .filter(is_listed)
-        .map(List::all)
-        .collect();
+    let but_pods = switch::kinds(Stake::Blocks).filter(|kind| *kind != Kind::Pod);
+    let mut lists: Vec<List> = but_pods.map(List::all).collect();
     let mut covered = Vec::new();
     match scope {
         Scope::HarmedAtOnce => {
-            return Ok(vec![
-                fetcher
-                    .lists(switch::HARMED_AT_ONCE.map(List::all).into())
-                    .await?,
-            ]);
+            let lists = switch::kinds(Stake::HarmedAtOnce).map(List::all).collect();
+            return Ok(vec![fetcher.lists(lists).await?]);
         }
         Scope::Everything => covered.push(fetcher.lists(vec![List::all(Kind::Pod)]).await?),
         Scope::WithPods(pods) => {

@@ -107,7 +107,7 @@ impl Metrics {
     }
 
     pub fn count_blockers(&self, findings: &[Finding]) {
-        for rule in Rule::BLOCKERS {
+        for rule in Rule::blockers() {
             let count = findings
                 .iter()
                 .filter(|finding| finding.rule == rule && finding.holds())

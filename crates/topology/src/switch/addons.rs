@@ -1,4 +1,6 @@
 //! Programs that read or write the standard zone key themselves.
+//!
+//! A blocker here may read only nodes and what [`super::Sieve`] keeps whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 

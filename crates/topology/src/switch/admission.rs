@@ -3,53 +3,52 @@
 use serde_json::{Value, json};
 use zonewise_model::keys::{SWITCHED, ZONE_ID};
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Cluster, Kind, Labels, Meta, Named, Str, Zone, annotation};
+use zonewise_model::{Kind, Labels, Meta, Named, RuntimeClass, Str, Zone, annotation};
 
+use super::check::{Check, Checked, Shifted};
 use super::shift::Switch;
 use super::{Finding, Rule, When};
 use crate::kubectl::Editable;
 
-pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for class in &cluster.runtime_classes {
-        let labels = &class.scheduling.node_selector;
-        let patch = |cured: &Labels| {
-            let mut changes = json!({ZONE_ID: cured.get(ZONE_ID)});
-            for key in SWITCHED.into_iter().filter(|key| labels.get(key).is_some()) {
-                changes[key] = Value::Null;
-            }
-            json!({"scheduling": {"nodeSelector": changes}})
-        };
-        findings.extend(finding(
-            switch,
-            Kind::RuntimeClass,
-            &class.metadata,
-            labels,
-            patch,
-        ));
+impl Checked for RuntimeClass {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let added = |class: &Self| vec![Selector::equal_to(&class.scheduling.node_selector).into()];
+        [Check::new(Rule::NodeSelector, added, runtime_class)]
     }
-    for namespace in cluster.named_of(Kind::Namespace) {
-        let patch = |cured: &Labels| {
-            let pairs: Vec<String> = cured
-                .iter()
-                .map(|(key, value)| format!("{key}={value}"))
-                .collect();
-            json!({"metadata": {"annotations": {annotation::NODE_SELECTOR: pairs.join(",")}}})
-        };
-        let labels = namespace_selector(namespace);
-        findings.extend(finding(
-            switch,
-            Kind::Namespace,
-            &namespace.metadata,
-            &labels,
-            patch,
-        ));
+}
+
+/// A Namespace.
+impl Checked for Named {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let added = |namespace: &Self| vec![Selector::equal_to(&namespace_selector(namespace)).into()];
+        [Check::new(Rule::NodeSelector, added, namespace)]
     }
-    findings
+}
+
+fn runtime_class(found: &Shifted<'_>, class: &RuntimeClass) -> Finding {
+    let labels = &class.scheduling.node_selector;
+    let patch = by_zone_id(found.switch, labels).map(|cured| {
+        let mut changes = json!({ZONE_ID: cured.get(ZONE_ID)});
+        for key in SWITCHED.into_iter().filter(|key| labels.get(key).is_some()) {
+            changes[key] = Value::Null;
+        }
+        json!({"scheduling": {"nodeSelector": changes}})
+    });
+    let what = "the node selector that it adds to its pods";
+    finding(found, Kind::RuntimeClass, &class.metadata, what, patch)
+}
+
+fn namespace(found: &Shifted<'_>, namespace: &Named) -> Finding {
+    let patch = by_zone_id(found.switch, &namespace_selector(namespace)).map(|cured| {
+        let pairs = Vec::from_iter(cured.iter().map(|(key, value)| format!("{key}={value}")));
+        json!({"metadata": {"annotations": {annotation::NODE_SELECTOR: pairs.join(",")}}})
+    });
+    let what = "the node selector that the PodNodeSelector plugin adds to its pods";
+    finding(found, Kind::Namespace, &namespace.metadata, what, patch)
 }
 
 /// What the PodNodeSelector admission plugin adds to the namespace's pods.
-pub(super) fn namespace_selector(namespace: &Named) -> Labels {
+fn namespace_selector(namespace: &Named) -> Labels {
     let text = namespace
         .metadata
         .annotations
@@ -60,38 +59,16 @@ pub(super) fn namespace_selector(namespace: &Named) -> Labels {
     pairs.map(|(key, value)| (key.trim(), value.trim())).collect()
 }
 
-fn finding(
-    switch: &Switch<'_>,
-    kind: Kind,
-    metadata: &Meta,
-    labels: &Labels,
-    patch: impl Fn(&Labels) -> Value,
-) -> Option<Finding> {
-    let shift = Some(switch.shift(&Selector::equal_to(labels))).filter(|shift| !shift.is_none())?;
-    let command = by_zone_id(switch, labels)
-        .map(|cured| Ok(Editable::new(kind, metadata)?.merge_patch(&patch(&cured))));
+fn finding(found: &Shifted<'_>, kind: Kind, metadata: &Meta, what: &str, patch: Option<Value>) -> Finding {
+    let command = patch.map(|patch| Ok(Editable::new(kind, metadata)?.merge_patch(&patch)));
     let mut fix = format!("Select on {ZONE_ID}, then replace the pods: old ones keep the old selector.");
     if command.is_none() {
         fix += " No command is given, as that key cannot be shown to select the same nodes today.";
     }
-    let what = match kind {
-        Kind::Namespace => "the node selector that the PodNodeSelector plugin adds to its pods",
-        _ => "the node selector that it adds to its pods",
-    };
-    let harm = if shift.lost.is_empty() {
-        "pods can be placed there"
-    } else {
-        "new pods stay Pending"
-    };
     let object = format!("{kind}/{}", metadata.name);
-    let finding = switch.finding(
-        Rule::NodeSelector,
-        object,
-        When::Reschedule,
-        (what, &shift, harm),
-        fix,
-    );
-    Some(finding.edit(command))
+    let harm = found.harm("new pods stay Pending", "pods can be placed there");
+    let finding = found.finding(object, When::Reschedule, what, harm, &fix);
+    finding.edit(command)
 }
 
 /// `labels` on the ID's own key, as a map has no room for both name and ID.

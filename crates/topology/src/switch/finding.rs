@@ -1,10 +1,13 @@
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+use strum::{IntoStaticStr, VariantArray};
 use zonewise_model::Str;
 
 use crate::kubectl::OffLimits;
 
 /// What a finding is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr, VariantArray, Serialize)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
 pub enum Rule {
     /// A PersistentVolume's `nodeAffinity`.
     VolumeAffinity,
@@ -41,39 +44,37 @@ pub enum Rule {
 }
 
 impl Rule {
-    /// The rules that hold a switch. The rest only warn.
-    pub const BLOCKERS: [Self; 9] = [
-        Self::VolumeAffinity,
-        Self::VolumeLabel,
-        Self::StorageClass,
-        Self::NodeSelector,
-        Self::PodSelector,
-        Self::CustomResource,
-        Self::CsiCollision,
-        Self::Karpenter,
-        Self::VpcCni,
-    ];
+    /// Whether its findings hold a switch.
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::VolumeAffinity
+            | Self::VolumeLabel
+            | Self::StorageClass
+            | Self::NodeSelector
+            | Self::PodSelector
+            | Self::CustomResource
+            | Self::CsiCollision
+            | Self::Karpenter
+            | Self::VpcCni => Severity::Blocker,
+            Self::PreferredAffinity
+            | Self::MixedSpread
+            | Self::Autoscaler
+            | Self::EndpointSlices
+            | Self::KubeletLabels
+            | Self::CsiUpgrade
+            | Self::AlreadyUnmatched => Severity::Warning,
+        }
+    }
+
+    /// The rules that hold a switch. Each can be accepted, and has a metric.
+    pub fn blockers() -> impl Iterator<Item = Self> {
+        let all = Self::VARIANTS.iter().copied();
+        all.filter(|rule| rule.severity() == Severity::Blocker)
+    }
 
     /// The rule's name in reports, flags and metrics.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::VolumeAffinity => "volume-affinity",
-            Self::VolumeLabel => "volume-label",
-            Self::StorageClass => "storage-class",
-            Self::NodeSelector => "node-selector",
-            Self::PodSelector => "pod-selector",
-            Self::CustomResource => "custom-resource",
-            Self::CsiCollision => "csi-collision",
-            Self::Karpenter => "karpenter",
-            Self::VpcCni => "vpc-cni",
-            Self::PreferredAffinity => "preferred-affinity",
-            Self::MixedSpread => "mixed-spread",
-            Self::Autoscaler => "autoscaler",
-            Self::EndpointSlices => "endpoint-slices",
-            Self::KubeletLabels => "kubelet-labels",
-            Self::CsiUpgrade => "csi-upgrade",
-            Self::AlreadyUnmatched => "already-unmatched",
-        }
+        self.into()
     }
 }
 
@@ -88,7 +89,9 @@ pub enum Severity {
 }
 
 /// When the harm shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(into = "&str")]
 pub enum When {
     /// As the labels change.
     Now,
@@ -105,25 +108,7 @@ pub enum When {
 impl When {
     /// As reports spell it.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Now => "now",
-            Self::Reschedule => "reschedule",
-            Self::Restart => "restart",
-            Self::NewVolume => "new-volume",
-            Self::NewNode => "new-node",
-        }
-    }
-}
-
-impl Serialize for Rule {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
-
-impl Serialize for When {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
+        self.into()
     }
 }
 
@@ -159,15 +144,10 @@ impl Finding {
         message: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        let severity = if Rule::BLOCKERS.contains(&rule) {
-            Severity::Blocker
-        } else {
-            Severity::Warning
-        };
         let (object, message, fix) = (object.into(), message.into(), fix.into());
         Self {
             rule,
-            severity,
+            severity: rule.severity(),
             accepted: false,
             object,
             when,

@@ -2,89 +2,116 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Serialize, Serializer};
 use zonewise_model::keys::{SWITCHED, ZONE};
-use zonewise_model::{Cluster, Coverage, Kind, Meta, Node, Style, Zone, setting, text};
+use zonewise_model::{Cluster, Coverage, GroupCoverage, Kind, Meta, Node, Str, Style, Zone, setting, text};
 
 use super::addons::{self, GoesByZone};
 use super::shift::Switch;
-use super::{KINDS, custom, owners};
+use super::{Stake, chart_value, custom, kinds, owners};
 use crate::labelling::{Location, NodeState, Policy, assess};
 
-pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<String> {
-    let mut gaps = Vec::new();
-    for kind in KINDS.into_iter().chain([Kind::Node, Kind::ConfigMap]) {
-        match cluster.coverage.get(&kind) {
-            Some(Coverage::Refused) => gaps.push(format!(
-                "the API server refused to list {}: grant `list` on them",
-                kind.plural()
-            )),
-            None if matches!(kind, Kind::Node | Kind::Pod | Kind::CSINode) => {
-                gaps.push(format!(
-                    "the input has no {kind}s: add them, or use `zonewise snapshot`"
-                ));
-            }
-            _ => {}
-        }
+/// Something that could hide a blocker. In JSON it is its message.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each has its message beside it")]
+pub enum Gap {
+    #[error("the API server refused to list {}: grant `list` on them", .0.plural())]
+    Refused(Kind),
+    #[error("the input has no {0}s: add them, or use `zonewise snapshot`")]
+    NotInInput(Kind),
+    #[error("this snapshot was taken with rights on the namespace {0} alone")]
+    OneNamespace(Str),
+    #[error("{} {}: {reason}", if .nodes.len() == 1 { "node" } else { "nodes" }, text::list(.nodes, 10))]
+    NodesLeftBehind { nodes: Vec<Str>, reason: String },
+    #[error("the input refers to objects that it lacks: {}", text::list(.0, 10))]
+    Lacking(BTreeSet<String>),
+    #[error("no table says which of {} are the same zone: pass --zone-map", text::list(.0, 10))]
+    Unpaired(BTreeSet<Str>),
+    #[error(
+        "kube-system/aws-node may take {} or {} from another object: set them in the DaemonSet's `env`",
+        setting::CNI_CUSTOM_NETWORK,
+        setting::CNI_LABEL
+    )]
+    CniSettings,
+    #[error("{0} was not in the zone table when the selectors were read")]
+    NewZone(Zone),
+    #[error("the API server refused to name its API groups: grant `get` on /apis")]
+    DiscoveryRefused,
+    #[error(
+        "the API server refused to list custom resources of {}: grant `list` on them, \
+         for the controller with the chart value `{}`",
+        text::list(.refused, 10),
+        chart_value(.all)
+    )]
+    GroupsRefused { refused: Vec<Str>, all: Vec<Str> },
+    #[error(
+        "custom resources of {} could not be listed: check their APIServices and conversion webhooks",
+        text::list(.0, 10)
+    )]
+    GroupsUnavailable(Vec<Str>),
+}
+
+impl Serialize for Gap {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
-    if let Some(namespace) = &cluster.only_namespace {
-        gaps.push(format!(
-            "this snapshot was taken with rights on the namespace {namespace} alone"
-        ));
-    }
-    let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+}
+
+pub(super) fn list(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Gap> {
+    let of_kind = |kind| match cluster.coverage.get(&kind) {
+        Some(Coverage::Refused) => Some(Gap::Refused(kind)),
+        None if matches!(kind, Kind::Node | Kind::Pod | Kind::CSINode) => Some(Gap::NotInInput(kind)),
+        _ => None,
+    };
+    let mut gaps: Vec<Gap> = kinds(Stake::Survey).filter_map(of_kind).collect();
+    gaps.extend(cluster.only_namespace.clone().map(Gap::OneNamespace));
+
+    let mut by_reason: BTreeMap<String, Vec<Str>> = BTreeMap::new();
     for (node, location) in &switch.survey.nodes {
         if let Some(reason) = left_behind(switch, node, location) {
-            by_reason.entry(reason).or_default().push(node.name());
+            by_reason.entry(reason).or_default().push(node.name().clone());
         }
     }
-    gaps.extend(by_reason.into_iter().map(|(reason, nodes)| {
-        format!(
-            "{} {}: {reason}",
-            if nodes.len() == 1 { "node" } else { "nodes" },
-            text::list(nodes, 10)
-        )
-    }));
+    gaps.extend(
+        by_reason
+            .into_iter()
+            .map(|(reason, nodes)| Gap::NodesLeftBehind { nodes, reason }),
+    );
 
-    let lacking = lacking(cluster);
-    if !lacking.is_empty() {
-        gaps.push(format!(
-            "the input refers to objects that it lacks: {}",
-            text::list(lacking, 10)
-        ));
-    }
-    let unpaired = switch.unpaired.borrow();
-    if !unpaired.is_empty() {
-        gaps.push(format!(
-            "no table says which of {} are the same zone: pass --zone-map",
-            text::list(unpaired.iter(), 10)
-        ));
-    }
+    let (lacking, unpaired) = (lacking(cluster), switch.unpaired.take());
+    gaps.extend((!lacking.is_empty()).then_some(Gap::Lacking(lacking)));
+    gaps.extend((!unpaired.is_empty()).then_some(Gap::Unpaired(unpaired)));
     if addons::cni_goes_by_zone(cluster) == GoesByZone::Unknown {
-        gaps.push(format!(
-            "kube-system/aws-node may take {} or {} from another object: set them in the DaemonSet's `env`",
-            setting::CNI_CUSTOM_NETWORK,
-            setting::CNI_LABEL,
-        ));
+        gaps.push(Gap::CniSettings);
     }
     if let Some(sifted_by) = &cluster.sifted_by {
         let is_new = |zone: &&Zone| !sifted_by.counterparts(&zone.name).any(|id| *id == zone.id);
-        if let Some(zone) = switch.survey.table.iter().find(is_new) {
-            gaps.push(format!(
-                "{zone} was not in the zone table when the selectors were read"
-            ));
-        }
+        gaps.extend(switch.survey.table.iter().find(is_new).cloned().map(Gap::NewZone));
     }
-    gaps.extend(custom::gaps(cluster));
-    gaps.sort();
+    gaps.extend(of_custom_resources(cluster));
+    gaps.sort_by_cached_key(Gap::to_string);
     gaps
+}
+
+fn of_custom_resources(cluster: &Cluster) -> impl Iterator<Item = Gap> {
+    let all = custom::groups(cluster);
+    let those = |wanted| {
+        let groups = all.iter().filter(|group| cluster.custom.groups[*group] == wanted);
+        Some(Vec::from_iter(groups.cloned())).filter(|groups| !groups.is_empty())
+    };
+    let gaps = [
+        (cluster.custom.discovery == Some(Coverage::Refused)).then_some(Gap::DiscoveryRefused),
+        those(GroupCoverage::Unavailable).map(Gap::GroupsUnavailable),
+        those(GroupCoverage::Refused).map(|refused| Gap::GroupsRefused { refused, all }),
+    ];
+    gaps.into_iter().flatten()
 }
 
 /// What the input does not speak of. It is no gap: the cluster may well have none.
 pub(super) fn unread(cluster: &Cluster) -> Vec<String> {
-    let mut unread: Vec<String> = KINDS
-        .iter()
-        .filter(|kind| !cluster.has_read(**kind))
-        .map(ToString::to_string)
+    let mut unread: Vec<String> = kinds(Stake::Warns)
+        .filter(|kind| !cluster.has_read(*kind))
+        .map(|kind| kind.to_string())
         .collect();
     if cluster.custom.discovery != Some(Coverage::All) {
         unread.push("custom resources that are not in the input".into());
@@ -97,6 +124,7 @@ pub(super) fn unread(cluster: &Cluster) -> Vec<String> {
         ];
         unread.extend(dropped.map(|what| format!("{what} (not in a format 1 snapshot)")));
     }
+    unread.sort();
     unread
 }
 

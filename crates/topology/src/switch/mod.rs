@@ -23,10 +23,12 @@
 
 mod addons;
 mod admission;
+mod check;
 mod cure;
 mod custom;
 mod finding;
 mod gaps;
+mod kinds;
 mod owners;
 mod pod_labels;
 mod routing;
@@ -39,44 +41,16 @@ use serde::Serialize;
 
 pub use custom::chart_value;
 pub use finding::{Finding, Rule, Severity, When};
+pub use gaps::Gap;
+pub use kinds::{Stake, kinds};
 pub use routing::stale_services;
 pub use sieve::Sieve;
 
 use zonewise_model::{Cluster, Kind, Str, Style};
 
 use crate::labelling::Survey;
+use check::Checker;
 use shift::Switch;
-
-/// The kinds that [`plan`] reads, nodes aside.
-pub const KINDS: [Kind; 21] = [
-    Kind::Pod,
-    Kind::PersistentVolume,
-    Kind::PersistentVolumeClaim,
-    Kind::StorageClass,
-    Kind::CSINode,
-    Kind::CSIDriver,
-    Kind::Deployment,
-    Kind::StatefulSet,
-    Kind::DaemonSet,
-    Kind::ReplicaSet,
-    Kind::Job,
-    Kind::CronJob,
-    Kind::Service,
-    Kind::EndpointSlice,
-    Kind::NodePool,
-    Kind::ENIConfig,
-    Kind::ReplicationController,
-    Kind::Namespace,
-    Kind::RuntimeClass,
-    Kind::NetworkPolicy,
-    Kind::PodDisruptionBudget,
-];
-
-/// Those of [`KINDS`] that only ever lead to warnings.
-pub const NEVER_BLOCK: [Kind; 2] = [Kind::PersistentVolumeClaim, Kind::EndpointSlice];
-
-/// Those of [`KINDS`] that are harmed as the labels change. The VPC CNI's DaemonSet is judged by its ENIConfigs.
-pub const HARMED_AT_ONCE: [Kind; 3] = [Kind::DaemonSet, Kind::NodePool, Kind::ENIConfig];
 
 /// The switch to plan.
 #[derive(Clone, Debug)]
@@ -120,10 +94,13 @@ pub struct Plan {
     pub to: Style,
     /// Whether the switch may go ahead.
     pub verdict: Verdict,
-    /// The `gaps`, and the kinds that the input does not have.
+    /// The `gaps` and the `unread`, in words.
     pub not_checked: Vec<String>,
     /// What keeps the plan from being complete.
-    pub gaps: Vec<String>,
+    pub gaps: Vec<Gap>,
+    /// What the input does not speak of, such as a kind. The cluster may well have none.
+    #[serde(skip)]
+    pub unread: Vec<String>,
     /// The API groups that the controller's guard must be allowed to list: see [`chart_value`].
     pub custom_resource_groups: Vec<Str>,
     /// Blockers first, then by rule and object.
@@ -133,11 +110,23 @@ pub struct Plan {
 /// Says what the switch would break. Nodes are taken from `survey`, and all else from `cluster`.
 pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
     let switch = Switch::new(survey.with_contested_pairs(), request);
-    let mut findings = storage::findings(&switch, cluster);
-    findings.extend(workloads::findings(&switch, cluster));
-    findings.extend(admission::findings(&switch, cluster));
-    findings.extend(pod_labels::findings(&switch, cluster));
-    findings.extend(custom::findings(&switch, cluster));
+    let families = workloads::families(cluster);
+    let mut checker = Checker::new(&switch, cluster);
+    checker.run(&cluster.volumes);
+    checker.run(&cluster.classes);
+    checker.run(&families);
+    checker.run(&cluster.runtime_classes);
+    checker.run(cluster.named_of(Kind::Namespace));
+    checker.run(&cluster.services);
+    checker.run(&cluster.network_policies);
+    checker.run(&cluster.budgets);
+    checker.run(&Vec::from_iter(owners::live_workloads(cluster)));
+    checker.run(&pod_labels::families(cluster));
+    checker.run(cluster.custom.iter());
+
+    let mut findings = checker.findings;
+    let spreads = |family| workloads::mixed_spread(&switch, family);
+    findings.extend(families.iter().filter_map(spreads));
     findings.extend(addons::findings(&switch, cluster));
     findings.extend(routing::findings(&switch, cluster));
     for finding in &mut findings {
@@ -147,8 +136,8 @@ pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
         (a.severity, a.rule.as_str(), &a.object).cmp(&(b.severity, b.rule.as_str(), &b.object))
     });
 
-    let gaps = gaps::list(&switch, cluster);
-    let mut not_checked = [gaps::unread(cluster), gaps.clone()].concat();
+    let (gaps, unread) = (gaps::list(&switch, cluster), gaps::unread(cluster));
+    let mut not_checked: Vec<String> = gaps.iter().map(Gap::to_string).chain(unread.clone()).collect();
     not_checked.sort();
     let verdict = match findings.iter().any(Finding::holds) {
         true => Verdict::Blocked,
@@ -160,6 +149,7 @@ pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
         verdict,
         not_checked,
         gaps,
+        unread,
         custom_resource_groups: custom::groups(cluster),
         findings,
     }

@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use zonewise_model::{Cluster, Kind, Meta, Pod, PodSpec, Workload};
+use zonewise_model::matcher::Selector;
+use zonewise_model::{Cluster, Kind, Meta, Pod, PodSpec, Str, Workload};
+
+use super::check::Selection;
 
 /// An owner, with all that it makes or has made.
 #[derive(Default)]
 pub(super) struct Family<'a> {
+    pub name: FamilyName<'a>,
     /// The owner itself, where it is a workload that was read.
     pub head: Option<(Kind, &'a Workload)>,
     /// The templates of its ReplicaSets or Jobs that can still make pods.
@@ -16,7 +20,7 @@ pub(super) struct Family<'a> {
 }
 
 /// Kind, namespace and name.
-pub(super) type FamilyName<'a> = (&'a str, &'a str, &'a str);
+type FamilyName<'a> = (&'a str, &'a str, &'a str);
 
 pub(super) fn is_deployments(set: &Workload) -> bool {
     set.metadata
@@ -77,10 +81,7 @@ fn pod_family<'a>(cluster: &'a Cluster, pod: &'a Meta) -> FamilyName<'a> {
 }
 
 /// The families in which some spec is `relevant`, each with only its relevant pods.
-pub(super) fn families<'a>(
-    cluster: &'a Cluster,
-    relevant: impl Fn(&PodSpec) -> bool,
-) -> BTreeMap<FamilyName<'a>, Family<'a>> {
+pub(super) fn families<'a>(cluster: &'a Cluster, relevant: impl Fn(&PodSpec) -> bool) -> Vec<Family<'a>> {
     let mut families: BTreeMap<_, Family<'_>> = BTreeMap::new();
     let mut verdicts: HashMap<*const PodSpec, bool> = HashMap::default();
     let mut relevant = |spec: &PodSpec| *verdicts.entry(spec).or_insert_with(|| relevant(spec));
@@ -106,10 +107,52 @@ pub(super) fn families<'a>(
             family.older_templates.push(&workload.template().spec);
         }
     }
-    families
+    let named = |(name, family)| Family { name, ..family };
+    families.into_iter().map(named).collect()
 }
 
 impl<'a> Family<'a> {
+    /// A spec on its own, for judging it before its owner is known.
+    pub fn of_spec(spec: &'a PodSpec) -> Self {
+        Self {
+            older_templates: vec![spec],
+            ..Self::default()
+        }
+    }
+
+    /// As a finding names it.
+    pub fn title(&self) -> String {
+        let (kind, namespace, name) = self.name;
+        format!("{kind}/{namespace}/{name}")
+    }
+
+    /// The owner, if its own template is at fault.
+    pub fn head_if(&self, shifts: impl Fn(&PodSpec) -> bool) -> Option<(Kind, &'a Workload)> {
+        self.head
+            .filter(|(_, workload)| shifts(&workload.template().spec))
+    }
+
+    /// A pod that is at fault where the template is not: see [`super::Finding::witness`].
+    pub fn witness(&self, shifts: impl Fn(&PodSpec) -> bool) -> Option<(Str, Str)> {
+        if self.head_if(&shifts).is_some() {
+            return None;
+        }
+        let pod = self.pods.iter().find(|pod| shifts(&pod.spec))?;
+        Some((pod.metadata.namespace.clone(), pod.metadata.name.clone()))
+    }
+
+    /// What `selectors` finds in each of its specs.
+    pub fn selections<I: IntoIterator<Item = Selector>>(
+        &self,
+        selectors: impl Fn(&'a PodSpec) -> I,
+    ) -> Vec<Selection> {
+        self.specs()
+            .into_iter()
+            .flat_map(selectors)
+            .map(Selection::from)
+            .collect()
+    }
+
     /// Every different spec in the family.
     pub fn specs(&self) -> Vec<&'a PodSpec> {
         let head = self.head.map(|(_, workload)| &*workload.template().spec);

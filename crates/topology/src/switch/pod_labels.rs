@@ -3,11 +3,14 @@
 use serde_json::{Value, json};
 use zonewise_model::keys::ZONE;
 use zonewise_model::matcher::{Requirement, Selector};
-use zonewise_model::{Cluster, Kind, LabelSelector, Meta, PodSpec};
+use zonewise_model::{
+    Cluster, DisruptionBudget, Kind, LabelSelector, Meta, NetworkPolicy, PodSpec, Service, Workload,
+};
 
+use super::check::{Check, Checked, Selection, Shifted};
 use super::cure::Cure;
 use super::owners::{self, Family};
-use super::shift::{Shift, Switch};
+use super::shift::Switch;
 use super::{Finding, Rule, When};
 use crate::kubectl::Editable;
 
@@ -15,67 +18,87 @@ const LIST_BOTH: &str = "List each zone by both name and ID, in matchExpressions
 const OTHER_LABEL: &str = "Select on a label of your own, set in the pod template.";
 const NEW_PODS: &str = "pods get the label from their node (from Kubernetes 1.35), so new ones are";
 
-pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for service in &cluster.services {
-        let shift = shift_of(switch, [&service.pod_selector()]);
-        let object = format!("Service/{}", service.metadata.path());
-        findings.extend(finding(switch, object, "its selector", &shift, OTHER_LABEL));
+impl Checked for Service {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let own = |service: &Self| selections([&service.pod_selector()]);
+        [Check::new(Rule::PodSelector, own, |found, service| {
+            let object = format!("Service/{}", service.metadata.path());
+            finding(found, object, "its selector", OTHER_LABEL)
+        })]
     }
-    for policy in &cluster.network_policies {
-        findings.extend(editable(
-            switch,
-            Kind::NetworkPolicy,
-            &policy.metadata,
-            &policy.pod_selectors(),
-        ));
+}
+
+impl Checked for NetworkPolicy {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let all = |policy: &Self| selections(policy.pod_selectors().into_iter().map(|(_, one)| one));
+        [Check::new(Rule::PodSelector, all, |found, policy| {
+            editable(
+                found,
+                Kind::NetworkPolicy,
+                &policy.metadata,
+                policy.pod_selectors(),
+            )
+        })]
     }
-    for budget in &cluster.budgets {
-        let selectors = Vec::from_iter(
-            budget
+}
+
+impl Checked for DisruptionBudget {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let own = |budget: &Self| selections(&budget.spec.selector);
+        [Check::new(Rule::PodSelector, own, |found, budget| {
+            let own = budget
                 .spec
                 .selector
                 .iter()
-                .map(|one| ("/spec/selector".to_owned(), one)),
-        );
-        findings.extend(editable(
-            switch,
-            Kind::PodDisruptionBudget,
-            &budget.metadata,
-            &selectors,
-        ));
+                .map(|one| ("/spec/selector".to_owned(), one));
+            editable(found, Kind::PodDisruptionBudget, &budget.metadata, own)
+        })]
     }
-    for (kind, workload) in owners::live_workloads(cluster) {
-        let shift = shift_of(switch, workload.spec.selector.as_deref());
-        let object = format!("{kind}/{}", workload.metadata.path());
-        let fix = "A workload's selector cannot be edited: re-create it without this key.";
-        findings.extend(finding(switch, object, "its selector", &shift, fix));
-    }
-    let relevant = |spec: &PodSpec| required_peers(spec).any(|selector| selector.mentions(ZONE));
-    for ((kind, namespace, name), family) in owners::families(cluster, relevant) {
-        findings.extend(peers(
-            switch,
-            cluster,
-            format!("{kind}/{namespace}/{name}"),
-            &family,
-        ));
-    }
-    findings
 }
 
-/// The part of `selector` that a switch bears on. No other zone key is copied to pods.
-pub(super) fn on_zone(selector: &LabelSelector) -> Selector {
-    Selector::all_of(
-        selector
-            .selector()
-            .requirements()
-            .filter(|wanted| wanted.key == ZONE)
-            .cloned(),
-    )
+/// A workload, less its template: that is checked with its [`Family`].
+impl Checked for (Kind, &Workload) {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let own = |(_, workload): &Self| selections(workload.spec.selector.as_deref());
+        [Check::new(Rule::PodSelector, own, |found, (kind, workload)| {
+            let object = format!("{kind}/{}", workload.metadata.path());
+            let fix = "A workload's selector cannot be edited: re-create it without this key.";
+            finding(found, object, "its selector", fix)
+        })]
+    }
+}
+
+/// A family, with only the specs that select other pods by zone.
+pub(super) struct Peers<'a>(pub Family<'a>);
+
+impl Checked for Peers<'_> {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let all = |Peers(family): &Self| family.selections(|spec| on_zone(required_peers(spec)));
+        [Check::new(Rule::PodSelector, all, peers)]
+    }
+}
+
+pub(super) fn families(cluster: &Cluster) -> Vec<Peers<'_>> {
+    let families = owners::families(cluster, |spec| Peers(Family::of_spec(spec)).names_zones());
+    families.into_iter().map(Peers).collect()
+}
+
+/// The parts of `selectors` that a switch bears on. No other zone key is copied to pods.
+pub(super) fn on_zone<'a>(
+    selectors: impl IntoIterator<Item = &'a LabelSelector>,
+) -> impl Iterator<Item = Selector> {
+    selectors.into_iter().filter(|one| one.mentions(ZONE)).map(|one| {
+        let whole = one.selector();
+        Selector::all_of(whole.requirements().filter(|wanted| wanted.key == ZONE).cloned())
+    })
+}
+
+fn selections<'a>(selectors: impl IntoIterator<Item = &'a LabelSelector>) -> Vec<Selection> {
+    on_zone(selectors).map(Selection::from).collect()
 }
 
 /// The selectors of required pod affinity, anti-affinity and spread.
-pub(super) fn required_peers(spec: &PodSpec) -> impl Iterator<Item = &LabelSelector> {
+fn required_peers(spec: &PodSpec) -> impl Iterator<Item = &LabelSelector> {
     let spreads = spec
         .topology_spread_constraints
         .iter()
@@ -104,34 +127,14 @@ pub(super) fn preferred_peers(spec: &PodSpec) -> impl Iterator<Item = &LabelSele
         .flatten()
 }
 
-fn shift_of<'a>(switch: &Switch<'_>, selectors: impl IntoIterator<Item = &'a LabelSelector>) -> Shift {
-    let mut shift = Shift::default();
-    for selector in selectors.into_iter().filter(|selector| selector.mentions(ZONE)) {
-        shift.merge(switch.shift(&on_zone(selector)));
-    }
-    shift
+fn shifts<'a>(switch: &Switch<'_>, selectors: impl IntoIterator<Item = &'a LabelSelector>) -> bool {
+    on_zone(selectors).any(|selector| !switch.shift(&selector).is_none())
 }
 
-fn finding(switch: &Switch<'_>, object: String, what: &str, shift: &Shift, fix: &str) -> Option<Finding> {
-    if shift.is_none() {
-        return None;
-    }
+fn finding(found: &Shifted<'_>, object: String, what: &str, fix: &str) -> Finding {
     let what = format!("{what} on the pods' zone label");
-    let harm = format!(
-        "{NEW_PODS} {}",
-        if shift.lost.is_empty() {
-            "taken in"
-        } else {
-            "left out"
-        }
-    );
-    Some(switch.finding(
-        Rule::PodSelector,
-        object,
-        When::Reschedule,
-        (&what, shift, &harm),
-        fix.to_owned(),
-    ))
+    let harm = format!("{NEW_PODS} {}", found.harm("left out", "taken in"));
+    found.finding(object, When::Reschedule, &what, &harm, fix)
 }
 
 /// `selector` with each zone by both name and ID, so that it holds for old pods and new.
@@ -154,46 +157,35 @@ fn cured(switch: &Switch<'_>, selector: &LabelSelector) -> LabelSelector {
 }
 
 /// An object whose selectors, each given with its JSON pointer, can be replaced.
-fn editable(
-    switch: &Switch<'_>,
+fn editable<'a>(
+    found: &Shifted<'_>,
     kind: Kind,
     metadata: &Meta,
-    selectors: &[(String, &LabelSelector)],
-) -> Option<Finding> {
-    let shift = shift_of(switch, selectors.iter().map(|(_, selector)| *selector));
-    let finding = finding(
-        switch,
-        format!("{kind}/{}", metadata.path()),
-        "its selector",
-        &shift,
-        LIST_BOTH,
-    )?;
+    selectors: impl IntoIterator<Item = (String, &'a LabelSelector)>,
+) -> Finding {
+    let object = format!("{kind}/{}", metadata.path());
+    let finding = finding(found, object, "its selector", LIST_BOTH);
     let mut operations = Vec::new();
-    for (path, selector) in selectors.iter().filter(|(_, selector)| selector.mentions(ZONE)) {
-        let cured = cured(switch, selector);
-        if !shift_of(switch, [&cured]).is_none() {
-            return Some(finding);
+    for (path, selector) in selectors.into_iter().filter(|(_, one)| one.mentions(ZONE)) {
+        let cured = cured(found.switch, selector);
+        if shifts(found.switch, [&cured]) {
+            return finding;
         }
         // Lists go by position, so the patch must fail if the object has changed since.
         operations.push(json!({"op": "test", "path": path, "value": selector}));
         operations.push(json!({"op": "replace", "path": path, "value": cured}));
     }
     let command = Editable::new(kind, metadata).map(|object| object.json_patch(&Value::from(operations)));
-    Some(finding.edit(Some(command)))
+    finding.edit(Some(command))
 }
 
-fn peers(switch: &Switch<'_>, cluster: &Cluster, object: String, family: &Family<'_>) -> Option<Finding> {
-    let shift = shift_of(switch, family.specs().into_iter().flat_map(required_peers));
+fn peers(found: &Shifted<'_>, Peers(family): &Peers<'_>) -> Finding {
     let fix = format!("{LIST_BOTH} Then let its pods be replaced: old ones keep the old selector.");
-    let finding = finding(switch, object, "its pod affinity or spread", &shift, &fix)?;
-    let shifts = |spec: &PodSpec| !shift_of(switch, required_peers(spec)).is_none();
-    let head = family
-        .head
-        .filter(|(_, workload)| shifts(&workload.template().spec));
-    let patch = head.and_then(|(_, workload)| cured_peers(switch, &workload.template().spec));
-    let witness = family.pods.iter().find(|pod| head.is_none() && shifts(&pod.spec));
-    let witness = witness.map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone()));
-    Some(Finding { witness, ..finding }.edit_template(cluster, family, patch))
+    let finding = finding(found, family.title(), "its pod affinity or spread", &fix);
+    let is_shifted = |spec: &PodSpec| shifts(found.switch, required_peers(spec));
+    let (head, witness) = (family.head_if(is_shifted), family.witness(is_shifted));
+    let patch = head.and_then(|(_, workload)| cured_peers(found.switch, &workload.template().spec));
+    Finding { witness, ..finding }.edit_template(found.cluster, family, patch)
 }
 
 /// A merge patch for the spec, checked with the same rule that found the fault.
@@ -220,7 +212,5 @@ fn cured_peers(switch: &Switch<'_>, spec: &PodSpec) -> Option<Value> {
             patch["affinity"][field]["requiredDuringSchedulingIgnoredDuringExecution"] = json!(terms);
         }
     }
-    shift_of(switch, required_peers(&after))
-        .is_none()
-        .then_some(patch)
+    (!shifts(switch, required_peers(&after))).then_some(patch)
 }

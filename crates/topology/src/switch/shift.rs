@@ -9,7 +9,7 @@ use zonewise_model::matcher::{Requirement, Selector, Target};
 use zonewise_model::state::ControllerState;
 use zonewise_model::{Labels, Node, Str, Style, Zone, ZoneTable, text};
 
-use super::{Finding, Request, Rule, When};
+use super::Request;
 use crate::labelling::{Census, Problem, Survey};
 
 /// The zones where a selector stops and starts to match.
@@ -24,12 +24,12 @@ impl Shift {
         self.lost.is_empty() && self.gained.is_empty()
     }
 
-    pub fn merge(&mut self, other: Self) {
-        self.lost.extend(other.lost);
-        self.gained.extend(other.gained);
+    pub fn merge(&mut self, other: &Self) {
+        self.lost.extend(other.lost.iter().cloned());
+        self.gained.extend(other.gained.iter().cloned());
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         let part = |verb: &str, zones: &BTreeSet<String>| {
             (!zones.is_empty()).then(|| format!("{verb} matching {}", text::list(zones, 6)))
         };
@@ -222,31 +222,6 @@ impl<'a> Switch<'a> {
             }
         }
         shift
-    }
-
-    /// A finding about a selector whose reach changes. `what` names the selector, `harm` the result.
-    pub fn finding(
-        &self,
-        rule: Rule,
-        object: String,
-        when: When,
-        (what, shift, harm): (&str, &Shift, &str),
-        fix: String,
-    ) -> Finding {
-        if self.is_done && !self.audit {
-            let message = format!(
-                "{what} uses zone {}, which no node holds; the switch changes nothing for it",
-                self.from().plural()
-            );
-            return Finding::new(Rule::AlreadyUnmatched, object, When::Now, message, fix);
-        }
-        Finding::new(
-            rule,
-            object,
-            when,
-            format!("{what} {}: {harm}", shift.describe()),
-            fix,
-        )
     }
 }
 

@@ -1,22 +1,24 @@
 //! Keeps only what decides the verdict, so that the guard's memory does not grow with the cluster.
 
 use foldhash::HashMap;
-use zonewise_model::keys::SWITCHED;
-use zonewise_model::matcher::Selector;
-use zonewise_model::{
-    Cluster, CustomResource, Kind, LabelSelector, Object, PodSpec, Str, Workload, ZoneLabels, ZoneTable,
-};
+use zonewise_model::{Cluster, CustomResource, Kind, Object, PodSpec, Str, Workload, ZoneTable};
 
-use super::pod_labels::{on_zone, required_peers};
+use super::check::{Checked, Selection};
+use super::owners::{self, Family};
+use super::pod_labels::Peers;
 use super::shift::Switch;
-use super::{Request, addons, admission, owners};
+use super::{Request, Severity, addons};
 
 /// Roughly the bytes kept of each [`Class`]: several hundred ordinary objects, and always one.
 const BUDGET: usize = 1 << 20;
 const MOST_PER_OWNER: usize = 2;
 
-/// For each way in which an object can block, a bit for each shape of node on which it does.
-type Harms = [u8; 3];
+/// For each check that can block, a bit for each shape of node on which it does.
+type Harms = Vec<u8>;
+
+fn is_harmless(harms: &Harms) -> bool {
+    harms.iter().all(|shapes| *shapes == 0)
+}
 
 /// Whatever the nodes are like and whichever rules are accepted, the objects of one class all block, or
 /// none does. So a few can stand for the rest. Custom resources have no `Kind`.
@@ -56,48 +58,28 @@ impl Sieve {
     pub fn add(&mut self, mut object: Object) {
         let harms = match &mut object {
             Object::Pod(pod) if pod.finished => return,
-            Object::Pod(pod) => self.of_spec(&pod.spec, None),
+            Object::Pod(pod) => self.of_spec(&pod.spec),
             Object::Workload(kind, workload) if addons::is_vpc_cni(*kind, workload) => {
                 return self.cluster.add(object);
             }
             Object::Workload(kind, workload) => {
                 workload.trim();
-                let harms = self.of_spec(&workload.template().spec, workload.spec.selector.as_deref());
-                if workload.is_finished() || (*kind == Kind::ReplicaSet && self.sets_aside(harms, workload)) {
+                let mut harms = self.of_spec(&workload.template().spec);
+                harms.extend(self.harms(&(*kind, &*workload)));
+                if workload.is_finished() || (*kind == Kind::ReplicaSet && self.sets_aside(&harms, workload))
+                {
                     return;
                 }
                 harms
             }
-            Object::PersistentVolume(volume) => [
-                self.shifts([volume.affinity()]),
-                self.shifts([volume.migrated_affinity()]),
-                self.label_shifts(&volume.zone_labels()),
-            ],
-            Object::StorageClass(class) => [self.shifts([class.allowed()]), 0, 0],
-            Object::RuntimeClass(class) => [
-                self.shifts([Selector::equal_to(&class.scheduling.node_selector)]),
-                0,
-                0,
-            ],
-            Object::Named(Kind::Namespace, namespace) => [
-                self.shifts([Selector::equal_to(&admission::namespace_selector(namespace))]),
-                0,
-                0,
-            ],
-            Object::Service(service) => [self.shifts([on_zone(&service.pod_selector())]), 0, 0],
-            Object::NetworkPolicy(policy) => [
-                self.shifts(
-                    policy
-                        .pod_selectors()
-                        .into_iter()
-                        .map(|(_, selector)| on_zone(selector)),
-                ),
-                0,
-                0,
-            ],
-            Object::PodDisruptionBudget(budget) => {
-                [self.shifts(budget.spec.selector.iter().map(on_zone)), 0, 0]
-            }
+            Object::PersistentVolume(volume) => self.harms(volume),
+            Object::StorageClass(class) => self.harms(class),
+            Object::RuntimeClass(class) => self.harms(class),
+            Object::Named(Kind::Namespace, namespace) => self.harms(namespace),
+            Object::Service(service) => self.harms(service),
+            Object::NetworkPolicy(policy) => self.harms(policy),
+            Object::PodDisruptionBudget(budget) => self.harms(budget),
+            // The add-ons' rules read these whole. To keep an object costs memory, never the verdict.
             _ => return self.cluster.add(object),
         };
         self.keep(harms, object);
@@ -105,13 +87,9 @@ impl Sieve {
 
     /// As [`Self::add`].
     pub fn add_custom(&mut self, object: CustomResource) {
-        let harms = [
-            self.shifts(object.selectors.iter().map(|found| found.selector())),
-            0,
-            0,
-        ];
-        if self.has_room((None, harms)) {
-            self.spend((None, harms), &object);
+        let class = (None, self.harms(&object));
+        if self.has_room(&class) {
+            self.spend(class, &object);
             self.cluster.custom.add(object);
         }
     }
@@ -130,7 +108,7 @@ impl Sieve {
 
     fn keep(&mut self, harms: Harms, mut object: Object) {
         let class = (Some(object.kind()), harms);
-        if !self.has_room(class) {
+        if !self.has_room(&class) {
             return;
         }
         if let Some(metadata) = object.metadata_mut()
@@ -138,7 +116,7 @@ impl Sieve {
         {
             let kept = self
                 .kept_of_owner
-                .entry((class, metadata.namespace.clone(), owner.name.clone()))
+                .entry((class.clone(), metadata.namespace.clone(), owner.name.clone()))
                 .or_default();
             if *kept == MOST_PER_OWNER {
                 return;
@@ -149,8 +127,8 @@ impl Sieve {
         self.cluster.add(object);
     }
 
-    fn has_room(&self, class: Class) -> bool {
-        class.1 != Harms::default() && self.spent.get(&class).is_none_or(|spent| *spent < BUDGET)
+    fn has_room(&self, class: &Class) -> bool {
+        !is_harmless(&class.1) && self.spent.get(class).is_none_or(|spent| *spent < BUDGET)
     }
 
     /// The debug form lists every field, so its length follows the size in memory.
@@ -159,7 +137,7 @@ impl Sieve {
     }
 
     /// Takes charge of an empty ReplicaSet that has an owner: see [`owners::live_workloads`].
-    fn sets_aside(&mut self, harms: Harms, set: &Workload) -> bool {
+    fn sets_aside(&mut self, harms: &Harms, set: &Workload) -> bool {
         let Some(owner) = set.metadata.controller() else {
             return false;
         };
@@ -177,44 +155,34 @@ impl Sieve {
                 empty: Vec::new(),
             };
         }
-        let is_new = harms != Harms::default() && newest.empty.iter().all(|(known, _)| *known != harms);
+        let is_new = !is_harmless(harms) && newest.empty.iter().all(|(known, _)| known != harms);
         if is_empty && is_new && set.revision() == newest.revision {
-            newest.empty.push((harms, set.clone()));
+            newest.empty.push((harms.clone(), set.clone()));
         }
         is_empty
     }
 
-    fn of_spec(&mut self, spec: &PodSpec, own_selector: Option<&LabelSelector>) -> Harms {
-        let pod_selectors = required_peers(spec).chain(own_selector).map(on_zone);
-        [
-            self.shifts([spec.required_nodes()]),
-            self.shifts(pod_selectors),
-            0,
-        ]
+    fn of_spec(&mut self, spec: &PodSpec) -> Harms {
+        let family = Family::of_spec(spec);
+        [self.harms(&family), self.harms(&Peers(family))].concat()
     }
 
-    fn shifts(&mut self, selectors: impl IntoIterator<Item = Selector>) -> u8 {
-        let mut shapes = 0;
-        for selector in selectors {
-            shapes |= self.shapes_where(&selector, |switch| !switch.shift(&selector).is_none());
-        }
-        shapes
+    fn harms<T: Checked>(&mut self, object: &T) -> Harms {
+        let checks = T::checks().into_iter();
+        checks
+            .filter(|check| check.rule.severity() == Severity::Blocker)
+            .map(|check| self.shapes_shifted((check.selectors)(object)))
+            .collect()
     }
 
-    fn label_shifts(&mut self, labels: &ZoneLabels) -> u8 {
-        let written = labels.written();
-        self.shapes_where(written, |switch| {
-            !switch.shift_by_node(written, |node| labels.on(node)).is_none()
-        })
-    }
-
-    fn shapes_where(&mut self, selector: &Selector, shifts: impl Fn(&Switch<'_>) -> bool) -> u8 {
-        if !selector.mentions(&SWITCHED) {
+    fn shapes_shifted(&mut self, selections: Vec<Selection>) -> u8 {
+        if !selections.iter().any(Selection::has_switched_key) {
             return 0;
         }
         self.cluster
             .sifted_by
             .get_or_insert_with(|| self.switches[0].survey.table.clone());
+        let shifts = |switch| selections.iter().any(|one| !one.shift(switch).is_none());
         self.switches
             .iter()
             .fold(0, |shapes, switch| shapes << 1 | u8::from(shifts(switch)))

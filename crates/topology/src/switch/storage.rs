@@ -1,6 +1,6 @@
 //! Volumes and storage classes that name zones.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use serde_json::json;
 use zonewise_model::keys::{EBS_ZONE, SWITCHED, ZONE_ID};
 use zonewise_model::labels::is_valid_value;
@@ -8,13 +8,45 @@ use zonewise_model::{
     Cluster, CsiNode, EBS_DRIVER, Kind, Labels, StorageClass, Str, Volume, ZONE_SEPARATOR, ZoneLabels,
 };
 
+use super::check::{Check, Checked, Selection, Shifted};
 use super::cure::{NO_EXACT_CURE, list_both};
-use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
 use crate::kubectl::Editable;
 
-pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
-    let migrated = cluster.csi_nodes.iter().all(CsiNode::migrates_ebs);
+impl Checked for Volume {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let as_written = |volume: &Self| vec![volume.affinity().into()];
+        let as_migrated = |volume: &Self| vec![volume.migrated_affinity().into()];
+        [
+            Check::new(Rule::VolumeAffinity, as_written, affinity).only_if(|cluster| !migrates_ebs(cluster)),
+            Check::new(Rule::VolumeAffinity, as_migrated, affinity).only_if(migrates_ebs),
+            Check::new(
+                Rule::VolumeLabel,
+                |volume: &Self| by_labels(&volume.metadata.labels),
+                zone_labels,
+            ),
+        ]
+    }
+}
+
+impl Checked for StorageClass {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let allowed = |class: &Self| vec![class.allowed().into()];
+        [Check::new(Rule::StorageClass, allowed, allowed_topologies)]
+    }
+}
+
+fn migrates_ebs(cluster: &Cluster) -> bool {
+    cluster.csi_nodes.iter().all(CsiNode::migrates_ebs)
+}
+
+fn by_labels(labels: &Labels) -> Vec<Selection> {
+    let has_zone = SWITCHED.iter().any(|key| labels.get(key).is_some());
+    Vec::from_iter(has_zone.then(|| Selection::VolumeLabels(ZoneLabels::of(labels))))
+}
+
+/// The names of the volumes that end with a running pod.
+pub(super) fn ephemeral_volumes(cluster: &Cluster) -> HashSet<&Str> {
     let with_ephemeral = cluster
         .pods
         .iter()
@@ -28,45 +60,18 @@ pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
                 .filter_map(|volume| volume.claim_name(&pod.metadata.name));
             names.filter_map(|name| cluster.claim(&pod.metadata.namespace, &name))
         });
-    let ephemeral: HashSet<&Str> = with_ephemeral.map(|claim| &claim.spec.volume_name).collect();
-
-    let (mut findings, mut shifts) = (Vec::new(), HashMap::default());
-    for volume in &cluster.volumes {
-        let selector = if migrated {
-            volume.migrated_affinity()
-        } else {
-            volume.affinity()
-        };
-        let shift = shifts
-            .entry(selector)
-            .or_insert_with_key(|selector| switch.shift(selector));
-        if !shift.is_none() {
-            findings.push(affinity(
-                switch,
-                volume,
-                shift,
-                ephemeral.contains(&volume.metadata.name),
-            ));
-        }
-        findings.extend(zone_labels(switch, volume));
-    }
-    findings.extend(
-        cluster
-            .classes
-            .iter()
-            .filter_map(|class| allowed_topologies(switch, class)),
-    );
-    findings
+    with_ephemeral.map(|claim| &claim.spec.volume_name).collect()
 }
 
-fn affinity(switch: &Switch<'_>, volume: &Volume, shift: &Shift, is_ephemeral: bool) -> Finding {
+fn affinity(found: &Shifted<'_>, volume: &Volume) -> Finding {
+    let name = &volume.metadata.name;
     let key = if volume.driver() == Some(EBS_DRIVER) {
         EBS_ZONE
     } else {
         ZONE_ID
     };
-    let (when, harm, fix) = match is_ephemeral {
-        _ if shift.lost.is_empty() => (
+    let (when, harm, fix) = match found.ephemeral_volumes.contains(name) {
+        _ if found.shift.lost.is_empty() => (
             When::Reschedule,
             "its pod can be placed there, where today it cannot",
             format!("If that is the aim, pass --accept {}.", Rule::VolumeAffinity.as_str()),
@@ -82,24 +87,17 @@ fn affinity(switch: &Switch<'_>, volume: &Volume, shift: &Shift, is_ephemeral: b
             format!("nodeAffinity cannot be edited. Set the reclaim policy to Retain, then re-create the PersistentVolume with its affinity on {key}."),
         ),
     };
-    switch.finding(
-        Rule::VolumeAffinity,
-        format!("PersistentVolume/{}", volume.metadata.name),
+    found.finding(
+        format!("PersistentVolume/{name}"),
         when,
-        ("its nodeAffinity", shift, harm),
-        fix,
+        "its nodeAffinity",
+        harm,
+        &fix,
     )
 }
 
-fn zone_labels(switch: &Switch<'_>, volume: &Volume) -> Option<Finding> {
-    let shift_of = |labels: &Labels| {
-        let labels = ZoneLabels::of(labels);
-        switch.shift_by_node(labels.written(), |node| labels.on(node))
-    };
-    let (name, labels) = (&volume.metadata.name, &volume.metadata.labels);
-    SWITCHED.iter().find_map(|key| labels.get(key))?;
-    let shift = Some(shift_of(labels)).filter(|shift| !shift.is_none())?;
-
+fn zone_labels(found: &Shifted<'_>, volume: &Volume) -> Finding {
+    let (switch, labels) = (found.switch, &volume.metadata.labels);
     let both = |zones: &Str| {
         list_both(
             switch,
@@ -112,7 +110,8 @@ fn zone_labels(switch: &Switch<'_>, volume: &Volume) -> Option<Finding> {
         .filter_map(|key| Some((*key, both(labels.get(key)?))))
         .collect();
     let fits_a_label = cured.iter().all(|(_, value)| is_valid_value(value));
-    let command = (fits_a_label && shift_of(&cured).is_none()).then(|| {
+    let is_exact = || by_labels(&cured).iter().all(|one| one.shift(switch).is_none());
+    let command = (fits_a_label && is_exact()).then(|| {
         Editable::new(Kind::PersistentVolume, &volume.metadata)
             .map(|volume| volume.merge_patch(&json!({"metadata": {"labels": cured}})))
     });
@@ -125,23 +124,14 @@ fn zone_labels(switch: &Switch<'_>, volume: &Volume) -> Option<Finding> {
             "Names and IDs together are too long for a label: re-create the volume with nodeAffinity on {ZONE_ID}, and no zone label."
         ),
     };
-    let harm = if shift.lost.is_empty() {
-        "its pod can be placed there"
-    } else {
-        "its pod cannot be placed again"
-    };
-    let finding = switch.finding(
-        Rule::VolumeLabel,
-        format!("PersistentVolume/{name}"),
-        When::Reschedule,
-        ("its zone label", &shift, harm),
-        fix,
-    );
-    Some(finding.edit(command))
+    let object = format!("PersistentVolume/{}", volume.metadata.name);
+    let harm = found.harm("its pod cannot be placed again", "its pod can be placed there");
+    let finding = found.finding(object, When::Reschedule, "its zone label", harm, &fix);
+    finding.edit(command)
 }
 
-fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Finding> {
-    let shift = Some(switch.shift(&class.allowed())).filter(|shift| !shift.is_none())?;
+fn allowed_topologies(found: &Shifted<'_>, class: &StorageClass) -> Finding {
+    let switch = found.switch;
     // The key has to stay: a driver can only provision by keys that it reports itself.
     let mut cured = class.clone();
     for allowed in cured
@@ -153,7 +143,6 @@ fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Findi
             allowed.values = list_both(switch, &allowed.values);
         }
     }
-    let name = &class.metadata.name;
     let patch = json!({"allowedTopologies": cured.allowed_topologies});
     let command = switch
         .shift(&cured.allowed())
@@ -163,17 +152,8 @@ fn allowed_topologies(switch: &Switch<'_>, class: &StorageClass) -> Option<Findi
         "List each zone by both name and ID.{}",
         if command.is_some() { "" } else { NO_EXACT_CURE }
     );
-    let harm = if shift.lost.is_empty() {
-        "volumes can be made there"
-    } else {
-        "no volume is made there any more"
-    };
-    let finding = switch.finding(
-        Rule::StorageClass,
-        format!("StorageClass/{name}"),
-        When::NewVolume,
-        ("its allowedTopologies", &shift, harm),
-        fix,
-    );
-    Some(finding.edit(command))
+    let object = format!("StorageClass/{}", class.metadata.name);
+    let harm = found.harm("no volume is made there any more", "volumes can be made there");
+    let finding = found.finding(object, When::NewVolume, "its allowedTopologies", harm, &fix);
+    finding.edit(command)
 }

@@ -8,26 +8,29 @@ use zonewise_model::keys::{SWITCHED, ZONE_ID};
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, PreferredNodes, Str, text};
 
+use super::check::{Check, Checked, Shifted};
 use super::cure::{Cure, NO_EXACT_CURE};
 use super::owners::{self, Family};
 use super::pod_labels::{on_zone, preferred_peers};
 use super::shift::{Shift, Switch};
 use super::{Finding, Rule, When};
 
-pub(super) fn findings(switch: &Switch<'_>, cluster: &Cluster) -> Vec<Finding> {
-    let relevant = |spec: &PodSpec| {
-        spec.required_nodes().mentions(&SWITCHED)
-            || preferences(spec).any(|wanted| wanted.mentions(&SWITCHED))
-            || spread_keys(spec).next().is_some()
-    };
-    let mut findings = Vec::new();
-    for ((kind, namespace, name), family) in owners::families(cluster, relevant) {
-        let object = format!("{kind}/{namespace}/{name}");
-        findings.extend(required(switch, cluster, &object, kind, &family));
-        findings.extend(preferred(switch, cluster, &object, &family));
-        findings.extend(mixed_spread(switch, &object, &family));
+impl Checked for Family<'_> {
+    fn checks() -> impl IntoIterator<Item = Check<Self>> {
+        let must = |family: &Self| family.selections(|spec| [spec.required_nodes()]);
+        let would_rather = |family: &Self| family.selections(preferences);
+        [
+            Check::new(Rule::NodeSelector, must, required),
+            Check::new(Rule::PreferredAffinity, would_rather, preferred),
+        ]
     }
-    findings
+}
+
+/// The families in which some spec names zones, or spreads over them.
+pub(super) fn families(cluster: &Cluster) -> Vec<Family<'_>> {
+    owners::families(cluster, |spec| {
+        spread_keys(spec).next().is_some() || Family::of_spec(spec).names_zones()
+    })
 }
 
 fn preferred_terms(spec: &PodSpec) -> impl Iterator<Item = &PreferredNodes> {
@@ -39,7 +42,7 @@ fn preferred_terms(spec: &PodSpec) -> impl Iterator<Item = &PreferredNodes> {
 fn preferences(spec: &PodSpec) -> impl Iterator<Item = Selector> {
     let nodes =
         preferred_terms(spec).map(|term| Selector::all_of(term.preference.match_expressions.iter().cloned()));
-    nodes.chain(preferred_peers(spec).map(on_zone))
+    nodes.chain(on_zone(preferred_peers(spec)))
 }
 
 /// The switched keys that the spec spreads over, or keeps pods together or apart by.
@@ -61,40 +64,25 @@ fn spread_keys(spec: &PodSpec) -> impl Iterator<Item = &Str> {
     keys.filter(|key| SWITCHED.contains(&key.as_str()))
 }
 
-fn required(
-    switch: &Switch<'_>,
-    cluster: &Cluster,
-    object: &str,
-    kind: &str,
-    family: &Family<'_>,
-) -> Option<Finding> {
+fn required(found: &Shifted<'_>, family: &Family<'_>) -> Finding {
+    let switch = found.switch;
     let shifts: HashMap<*const PodSpec, Shift> = family
         .specs()
         .into_iter()
         .map(|spec| (std::ptr::from_ref(spec), switch.shift(&spec.required_nodes())))
         .collect();
     let shift_of = |spec: &PodSpec| &shifts[&std::ptr::from_ref(spec)];
-    let mut shift = Shift::default();
-    shifts.values().for_each(|one| shift.merge(one.clone()));
-    if shift.is_none() {
-        return None;
-    }
-    let head = family
-        .head
-        .filter(|(_, workload)| !shift_of(&workload.template().spec).is_none());
-    let pods: Vec<_> = family
+    let is_shifted = |spec: &PodSpec| !shift_of(spec).is_none();
+    let (head, witness) = (family.head_if(is_shifted), family.witness(is_shifted));
+    let running = family
         .pods
-        .iter()
-        .filter(|pod| !shift_of(&pod.spec).is_none())
-        .collect();
-    let running = pods
         .iter()
         .filter(|pod| pod.is_bound() && !shift_of(&pod.spec).lost.is_empty())
         .count();
 
     let (when, harm) = match (
         head.is_some_and(|(kind, _)| kind == Kind::DaemonSet),
-        shift.lost.is_empty(),
+        found.shift.lost.is_empty(),
     ) {
         (true, false) => (
             When::Now,
@@ -127,25 +115,17 @@ fn required(
         }
         Some(_) if cure.is_none() => format!("{how}.{NO_EXACT_CURE}"),
         Some(_) => format!("{how}. Then let its pods be replaced: old ones keep the old selector."),
-        None if kind == "Pod" => format!("A pod's selector cannot be edited: re-create it. {how}."),
+        None if family.name.0 == Kind::Pod.name() => {
+            format!("A pod's selector cannot be edited: re-create it. {how}.")
+        }
         None if family.head.is_some() => {
             "Its template is already right: finish the rollout, or delete what the old template made."
                 .to_owned()
         }
         None => format!("{how} in what makes these pods, then replace them."),
     };
-    let finding = switch.finding(
-        Rule::NodeSelector,
-        object.to_owned(),
-        when,
-        ("its node selection", &shift, &harm),
-        fix,
-    );
-    let witness = pods
-        .first()
-        .filter(|_| head.is_none())
-        .map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone()));
-    Some(Finding { witness, ..finding }.edit_template(cluster, family, cure.map(|(_, patch)| patch)))
+    let finding = found.finding(family.title(), when, "its node selection", &harm, &fix);
+    Finding { witness, ..finding }.edit_template(found.cluster, family, cure.map(|(_, patch)| patch))
 }
 
 /// A merge patch for the spec, checked with the same rule that found the fault.
@@ -182,16 +162,7 @@ fn cured_selection(switch: &Switch<'_>, spec: &PodSpec) -> Option<(Cure, Value)>
     })
 }
 
-fn preferred(switch: &Switch<'_>, cluster: &Cluster, object: &str, family: &Family<'_>) -> Option<Finding> {
-    let mut shift = Shift::default();
-    family
-        .specs()
-        .into_iter()
-        .flat_map(preferences)
-        .for_each(|wanted| shift.merge(switch.shift(&wanted)));
-    if shift.is_none() {
-        return None;
-    }
+fn preferred(found: &Shifted<'_>, family: &Family<'_>) -> Finding {
     let patch = family.head.and_then(|(_, workload)| {
         let spec = &workload.template().spec;
         let mut cured: Vec<PreferredNodes> = preferred_terms(spec).cloned().collect();
@@ -199,29 +170,20 @@ fn preferred(switch: &Switch<'_>, cluster: &Cluster, object: &str, family: &Fami
             .iter_mut()
             .flat_map(|term| &mut term.preference.match_expressions)
         {
-            *wanted = Cure::ListBoth.apply(switch, wanted);
+            *wanted = Cure::ListBoth.apply(found.switch, wanted);
         }
         let patch =
             json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": cured}}});
         (!cured.iter().eq(preferred_terms(spec))).then_some(patch)
     });
-    let harm = (
-        "its preferred affinity or spread",
-        &shift,
-        "pods still run, but the preference changes",
-    );
+    let what = "its preferred affinity or spread";
+    let harm = "pods still run, but the preference changes";
     let fix = format!("List each zone by both name and ID, or prefer by {ZONE_ID}.");
-    let finding = switch.finding(
-        Rule::PreferredAffinity,
-        object.to_owned(),
-        When::Reschedule,
-        harm,
-        fix,
-    );
-    Some(finding.edit_template(cluster, family, patch))
+    let finding = found.finding(family.title(), When::Reschedule, what, harm, &fix);
+    finding.edit_template(found.cluster, family, patch)
 }
 
-fn mixed_spread(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Option<Finding> {
+pub(super) fn mixed_spread(switch: &Switch<'_>, family: &Family<'_>) -> Option<Finding> {
     let keys: BTreeSet<&Str> = family.specs().into_iter().flat_map(spread_keys).collect();
     if keys.is_empty() || switch.is_done {
         return None;
@@ -242,5 +204,11 @@ fn mixed_spread(switch: &Switch<'_>, object: &str, family: &Family<'_>) -> Optio
     let fix = format!(
         "All nodes switch at once, so this is brief. Do not roll it out meanwhile, or use {ZONE_ID} as the topologyKey."
     );
-    Some(Finding::new(Rule::MixedSpread, object, When::Now, message, fix))
+    Some(Finding::new(
+        Rule::MixedSpread,
+        family.title(),
+        When::Now,
+        message,
+        fix,
+    ))
 }

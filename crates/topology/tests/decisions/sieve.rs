@@ -98,7 +98,7 @@ fn a_pair_that_the_sieve_did_not_know_is_a_gap() {
     assert!(
         plan.gaps
             .iter()
-            .any(|gap| gap.starts_with("us-east-1a (use1-az1) was not in")),
+            .any(|gap| gap.to_string().starts_with("us-east-1a (use1-az1) was not in")),
         "{plan:?}"
     );
 }
