@@ -11,22 +11,53 @@ use super::name::Name;
 use crate::cluster::live::one_pod::{self, Narrowed};
 use crate::cluster::live::{self, List, Reader};
 
-/// Where one of these is refused, the verdict says what that leaves open.
-const WANTED: [Kind; 12] = [
-    Kind::Node,
-    Kind::PersistentVolumeClaim,
-    Kind::PersistentVolume,
-    Kind::StorageClass,
-    Kind::ConfigMap,
-    Kind::Namespace,
-    Kind::CSINode,
-    Kind::CSIDriver,
-    Kind::VolumeAttachment,
-    Kind::PriorityClass,
-    Kind::NodePool,
-    Kind::PodDisruptionBudget,
-];
-const FOR_NEW_PODS: [Kind; 3] = [Kind::ResourceQuota, Kind::LimitRange, Kind::RuntimeClass];
+/// The narrowest question for which a kind is listed in full. Where a list is refused, the verdict
+/// says what that leaves open.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Question {
+    Pod,
+    /// A workload, whose new pods go through admission.
+    Workload,
+    WhatIf,
+}
+
+impl Question {
+    fn needing(kind: Kind) -> Option<Self> {
+        match kind {
+            Kind::Node
+            | Kind::ConfigMap
+            | Kind::Namespace
+            | Kind::PersistentVolumeClaim
+            | Kind::PersistentVolume
+            | Kind::StorageClass
+            | Kind::CSINode
+            | Kind::CSIDriver
+            | Kind::VolumeAttachment
+            | Kind::PriorityClass
+            | Kind::NodePool
+            | Kind::PodDisruptionBudget => Some(Self::Pod),
+            Kind::ResourceQuota | Kind::LimitRange | Kind::RuntimeClass => Some(Self::Workload),
+            // `explain` lists only as many pods and owners as it has to.
+            Kind::Pod
+            | Kind::Deployment
+            | Kind::StatefulSet
+            | Kind::DaemonSet
+            | Kind::ReplicaSet
+            | Kind::Job
+            | Kind::CronJob
+            | Kind::Service => Some(Self::WhatIf),
+            // Only where there is a NodePool: see `autoscalers`.
+            Kind::NodeClaim | Kind::EC2NodeClass | Kind::NodeClass => None,
+            Kind::EndpointSlice | Kind::NetworkPolicy | Kind::ReplicationController | Kind::ENIConfig => None,
+        }
+    }
+
+    fn lists(self) -> impl Iterator<Item = List> {
+        let is_needed = move |kind: &Kind| Self::needing(*kind).is_some_and(|first| first <= self);
+        Kind::ALL.iter().copied().filter(is_needed).map(List::all)
+    }
+}
+
 /// Past this many, one list for all namespaces is quicker than one for each.
 const MOST_NAMESPACES: usize = 8;
 
@@ -47,10 +78,12 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
         .chain([Kind::Pod])
         .collect();
     needed.extend(needed.contains(&Kind::Deployment).then_some(Kind::ReplicaSet));
-    let mut wanted = WANTED.to_vec();
-    if needed.len() > 1 {
-        wanted.extend(FOR_NEW_PODS);
-    }
+    let question = if needed.len() > 1 {
+        Question::Workload
+    } else {
+        Question::Pod
+    };
+    let mut wanted: Vec<List> = question.lists().collect();
     if let [
         Name {
             kind: Kind::Pod,
@@ -69,15 +102,11 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
         let cluster = reader.read(read.cluster, [pod]).await?;
         live::require(&cluster, &[Kind::Pod])?;
         query.subjects(&cluster)?;
-        read = one_pod::narrow(
-            reader,
-            reader.read(cluster, wanted.drain(..).map(List::all)).await?,
-        )
-        .await?;
+        read = one_pod::narrow(reader, reader.read(cluster, wanted.drain(..)).await?).await?;
     }
     if read.nodes.is_none() {
         read.cluster = reader
-            .read(read.cluster, needed.iter().copied().chain(wanted).map(List::all))
+            .read(read.cluster, needed.iter().copied().map(List::all).chain(wanted))
             .await?;
     }
     live::require(&read.cluster, &needed.iter().copied().collect::<Vec<_>>())?;
@@ -113,17 +142,7 @@ async fn if_none_is_unscheduled(reader: &Reader, query: &Query) -> Result<Option
 
 /// All that `what-if` reads. `also_needed` has the further kinds that it cannot do without.
 pub async fn for_scenario(reader: &Reader, also_needed: &[Kind]) -> Result<Cluster> {
-    let kinds = [
-        &[Kind::Pod][..],
-        &WANTED,
-        &FOR_NEW_PODS,
-        &Kind::WORKLOADS,
-        &[Kind::Service],
-    ]
-    .concat();
-    let cluster = reader
-        .read(Cluster::default(), kinds.into_iter().map(List::all))
-        .await?;
+    let cluster = reader.read(Cluster::default(), Question::WhatIf.lists()).await?;
     live::require(&cluster, &[&[Kind::Node, Kind::Pod], also_needed].concat())?;
     let lists = autoscalers(&cluster);
     reader.read(cluster, lists).await

@@ -73,10 +73,8 @@ impl<'a> Decoder<'a> {
                 // Other programs' ConfigMaps are dropped, so damage to one is no loss.
                 self.cluster.has_met_known_kind |= kind != Kind::ConfigMap;
                 let mut object = Object::decode(kind, body)?;
-                validate::object(&mut object).map_err(D::Error::custom)?;
-                if self.cluster.pending_fault.is_none() {
-                    self.cluster.pending_fault = validate::unless_in_snapshot(&mut object).err();
-                }
+                let fault = validate::object(&mut object).map_err(D::Error::custom)?;
+                self.cluster.pending_fault = self.cluster.pending_fault.take().or(fault);
                 self.cluster.add(object);
             }
             Type::Custom(kind) => self.cluster.custom.add(kind.decode(body)?),

@@ -2,23 +2,16 @@
 
 use crate::matcher::{NAME_FIELD, Operator, Requirement};
 use crate::{
-    Demand, Kind, LabelSelector, NodeSelectorTerm, Object, PodAffinity, PodSpec, Quantity, Resources, Spread,
-    Taint,
+    Demand, Kind, LabelSelector, NodeSelector, NodeSelectorTerm, Object, PodAffinity, PodSpec, Quantity,
+    Resources, Spread, Taint,
 };
 
 /// On failure: the path of the field, and what is wrong with it.
 type Checked = Result<(), String>;
 
-pub(crate) fn object(object: &mut Object) -> Checked {
-    named(object, fields)
-}
-
-/// What a snapshot may have: it leaves an empty spec out, and 0.1.0 let negative amounts through.
-pub(crate) fn unless_in_snapshot(object: &mut Object) -> Checked {
-    named(object, spec_and_amounts)
-}
-
-fn named(object: &mut Object, check: fn(&Object) -> Checked) -> Checked {
+/// Gives a fault that only a snapshot may have: it leaves an empty spec out, and 0.1.0 let negative
+/// amounts through. Any other is an error.
+pub(crate) fn object(object: &mut Object) -> Result<Option<String>, String> {
     let kind = object.kind();
     let (unnamed, path) = match object {
         Object::Node(node) => (node.name().is_empty(), node.name().to_string()),
@@ -30,25 +23,76 @@ fn named(object: &mut Object, check: fn(&Object) -> Checked) -> Checked {
     if unnamed {
         return Err(format!("a {kind} has no metadata.name"));
     }
-    check(object).map_err(|fault| format!("{kind} {path}: {fault}"))
+    let named = |fault| format!("{kind} {path}: {fault}");
+    let (always, unless_in_snapshot) = fields_and_amounts(object);
+    always.map_err(named)?;
+    Ok(unless_in_snapshot.err().map(named))
 }
 
-fn spec_and_amounts(object: &Object) -> Checked {
+fn fields_and_amounts(object: &Object) -> (Checked, Checked) {
     match object {
-        Object::Pod(pod) => at("spec", pod_amounts(&pod.spec)),
-        Object::Workload(_, workload) if workload.lacks_spec => Err("spec is missing".into()),
-        Object::Workload(_, workload) => at("template.spec", pod_amounts(&workload.template().spec)),
-        Object::Node(node) => amounts("status.allocatable", &node.status.allocatable),
-        Object::PersistentVolume(volume) => amounts("spec.capacity", &volume.spec.capacity),
-        Object::PersistentVolumeClaim(claim) => at("spec", demand(&claim.spec.resources)),
-        Object::ResourceQuota(quota) => amounts("spec.hard", &quota.spec.hard),
-        Object::LimitRange(range) => each("spec.limits", &range.spec.limits, |item| {
-            amounts("default", &item.default)?;
-            amounts("defaultRequest", &item.default_request)?;
-            amounts("min", &item.min)?;
-            amounts("max", &item.max)
-        }),
-        _ => Ok(()),
+        Object::Pod(pod) => (
+            at("spec", pod_spec(&pod.spec)),
+            at("spec", pod_amounts(&pod.spec)),
+        ),
+        Object::Workload(kind, workload) => {
+            let path = match kind {
+                Kind::CronJob => "spec.jobTemplate.spec.template.spec",
+                _ => "spec.template.spec",
+            };
+            let spec = &workload.template().spec;
+            let has_spec = ensure(!workload.lacks_spec, "spec is missing");
+            (
+                at(path, pod_spec(spec)),
+                has_spec.and(at("template.spec", pod_amounts(spec))),
+            )
+        }
+        Object::Node(node) => (
+            each("spec.taints", &node.spec.taints, taint),
+            amounts("status.allocatable", &node.status.allocatable),
+        ),
+        Object::PersistentVolume(volume) => (
+            at(
+                "spec.nodeAffinity.required",
+                node_selector(&volume.spec.node_affinity.required),
+            ),
+            amounts("spec.capacity", &volume.spec.capacity),
+        ),
+        Object::PersistentVolumeClaim(claim) => (
+            at("spec.selector", label_selector(claim.spec.selector.as_ref())),
+            at("spec", demand(&claim.spec.resources)),
+        ),
+        Object::StorageClass(class) => {
+            let modes = ["Immediate", "WaitForFirstConsumer"];
+            (
+                one_of("volumeBindingMode", &class.volume_binding_mode, &modes),
+                Ok(()),
+            )
+        }
+        Object::ResourceQuota(quota) => (Ok(()), amounts("spec.hard", &quota.spec.hard)),
+        Object::LimitRange(range) => {
+            let limits = each("spec.limits", &range.spec.limits, |item| {
+                amounts("default", &item.default)?;
+                amounts("defaultRequest", &item.default_request)?;
+                amounts("min", &item.min)?;
+                amounts("max", &item.max)
+            });
+            (Ok(()), limits)
+        }
+        Object::ConfigMap(_)
+        | Object::CSINode(_)
+        | Object::CSIDriver(_)
+        | Object::Service(_)
+        | Object::EndpointSlice(_)
+        | Object::NetworkPolicy(_)
+        | Object::PodDisruptionBudget(_)
+        | Object::RuntimeClass(_)
+        | Object::PriorityClass(_)
+        | Object::VolumeAttachment(_)
+        | Object::NodePool(_)
+        | Object::NodeClaim(_)
+        | Object::NodeClass(..)
+        | Object::Named(..) => (Ok(()), Ok(())),
     }
 }
 
@@ -72,36 +116,6 @@ fn amounts(field: &str, resources: &Resources) -> Checked {
     match resources.iter().find(|(_, quantity)| **quantity < Quantity::ZERO) {
         Some((name, _)) => Err(format!("{field}.{name} must not be negative")),
         None => Ok(()),
-    }
-}
-
-fn fields(object: &Object) -> Checked {
-    match object {
-        Object::Pod(pod) => at("spec", pod_spec(&pod.spec)),
-        Object::Workload(Kind::CronJob, job) => at(
-            "spec.jobTemplate.spec.template.spec",
-            pod_spec(&job.template().spec),
-        ),
-        Object::Workload(_, workload) => at("spec.template.spec", pod_spec(&workload.template().spec)),
-        Object::Node(node) => each("spec.taints", &node.spec.taints, taint),
-        Object::PersistentVolume(volume) => {
-            let terms = volume
-                .spec
-                .node_affinity
-                .required
-                .iter()
-                .flat_map(|required| &required.node_selector_terms);
-            each("spec.nodeAffinity.required.nodeSelectorTerms", terms, node_term)
-        }
-        Object::PersistentVolumeClaim(claim) => {
-            at("spec.selector", label_selector(claim.spec.selector.as_ref()))
-        }
-        Object::StorageClass(class) => one_of(
-            "volumeBindingMode",
-            &class.volume_binding_mode,
-            &["Immediate", "WaitForFirstConsumer"],
-        ),
-        _ => Ok(()),
     }
 }
 
@@ -154,24 +168,12 @@ fn pod_spec(spec: &PodSpec) -> Checked {
     let Some(affinity) = &spec.affinity else {
         return Ok(());
     };
-    let required = affinity
-        .node_affinity
-        .required
-        .iter()
-        .flat_map(|required| &required.node_selector_terms);
-    at(
-        "affinity.nodeAffinity",
-        at(REQUIRED, each("nodeSelectorTerms", required, node_term)),
-    )?;
-    let preferred = affinity
-        .node_affinity
-        .preferred
-        .iter()
-        .map(|preferred| &preferred.preference);
+    let required = node_selector(&affinity.node_affinity.required);
+    at("affinity.nodeAffinity", at(REQUIRED, required))?;
     each(
         "affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution",
-        preferred,
-        |term| at("preference", node_term(term)),
+        &affinity.node_affinity.preferred,
+        |term| at("preference", node_term(&term.preference)),
     )?;
     at("affinity.podAffinity", pod_affinity(&affinity.pod_affinity))?;
     at(
@@ -192,16 +194,9 @@ fn spread(spread: &Spread) -> Checked {
         &spread.when_unsatisfiable,
         &["DoNotSchedule", "ScheduleAnyway"],
     )?;
-    one_of(
-        "nodeAffinityPolicy",
-        &spread.node_affinity_policy,
-        &["Honor", "Ignore"],
-    )?;
-    one_of(
-        "nodeTaintsPolicy",
-        &spread.node_taints_policy,
-        &["Honor", "Ignore"],
-    )?;
+    let policies = ["Honor", "Ignore"];
+    one_of("nodeAffinityPolicy", &spread.node_affinity_policy, &policies)?;
+    one_of("nodeTaintsPolicy", &spread.node_taints_policy, &policies)?;
     at("labelSelector", label_selector(spread.label_selector.as_ref()))
 }
 
@@ -225,6 +220,11 @@ fn label_selector(selector: Option<&LabelSelector>) -> Checked {
     each("matchExpressions", expressions, |expression| {
         requirement(expression, &OPERATORS[..4])
     })
+}
+
+fn node_selector(selector: &Option<NodeSelector>) -> Checked {
+    let terms = selector.iter().flat_map(|selector| &selector.node_selector_terms);
+    each("nodeSelectorTerms", terms, node_term)
 }
 
 fn node_term(term: &NodeSelectorTerm) -> Checked {

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::shared::Shared;
-use super::table::Metadata;
+use super::table::{Kept, Metadata};
 use crate::state::{self, ControllerState, StateError};
 use crate::*;
 
@@ -45,29 +45,19 @@ impl Cluster {
                 metadata.namespace = "default".into();
                 self.without_namespace.insert((kind, metadata.name.clone()));
             }
-            // Uids tie claims to pods and volumes, and tell one cluster from another.
-            if !matches!(
-                kind,
-                Kind::Pod | Kind::PersistentVolumeClaim | Kind::PersistentVolume | Kind::Namespace
-            ) {
-                metadata.uid = Str::default();
-            }
-            let labels_are_read = match kind {
-                Kind::Pod
-                | Kind::PersistentVolume
-                | Kind::Namespace
-                | Kind::EndpointSlice
-                | Kind::NodeClaim => true,
-                Kind::Deployment => metadata.is_karpenters(),
-                _ => false,
-            };
-            if !labels_are_read {
+            let keeps = |field| kind.kept().contains(&field);
+            let keeps_labels =
+                keeps(Kept::Labels) || (keeps(Kept::KarpenterLabels) && metadata.is_karpenters());
+            if !keeps_labels {
                 metadata.labels = Labels::default();
             }
-            if kind != Kind::StorageClass {
+            if !keeps(Kept::Uid) {
+                metadata.uid = Str::default();
+            }
+            if !keeps(Kept::CreationTime) {
                 metadata.creation_timestamp = Str::default();
             }
-            if kind != Kind::PodDisruptionBudget {
+            if !keeps(Kept::Generation) {
                 metadata.generation = 0;
             }
             self.shared.labels(&mut metadata.labels);
@@ -104,7 +94,23 @@ impl Cluster {
                     return;
                 }
             }
-            _ => {}
+            // Their types hold only what decisions read.
+            Object::PersistentVolume(_)
+            | Object::PersistentVolumeClaim(_)
+            | Object::StorageClass(_)
+            | Object::CSINode(_)
+            | Object::CSIDriver(_)
+            | Object::Service(_)
+            | Object::PodDisruptionBudget(_)
+            | Object::RuntimeClass(_)
+            | Object::PriorityClass(_)
+            | Object::LimitRange(_)
+            | Object::ResourceQuota(_)
+            | Object::VolumeAttachment(_)
+            | Object::NodePool(_)
+            | Object::NodeClaim(_)
+            | Object::NodeClass(..)
+            | Object::Named(..) => {}
         }
         self.push(object);
     }

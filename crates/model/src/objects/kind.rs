@@ -1,4 +1,5 @@
 //! The table of kinds. To add one, declare its type with `wire!` and give it a row here.
+//! The compiler then asks how it is trimmed and validated, and who reads it.
 
 use std::fmt;
 
@@ -6,48 +7,48 @@ use super::table::kinds;
 use crate::*;
 
 kinds! {
-    // The cluster's list and its type = the kind (API version, plural, scope).
+    // The cluster's list and its type = the kind (API version, plural, scope, further metadata to keep).
     one_kind {
-        nodes: Node = Node("v1", "nodes", Cluster);
+        nodes: Node = Node("v1", "nodes", Cluster, []);
         /// Only the controller's state and the Cluster Autoscaler's status.
-        config_maps: ConfigMap = ConfigMap("v1", "configmaps", Namespaced);
-        pods: Pod = Pod("v1", "pods", Namespaced);
-        volumes: Volume = PersistentVolume("v1", "persistentvolumes", Cluster);
-        claims: Claim = PersistentVolumeClaim("v1", "persistentvolumeclaims", Namespaced);
-        classes: StorageClass = StorageClass("storage.k8s.io/v1", "storageclasses", Cluster);
-        csi_nodes: CsiNode = CSINode("storage.k8s.io/v1", "csinodes", Cluster);
-        csi_drivers: CsiDriver = CSIDriver("storage.k8s.io/v1", "csidrivers", Cluster);
-        services: Service = Service("v1", "services", Namespaced);
-        slices: EndpointSlice = EndpointSlice("discovery.k8s.io/v1", "endpointslices", Namespaced);
-        network_policies: NetworkPolicy = NetworkPolicy("networking.k8s.io/v1", "networkpolicies", Namespaced);
-        budgets: DisruptionBudget = PodDisruptionBudget("policy/v1", "poddisruptionbudgets", Namespaced);
-        runtime_classes: RuntimeClass = RuntimeClass("node.k8s.io/v1", "runtimeclasses", Cluster);
-        priority_classes: PriorityClass = PriorityClass("scheduling.k8s.io/v1", "priorityclasses", Cluster);
-        limit_ranges: LimitRange = LimitRange("v1", "limitranges", Namespaced);
-        quotas: ResourceQuota = ResourceQuota("v1", "resourcequotas", Namespaced);
-        attachments: VolumeAttachment = VolumeAttachment("storage.k8s.io/v1", "volumeattachments", Cluster);
-        node_pools: NodePool = NodePool("karpenter.sh/v1", "nodepools", Cluster);
+        config_maps: ConfigMap = ConfigMap("v1", "configmaps", Namespaced, []);
+        pods: Pod = Pod("v1", "pods", Namespaced, [Uid, Labels]);
+        volumes: Volume = PersistentVolume("v1", "persistentvolumes", Cluster, [Uid, Labels]);
+        claims: Claim = PersistentVolumeClaim("v1", "persistentvolumeclaims", Namespaced, [Uid]);
+        classes: StorageClass = StorageClass("storage.k8s.io/v1", "storageclasses", Cluster, [CreationTime]);
+        csi_nodes: CsiNode = CSINode("storage.k8s.io/v1", "csinodes", Cluster, []);
+        csi_drivers: CsiDriver = CSIDriver("storage.k8s.io/v1", "csidrivers", Cluster, []);
+        services: Service = Service("v1", "services", Namespaced, []);
+        slices: EndpointSlice = EndpointSlice("discovery.k8s.io/v1", "endpointslices", Namespaced, [Labels]);
+        network_policies: NetworkPolicy = NetworkPolicy("networking.k8s.io/v1", "networkpolicies", Namespaced, []);
+        budgets: DisruptionBudget = PodDisruptionBudget("policy/v1", "poddisruptionbudgets", Namespaced, [Generation]);
+        runtime_classes: RuntimeClass = RuntimeClass("node.k8s.io/v1", "runtimeclasses", Cluster, []);
+        priority_classes: PriorityClass = PriorityClass("scheduling.k8s.io/v1", "priorityclasses", Cluster, []);
+        limit_ranges: LimitRange = LimitRange("v1", "limitranges", Namespaced, []);
+        quotas: ResourceQuota = ResourceQuota("v1", "resourcequotas", Namespaced, []);
+        attachments: VolumeAttachment = VolumeAttachment("storage.k8s.io/v1", "volumeattachments", Cluster, []);
+        node_pools: NodePool = NodePool("karpenter.sh/v1", "nodepools", Cluster, []);
         /// Only those whose node is not ready yet.
-        node_claims: NodeClaim = NodeClaim("karpenter.sh/v1", "nodeclaims", Cluster);
+        node_claims: NodeClaim = NodeClaim("karpenter.sh/v1", "nodeclaims", Cluster, [Labels]);
     }
     // Kinds that share a type. The cluster has a list for each.
     by_kind {
         workloads: Workload = [
-            Deployment("apps/v1", "deployments", Namespaced),
-            StatefulSet("apps/v1", "statefulsets", Namespaced),
-            DaemonSet("apps/v1", "daemonsets", Namespaced),
-            ReplicaSet("apps/v1", "replicasets", Namespaced),
-            Job("batch/v1", "jobs", Namespaced),
-            CronJob("batch/v1", "cronjobs", Namespaced),
-            ReplicationController("v1", "replicationcontrollers", Namespaced),
+            Deployment("apps/v1", "deployments", Namespaced, [KarpenterLabels]),
+            StatefulSet("apps/v1", "statefulsets", Namespaced, []),
+            DaemonSet("apps/v1", "daemonsets", Namespaced, []),
+            ReplicaSet("apps/v1", "replicasets", Namespaced, []),
+            Job("batch/v1", "jobs", Namespaced, []),
+            CronJob("batch/v1", "cronjobs", Namespaced, []),
+            ReplicationController("v1", "replicationcontrollers", Namespaced, []),
         ];
         node_classes: NodeClass = [
-            EC2NodeClass("karpenter.k8s.aws/v1", "ec2nodeclasses", Cluster),
-            NodeClass("eks.amazonaws.com/v1", "nodeclasses", Cluster),
+            EC2NodeClass("karpenter.k8s.aws/v1", "ec2nodeclasses", Cluster, []),
+            NodeClass("eks.amazonaws.com/v1", "nodeclasses", Cluster, []),
         ];
         named: Named = [
-            Namespace("v1", "namespaces", Cluster),
-            ENIConfig("crd.k8s.amazonaws.com/v1alpha1", "eniconfigs", Cluster),
+            Namespace("v1", "namespaces", Cluster, [Uid, Labels]),
+            ENIConfig("crd.k8s.amazonaws.com/v1alpha1", "eniconfigs", Cluster, []),
         ];
     }
 }

@@ -7,6 +7,18 @@ pub(crate) enum Scope {
     Namespaced,
 }
 
+/// A field of `metadata` that is dropped unless the kind's row names it.
+#[derive(PartialEq)]
+pub(crate) enum Kept {
+    /// Uids tie claims to pods and volumes, and tell one cluster from another.
+    Uid,
+    Labels,
+    /// The labels, only where they show the object to be Karpenter's own.
+    KarpenterLabels,
+    CreationTime,
+    Generation,
+}
+
 /// What the table needs of an object's `metadata`. A node has a shape of its own.
 pub(crate) trait Metadata {
     /// Namespace and name.
@@ -49,15 +61,17 @@ macro_rules! kinds {
     (
         one_kind {$(
             $(#[$doc:meta])*
-            $list:ident: $type:ty = $kind:ident($version:literal, $plural:literal, $scope:ident);
+            $list:ident: $type:ty = $kind:ident($version:literal, $plural:literal, $scope:ident, [$($kept:ident),*]);
         )*}
         by_kind {$(
             $lists:ident: $shared_type:ident = [
-                $($member:ident($member_version:literal, $member_plural:literal, $member_scope:ident),)*
+                $($member:ident(
+                    $member_version:literal, $member_plural:literal, $member_scope:ident, [$($member_kept:ident),*]
+                ),)*
             ];
         )*}
     ) => {
-        use super::table::{Metadata as _, Scope};
+        use super::table::{Kept, Metadata as _, Scope};
 
         /// The kinds of object that reports read.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -73,6 +87,13 @@ macro_rules! kinds {
                     $($(Self::$member => {
                         (stringify!($member), $member_version, $member_plural, Scope::$member_scope)
                     })*)*
+                }
+            }
+
+            pub(crate) fn kept(self) -> &'static [Kept] {
+                match self {
+                    $(Self::$kind => &[$(Kept::$kept),*],)*
+                    $($(Self::$member => &[$(Kept::$member_kept),*],)*)*
                 }
             }
 
