@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use zonewise_e2e::{Tool, project_root, render_chart};
+use zonewise_topology::switch::Rule;
 
 use crate::{container_args, of_kind, pod_template, read_text, render_values, run_in_root};
 
@@ -36,6 +37,14 @@ async fn the_switch_flag_is_passed_for_true_and_false_but_not_for_null() -> Resu
             expected
         );
     }
+    Ok(())
+}
+
+#[test]
+fn the_schema_accepts_exactly_the_rules_that_block() -> Result<()> {
+    let schema: Value = serde_json::from_str(&read_text("manifests/chart/values.schema.json")?)?;
+    let blockers: Vec<Rule> = Rule::blockers().collect();
+    assert_eq!(schema["properties"]["accept"]["items"]["enum"], json!(blockers));
     Ok(())
 }
 

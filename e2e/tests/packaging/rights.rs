@@ -1,10 +1,12 @@
 //! What RBAC grants the chart's account.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use zonewise_e2e::{Api, ControlPlane, eventually, render_chart};
+use zonewise_model::Kind;
+use zonewise_topology::switch::{self, Stake};
 
-use crate::of_kind;
+use crate::{of_kind, read_text};
 
 /// Asks the API server about `VERB RESOURCE[.GROUP][/SUBRESOURCE] [NAMESPACE [NAME]]`.
 async fn may(account: &Api, action: &str) -> Result<bool> {
@@ -20,6 +22,37 @@ async fn may(account: &Api, action: &str) -> Result<bool> {
         .post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review)
         .await?;
     Ok(answer["status"]["allowed"] == true)
+}
+
+/// Those of `kinds` that no rule of `role` allows to list.
+fn unlisted(role: &Value, kinds: impl Iterator<Item = Kind>) -> Vec<Kind> {
+    let allows = |rule: &Value, kind: Kind| {
+        let has = |field, wanted: &str| {
+            rule[field]
+                .as_array()
+                .is_some_and(|all| all.contains(&json!(wanted)))
+        };
+        has("apiGroups", kind.group()) && has("resources", kind.plural()) && has("verbs", "list")
+    };
+    let rules = || role["rules"].as_array().into_iter().flatten();
+    kinds
+        .filter(|kind| !rules().any(|rule| allows(rule, *kind)))
+        .collect()
+}
+
+#[tokio::test]
+async fn the_guard_may_list_every_kind_that_can_hold_the_switch() -> Result<()> {
+    let objects = render_chart(&["--set=zoneIdInStandardKey=true"]).await?;
+    let role = of_kind(&objects, "ClusterRole")?;
+    assert_eq!(unlisted(role, switch::kinds(Stake::Blocks)), []);
+    Ok(())
+}
+
+#[test]
+fn the_reports_role_may_list_every_kind() -> Result<()> {
+    let role: Value = serde_saphyr::from_str(&read_text("manifests/reports-role.yaml")?)?;
+    assert_eq!(unlisted(&role, Kind::ALL.iter().copied()), []);
+    Ok(())
 }
 
 #[tokio::test]
