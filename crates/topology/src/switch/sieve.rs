@@ -79,8 +79,21 @@ impl Sieve {
             Object::Service(service) => self.harms(service),
             Object::NetworkPolicy(policy) => self.harms(policy),
             Object::PodDisruptionBudget(budget) => self.harms(budget),
-            // The add-ons' rules read these whole. To keep an object costs memory, never the verdict.
-            _ => return self.cluster.add(object),
+            // No check reads these, and the add-ons' rules need some whole. Keeping costs memory, never the verdict.
+            Object::Node(_)
+            | Object::ConfigMap(_)
+            | Object::PersistentVolumeClaim(_)
+            | Object::CSINode(_)
+            | Object::CSIDriver(_)
+            | Object::EndpointSlice(_)
+            | Object::PriorityClass(_)
+            | Object::LimitRange(_)
+            | Object::ResourceQuota(_)
+            | Object::VolumeAttachment(_)
+            | Object::NodePool(_)
+            | Object::NodeClaim(_)
+            | Object::NodeClass(..)
+            | Object::Named(..) => return self.cluster.add(object),
         };
         self.keep(harms, object);
     }
