@@ -21,6 +21,8 @@ const MOST_UNASKED_RETRIES: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// A client that tries again where the server asks it to. `patience` is for silence on a connection.
+///
+/// kube's `RetryPolicy` would wait out any `Retry-After`, however long, and never honours one on a 500.
 pub fn client(config: Config, patience: Duration) -> Result<Client> {
     let namespace = config.default_namespace.clone();
     let transport = Transport::new(config, patience)?;

@@ -17,36 +17,27 @@ use crate::cluster::access;
 pub const PAGE_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// How much was read. It counts only once every batch has been decoded.
-#[derive(Default)]
-pub struct Covered {
-    kinds: Vec<Listed>,
-    discovery: Option<Coverage>,
-    groups: Vec<(Str, GroupCoverage)>,
-}
-
-struct Listed {
-    kind: Kind,
-    coverage: Coverage,
-    /// Set where only this namespace was allowed.
-    only_namespace: Option<Str>,
+pub enum Covered {
+    /// With the namespace, where only that one was allowed.
+    Kind(Kind, Coverage, Option<Str>),
+    Discovery(Coverage),
+    Group(Str, GroupCoverage),
 }
 
 impl Covered {
     pub fn record_in(self, cluster: &mut Cluster) {
-        for Listed {
-            kind,
-            coverage,
-            only_namespace,
-        } in self.kinds
-        {
-            cluster.cover(kind, coverage);
-            cluster.only_namespace = cluster.only_namespace.take().or(only_namespace);
-        }
-        cluster.custom.discovery = cluster.custom.discovery.max(self.discovery);
-        // A group is read only if all its resources are.
-        for (group, coverage) in self.groups {
-            let known = cluster.custom.groups.entry(group).or_insert(coverage);
-            *known = coverage.min(*known);
+        let custom = &mut cluster.custom;
+        match self {
+            Self::Kind(kind, coverage, only_namespace) => {
+                cluster.cover(kind, coverage);
+                cluster.only_namespace = cluster.only_namespace.take().or(only_namespace);
+            }
+            Self::Discovery(coverage) => custom.discovery = custom.discovery.max(Some(coverage)),
+            // A group is read only if all its resources are.
+            Self::Group(group, coverage) => {
+                let known = custom.groups.entry(group).or_insert(coverage);
+                *known = coverage.min(*known);
+            }
         }
     }
 }
@@ -64,52 +55,39 @@ pub struct Fetcher {
 
 impl Fetcher {
     /// A list that the API server refuses is no error: it is recorded as refused.
-    pub async fn lists(&self, lists: Vec<List>) -> Result<Covered> {
+    pub async fn lists(&self, lists: Vec<List>) -> Result<Vec<Covered>> {
         let reads: Vec<_> = lists.into_iter().map(|list| self.known(list)).collect();
-        let kinds = stream::iter(reads)
-            .buffer_unordered(self.lists_at_once)
-            .try_collect()
-            .await?;
-        Ok(Covered {
-            kinds,
-            ..Covered::default()
-        })
+        let reads = stream::iter(reads).buffer_unordered(self.lists_at_once);
+        reads.try_collect().await
     }
 
     /// Every custom resource. A group that cannot be listed is no error: it is recorded as such.
-    pub async fn custom_resources(&self) -> Result<Covered> {
+    pub async fn custom_resources(&self) -> Result<Vec<Covered>> {
         let served = match discovery::served(&self.client).await {
             Ok(served) => served,
             Err(error) if access::status(&error) == Some(403) => {
-                return Ok(Covered {
-                    discovery: Some(Coverage::Refused),
-                    ..Covered::default()
-                });
+                return Ok(vec![Covered::Discovery(Coverage::Refused)]);
             }
             Err(error) => return Err(Failure::Api(error).explain("API groups")),
         };
-        let reads: Vec<_> = served
-            .resources
-            .into_values()
-            .map(|resource| self.custom(resource))
-            .collect();
-        let mut groups: Vec<_> = stream::iter(reads)
-            .buffer_unordered(self.lists_at_once)
-            .collect()
-            .await;
-        groups.extend(served.groups);
-        Ok(Covered {
-            discovery: Some(Coverage::All),
-            groups,
-            ..Covered::default()
-        })
+        let reads = Vec::from_iter(served.resources.into_values().map(|one| self.custom(one)));
+        let reads = stream::iter(reads).buffer_unordered(self.lists_at_once);
+        let mut covered: Vec<Covered> = reads.collect().await;
+        covered.extend(
+            served
+                .groups
+                .into_iter()
+                .map(|(group, how)| Covered::Group(group, how)),
+        );
+        covered.push(Covered::Discovery(Coverage::All));
+        Ok(covered)
     }
 
-    async fn known(&self, list: List) -> Result<Listed> {
+    async fn known(&self, list: List) -> Result<Covered> {
         let kind = list.kind;
         let read = async |namespace: Option<&String>| {
             let version = match kind.is_custom() {
-                true => self.served_version(kind).await.map_err(Failure::Api)?,
+                true => discovery::version_of(&self.client, kind).await?,
                 false => kind.api_version().to_owned(),
             };
             let root = if kind.group().is_empty() { "api" } else { "apis" };
@@ -144,30 +122,20 @@ impl Fetcher {
         let only_namespace = fallback
             .filter(|_| coverage == Coverage::Some && is_needed_in_full)
             .map(Str::from);
-        Ok(Listed {
-            kind,
-            coverage,
-            only_namespace,
-        })
+        Ok(Covered::Kind(kind, coverage, only_namespace))
     }
 
-    async fn custom(&self, resource: Resource) -> (Str, GroupCoverage) {
-        let group = resource.kind.group().clone();
-        let path = format!("/apis/{}/{}", resource.api_version, resource.plural);
-        let read = self
-            .pages(
-                &ItemKind::Custom(resource.kind),
-                &path,
-                ListParams::default().limit(PAGE_SIZE),
-            )
-            .await;
+    async fn custom(&self, Resource { kind, path }: Resource) -> Covered {
+        let group = kind.group().clone();
+        let params = ListParams::default().limit(PAGE_SIZE);
+        let read = self.pages(&ItemKind::Custom(kind), &path, params).await;
         let coverage = match read.map_err(|failure| failure.status()) {
             // A definition that has just been deleted took its objects with it.
             Ok(()) | Err(Some(404)) => GroupCoverage::Read,
             Err(Some(403)) => GroupCoverage::Refused,
             Err(_) => GroupCoverage::Unavailable,
         };
-        (group, coverage)
+        Covered::Group(group, coverage)
     }
 
     /// A page starts with the token for the next, so that one can be on its way meanwhile.
@@ -189,9 +157,9 @@ impl Fetcher {
         params: &ListParams,
     ) -> Result<Page<'a>, Failure> {
         let request = kube::core::Request::new(path).list(params);
-        let request = request.map_err(|error| Failure::Api(kube::Error::BuildRequest(error)))?;
+        let request = request.map_err(kube::Error::BuildRequest)?;
         let body = self
-            .in_time(self.client.request_stream(request).map_err(Failure::Api))
+            .in_time(self.client.request_stream(request).err_into())
             .await?;
         Ok(Page::new(Box::pin(body), kind, &self.batches))
     }
@@ -206,20 +174,5 @@ impl Fetcher {
         tokio::time::timeout(self.page_timeout, work)
             .await
             .map_err(too_slow)?
-    }
-
-    /// Discovery is open to all, so this tells a group that is not served (404) from a list that is forbidden.
-    async fn served_version(&self, kind: Kind) -> kube::Result<String> {
-        let request = http::Request::get(format!("/apis/{}", kind.group()))
-            .body(Vec::new())
-            .map_err(kube::Error::HttpError)?;
-        let group: k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup =
-            self.client.request(request).await?;
-        let mut served = group.versions.into_iter().map(|version| version.group_version);
-        let known = served.any(|version| version == kind.api_version());
-        Ok(group
-            .preferred_version
-            .filter(|_| !known)
-            .map_or_else(|| kind.api_version().to_owned(), |version| version.group_version))
     }
 }

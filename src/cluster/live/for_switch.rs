@@ -56,21 +56,18 @@ async fn fetch(fetcher: Fetcher, scope: Scope<'_>) -> Result<Vec<Covered>> {
     match scope {
         Scope::HarmedAtOnce => {
             let lists = switch::kinds(Stake::HarmedAtOnce).map(List::all).collect();
-            return Ok(vec![fetcher.lists(lists).await?]);
+            return fetcher.lists(lists).await;
         }
-        Scope::Everything => covered.push(fetcher.lists(vec![List::all(Kind::Pod)]).await?),
+        Scope::Everything => covered = fetcher.lists(vec![List::all(Kind::Pod)]).await?,
         Scope::WithPods(pods) => {
             for (namespace, name) in pods {
-                lists.push(
-                    List::all(Kind::Pod)
-                        .in_namespace(namespace)
-                        .with_field("metadata.name", name),
-                );
+                let pods = List::all(Kind::Pod).in_namespace(namespace);
+                lists.push(pods.with_field("metadata.name", name));
             }
         }
     }
     let (built_in, custom) = tokio::try_join!(fetcher.lists(lists), fetcher.custom_resources())?;
-    covered.extend([built_in, custom]);
+    covered.extend(built_in.into_iter().chain(custom));
     Ok(covered)
 }
 

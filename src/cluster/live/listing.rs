@@ -125,6 +125,12 @@ pub enum Failure {
     Other(anyhow::Error),
 }
 
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        Self::Api(error)
+    }
+}
+
 impl Failure {
     pub fn status(&self) -> Option<u16> {
         match self {

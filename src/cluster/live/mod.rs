@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
 use kube::Client;
-use zonewise_model::{Cluster, Coverage, Kind};
+use zonewise_model::{Cluster, Kind};
 
 use fetch::{Covered, Fetcher, PAGE_TIMEOUT};
 pub use listing::List;
@@ -60,7 +60,7 @@ impl Reader {
 
     async fn decode<F>(&self, mut cluster: Cluster, fetch: impl FnOnce(Fetcher) -> F) -> Result<Cluster>
     where
-        F: Future<Output = Result<Covered>>,
+        F: Future<Output = Result<Vec<Covered>>>,
     {
         let (batches, mut received) = tokio::sync::mpsc::channel::<Batch>(BATCHES_AHEAD);
         let progress = self.progress.clone();
@@ -94,16 +94,16 @@ impl Reader {
         let covered = fetching.await;
         // A decoding error comes first: it is why the fetching stopped.
         let mut cluster = decoder.await??;
-        covered?.record_in(&mut cluster);
+        for part in covered? {
+            part.record_in(&mut cluster);
+        }
         Ok(cluster)
     }
 }
 
 /// Fails unless all of `kinds` could be listed.
 pub fn require(cluster: &Cluster, kinds: &[Kind]) -> Result<()> {
-    let refused = kinds
-        .iter()
-        .filter(|kind| cluster.coverage.get(kind) == Some(&Coverage::Refused));
+    let refused = kinds.iter().filter(|kind| cluster.was_refused(**kind));
     let refused: Vec<&str> = refused.map(|kind| kind.plural()).collect();
     anyhow::ensure!(
         refused.is_empty(),

@@ -53,11 +53,7 @@ impl<'a> Page<'a> {
 
     /// Takes in one chunk. False at the end.
     async fn advance(&mut self) -> Result<bool, Failure> {
-        let chunk = self
-            .body
-            .fill_buf()
-            .await
-            .map_err(|error| Failure::Api(kube::Error::ReadEvents(error)))?;
+        let chunk = self.body.fill_buf().await.map_err(kube::Error::ReadEvents)?;
         let length = chunk.len().min(BATCH_BYTES);
         self.splitter.push(&chunk[..length], &mut self.items);
         self.body.consume_unpin(length);
