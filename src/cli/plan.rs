@@ -6,6 +6,7 @@ use zonewise_topology::switch::{self, Request, Rule, Stake, Verdict};
 use super::ExitStatus;
 use super::source::{self, ReportArgs};
 use crate::cluster::access::Access;
+use crate::cluster::live::List;
 use crate::report;
 
 /// Show what would break if topology.kubernetes.io/zone held IDs, or names again
@@ -30,25 +31,22 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
-        let kinds = Vec::from_iter(switch::kinds(Stake::Survey));
+        let lists = switch::kinds(Stake::Survey).map(List::all);
         let zone_map = self.report.zone_map()?;
         let source = &self.report.source;
         let cluster = source
-            .read_with_custom_resources(source.open(access)?, &kinds, &[])
+            .read_with_custom_resources(source.open(access)?, lists)
             .await?;
         let (cluster, survey) = source::survey(cluster, zone_map);
         ensure!(
             !cluster.coverage.is_empty() || cluster.nomad.is_empty(),
             "the input has only Nomad's objects, which are for `zonewise explain` and `zonewise segments`"
         );
-        let plan = switch::plan(
-            cluster,
-            &survey,
-            &Request {
-                accepted: self.accept,
-                ..Request::to(self.to)
-            },
-        );
+        let request = Request {
+            accepted: self.accept,
+            ..Request::to(self.to)
+        };
+        let plan = switch::plan(cluster, &survey, &request);
         report::print(self.report.output, &plan, &survey.table)?;
         Ok(ExitStatus::faults_if(plan.verdict != Verdict::Safe))
     }

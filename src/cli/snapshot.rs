@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use zonewise_model::{Coverage, GroupCoverage, Kind, Snapshot};
+use zonewise_model::{GroupCoverage, Kind, Snapshot};
 
 use super::ExitStatus;
 use super::source::Source;
@@ -27,38 +27,24 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let input = self.source.open_with_any_rights(access)?;
-        let cluster = self
-            .source
-            .read_with_custom_resources(input, Kind::ALL, &[List::autoscaler_status()])
-            .await?;
+        let every_kind = Kind::ALL.iter().copied().map(List::all);
+        let lists = every_kind.chain([List::autoscaler_status()]);
+        let cluster = self.source.read_with_custom_resources(input, lists).await?;
         ensure!(
             cluster.nomad.is_empty(),
             "a snapshot holds only Kubernetes objects; leave Nomad's files out"
         );
+        let note = |gap: String| report::note(&format!("{gap}; the snapshot records that"));
         if let Some(namespace) = &cluster.only_namespace {
-            report::note(&format!(
-                "some kinds could be listed only in {namespace}; the snapshot records that"
-            ));
+            note(format!("some kinds could be listed only in {namespace}"));
         }
-        for (kind, _) in cluster
-            .coverage
-            .iter()
-            .filter(|(_, coverage)| **coverage == Coverage::Refused)
-        {
-            report::note(&format!(
-                "the API server refused to list {}; the snapshot records that",
-                kind.plural()
-            ));
+        for kind in Kind::ALL.iter().filter(|kind| cluster.was_refused(**kind)) {
+            note(format!("the API server refused to list {}", kind.plural()));
         }
-        for (group, _) in cluster
-            .custom
-            .groups
-            .iter()
-            .filter(|(_, coverage)| **coverage != GroupCoverage::Read)
-        {
-            report::note(&format!(
-                "custom resources of {group} could not be listed; the snapshot records that"
-            ));
+        for (group, coverage) in &cluster.custom.groups {
+            if *coverage != GroupCoverage::Read {
+                note(format!("custom resources of {group} could not be listed"));
+            }
         }
         if self.output == "yaml" {
             report::print_yaml(&Snapshot(&cluster))?

@@ -112,22 +112,16 @@ impl Source {
         }
     }
 
-    /// Reads the files, or else lists as many of `kinds`, of `more` and of the custom resources as are allowed.
+    /// Reads the files, or else as many of `lists` and of the custom resources as are allowed.
     pub async fn read_with_custom_resources(
         &self,
         input: Input,
-        kinds: &[Kind],
-        more: &[List],
+        lists: impl Iterator<Item = List>,
     ) -> Result<Cluster> {
         match input {
             Input::Saved(cluster) => Ok(*cluster),
             Input::Live(Live { reader, namespace }) => {
-                let mut cluster = reader
-                    .read(
-                        Cluster::default(),
-                        kinds.iter().copied().map(List::all).chain(more.iter().cloned()),
-                    )
-                    .await?;
+                let mut cluster = reader.read(Cluster::default(), lists).await?;
                 self.choose_state(&mut cluster, Some(&namespace));
                 reader.search_custom_resources(cluster).await
             }
@@ -160,11 +154,8 @@ impl Source {
 
 impl ReportArgs {
     pub fn zone_map(&self) -> Result<ZoneTable> {
-        self.zone_map
-            .as_deref()
-            .map(zone_map::read)
-            .transpose()
-            .map(Option::unwrap_or_default)
+        let read = self.zone_map.as_deref().map(zone_map::read);
+        Ok(read.transpose()?.unwrap_or_default())
     }
 
     pub async fn read(
@@ -178,13 +169,15 @@ impl ReportArgs {
     }
 }
 
-/// The cluster is never freed: the program ends with its report, and freeing 150,000 pods takes a while.
+/// The program ends with its report, and freeing 150,000 pods takes a while.
+pub fn never_freed(cluster: Cluster) -> &'static Cluster {
+    Box::leak(Box::new(cluster))
+}
+
 pub fn survey(cluster: Cluster, zone_map: ZoneTable) -> (&'static Cluster, Survey<'static>) {
-    let cluster: &Cluster = Box::leak(Box::new(cluster));
-    (
-        cluster,
-        Survey::new(&cluster.nodes, &known_zones(cluster, &zone_map)),
-    )
+    let cluster = never_freed(cluster);
+    let known = known_zones(cluster, &zone_map);
+    (cluster, Survey::new(&cluster.nodes, &known))
 }
 
 /// The controller's state, with the zones of `--zone-map` added.

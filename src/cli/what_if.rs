@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use zonewise_diagnosis::what_if::{Scale, Scenario};
 use zonewise_diagnosis::{Explainer, Subject};
+use zonewise_model::{Kind, Owner};
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Cluster, Kind, Owner};
 
 use super::ExitStatus;
 use super::explain::{Name, read};
@@ -109,8 +109,7 @@ impl Args {
         }
         let applied =
             manifests.map(|manifests| cluster.apply(manifests, namespace.as_deref().unwrap_or("default")));
-        // The program ends with its report, and freeing 150,000 pods takes a while.
-        let cluster: &Cluster = Box::leak(Box::new(cluster));
+        let cluster = source::never_freed(cluster);
         let scale = |(name, replicas): &(Name, usize)| match name.find(cluster, namespace.as_deref())? {
             Subject::Workload(kind, workload) => Ok(Scale {
                 workload: Owner::new(kind, &workload.metadata),

@@ -47,8 +47,8 @@ pub fn choose<'c>(
 ) -> Result<(Vec<TaskGroup<'c>>, Vec<String>)> {
     let is_in_scope = |job: &&Job| nomad.is_live || namespace.is_none_or(|wanted| job.namespace() == wanted);
     let jobs = || nomad.jobs.values().filter(is_in_scope);
-    let is_named =
-        |job: &Job, name: &String| *name == job.id || *name == format!("{}/{}", job.namespace(), job.id);
+    let path = |job: &Job| format!("{}/{}", job.namespace(), job.id);
+    let is_named = |job: &Job, name: &String| *name == job.id || *name == path(job);
     let others: Vec<String> = names
         .iter()
         .filter(|name| !jobs().any(|job| is_named(job, name)))
@@ -63,15 +63,7 @@ pub fn choose<'c>(
             nomad.is_live || !nomad.jobs.is_empty(),
             "the input has no Nomad job; add the output of `nomad job inspect JOB` or `nomad job run -output FILE`",
         );
-        let known = || {
-            text::list(
-                nomad
-                    .jobs
-                    .values()
-                    .map(|job| format!("{}/{}", job.namespace(), job.id)),
-                5,
-            )
-        };
+        let known = || text::list(nomad.jobs.values().map(path), 5);
         ensure!(
             others.is_empty(),
             "the input has no job {}; it has {}",

@@ -71,16 +71,10 @@ impl Args {
                 self.selector.is_none(),
                 "-l selects pods, and cannot be used with --nomad"
             );
-            Narrowed {
-                cluster: jobs::read_live(source, &self.names).await?,
-                nodes: None,
-            }
+            Narrowed::whole(jobs::read_live(source, &self.names).await?)
         } else {
             match source.open_with_any_rights(access)? {
-                Input::Saved(cluster) => Narrowed {
-                    cluster: *cluster,
-                    nodes: None,
-                },
+                Input::Saved(cluster) => Narrowed::whole(*cluster),
                 Input::Live(live) => {
                     query.names = name::parse_all(&self.names)?;
                     if !source.all_namespaces {
@@ -92,8 +86,7 @@ impl Args {
                 }
             }
         };
-        // The program ends with its report, and freeing 150,000 pods takes a while.
-        let cluster: &Cluster = Box::leak(Box::new(read.cluster));
+        let cluster = source::never_freed(read.cluster);
         let mut explained = Explained::default();
         explained.all_reasons = self.all_reasons;
         let mut zones = zone_map.clone();

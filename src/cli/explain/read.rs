@@ -65,12 +65,9 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
     if query.names.is_empty()
         && let Some(cluster) = if_none_is_unscheduled(reader, query).await?
     {
-        return Ok(Narrowed { cluster, nodes: None });
+        return Ok(Narrowed::whole(cluster));
     }
-    let mut read = Narrowed {
-        cluster: Cluster::default(),
-        nodes: None,
-    };
+    let mut read = Narrowed::whole(Cluster::default());
     let mut needed: BTreeSet<Kind> = query
         .names
         .iter()
@@ -96,13 +93,13 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
             .or(query.namespace.as_ref())
             .filter(|_| !reads_every_pod)
     {
-        let pod = List::all(Kind::Pod)
-            .in_namespace(namespace)
-            .with_field("metadata.name", name);
-        let cluster = reader.read(read.cluster, [pod]).await?;
+        let cluster = reader
+            .read(read.cluster, [List::one_pod(namespace, name)])
+            .await?;
         live::require(&cluster, &[Kind::Pod])?;
         query.subjects(&cluster)?;
-        read = one_pod::narrow(reader, reader.read(cluster, wanted.drain(..)).await?).await?;
+        let cluster = reader.read(cluster, wanted.drain(..)).await?;
+        read = one_pod::narrow(reader, cluster).await?;
     }
     if read.nodes.is_none() {
         read.cluster = reader

@@ -60,10 +60,10 @@ async fn fetch(fetcher: Fetcher, scope: Scope<'_>) -> Result<Vec<Covered>> {
         }
         Scope::Everything => covered = fetcher.lists(vec![List::all(Kind::Pod)]).await?,
         Scope::WithPods(pods) => {
-            for (namespace, name) in pods {
-                let pods = List::all(Kind::Pod).in_namespace(namespace);
-                lists.push(pods.with_field("metadata.name", name));
-            }
+            lists.extend(
+                pods.iter()
+                    .map(|(namespace, name)| List::one_pod(namespace, name)),
+            );
         }
     }
     let (built_in, custom) = tokio::try_join!(fetcher.lists(lists), fetcher.custom_resources())?;

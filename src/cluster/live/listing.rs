@@ -39,6 +39,11 @@ impl List {
         Self::all(Kind::ConfigMap).with_field("metadata.name", AUTOSCALER_STATUS)
     }
 
+    pub fn one_pod(namespace: &str, name: &str) -> Self {
+        let pods = Self::all(Kind::Pod).in_namespace(namespace);
+        pods.with_field("metadata.name", name)
+    }
+
     pub fn in_namespace(self, namespace: &str) -> Self {
         Self {
             namespace: Some(namespace.to_owned()),

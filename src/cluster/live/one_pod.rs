@@ -34,9 +34,20 @@ pub struct Narrowed {
     pub nodes: Option<Vec<Str>>,
 }
 
+impl Narrowed {
+    /// With no short cut taken.
+    pub fn whole(cluster: Cluster) -> Self {
+        Self { cluster, nodes: None }
+    }
+}
+
+fn pods() -> List {
+    List::all(Kind::Pod)
+}
+
 /// `cluster` has the pod, the nodes and the storage, and no other pod yet.
 pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
-    let unsettled = |cluster| Ok(Narrowed { cluster, nodes: None });
+    let unsettled = |cluster| Ok(Narrowed::whole(cluster));
     let [pod] = &cluster.pods[..] else {
         return unsettled(cluster);
     };
@@ -65,30 +76,17 @@ pub async fn narrow(reader: &Reader, cluster: Cluster) -> Result<Narrowed> {
         fits.iter().cloned().collect()
     };
 
-    let cluster = reader
-        .read(
-            cluster,
-            queries
-                .iter()
-                .map(|query| List::all(Kind::Pod).with_labels(query).cached()),
-        )
-        .await?;
+    let peers = queries.iter().map(|query| pods().with_labels(query).cached());
+    let mut cluster = reader.read(cluster, peers).await?;
     let in_question = fits(&cluster, &[]);
     if in_question.len() as f64 > cluster.nodes.len() as f64 * LARGEST_SHARE {
         return unsettled(cluster);
     }
     // A pod with room on the first few nodes is likely to fit, so the rest would be read in vain.
     let (sample, rest) = in_question.split_at(in_question.len().min(8));
-    let mut cluster = cluster;
     for nodes in [sample, rest] {
-        cluster = reader
-            .read(
-                cluster,
-                nodes
-                    .iter()
-                    .map(|node| List::all(Kind::Pod).with_field("spec.nodeName", node).cached()),
-            )
-            .await?;
+        let on_node = |node: &Str| pods().with_field("spec.nodeName", node).cached();
+        cluster = reader.read(cluster, nodes.iter().map(on_node)).await?;
         if fits(&cluster, nodes).iter().any(|node| nodes.contains(node)) {
             return unsettled(cluster);
         }
@@ -120,11 +118,6 @@ pub fn siblings_of_victims(cluster: &Cluster, nodes: &[Str], subjects: &[Subject
     }
     revisions
         .into_iter()
-        .map(|(namespace, query)| {
-            List::all(Kind::Pod)
-                .in_namespace(namespace)
-                .with_labels(&query)
-                .cached()
-        })
+        .map(|(namespace, query)| pods().in_namespace(namespace).with_labels(&query).cached())
         .collect()
 }

@@ -42,14 +42,8 @@ struct Listed {
     status: Str,
 }
 
-impl Listed {
-    fn path_under(&self, collection: &str) -> String {
-        format!(
-            "{collection}/{}?namespace={}",
-            escaped(&self.id),
-            escaped(&self.namespace)
-        )
-    }
+fn path_of(collection: &str, namespace: &str, id: &str) -> String {
+    format!("{collection}/{}?namespace={}", escaped(id), escaped(namespace))
 }
 
 impl Reader {
@@ -78,29 +72,20 @@ impl Reader {
 
     /// The jobs with these IDs, or with none given all that are pending or running.
     pub async fn jobs(&self, ids: &[String]) -> Result<Vec<Job>> {
-        let wanted: Vec<Listed> = if ids.is_empty() || self.namespace == ALL_NAMESPACES {
-            let mut listed: Vec<Listed> = self
-                .list(&format!("jobs?namespace={}", escaped(&self.namespace)), LIST_JOBS)
-                .await?;
-            listed.retain(|job| {
-                if ids.is_empty() {
-                    job.status != "dead"
-                } else {
-                    ids.iter().any(|id| *id == job.id)
-                }
+        let paths: Vec<String> = if ids.is_empty() || self.namespace == ALL_NAMESPACES {
+            let list = format!("jobs?namespace={}", escaped(&self.namespace));
+            let listed: Vec<Listed> = self.list(&list, LIST_JOBS).await?;
+            let wanted = listed.iter().filter(|job| match ids {
+                [] => job.status != "dead",
+                _ => ids.iter().any(|id| *id == job.id),
             });
-            listed
+            wanted
+                .map(|job| path_of("job", &job.namespace, &job.id))
+                .collect()
         } else {
-            let listed = |id: &String| Listed {
-                id: id.into(),
-                namespace: self.namespace.as_str().into(),
-                status: Str::default(),
-            };
-            ids.iter().map(listed).collect()
+            ids.iter().map(|id| path_of("job", &self.namespace, id)).collect()
         };
-        let jobs: Vec<Job> = self
-            .each("jobs", wanted.iter().map(|job| job.path_under("job")), READ_JOB)
-            .await?;
+        let jobs: Vec<Job> = self.each("jobs", paths.into_iter(), READ_JOB).await?;
         if let Some(id) = ids.iter().find(|id| !jobs.iter().any(|job| job.id == **id)) {
             bail!("Nomad has no job {id} in the namespace {}", self.namespace);
         }
@@ -112,12 +97,8 @@ impl Reader {
 
     /// All that a verdict on `jobs` needs.
     pub async fn cluster_for(&self, jobs: Vec<Job>) -> Result<Nomad> {
-        let mut nomad = Nomad {
-            is_live: true,
-            ..Nomad::default()
-        };
         if jobs.is_empty() {
-            return Ok(nomad);
+            return Ok(live(Vec::new(), Vec::new()));
         }
         let mounts_csi = |job: &Job| {
             job.task_groups
@@ -146,6 +127,7 @@ impl Reader {
             .get::<Vec<Allocation>>("allocations?namespace=*&resources=true&task_states=false");
         let (nodes, volumes, allocations, sees_all) =
             tokio::try_join!(self.nodes(), volumes, allocations, self.sees_all())?;
+        let mut nomad = live(nodes, volumes);
         match allocations {
             Reply::Found(allocations) => {
                 nomad.allocations.extend(
@@ -161,7 +143,6 @@ impl Reader {
                 .withheld
                 .push(format!("what other allocations hold: the token lacks {READ_JOB}")),
         }
-        add(&mut nomad, nodes, volumes);
         for job in jobs {
             nomad.add_job(job);
         }
@@ -169,16 +150,11 @@ impl Reader {
     }
 
     pub async fn nodes_and_volumes(&self) -> Result<Nomad> {
-        let mut nomad = Nomad {
-            is_live: true,
-            ..Nomad::default()
-        };
         let (nodes, volumes) = tokio::try_join!(self.nodes(), self.volumes(&self.namespace))?;
         if volumes.is_empty() {
             self.require_namespace().await?;
         }
-        add(&mut nomad, nodes, volumes);
-        Ok(nomad)
+        Ok(live(nodes, volumes))
     }
 
     /// The list lacks attributes and meta, so each node takes a request.
@@ -207,13 +183,7 @@ impl Reader {
             .await?
             .into_iter()
             .partition(Volume::has_claims);
-        let path = |volume: &Volume| {
-            format!(
-                "volume/csi/{}?namespace={}",
-                escaped(&volume.id),
-                escaped(volume.namespace())
-            )
-        };
+        let path = |volume: &Volume| path_of("volume/csi", volume.namespace(), &volume.id);
         volumes.extend(
             self.each("volumes", claimed.iter().map(path), READ_VOLUME)
                 .await?,
@@ -307,7 +277,11 @@ fn resource_of(path: &str) -> &str {
     path.split(['?', '/']).next().unwrap_or(path)
 }
 
-fn add(nomad: &mut Nomad, nodes: Vec<Node>, volumes: Vec<Volume>) {
+fn live(nodes: Vec<Node>, volumes: Vec<Volume>) -> Nomad {
+    let mut nomad = Nomad {
+        is_live: true,
+        ..Nomad::default()
+    };
     for node in nodes {
         nomad.add_node(Node {
             is_described: true,
@@ -318,4 +292,5 @@ fn add(nomad: &mut Nomad, nodes: Vec<Node>, volumes: Vec<Volume>) {
     for volume in volumes {
         nomad.add_volume(volume);
     }
+    nomad
 }
