@@ -1,17 +1,17 @@
-//! Reads, writes and watches one ConfigMap in the controller's namespace, with rights on its name alone.
+//! Reads, writes and watches the controller's ConfigMap, with rights on its name alone.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Client;
 use kube::api::Api;
-use serde_json::{Value, json};
+use serde_json::json;
+use zonewise_model::state::NAME;
 
 use super::changes::Changes;
 use super::leader::{Gate, Write, WriteError, Written};
 
 pub struct OwnConfigMap {
-    pub name: &'static str,
     pub client: Client,
     pub gate: Gate,
 }
@@ -31,7 +31,7 @@ impl OwnConfigMap {
     }
 
     pub async fn read(&self) -> kube::Result<Option<Stored>> {
-        Ok(self.api().get_opt(self.name).await?.map(|map| Stored {
+        Ok(self.api().get_opt(NAME).await?.map(|map| Stored {
             metadata: Written {
                 uid: map.metadata.uid.unwrap_or_default().into(),
                 resource_version: map.metadata.resource_version.unwrap_or_default().into(),
@@ -40,32 +40,31 @@ impl OwnConfigMap {
         }))
     }
 
-    /// Changes the version that was `read`, or creates the ConfigMap. Those of `old_keys` that `data` lacks are removed.
+    /// Changes the version that was `read`, or creates the ConfigMap.
     pub async fn write(
         &self,
         read: Option<&Written>,
         data: BTreeMap<String, String>,
-        old_keys: impl IntoIterator<Item = &str>,
     ) -> Result<Written, WriteError> {
         let collection = format!("/api/v1/namespaces/{}/configmaps", self.namespace());
         let write = match read {
             Some(read) => {
-                let removals = old_keys.into_iter().map(|key| (key.to_owned(), Value::Null));
-                let data: Value = removals
-                    .chain(data.into_iter().map(|(key, value)| (key, value.into())))
-                    .collect();
+                // A null removes a damaged style.
+                let style = data.get("style");
+                let mut data = json!(data);
+                data["style"] = json!(style);
                 let patch = json!({"metadata": {"resourceVersion": read.resource_version}, "data": data});
-                Write::merge_patch(&collection, self.name, &patch)
+                Write::merge_patch(&collection, NAME, &patch)
             }
             None => {
-                let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.name}, "data": data});
-                Write::apply(&collection, self.name, &map)
+                let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data});
+                Write::apply(&collection, NAME, &map)
             }
         };
         self.gate.write(write).await
     }
 
     pub fn changes(&self) -> Changes {
-        Changes::of(self.api(), self.name)
+        Changes::of(self.api(), NAME)
     }
 }

@@ -123,7 +123,6 @@ impl Controller {
             },
         });
         let map = OwnConfigMap {
-            name: NAME,
             client: client.clone(),
             gate: gate.clone(),
         };

@@ -74,6 +74,14 @@ impl Gate {
         self.state.borrow().is_open()
     }
 
+    /// As [`Self::write`], where an object that is gone needs no change.
+    pub async fn write_unless_gone(&self, write: Write) -> Result<(), WriteError> {
+        match self.write(write).await {
+            Err(error) if error.status() != Some(404) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// A write may take as long as it needs, while the Lease is being renewed.
     pub async fn write(&self, write: Write) -> Result<Written, WriteError> {
         self.connection.ready().await;

@@ -1,6 +1,5 @@
 //! Watches nodes, and keeps only what labelling reads.
 
-use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -135,31 +134,23 @@ impl From<Node> for SlimNode {
     }
 }
 
-impl kube::Resource for SlimNode {
-    type DynamicType = ();
-    type Scope = kube::core::ClusterResourceScope;
+impl k8s_openapi::Resource for SlimNode {
+    const API_VERSION: &str = "v1";
+    const GROUP: &str = "";
+    const KIND: &str = "Node";
+    const VERSION: &str = "v1";
+    const URL_PATH_SEGMENT: &str = "nodes";
+    type Scope = k8s_openapi::ClusterResourceScope;
+}
 
-    fn kind((): &()) -> Cow<'_, str> {
-        "Node".into()
-    }
+impl k8s_openapi::Metadata for SlimNode {
+    type Ty = ObjectMeta;
 
-    fn group((): &()) -> Cow<'_, str> {
-        "".into()
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        "v1".into()
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        "nodes".into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
+    fn metadata(&self) -> &ObjectMeta {
         &self.metadata
     }
 
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
     }
 }

@@ -55,7 +55,7 @@ impl Upgrade<'_> {
         tokio::time::sleep(UNTIL_TABLE_SERVES).await;
         ensure!(self.0.read().await?.is_some(), "there is no ZoneIdTable yet");
         let delete = Write::delete(maps.resource_url(), CONFIG_MAP);
-        unless_gone(gate.write(delete).await)?;
+        gate.write_unless_gone(delete).await?;
         info!("deleted the ConfigMap {CONFIG_MAP}");
         Ok(())
     }
@@ -70,16 +70,9 @@ impl Upgrade<'_> {
             .iter()
             .map(|node| Write::merge_patch(nodes.resource_url(), &node.name_any(), &unmark));
         stream::iter(patches)
-            .map(async |patch| unless_gone(self.0.gate.write(patch).await))
+            .map(|patch| self.0.gate.write_unless_gone(patch))
             .buffer_unordered(PATCHES_AT_ONCE)
             .try_collect()
             .await
-    }
-}
-
-fn unless_gone<T>(written: Result<T, WriteError>) -> Result<(), WriteError> {
-    match written {
-        Err(error) if error.status() != Some(404) => Err(error),
-        _ => Ok(()),
     }
 }

@@ -83,30 +83,23 @@ impl StateStore {
     /// The style takes effect only once it is stored, so that a successor finishes the job.
     pub async fn record_style(&self, style: Style) -> Result<()> {
         let known = &mut *self.known.lock().await;
-        self.write(
-            known,
-            Wish {
-                style: Some(style),
-                ..Wish::default()
-            },
-        )
-        .await
+        let wish = Wish {
+            style: Some(style),
+            ..Wish::default()
+        };
+        self.write(known, wish).await
     }
 
     /// Records an Event about the ConfigMap. `kubectl describe` finds Events by uid, so it has to exist.
     pub async fn announce(&self, reason: Reason, note: &str) {
         let known = &mut *self.known.lock().await;
         if known.metadata.is_none() {
+            let wish = Wish {
+                must_exist: true,
+                ..Wish::default()
+            };
             // If this fails, the Event is still worth having, and `maintain` reports the cause.
-            let _ = self
-                .write(
-                    known,
-                    Wish {
-                        must_exist: true,
-                        ..Wish::default()
-                    },
-                )
-                .await;
+            let _ = self.write(known, wish).await;
         }
         self.event(known, reason, note);
     }
@@ -152,12 +145,7 @@ impl StateStore {
         let Some(state) = known.memory.next_write(wish, Instant::now())? else {
             return Ok(());
         };
-        // A damaged style is removed.
-        known.metadata = Some(
-            self.map
-                .write(known.metadata.as_ref(), state.encode(), ["style"])
-                .await?,
-        );
+        known.metadata = Some(self.map.write(known.metadata.as_ref(), state.encode()).await?);
         self.index.apply(Input::StyleRecorded(state.style));
         known.memory.record_write(state, Instant::now());
         Ok(())

@@ -50,15 +50,7 @@ async fn annotate(gate: &Gate, namespace: &str, name: &str) -> Result<(), WriteE
         return Ok(());
     }
     let patch = json!({"metadata": {"annotations": {keys::REFRESHED_AT: Timestamp::now().to_string()}}});
-    match gate
-        .write(Write::merge_patch(
-            &format!("/api/v1/namespaces/{namespace}/services"),
-            name,
-            &patch,
-        ))
+    let services = format!("/api/v1/namespaces/{namespace}/services");
+    gate.write_unless_gone(Write::merge_patch(&services, name, &patch))
         .await
-    {
-        Err(error) if error.status() != Some(404) => Err(error),
-        _ => Ok(()),
-    }
 }
