@@ -18,10 +18,7 @@ impl Report for NodesReport {
 
     fn draw(&self, page: &mut Page, zones: &ZoneTable) {
         let count = |state: NodeState| self.nodes.iter().filter(|node| node.state == state).count();
-        let present: Vec<NodeState> = NodeState::ALL
-            .into_iter()
-            .filter(|state| count(*state) > 0)
-            .collect();
+        let present: Vec<NodeState> = NodeState::all().filter(|state| count(*state) > 0).collect();
         let tally = text::list(
             present
                 .iter()

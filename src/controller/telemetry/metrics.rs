@@ -124,7 +124,7 @@ impl Metrics {
     }
 
     pub fn render(&self, index: &Index, is_leader: bool) -> Result<String, std::fmt::Error> {
-        for state in NodeState::ALL {
+        for state in NodeState::all() {
             self.nodes
                 .get_or_create(&[("state", state.as_str())])
                 .set(index.count(state) as i64);

@@ -31,7 +31,7 @@ impl<'de> Deserialize<'de> for Document {
 }
 
 /// A field that never changes, of an object that is seldom made again under its name.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 struct Mark {
     kind: Kind,
     name: Str,
@@ -65,29 +65,16 @@ impl Origin {
             size: cluster.recognised,
             ..Self::default()
         };
-        let mark = |kind, name: &Str, field| Mark {
-            kind,
-            name: name.clone(),
-            field,
-        };
-        for namespace in cluster.named_of(Kind::Namespace) {
-            origin.mark(
-                mark(Kind::Namespace, &namespace.metadata.name, UID),
-                &namespace.metadata.uid,
-            )?;
-        }
-        for volume in &cluster.volumes {
-            origin.mark(
-                mark(Kind::PersistentVolume, &volume.metadata.name, UID),
-                &volume.metadata.uid,
-            )?;
+        let namespaces = cluster.named_of(Kind::Namespace).iter();
+        let namespaces = namespaces.map(|one| (Kind::Namespace, &one.metadata));
+        let volumes = cluster.volumes.iter();
+        let volumes = volumes.map(|one| (Kind::PersistentVolume, &one.metadata));
+        for (kind, metadata) in namespaces.chain(volumes.clone()) {
+            origin.mark(kind, &metadata.name, UID, &metadata.uid)?;
         }
         for node in &cluster.nodes {
-            origin.mark(mark(Kind::Node, node.name(), UID), &node.metadata.uid)?;
-            origin.mark(
-                mark(Kind::Node, node.name(), "provider ID"),
-                &node.spec.provider_id,
-            )?;
+            origin.mark(Kind::Node, node.name(), UID, &node.metadata.uid)?;
+            origin.mark(Kind::Node, node.name(), "provider ID", &node.spec.provider_id)?;
             origin.nodes.insert(node.name().clone());
             origin.regions.extend(
                 node.region()
@@ -115,10 +102,6 @@ impl Origin {
             .classes
             .iter()
             .map(|class| (Kind::StorageClass, &class.metadata));
-        let volumes = cluster
-            .volumes
-            .iter()
-            .map(|volume| (Kind::PersistentVolume, &volume.metadata));
         for (kind, metadata) in workloads.chain(named).chain(classes).chain(volumes) {
             origin
                 .objects
@@ -128,17 +111,19 @@ impl Origin {
     }
 
     /// A manifest has no uid, and so agrees with any dump.
-    fn mark(&mut self, mark: Mark, value: &Str) -> Result<(), TwoClusters> {
+    fn mark(&mut self, kind: Kind, name: &Str, field: &'static str, value: &Str) -> Result<(), TwoClusters> {
         if value.is_empty() {
             return Ok(());
         }
-        match self.marks.insert(mark.clone(), value.clone()) {
-            Some(known) if known != *value => {
-                let Mark { kind, name, field } = mark;
-                Err(TwoClusters(format!(
-                    "the {kind} {name} has the {field} {known}, and also {value}"
-                )))
-            }
+        let mark = Mark {
+            kind,
+            name: name.clone(),
+            field,
+        };
+        match self.marks.insert(mark, value.clone()) {
+            Some(known) if known != *value => Err(TwoClusters(format!(
+                "the {kind} {name} has the {field} {known}, and also {value}"
+            ))),
             _ => Ok(()),
         }
     }
@@ -148,7 +133,7 @@ impl Origin {
         let mut marks: Vec<_> = other.marks.iter().collect();
         marks.sort_unstable_by_key(|(mark, _)| (mark.kind, &mark.name, mark.field != UID));
         for (mark, value) in marks {
-            self.mark(mark.clone(), value)?;
+            self.mark(mark.kind, &mark.name, mark.field, value)?;
         }
         self.nodes.extend(other.nodes.iter().cloned());
         self.regions.extend(other.regions.iter().cloned());

@@ -1,4 +1,5 @@
 use serde::Serialize;
+use strum::{IntoStaticStr, VariantArray};
 use zonewise_model::keys::{BETA, REGION, SWITCHED, ZONE, ZONE_ID};
 use zonewise_model::{Node, Str, Style, ZoneTable};
 
@@ -6,8 +7,11 @@ use super::locate::label_command;
 use super::{Location, Policy, Problem};
 
 /// How a node's labels stand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, IntoStaticStr, VariantArray,
+)]
+#[strum(serialize_all = "lowercase")]
+#[serde(into = "&str")]
 pub enum NodeState {
     /// A label names another zone, and is not ours to overwrite.
     Conflict,
@@ -25,25 +29,13 @@ pub enum NodeState {
 
 impl NodeState {
     /// Every state, the worst first.
-    pub const ALL: [Self; 6] = [
-        Self::Conflict,
-        Self::Unresolved,
-        Self::Outdated,
-        Self::Waiting,
-        Self::Skipped,
-        Self::Ok,
-    ];
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied()
+    }
 
     /// The state as reports and metrics spell it.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Conflict => "conflict",
-            Self::Unresolved => "unresolved",
-            Self::Outdated => "outdated",
-            Self::Waiting => "waiting",
-            Self::Skipped => "skipped",
-            Self::Ok => "ok",
-        }
+        self.into()
     }
 
     /// Whether a label is missing or wrong.

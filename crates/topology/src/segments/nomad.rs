@@ -95,24 +95,13 @@ impl Judge<'_> {
             .find(Writer::is_stale)
             .map(|writer| writer.describe_stale());
         let unschedulable = volume.unschedulable();
-        let mut misses = Vec::new();
-        for index in 0..self.nodes.len() {
-            misses.extend(
-                stale
-                    .as_deref()
-                    .map(|words| (index, Miss::Volume(STALE_CLAIM, words))),
-            );
-            misses.extend(
-                unschedulable
-                    .as_deref()
-                    .map(|words| (index, Miss::Volume(UNSCHEDULABLE, words))),
-            );
-            misses.extend(
-                self.misses(volume, &selector, index)
-                    .into_iter()
-                    .map(|miss| (index, miss)),
-            );
-        }
+        let misses = (0..self.nodes.len()).flat_map(|index| {
+            let of_volume = [(STALE_CLAIM, &stale), (UNSCHEDULABLE, &unschedulable)]
+                .map(|(rule, words)| Some(Miss::Volume(rule, words.as_deref()?)));
+            let of_node = self.misses(volume, &selector, index);
+            let all = of_volume.into_iter().flatten().chain(of_node);
+            all.map(move |miss| (index, miss))
+        });
         let rejected = rejection::group(&self.names, misses, |miss| reason(miss, volume, &selector));
         let fits = NodeSet::spared_by(&self.names, &rejected);
 
