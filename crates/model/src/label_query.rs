@@ -7,7 +7,7 @@ use crate::labels::is_valid_value;
 use crate::matcher::{Operator, Requirement, Selector};
 
 /// ```
-/// use zonewise_topology::{matcher::Selector, model::Labels};
+/// use zonewise_model::{Labels, matcher::Selector};
 ///
 /// let selector: Selector = "app=web,tier in (a, b),!canary".parse()?;
 /// assert!(selector.matches_labels(&Labels::from_iter([("app", "web"), ("tier", "b")])));

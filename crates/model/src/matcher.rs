@@ -193,8 +193,8 @@ impl Hash for Mismatch<'_> {
 /// nothing; an alternative with no requirement matches everything.
 ///
 /// ```
-/// use crate::matcher::{Requirement, Selector, Target};
-/// use crate::Labels;
+/// use zonewise_model::matcher::{Requirement, Selector, Target};
+/// use zonewise_model::Labels;
 ///
 /// let selector = Selector::all_of([Requirement::one_of("zone", ["a"])]);
 /// let labels = Labels::from_iter([("zone", "b")]);

@@ -45,7 +45,7 @@ impl Style {
     /// Tells AWS zones from other values, such as racks, by their shape. It never says which zone.
     ///
     /// ```
-    /// use crate::Style;
+    /// use zonewise_model::Style;
     /// assert_eq!(Style::by_shape("us-west-2-lax-1a"), Some(Style::Name));
     /// assert_eq!(Style::by_shape("use1-wl1-bos-wlz1"), Some(Style::Id));
     /// assert_eq!(Style::by_shape("rack-7"), None);

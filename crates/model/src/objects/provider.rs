@@ -27,7 +27,7 @@ impl<'a> Provider<'a> {
     /// Reads a provider ID.
     ///
     /// ```
-    /// use zonewise_topology::labelling::Provider;
+    /// use zonewise_model::Provider;
     /// assert_eq!(Provider::parse("aws:////i-0abc"), Provider::Instance { zone: None, id: "i-0abc" });
     /// assert_eq!(Provider::parse("gce://project/zone/name"), Provider::Foreign);
     /// ```

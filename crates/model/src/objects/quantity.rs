@@ -13,7 +13,7 @@ pub type Resources = Labels<Quantity>;
 /// A Kubernetes quantity, rounded up to thousandths as the API server does.
 ///
 /// ```
-/// use crate::Quantity;
+/// use zonewise_model::Quantity;
 /// assert_eq!("0.5Gi".parse::<Quantity>(), "536870912".parse());
 /// assert_eq!("1.5".parse::<Quantity>().unwrap().to_string(), "1500m");
 /// ```
