@@ -85,6 +85,16 @@ pub fn definition(group: &str, version: &str, kind: &str, plural: &str, scope: &
     manifest("CustomResourceDefinition", &format!("{plural}.{group}"), spec)
 }
 
+/// A kubeconfig with one context, named `test`.
+pub fn kubeconfig(cluster: &Value, user: &Value, namespace: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": user}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
+    })
+}
+
 pub fn with_spec(object: Value, spec: Value) -> Value {
     with(object, json!({"spec": spec}))
 }

@@ -11,13 +11,17 @@ pub fn pod(name: &str, spec: Value) -> Value {
     labelled(manifest("Pod", name, spec), json!({"app": "db"}))
 }
 
+pub fn bound_pod(name: &str, node: &str, spec: Value) -> Value {
+    with_spec(running(name, node), spec)
+}
+
 pub fn running(name: &str, node: &str) -> Value {
     pod(name, json!({"nodeName": node}))
 }
 
 /// A pod of another app, which holds `cpu` on `node`.
 pub fn hog(name: &str, node: &str, cpu: &str) -> Value {
-    labelled(with_spec(running(name, node), asking(cpu)), json!({"app": "hog"}))
+    labelled(bound_pod(name, node, asking(cpu)), json!({"app": "hog"}))
 }
 
 pub fn unready(pod: Value) -> Value {
@@ -64,6 +68,10 @@ pub fn app(kind: &str, namespace: &str, name: &str, pod_spec: Value) -> Value {
 
 pub fn budget(name: &str, spec: Value) -> Value {
     manifest("PodDisruptionBudget", name, spec)
+}
+
+pub fn quota(hard: Value) -> Value {
+    manifest("ResourceQuota", "team", json!({"hard": hard}))
 }
 
 pub fn priority_class(name: &str, value: i32) -> Value {

@@ -35,10 +35,7 @@ fn an_in_tree_volume_counts_against_the_limit_of_a_node_that_has_not_migrated() 
 #[test]
 fn priority_is_no_cure_for_an_attach_limit() {
     let ebs = |name| with_spec(volume(name, ZONE, &[A]), json!({"csi": {"driver": EBS_DRIVER}}));
-    let holder = labelled(
-        with_spec(running("holder", "a"), using("held")),
-        json!({"app": "other"}),
-    );
+    let holder = labelled(bound_pod("holder", "a", using("held")), json!({"app": "other"}));
     let verdict = explain([
         pod("it", using("data")),
         bound_claim("data", "mine"),
@@ -150,11 +147,7 @@ fn a_limit_range_does_not_count_overhead() {
 
 #[test]
 fn a_raised_quota_covers_the_limits_that_later_replicas_would_reach() {
-    let quota = manifest(
-        Kind::ResourceQuota,
-        "team",
-        json!({"hard": {"requests.cpu": "1", "pods": "2"}}),
-    );
+    let quota = quota(json!({"requests.cpu": "1", "pods": "2"}));
     let verdict = explain([replicas(Kind::Deployment, 3, asking("1")), quota]);
     assert_eq!(
         verdict.cures[0].message,

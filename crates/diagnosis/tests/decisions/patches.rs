@@ -26,7 +26,7 @@ fn sized(kind: Kind, replicas: usize, pod_spec: Value, spec: Value) -> Value {
 }
 
 fn member(kind: Kind, name: &str, spec: Value) -> Value {
-    owned(pod(name, with(spec, json!({"nodeName": "a"}))), kind, "w")
+    owned(bound_pod(name, "a", spec), kind, "w")
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn what_has_an_owner_anywhere_up_the_chain_is_not_patched() {
 
 #[test]
 fn nor_is_an_operators_quota_claim_or_gated_pod() {
-    let quota = manifest(Kind::ResourceQuota, "team", json!({"hard": {"pods": "0"}}));
+    let quota = quota(json!({"pods": "0"}));
     let claim = object(Kind::PersistentVolumeClaim, "data", json!({}));
     let gated = owned(
         pod("it", json!({"schedulingGates": [{"name": "queue"}]})),
@@ -194,11 +194,7 @@ fn a_claim_is_deleted_only_if_it_serves_nobody_and_comes_back() {
     );
     assert_eq!(start_afresh("other", Vec::new()), None);
     assert_eq!(start_afresh("data", vec![pod("backup", using("data-it"))]), None);
-    let bound = owned(
-        pod("it", with(using("data-it"), json!({"nodeName": "a"}))),
-        Kind::StatefulSet,
-        "w",
-    );
+    let bound = owned(bound_pod("it", "a", using("data-it")), Kind::StatefulSet, "w");
     assert_eq!(start_afresh("data", vec![bound]), None);
 }
 

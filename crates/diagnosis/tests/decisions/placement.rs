@@ -52,7 +52,7 @@ fn an_ephemeral_volume_pins_a_pending_pod_but_not_a_bound_pods_replacement() {
         "the provisioner picks the zone",
     );
     let ordinary = [
-        pod("it", with(using("data"), json!({"nodeName": "a"}))),
+        bound_pod("it", "a", using("data")),
         bound_claim("data", "pv"),
         volume("pv", ZONE, &[A]),
     ];
@@ -167,11 +167,7 @@ fn anti_affinity_that_alone_keeps_a_pod_out_is_named_in_the_advice() {
 fn a_template_gets_what_its_controller_would_add() {
     let cordoned = with_spec(node("a", A), json!({"unschedulable": true}));
     let port = json!({"hostNetwork": true, "containers": [{"ports": [{"containerPort": 80}]}]});
-    let own = owned(
-        pod("it-1", with(port.clone(), json!({"nodeName": "b"}))),
-        Kind::DaemonSet,
-        "it",
-    );
+    let own = owned(bound_pod("it-1", "b", port.clone()), Kind::DaemonSet, "it");
     assert_eq!(
         fits(&explain([
             cordoned.clone(),
@@ -216,6 +212,6 @@ fn a_pod_being_resized_counts_at_its_larger_size() {
         |cpu: &str| json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]});
     let status =
         json!({"status": {"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "3"}}}]}});
-    let shrinking = with(pod("peer", with(asking("1"), json!({"nodeName": "a"}))), status);
+    let shrinking = with(bound_pod("peer", "a", asking("1")), status);
     assert_eq!(fits(&explain([shrinking, pod("it", asking("2"))])), ["b", "c"]);
 }

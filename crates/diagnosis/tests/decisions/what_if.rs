@@ -16,10 +16,7 @@ const NODES: [&str; 3] = ["a", "b", "c"];
 fn running_workload(kind: Kind, count: usize, spec: Value) -> Vec<Value> {
     let member = |number: usize| {
         owned(
-            pod(
-                &format!("it-{number}"),
-                with(spec.clone(), json!({"nodeName": NODES[number % 3]})),
-            ),
+            bound_pod(&format!("it-{number}"), NODES[number % 3], spec.clone()),
             kind,
             "it",
         )

@@ -34,10 +34,7 @@ fn missing_replicas_are_judged_together() {
 fn a_healthy_stateful_set_is_asked_about_a_replacement() {
     let member = |(ordinal, node): (usize, &str)| {
         owned(
-            pod(
-                &format!("it-{ordinal}"),
-                with(one_a_node(), json!({"nodeName": node})),
-            ),
+            bound_pod(&format!("it-{ordinal}"), node, one_a_node()),
             Kind::StatefulSet,
             "it",
         )
@@ -52,19 +49,15 @@ fn a_healthy_stateful_set_is_asked_about_a_replacement() {
     assert_advises(&trapped, "kubectl uncordon a");
 }
 
-fn quota(hard: Value, used: Value) -> Value {
-    object(
-        Kind::ResourceQuota,
-        "team",
-        json!({"spec": {"hard": hard}, "status": {"used": used}}),
-    )
+fn used_quota(hard: Value, used: Value) -> Value {
+    with_status(quota(hard), json!({"used": used}))
 }
 
 #[test]
 fn a_quota_stops_the_replicas_that_pass_it() {
     let verdict = explain([
         replicas(Kind::Deployment, 5, asking("1")),
-        quota(json!({"requests.cpu": "4"}), json!({"requests.cpu": "1"})),
+        used_quota(json!({"requests.cpu": "4"}), json!({"requests.cpu": "1"})),
     ]);
     assert_eq!(
         (rules(&verdict), verdict.replicas.unwrap().reachable),
@@ -74,7 +67,7 @@ fn a_quota_stops_the_replicas_that_pass_it() {
 
     let unset = explain([
         replicas(Kind::Deployment, 1, asking("1")),
-        quota(json!({"limits.memory": "4Gi"}), json!({})),
+        used_quota(json!({"limits.memory": "4Gi"}), json!({})),
     ]);
     assert_cause(
         &unset,
@@ -82,7 +75,7 @@ fn a_quota_stops_the_replicas_that_pass_it() {
     );
 
     let scoped = with_spec(
-        quota(json!({"pods": "0"}), json!({})),
+        used_quota(json!({"pods": "0"}), json!({})),
         json!({"scopes": ["BestEffort"]}),
     );
     assert_eq!(
@@ -241,11 +234,7 @@ fn a_new_image_is_a_rollout_before_its_replica_set_exists() {
     );
     let member = |node: &str| {
         labelled(
-            owned(
-                pod(node, with(spec("v1"), json!({"nodeName": node}))),
-                Kind::ReplicaSet,
-                "it-1",
-            ),
+            owned(bound_pod(node, node, spec("v1")), Kind::ReplicaSet, "it-1"),
             hash.clone(),
         )
     };

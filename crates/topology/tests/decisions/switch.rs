@@ -72,11 +72,7 @@ fn old_pods_block_under_their_owner_but_history_does_not() {
             "web",
         )
     };
-    let old = owned(
-        pod("web-1-x", with(in_a(), json!({"nodeName": "a"}))),
-        Kind::ReplicaSet,
-        "web-1",
-    );
+    let old = owned(bound_pod("web-1-x", "a", in_a()), Kind::ReplicaSet, "web-1");
     let cured = workload(Kind::Deployment, "web", json!({}));
     assert_eq!(
         found(&plan([cured.clone(), set(1), old.clone()])),
@@ -131,7 +127,7 @@ fn volumes_block_by_what_the_scheduler_and_the_kubelet_read() {
         ),
         in_tree,
         migrated,
-        pod("p", with(ephemeral(), json!({"nodeName": "a"}))),
+        bound_pod("p", "a", ephemeral()),
         bound_claim("p-scratch", "scratch"),
         volume("scratch", ZONE, &[A]),
         class("Immediate", &[B]),

@@ -40,8 +40,8 @@ fn the_plan_patches_nothing_that_has_an_owner() {
 #[test]
 fn the_plan_names_a_restart_and_has_no_command_for_an_outage() {
     let of = |kind, replicas, spec| {
-        let pods = (0..replicas)
-            .map(|number| owned(with_spec(running(&format!("w-{number}"), "a"), in_a()), kind, "w"));
+        let pods =
+            (0..replicas).map(|number| owned(bound_pod(&format!("w-{number}"), "a", in_a()), kind, "w"));
         finding(pods.chain([with_spec(scaled(workload(kind, "w", in_a()), replicas), spec)]))
     };
     for (kind, replicas) in [

@@ -108,7 +108,7 @@ fn subject(rng: &mut Rng, spec: Value) -> Value {
     let sized = |set, replicas: u32| with_spec(set, json!({"replicas": replicas}));
     match rng.u8(..8) {
         0 => pod("it", spec),
-        1 => pod("it", with(spec, json!({"nodeName": "1"}))),
+        1 => bound_pod("it", "1", spec),
         2 => sized(maker(Kind::ReplicaSet), rng.u32(..2)),
         3 => owned(sized(maker(Kind::ReplicaSet), 1), Kind::Deployment, "web"),
         4 | 5 => maker(Kind::DaemonSet),

@@ -14,6 +14,7 @@ use futures::{StreamExt, stream};
 use http::StatusCode;
 use http::header::HOST;
 use serde_json::json;
+use zonewise_builders::kubeconfig;
 use zonewise_e2e::{Api, Rig, Server, ZONE};
 
 /// Pods whose specs all differ, as each has a claim of its own.
@@ -71,12 +72,7 @@ impl PodPages {
             full_reads: full_reads.clone(),
         };
         let server = Server::start(Router::new().fallback(serve).with_state(shared)).await?;
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "pages",
-            "clusters": [{"name": "pages", "cluster": {"server": server.url()}}],
-            "users": [{"name": "pages", "user": {}}],
-            "contexts": [{"name": "pages", "context": {"cluster": "pages", "user": "pages", "namespace": namespace}}],
-        });
+        let config = kubeconfig(&json!({"server": server.url()}), &json!({}), &namespace);
         let kubeconfig = rig.plane.dir().join("pod-pages.kubeconfig");
         std::fs::write(&kubeconfig, config.to_string())?;
         Ok(Self {
