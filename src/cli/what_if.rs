@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use zonewise_diagnosis::what_if::{Scale, Scenario};
 use zonewise_diagnosis::{Explainer, Subject};
-use zonewise_model::{Kind, Owner};
 use zonewise_model::matcher::Selector;
+use zonewise_model::{Kind, Owner};
 
 use super::ExitStatus;
 use super::explain::{Name, read};

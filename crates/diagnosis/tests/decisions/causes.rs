@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 use zonewise_builders::*;
 use zonewise_model::Kind;
 use zonewise_model::keys::{COMPUTE_TYPE, HOSTNAME, ZONE, ZONE_ID};
-use zonewise_simulator::filters::Rule;
 
 use crate::explain::*;
 
@@ -20,7 +19,7 @@ fn pinned_to(zone: &str, spec: Value) -> [Value; 3] {
 fn the_cause_is_the_fewest_constraints_that_leave_no_node() {
     let others = [hog("hog", "a", "3"), tainted(node("b", B), "dedicated")];
     let verdict = explain(pinned_to(A, asking("2")).into_iter().chain(others));
-    assert_eq!(rules(&verdict), [Rule::VolumeAffinity, Rule::Resources]);
+    assert_eq!(rules(&verdict), ["volume-affinity", "resources"]);
     assert_cause(
         &verdict,
         "That node has 1 CPU free, and the pod needs 2 (default/hog holds 3).",
@@ -32,14 +31,14 @@ fn the_cause_is_the_fewest_constraints_that_leave_no_node() {
 fn what_a_dump_lacks_is_left_open_and_what_a_cluster_lacks_is_a_cause() {
     let objects = [pod("it", using("data")), bound_claim("data", "pv")];
     let saved = explain(objects.clone());
-    assert_eq!(rules(&saved), []);
+    assert_eq!(rules(&saved), [""; 0]);
     assert_eq!(
-        saved.not_judged,
+        not_judged(&saved),
         ["the claim data: no persistentvolumes were read"]
     );
     assert_cause(&verdict(&live(objects)), "the volume pv, which does not exist");
     assert_eq!(
-        explain([pod("it", asking("1"))]).not_judged,
+        not_judged(&explain([pod("it", asking("1"))])),
         ["how full the nodes are: the input has only the pods of the namespace default"]
     );
 }
@@ -56,12 +55,9 @@ fn a_volume_that_no_driver_can_make_stops_a_pod_that_the_scheduler_accepts() {
         ]
     };
     let stuck = verdict(&live(objects("files.example.com")));
-    assert_eq!(
-        (rules(&stuck), fits(&stuck)),
-        (&[Rule::DriverMissing][..], vec!["a"])
-    );
+    assert_eq!((rules(&stuck), fits(&stuck)), (vec!["driver-missing"], vec!["a"]));
     assert_cause(&stuck, "nodes run files.example.com");
-    assert_eq!(rules(&verdict(&live(objects("disk.example.com")))), []);
+    assert_eq!(rules(&verdict(&live(objects("disk.example.com")))), [""; 0]);
 }
 
 #[test]
@@ -72,7 +68,7 @@ fn a_claim_that_is_tied_to_a_node_that_is_gone_can_be_untied() {
         object(Kind::PersistentVolumeClaim, "data", tied),
         class("WaitForFirstConsumer", &[A]),
     ]);
-    assert_eq!(rules(&verdict), [Rule::ClaimNode]);
+    assert_eq!(rules(&verdict), ["claim-node"]);
     assert_advises(
         &verdict,
         "kubectl annotate pvc data -n default volume.kubernetes.io/selected-node-",
@@ -122,7 +118,7 @@ fn a_pod_affinity_names_where_the_peer_is() {
     let term = pod_term("hog", ZONE);
     let spec = pod_affinity(term);
     let verdict = explain(pinned_to(A, spec).into_iter().chain([hog("peer", "b", "1")]));
-    assert_eq!(rules(&verdict), [Rule::VolumeAffinity, Rule::PodAffinity]);
+    assert_eq!(rules(&verdict), ["volume-affinity", "pod-affinity"]);
     assert_cause(&verdict, "default/peer, in us-east-1b");
 }
 

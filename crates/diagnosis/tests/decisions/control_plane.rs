@@ -5,7 +5,6 @@ use zonewise_builders::*;
 use zonewise_diagnosis::{Change, Verdict};
 use zonewise_model::keys::{HOSTNAME, ZONE};
 use zonewise_model::{EBS_DRIVER, Kind};
-use zonewise_simulator::filters::Rule;
 
 use crate::explain::*;
 
@@ -45,7 +44,7 @@ fn priority_is_no_cure_for_an_attach_limit() {
         ebs("theirs"),
         attaching_at_most(1, "a"),
     ]);
-    assert!(rules(&verdict).contains(&Rule::AttachLimit));
+    assert!(rules(&verdict).contains(&"attach-limit"));
     assert_advises(&verdict, "take default/holder off a");
     assert!(!changes(&verdict).any(|change| matches!(change, Change::RaisePriority { .. })));
 }
@@ -141,8 +140,8 @@ fn a_limit_range_does_not_count_overhead() {
             ),
         ])
     };
-    assert_eq!(rules(&with_maximum("2")), []);
-    assert_eq!(rules(&with_maximum("1")), [Rule::LimitRange]);
+    assert_eq!(rules(&with_maximum("2")), [""; 0]);
+    assert_eq!(rules(&with_maximum("1")), ["limit-range"]);
 }
 
 #[test]

@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 use zonewise_builders::*;
-use zonewise_diagnosis::{Cure, Detail, Explainer, Subject, Verdict};
+use zonewise_diagnosis::{Cause, Cure, Detail, Explainer, Subject, Verdict};
 use zonewise_model::state::ControllerState;
 use zonewise_model::{Cluster, Coverage, Kind, Zone};
-use zonewise_simulator::filters::Rule;
 
 pub fn known() -> ControllerState {
     let zones = ZONES.iter().map(|(name, id)| Zone::new(*name, *id)).collect();
@@ -58,8 +57,12 @@ pub fn fits(verdict: &Verdict) -> Vec<&str> {
 }
 
 /// Empty where nothing stops it.
-pub fn rules(verdict: &Verdict) -> &[Rule] {
-    verdict.cause.as_ref().map_or(&[], |cause| &cause.rules)
+pub fn rules(verdict: &Verdict) -> Vec<&'static str> {
+    verdict.cause.as_ref().map(Cause::rules).unwrap_or_default()
+}
+
+pub fn not_judged(verdict: &Verdict) -> Vec<&str> {
+    verdict.gaps.iter().map(|gap| gap.message.as_str()).collect()
 }
 
 #[track_caller]

@@ -153,7 +153,7 @@ fn up_to_1_8_a_volume_narrows_the_domains_and_the_node_is_launched_in_vain() {
     assert!(old.advice.iter().all(|line| !line.starts_with("wait")));
     let new = under("1.9.0");
     assert_eq!(reasons(&new), [PoolRule::Spread]);
-    assert!(new.not_judged.iter().all(|gap| !gap.contains("assumed")));
+    assert!(not_judged(&new).iter().all(|gap| !gap.contains("assumed")));
 }
 
 #[test]
@@ -181,8 +181,7 @@ fn auto_mode_has_its_own_labels_and_unknown_subnets_are_said_to_be() {
     ]);
     assert_eq!(verdict.pools[0].zones, [A, B, C]);
     assert!(
-        verdict
-            .not_judged
+        not_judged(&verdict)
             .iter()
             .any(|gap| gap.contains("the status of the NodeClass default was not read"))
     );
@@ -193,8 +192,7 @@ fn a_pool_of_which_only_the_name_is_known_is_not_one_without_requirements() {
     let verdict = explain([object(Kind::NodePool, "p", json!({})), large(json!({}))]);
     assert!(verdict.pools.is_empty());
     assert!(
-        verdict
-            .not_judged
+        not_judged(&verdict)
             .iter()
             .any(|gap| gap.contains("NodePools p were not read"))
     );

@@ -202,8 +202,8 @@ fn what_is_not_modelled_is_listed() {
         "it",
         json!({"schedulerName": "volcano", "resourceClaims": [{"name": "gpu"}]}),
     )]);
-    assert_eq!(verdict.not_judged.len(), 2, "{:?}", verdict.not_judged);
-    assert!(explain([pod("it", json!({}))]).not_judged.is_empty());
+    assert_eq!(verdict.gaps.len(), 2, "{:?}", verdict.gaps);
+    assert!(explain([pod("it", json!({}))]).gaps.is_empty());
 }
 
 #[test]

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 use zonewise_builders::*;
-use zonewise_diagnosis::Explainer;
 use zonewise_diagnosis::what_if::{Forecast, Scale, Scenario, ScenarioError, WorkloadOutcome};
-use zonewise_model::Kind;
+use zonewise_diagnosis::{Cause, Explainer};
 use zonewise_model::keys::{KARPENTER_POOL, ZONE};
-use zonewise_simulator::filters::Rule;
+use zonewise_model::{Kind, Owner};
 
 use crate::explain::*;
 
@@ -63,8 +62,8 @@ fn it(outcome: &Forecast) -> &WorkloadOutcome {
         .unwrap()
 }
 
-fn rules(outcome: &Forecast) -> &[Rule] {
-    it(outcome).cause.as_ref().map_or(&[], |cause| &cause.rules)
+fn rules(outcome: &Forecast) -> Vec<&'static str> {
+    it(outcome).cause.as_ref().map(Cause::rules).unwrap_or_default()
 }
 
 fn spread(more: Value) -> Value {
@@ -94,7 +93,7 @@ fn nine_replicas_stay_at_six_until_the_spread_honours_taints() {
         ),
         (9, 6, 6, Some(9), true)
     );
-    assert_eq!(rules(&trapped), [Rule::TopologySpread]);
+    assert_eq!(rules(&trapped), ["topology-spread"]);
     assert!(web.advice[0].starts_with("set nodeTaintsPolicy: Honor") && !trapped.is_fine());
 
     let honours = json!({"nodeTaintsPolicy": "Honor"});
@@ -123,12 +122,12 @@ fn nine_replicas_stay_at_six_until_the_spread_honours_taints() {
 fn a_stateful_set_and_a_pod_that_tolerates_for_ever_wait_for_a_person() {
     let for_ever = json!({"tolerations": [{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute"}]});
     for (kind, spec, rule) in [
-        (Kind::StatefulSet, json!({}), Rule::StatefulSet),
-        (Kind::Deployment, for_ever, Rule::ToleratesUnreachable),
+        (Kind::StatefulSet, json!({}), "stateful-set"),
+        (Kind::Deployment, for_ever, "tolerates-unreachable"),
     ] {
         let objects = running_workload(kind, 3, spec);
         let waiting = play(objects.clone(), &[], a_fails());
-        assert_eq!((it(&waiting).after, rules(&waiting)), (2, &[rule][..]));
+        assert_eq!((it(&waiting).after, rules(&waiting)), (2, vec![rule]));
         assert!(it(&waiting).advice[0].starts_with("once the zone has failed, delete the 1 dead Node"));
         assert_eq!(it(&waiting).cures[0].command, None, "the node is alive");
         let dead = tainted(node("a", A), "node.kubernetes.io/unreachable");
@@ -274,7 +273,9 @@ fn services_and_controllers_that_are_not_modelled_are_named() {
         json!(outcome.services),
         json!([{"service": "default/db", "recovers": false}])
     );
-    assert!(outcome.not_judged[0].contains("default/broker") && !it(&outcome).certain && !outcome.is_fine());
+    assert!(
+        outcome.gaps[0].message.contains("default/broker") && !it(&outcome).certain && !outcome.is_fine()
+    );
 }
 
 #[test]
@@ -294,14 +295,19 @@ fn a_drain_stops_at_a_budget_at_two_budgets_and_at_a_bare_pod() {
     let strict = drained(&[db_budget("strict", json!({"minAvailable": "100%"}))]);
     assert_eq!(
         (strict.drained, rules(&strict)),
-        (Some(false), &[Rule::DisruptionBudget][..])
+        (Some(false), vec!["disruption-budget"])
     );
     assert!(it(&strict).advice[0].starts_with("set maxUnavailable: 1 in the budget default/strict"));
     assert!(
         drained(&[one_at_a_time, db_budget("two", json!({"maxUnavailable": 2}))]).blockers[0]
+            .to_string()
             .contains("overlap")
     );
-    assert!(drained(&[hog("bare", "a", "1")]).blockers[0].contains("--force"));
+    assert!(
+        drained(&[hog("bare", "a", "1")]).blockers[0]
+            .to_string()
+            .contains("--force")
+    );
 }
 
 #[test]
@@ -360,9 +366,11 @@ fn a_zonal_shift_evicts_nothing_and_its_pods_cap_the_scale_up() {
 fn scaling_down_is_no_loss_and_scaling_up_must_reach_its_replicas() {
     let scaled = |replicas| {
         let scales = vec![Scale {
-            kind: Kind::Deployment,
-            namespace: "default".into(),
-            name: "it".into(),
+            workload: Owner {
+                kind: Kind::Deployment,
+                namespace: "default".into(),
+                name: "it".into(),
+            },
             replicas,
         }];
         let outcome = play(

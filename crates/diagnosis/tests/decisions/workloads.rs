@@ -5,7 +5,6 @@ use zonewise_builders::*;
 use zonewise_diagnosis::Replicas;
 use zonewise_model::Kind;
 use zonewise_model::keys::{HOSTNAME, ZONE};
-use zonewise_simulator::filters::Rule;
 
 use crate::explain::*;
 
@@ -22,8 +21,11 @@ fn missing_replicas_are_judged_together() {
             outdated: 0
         })
     );
-    assert_eq!(rules(&four), [Rule::PodAntiAffinity]);
-    assert_eq!(rules(&explain([replicas(Kind::Deployment, 3, one_a_node())])), []);
+    assert_eq!(rules(&four), ["pod-anti-affinity"]);
+    assert_eq!(
+        rules(&explain([replicas(Kind::Deployment, 3, one_a_node())])),
+        [""; 0]
+    );
     assert_advises(
         &explain([replicas(Kind::Deployment, 5, one_a_node())]),
         "add 2 nodes",
@@ -41,7 +43,7 @@ fn a_healthy_stateful_set_is_asked_about_a_replacement() {
     };
     let pods = ["a", "b", "c"].into_iter().enumerate().map(member);
     let healthy = explain(pods.clone().chain([replicas(Kind::StatefulSet, 3, one_a_node())]));
-    assert_eq!((rules(&healthy), fits(&healthy)), (&[][..], vec!["c"]));
+    assert_eq!((rules(&healthy), fits(&healthy)), (vec![], vec!["c"]));
 
     let cordoned = with_spec(node("a", A), json!({"unschedulable": true}));
     let trapped = explain(pods.chain([replicas(Kind::StatefulSet, 3, one_a_node()), cordoned]));
@@ -61,7 +63,7 @@ fn a_quota_stops_the_replicas_that_pass_it() {
     ]);
     assert_eq!(
         (rules(&verdict), verdict.replicas.unwrap().reachable),
-        (&[Rule::Quota][..], 3)
+        (vec!["quota"], 3)
     );
     assert_advises(&verdict, "raise the quota team to requests.cpu=6");
 
@@ -80,7 +82,7 @@ fn a_quota_stops_the_replicas_that_pass_it() {
     );
     assert_eq!(
         rules(&explain([replicas(Kind::Deployment, 1, asking("1")), scoped])),
-        []
+        [""; 0]
     );
 }
 
@@ -96,13 +98,13 @@ fn a_limit_range_fills_in_requests_and_refuses_others() {
     let bare = replicas(Kind::Deployment, 1, json!({"containers": [{"name": "main"}]}));
     assert_eq!(
         rules(&explain([bare, range(json!({"defaultRequest": {"cpu": "5"}}))])),
-        [Rule::Resources]
+        ["resources"]
     );
     let large = explain([
         replicas(Kind::Deployment, 1, asking("2")),
         range(json!({"max": {"cpu": "1"}})),
     ]);
-    assert_eq!(rules(&large), [Rule::LimitRange]);
+    assert_eq!(rules(&large), ["limit-range"]);
 }
 
 #[test]
@@ -120,8 +122,8 @@ fn a_runtime_class_adds_its_selector_and_overhead() {
         )
     };
     assert_eq!(fits(&explain([sandboxed("3"), class.clone()])), ["b"]);
-    assert_eq!(rules(&explain([sandboxed("3500m"), class])), [Rule::Resources]);
-    assert_eq!(rules(&verdict(&live([sandboxed("1")]))), [Rule::RuntimeClass]);
+    assert_eq!(rules(&explain([sandboxed("3500m"), class])), ["resources"]);
+    assert_eq!(rules(&verdict(&live([sandboxed("1")]))), ["runtime-class"]);
 }
 
 #[test]
@@ -160,7 +162,7 @@ fn match_label_keys_reads_the_hash_that_the_controller_will_add() {
         3,
         spec,
     )]));
-    assert_eq!((rules(&verdict), fits(&verdict).len()), (&[][..], 3));
+    assert_eq!((rules(&verdict), fits(&verdict).len()), (vec![], 3));
 }
 
 #[test]
@@ -210,7 +212,7 @@ fn a_refusal_that_kubernetes_has_recorded_is_quoted() {
         refused.reported.as_deref(),
         Some("ReplicaFailure: denied by a webhook")
     );
-    assert_eq!(rules(&refused), [Rule::ReplicaFailure]);
+    assert_eq!(rules(&refused), ["replica-failure"]);
 
     let unscheduled =
         json!({"type": "PodScheduled", "status": "False", "message": "0/3 nodes are available"});
@@ -243,6 +245,6 @@ fn a_new_image_is_a_rollout_before_its_replica_set_exists() {
         .into_iter()
         .chain([owned(set, Kind::Deployment, "it")]);
     let with_image = |image| explain(old.clone().chain([replicas(Kind::Deployment, 3, spec(image))]));
-    assert_eq!(rules(&with_image("v1")), []);
+    assert_eq!(rules(&with_image("v1")), [""; 0]);
     assert_cause(&with_image("v2"), "the rollout is deadlocked");
 }
