@@ -176,15 +176,10 @@ fn pools(page: &mut Page, verdict: &Verdict) {
         "Karpenter's pools"
     });
     for pool in pools.iter().take(page.most(MOST_POOLS)) {
-        let zones = if pool.zones.is_empty() {
-            String::new()
-        } else {
-            format!(" in {}", text::or(&pool.zones))
-        };
-        let title = match pool.may_launch {
-            true => Span::new(Tone::Good, format!("may launch a node{zones}")),
-            false => Span::new(Tone::Bad, "will not launch one"),
-        };
+        let title = Span::new(
+            if pool.may_launch { Tone::Good } else { Tone::Bad },
+            pool.outcome(),
+        );
         let reasons = pool
             .rejected
             .iter()

@@ -12,9 +12,8 @@ use zonewise_simulator::scheduler::bind;
 use zonewise_simulator::state::State;
 use zonewise_simulator::words;
 
-use super::{Change, CureSearch, Harm, Proposal, Step};
+use super::{Change, CureSearch, Harm, Proposal, Remedy, Step};
 
-const KIND: &str = "add-node";
 const MOST_NEW_NODES: usize = 100;
 
 struct Offer {
@@ -131,11 +130,8 @@ fn for_every_replica(state: &mut State<'_>, pod: &Candidate, missing: usize) -> 
             .map(|alike| format!("{}{}", alike.len(), alike[0])),
     );
     let message = format!("add {} nodes ({places}), each with {needs}", added.len());
-    let changes = added
-        .iter()
-        .map(|offer| Change::AddNode(offer.node.clone()))
-        .collect();
-    Some(Step::new(KIND, Harm::Money, message, changes))
+    let changes = added.iter().map(|offer| Change::AddNode(offer.node.clone()));
+    Some(Step::new(Remedy::AddNode, message, changes))
 }
 
 fn step(state: &State<'_>, zones: &[&TemplateZone], offer: &Offer, filters: &[Filter]) -> Step {
@@ -168,7 +164,7 @@ fn step(state: &State<'_>, zones: &[&TemplateZone], offer: &Offer, filters: &[Fi
             };
         }
     }
-    Step::new(KIND, harm, message, vec![Change::AddNode(offer.node.clone())])
+    Step::new(Remedy::AddNode, message, [Change::AddNode(offer.node.clone())]).harm(harm)
 }
 
 /// With a space in front, unless it is empty.
@@ -210,15 +206,15 @@ fn needs(node: &NewNode, labels: &Requirements) -> String {
         .allocatable
         .iter()
         .filter(|(resource, _)| *resource != "pods");
-    let room = text::and(room.map(|(resource, amount)| words::amount(resource, *amount)));
-    needs.push(if room.is_empty() {
-        "room for one pod".into()
-    } else {
-        format!("{room} free")
-    });
-    if needs.len() > 1 && room.contains(" and ") {
-        let room = needs.pop().unwrap_or_default();
-        return format!("{}, and {room}", needs.join(", "));
+    let room: Vec<String> = room
+        .map(|(resource, amount)| words::amount(resource, *amount))
+        .collect();
+    let free = match room.len() {
+        0 => "room for one pod".into(),
+        _ => format!("{} free", text::and(&room)),
+    };
+    match room.len() > 1 && !needs.is_empty() {
+        true => format!("{}, and {free}", needs.join(", ")),
+        false => text::and(needs.iter().chain([&free])),
     }
-    text::and(needs)
 }

@@ -112,6 +112,12 @@ pub enum Change {
     Nomad(super::NomadChange),
 }
 
+impl From<super::NomadChange> for Change {
+    fn from(change: super::NomadChange) -> Self {
+        Self::Nomad(change)
+    }
+}
+
 impl Change {
     pub(crate) fn edits_the_workload(&self) -> bool {
         self.edits_the_template() || matches!(self, Self::SetMaxUnavailable { .. })
@@ -198,14 +204,10 @@ impl Change {
                 state.put_quota(raised);
             }
             Self::PatchPool { pool, patch } => {
-                let pool = patched(
-                    state.node_pools().find(|known| known.metadata.name == *pool)?,
-                    patch,
-                )?;
-                state.put_node_pool(pool);
+                state.put_node_pool(patched(state.node_pool(pool)?, patch)?);
             }
             Self::AddSubnet { pool, zone } => {
-                let pool = state.node_pools().find(|known| known.metadata.name == *pool)?;
+                let pool = state.node_pool(pool)?;
                 let kind = pool.class_kind();
                 let mut class = state
                     .node_class(kind, &pool.spec.template.spec.node_class_ref.name)?

@@ -2,11 +2,14 @@
 
 use zonewise_model::text;
 
-use super::{Change, Cure, Harm, Proposal, neighbours, volumes};
+use super::{Change, Cure, Harm, Proposal, Remedy};
 
 const MOST_CURES: usize = 4;
 /// A cure with more is shown only where it is the best there is.
 const MOST_STEPS: usize = 4;
+
+/// These never help alone.
+const ONLY_IN_PARTS: [Remedy; 2] = [Remedy::ReplaceSiblings, Remedy::AntiAffinityByRevision];
 
 struct Proven {
     proposal: Proposal,
@@ -43,10 +46,7 @@ pub fn choose(
     let least_harm = single_and_whole.map(|cure| cure.proposal.rank().0).min();
     proven.retain(|Proven { proposal, .. }| {
         proposal.0.len() == 1
-            || proposal
-                .kinds()
-                .iter()
-                .any(|kind| neighbours::IN_PARTS.contains(kind))
+            || proposal.0.iter().any(|step| ONLY_IN_PARTS.contains(&step.remedy))
             || least_harm.is_none_or(|harm| proposal.rank().0 < harm)
     });
     proven.sort_by_key(|cure| (cure.proposal.rank().0 >= Some(Harm::LastResort), cure.left));
@@ -56,7 +56,7 @@ pub fn choose(
         let is_repeat = cure.left > 0
             && shown
                 .iter()
-                .any(|earlier| earlier.proposal.kinds() == cure.proposal.kinds());
+                .any(|earlier| earlier.proposal.remedies() == cure.proposal.remedies());
         let is_too_long = cure.proposal.0.len() > MOST_STEPS && !shown.is_empty();
         if !is_repeat && !is_too_long {
             shown.push(cure);
@@ -66,16 +66,18 @@ pub fn choose(
 }
 
 impl Proven {
-    /// Advice that holds all of a cure, and more, is no better. Each volume is a choice of its own.
+    /// Advice that holds all of a cure, and more, is no better.
     fn makes_needless(&self, other: &Proposal) -> bool {
-        let kinds = other.kinds();
+        let remedies = other.remedies();
         self.left == 0
-            && self.proposal.kinds().iter().all(|kind| kinds.contains(kind))
-            && (kinds != [volumes::COPY] || self.proposal.0[0].cure.message == other.0[0].cure.message)
+            && self.proposal.0.iter().all(|step| remedies.contains(&step.remedy))
+            && (remedies.len() > 1 || self.proposal.0[0].volume_and_zone == other.0[0].volume_and_zone)
     }
 
     fn cure(&self) -> Cure {
-        let mut cure = self.proposal.cure();
+        let mut cure = Cure::joined(&Vec::from_iter(
+            self.proposal.0.iter().map(|step| step.cure.clone()),
+        ));
         if self.left > 0 {
             cure.message += &format!(" ({} would still wait)", text::count(self.left, "replica"));
         }

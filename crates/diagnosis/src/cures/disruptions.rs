@@ -5,7 +5,7 @@ use zonewise_model::text::{self, shell_word};
 use zonewise_model::{Kind, Meta, Node};
 use zonewise_topology::kubectl::Editable;
 
-use super::{Change, Harm, Proposal, Step};
+use super::{Change, Proposal, Remedy, Step};
 
 /// More names than this do not make a command that anyone would check.
 const MOST_IN_COMMAND: usize = 12;
@@ -17,10 +17,9 @@ pub fn relax_budget(budget: &Meta, healthy: usize) -> Proposal {
     let command = Editable::new(Kind::PodDisruptionBudget, budget).map(|budget| budget.merge_patch(&patch));
     let message = format!("set maxUnavailable: 1 in the budget {}", budget.path());
     let step = Step::new(
-        "budget",
-        Harm::Weakens,
+        Remedy::RelaxBudget,
         message,
-        vec![Change::RelaxBudget { namespace, name }],
+        [Change::RelaxBudget { namespace, name }],
     )
     .edit(command);
     Proposal(vec![match healthy {
@@ -48,13 +47,8 @@ pub fn delete_nodes(nodes: &[&Node]) -> Proposal {
                    or a StatefulSet's pod may run twice.";
     let nodes = nodes.iter().map(|node| node.name().clone()).collect();
     Proposal(vec![
-        Step::new(
-            "delete-nodes",
-            Harm::Restart,
-            message,
-            vec![Change::DeleteNodes { nodes }],
-        )
-        .command(command)
-        .warning(warning.to_owned()),
+        Step::new(Remedy::DeleteNodes, message, [Change::DeleteNodes { nodes }])
+            .command(command)
+            .warning(warning.to_owned()),
     ])
 }

@@ -1,10 +1,12 @@
 //! The scheduler does not ask where a CSI driver runs. A cure is certain only if every node that it may pick does.
 
+use std::collections::BTreeSet;
+
 use zonewise_model::Str;
 use zonewise_simulator::filters::{self, Filter};
 use zonewise_simulator::state::State;
 
-use super::{Change, Cure, CureSearch, Harm, Proposal, Step, storage};
+use super::{Change, Cure, CureSearch, storage};
 
 impl CureSearch<'_> {
     /// `cure`, and a step for each driver that a node lacks to which the pod could then go.
@@ -15,24 +17,12 @@ impl CureSearch<'_> {
         let lacking = state
             .trial(|state| self.drivers_lacking_after(state, &cure.changes))
             .unwrap_or_default();
-        let mut steps = vec![Step {
-            cure,
-            ..Step::new("proven", Harm::None, "", Vec::new())
-        }];
-        steps.extend(
-            lacking
-                .iter()
-                .filter_map(|driver| storage::install(state, driver)),
-        );
-        Proposal(steps).cure()
+        let installs = lacking.iter().map(|driver| storage::install(state, driver).cure);
+        Cure::joined(&Vec::from_iter([cure].into_iter().chain(installs)))
     }
 
-    fn drivers_lacking_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<Vec<Str>> {
-        let mut goal = self.goal.clone();
-        goal.clear_the_way(state);
-        for change in changes {
-            change.apply(state, &mut goal)?;
-        }
+    fn drivers_lacking_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<BTreeSet<Str>> {
+        let goal = self.goal_after(state, changes)?;
         // Preemption may clear any node, and not only the one that was tried.
         let preempts = changes
             .iter()
@@ -48,9 +38,6 @@ impl CureSearch<'_> {
             Filter::Driver(driver) if !nodes.is_subset(&filter.passing(state)) => Some(driver.driver.clone()),
             _ => None,
         });
-        let mut drivers: Vec<Str> = lacking.collect();
-        drivers.sort();
-        drivers.dedup();
-        Some(drivers)
+        Some(lacking.collect())
     }
 }

@@ -11,7 +11,7 @@ use zonewise_simulator::filters::{LabelSource, NodeLabels};
 use zonewise_simulator::state::{NodeId, State};
 use zonewise_topology::kubectl;
 
-use super::{Change, CureSearch, Harm, Step};
+use super::{Change, CureSearch, Remedy, Step};
 
 const REQUIRED: &str = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
@@ -50,10 +50,7 @@ pub fn run_zonewise(search: &CureSearch<'_>, state: &State<'_>, node: NodeId) ->
         node: node.clone(),
         labels: labels.clone(),
     });
-    Some(
-        Step::new("zonewise-run", Harm::None, message, changes.collect())
-            .command("zonewise run --once".to_owned()),
-    )
+    Some(Step::new(Remedy::RunZonewise, message, changes).command("zonewise run --once".to_owned()))
 }
 
 /// A key, as a part of a JSON pointer.
@@ -102,7 +99,7 @@ fn correct(
         corrections.push(format!("{wrong} to {right}"));
     }
     let message = format!("in its {}, correct {}", filter.subject(), text::and(corrections));
-    (!patch.is_empty()).then(|| search.patch(state, "correct-selector", Harm::None, message, patch))
+    (!patch.is_empty()).then(|| search.patch(state, Remedy::CorrectTypo, message, patch))
 }
 
 /// Kubernetes, AWS and Karpenter set labels that state facts. Setting one by hand would only lie.
@@ -152,10 +149,9 @@ fn label(state: &State<'_>, unmet: &[&Requirement], node: NodeId) -> Option<Step
     );
     Some(
         Step::new(
-            "label-node",
-            Harm::Weakens,
+            Remedy::LabelNode,
             message,
-            vec![Change::LabelNode { node: name, labels }],
+            [Change::LabelNode { node: name, labels }],
         )
         .command(command)
         .warning("DaemonSets that select by such a label start or stop their pods there at once.".to_owned()),
@@ -208,5 +204,5 @@ fn drop_requirements(
         ),
         _ => return None,
     };
-    Some(search.patch(state, "drop-selector", Harm::Weakens, message, patch))
+    Some(search.patch(state, Remedy::DropSelector, message, patch))
 }

@@ -17,16 +17,19 @@ mod nomad_change;
 mod placement_rules;
 mod pools;
 mod priority;
+mod remedy;
 mod review;
 mod storage;
 mod volumes;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 pub use change::{Change, PodName, patched};
 pub use choose::choose;
 pub use disruptions::{delete_nodes, relax_budget};
 pub use nomad_change::{ClientEdit, NomadChange};
+pub use remedy::{Harm, Remedy};
 
 use zonewise_model::{Kind, Labels, Str, text};
 use zonewise_simulator::admission::Refusal;
@@ -41,7 +44,7 @@ use zonewise_topology::hints::Hints;
 use zonewise_topology::kubectl::{Editable, OffLimits};
 
 pub const MOST_NODES: usize = 8;
-pub const MOST_COMBINATIONS: usize = 16;
+const MOST_COMBINATIONS: usize = 16;
 
 /// A change that was shown to let the pod start.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -54,6 +57,24 @@ pub struct Cure {
     pub command: Option<String>,
     /// The same, for programs.
     pub changes: Vec<Change>,
+}
+
+impl Cure {
+    fn joined(parts: &[Self]) -> Self {
+        let mut warnings = parts
+            .iter()
+            .filter_map(|part| part.warning.as_ref())
+            .dedup()
+            .peekable();
+        // Half of a cure's commands would pass for all of it.
+        let commands: Option<Vec<&str>> = parts.iter().map(|part| part.command.as_deref()).collect();
+        Self {
+            message: parts.iter().map(|part| &part.message).join("; and "),
+            warning: warnings.peek().is_some().then(|| warnings.join(" ")),
+            command: commands.map(|commands| commands.join(" && ")),
+            changes: parts.iter().flat_map(|part| part.changes.clone()).collect(),
+        }
+    }
 }
 
 impl std::fmt::Display for Cure {
@@ -70,51 +91,40 @@ impl std::fmt::Display for Cure {
     }
 }
 
-/// What a cure costs, the least first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Harm {
-    /// It mends a slip, or adds what was always meant to be there.
-    None,
-    /// Something is briefly one pod short.
-    Restart,
-    /// It ends a pod, and what would show that to be harmless was not read.
-    Unverified,
-    /// It costs a node.
-    Money,
-    /// The pod gives up something that it asked for.
-    Weakens,
-    /// Another pod is left without a node.
-    Displaces,
-    /// Data has to be copied, with the pod down.
-    CopiesData,
-    /// It ends a Job, a pod that nothing replaces, or a workload's last ready pod.
-    LastResort,
-    LosesData,
-}
-
 /// All or part of a cure that has yet to be proven.
 #[derive(Clone)]
 pub struct Step {
-    /// Steps of one kind are the same advice for different nodes.
-    kind: &'static str,
+    remedy: Remedy,
+    /// For a copy of a volume, each of which is a choice of its own.
+    volume_and_zone: Option<(Str, Str)>,
     harm: Harm,
     is_last_resort: bool,
     cure: Cure,
 }
 
 impl Step {
-    pub fn new(kind: &'static str, harm: Harm, message: impl Into<String>, changes: Vec<Change>) -> Self {
+    pub fn new(
+        remedy: Remedy,
+        message: impl Into<String>,
+        changes: impl IntoIterator<Item = impl Into<Change>>,
+    ) -> Self {
         Self {
-            kind,
-            harm,
+            remedy,
+            volume_and_zone: None,
+            harm: remedy.usual_harm(),
             is_last_resort: false,
             cure: Cure {
                 message: message.into(),
                 warning: None,
                 command: None,
-                changes,
+                changes: changes.into_iter().map(Into::into).collect(),
             },
         }
+    }
+
+    /// In place of what its remedy usually costs.
+    pub fn harm(self, harm: Harm) -> Self {
+        Self { harm, ..self }
     }
 
     pub fn command(mut self, command: impl Into<Option<String>>) -> Self {
@@ -183,29 +193,11 @@ impl Proposal {
     }
 
     fn is_harmless_move(&self) -> bool {
-        self.kinds().contains(&neighbours::MOVE) && self.rank().0 <= Some(Harm::Restart)
+        self.remedies().contains(&Remedy::MovePods) && self.rank().0 <= Some(Harm::Restart)
     }
 
-    fn kinds(&self) -> Vec<&'static str> {
-        self.0.iter().map(|step| step.kind).collect()
-    }
-
-    fn cure(&self) -> Cure {
-        let cures = || self.0.iter().map(|step| &step.cure);
-        let join = |parts: Vec<&str>, between| Some(parts.join(between)).filter(|joined| !joined.is_empty());
-        // Half of a cure's commands would pass for all of it.
-        let commands: Option<Vec<&str>> = cures().map(|cure| cure.command.as_deref()).collect();
-        let mut warnings: Vec<&str> = cures().filter_map(|cure| cure.warning.as_deref()).collect();
-        warnings.dedup();
-        Cure {
-            message: cures()
-                .map(|cure| cure.message.as_str())
-                .collect::<Vec<_>>()
-                .join("; and "),
-            warning: join(warnings, " "),
-            command: commands.and_then(|commands| join(commands, " && ")),
-            changes: self.changes().cloned().collect(),
-        }
+    fn remedies(&self) -> Vec<Remedy> {
+        self.0.iter().map(|step| step.remedy).collect()
     }
 }
 
@@ -224,7 +216,23 @@ pub struct CureSearch<'a> {
     pub is_hypothetical: bool,
 }
 
+/// One stuck pod, and a node to get it onto.
+#[derive(Clone, Copy)]
+struct Attempt<'a> {
+    search: &'a CureSearch<'a>,
+    pod: &'a Candidate,
+    node: NodeId,
+}
+
 impl CureSearch<'_> {
+    fn attempt<'a>(&'a self, pod: &'a Candidate, node: NodeId) -> Attempt<'a> {
+        Attempt {
+            search: self,
+            pod,
+            node,
+        }
+    }
+
     /// `state` is as the stuck pod found it.
     pub fn propose(
         &self,
@@ -268,7 +276,7 @@ impl CureSearch<'_> {
             if proposals.iter().any(Proposal::is_harmless_move) {
                 break;
             }
-            let steps = neighbours::move_pods(self, state, pod, node)
+            let steps = neighbours::move_pods(self.attempt(pod, node), state)
                 .map(|step| [first.clone(), vec![step]].concat());
             proposals.extend(steps.and_then(|steps| self.review(state, Proposal(steps))));
         }
@@ -283,62 +291,54 @@ impl CureSearch<'_> {
         nearest_nodes(state, findings)
             .into_iter()
             .chain(next_crowded_nodes(state, findings))
-            .find_map(|node| neighbours::why_pods_stay(self, state, &stuck.candidate, node))
+            .find_map(|node| neighbours::why_pods_stay(self.attempt(&stuck.candidate, node), state))
     }
 
     /// The ways to make `node` pass: each takes one step for every filter that it fails.
     fn for_node(&self, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Vec<Proposal> {
+        let attempt = self.attempt(pod, node);
         let (held, others): (Vec<Filter>, Vec<Filter>) = filters::failing(state, pod, node)
             .into_iter()
             .partition(neighbours::is_held_by_pods);
-        let mut choices: Vec<Vec<Vec<Step>>> = Vec::new();
-        for filter in &others {
-            choices.push(self.ways_past(state, pod, filter, node));
-        }
+        let mut choices = Vec::from_iter(others.iter().map(|filter| self.ways_past(attempt, state, filter)));
         if !held.is_empty() {
-            let each: Vec<_> = held
-                .iter()
-                .map(|filter| self.ways_past(state, pod, filter, node))
-                .collect();
-            choices.push([neighbours::make_room(self, state, pod, node), combinations(each)].concat());
+            let each = Vec::from_iter(held.iter().map(|filter| self.ways_past(attempt, state, filter)));
+            choices.push([neighbours::make_room(attempt, state), combinations(each)].concat());
         }
         combinations(choices).into_iter().map(Proposal).collect()
     }
 
-    fn ways_past(&self, state: &State<'_>, pod: &Candidate, filter: &Filter, node: NodeId) -> Vec<Vec<Step>> {
-        let single = |steps: Vec<Step>| steps.into_iter().map(|step| vec![step]).collect();
-        match filter {
-            Filter::BlockedClaim(claim) => single(storage::unblock(self, state, pod, claim, node)),
+    fn ways_past(&self, attempt: Attempt<'_>, state: &State<'_>, filter: &Filter) -> Vec<Vec<Step>> {
+        let node = attempt.node;
+        let steps = match filter {
+            Filter::BlockedClaim(claim) => storage::unblock(attempt, state, claim),
             Filter::NodeLabels(labels) if labels.is_the_pods_own() => {
-                single(labels::steps(self, state, labels, node))
+                labels::steps(self, state, labels, node)
             }
-            Filter::NodeLabels(labels) => single(
-                [
-                    Vec::from_iter(labels::run_zonewise(self, state, node)),
-                    volumes::reach(self, state, pod, labels, node),
-                ]
-                .concat(),
-            ),
-            Filter::Binding(binding) => single(volumes::provide(state, binding, node)),
-            Filter::Driver(driver) => single(Vec::from_iter(storage::install(state, &driver.driver))),
-            Filter::Cordon(_) => single(vec![placement_rules::uncordon(state, node)]),
-            Filter::Taints(taints) => {
-                Vec::from_iter(placement_rules::tolerate(self, state, pod, taints, node))
+            Filter::NodeLabels(labels) => {
+                let run = labels::run_zonewise(self, state, node);
+                run.into_iter()
+                    .chain(volumes::reach(attempt, state, labels))
+                    .collect()
             }
-            Filter::Attraction(attraction) => single(placement_rules::relax_affinity(
-                self, state, pod, attraction, node,
-            )),
-            Filter::Repulsion(repulsion) => Vec::from_iter(placement_rules::relax_anti_affinity(
-                self, state, pod, repulsion, node,
-            )),
-            Filter::TopologySpread(spread) => {
-                single(placement_rules::relax_spread(self, state, pod, spread, node))
+            Filter::Binding(binding) => volumes::provide(state, binding, node),
+            Filter::Driver(driver) => vec![storage::install(state, &driver.driver)],
+            Filter::Cordon(_) => vec![placement_rules::uncordon(state, node)],
+            Filter::Attraction(attraction) => placement_rules::relax_affinity(attempt, state, attraction),
+            Filter::TopologySpread(spread) => placement_rules::relax_spread(attempt, state, spread),
+            Filter::Resource(resource) => {
+                Vec::from_iter(placement_rules::request_less(attempt, state, resource))
             }
-            Filter::Resource(resource) => single(Vec::from_iter(placement_rules::request_less(
-                self, state, pod, resource, node,
-            ))),
             Filter::HostPort(_) | Filter::AttachLimit(_) => Vec::new(),
-        }
+            // These two may need no step at all.
+            Filter::Taints(taints) => {
+                return Vec::from_iter(placement_rules::tolerate(attempt, state, taints));
+            }
+            Filter::Repulsion(repulsion) => {
+                return Vec::from_iter(placement_rules::relax_anti_affinity(attempt, state, repulsion));
+            }
+        };
+        steps.into_iter().map(|step| vec![step]).collect()
     }
 
     /// `state` is as it was before the goal was tried, `missing` pods short.
@@ -351,14 +351,17 @@ impl CureSearch<'_> {
     }
 
     fn missing_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<usize> {
-        state.trial(|state| {
-            let mut goal = self.goal.clone();
-            goal.clear_the_way(state);
-            for change in changes {
-                change.apply(state, &mut goal)?;
-            }
-            Some(goal.run(state).missing)
-        })
+        state.trial(|state| Some(self.goal_after(state, changes)?.run(state).missing))
+    }
+
+    /// Makes the changes. `None` where one cannot be made.
+    fn goal_after(&self, state: &mut State<'_>, changes: &[Change]) -> Option<Goal> {
+        let mut goal = self.goal.clone();
+        goal.clear_the_way(state);
+        for change in changes {
+            change.apply(state, &mut goal)?;
+        }
+        Some(goal)
     }
 }
 
@@ -391,7 +394,7 @@ fn next_crowded_nodes(state: &State<'_>, findings: &Findings) -> Vec<NodeId> {
 }
 
 /// Every way to take one of each choice's alternatives.
-fn combinations(choices: Vec<Vec<Vec<Step>>>) -> Vec<Vec<Step>> {
+pub fn combinations(choices: Vec<Vec<Vec<Step>>>) -> Vec<Vec<Step>> {
     let mut combinations = vec![Vec::new()];
     for alternatives in choices {
         let extended = combinations
@@ -429,10 +432,9 @@ fn raise_quotas(state: &State<'_>, pod: &Candidate, overruns: &[Overrun], missin
             .and_then(|read| Editable::new(Kind::ResourceQuota, &read.metadata))
             .map(|quota| quota.merge_patch(&serde_json::json!({"spec": {"hard": hard}})));
         Step::new(
-            "quota",
-            Harm::None,
+            Remedy::RaiseQuota,
             format!("raise the quota {quota} to {amounts}"),
-            vec![Change::RaiseQuota { quota, hard }],
+            [Change::RaiseQuota { quota, hard }],
         )
         .edit(command)
         .warning(

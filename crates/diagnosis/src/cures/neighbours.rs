@@ -12,13 +12,9 @@ use zonewise_simulator::words;
 use zonewise_topology::kubectl;
 
 use super::eviction::{Objections, Weight};
-use super::placement_rules::REPLACE_SIBLINGS;
-use super::{Change, CureSearch, Harm, Step, priority};
 
-pub const MOVE: &str = "move";
-const MATCH_LABEL_KEYS: &str = "anti-affinity-by-revision";
-/// Steps that are only ever part of a cure.
-pub const IN_PARTS: [&str; 2] = [REPLACE_SIBLINGS, MATCH_LABEL_KEYS];
+use super::{Attempt, Change, CureSearch, Harm, Remedy, Step, priority};
+
 const MOST_VICTIMS: usize = 5;
 /// A larger rollout is not tried pod by pod.
 const MOST_OLD_PODS: usize = 200;
@@ -57,19 +53,14 @@ impl CureSearch<'_> {
     }
 }
 
-pub fn make_room(
-    search: &CureSearch<'_>,
-    state: &mut State<'_>,
-    pod: &Candidate,
-    node: NodeId,
-) -> Vec<Vec<Step>> {
-    let moving = move_pods(search, state, pod, node);
+pub fn make_room(attempt: Attempt<'_>, state: &mut State<'_>) -> Vec<Vec<Step>> {
+    let moving = move_pods(attempt, state);
     let stopping = if moving.is_none() {
-        stop_pods(search, state, pod, node)
+        stop_pods(attempt, state)
     } else {
         None
     };
-    [priority::raise(search, state, pod, node), moving, stopping]
+    [priority::raise(attempt, state), moving, stopping]
         .into_iter()
         .flatten()
         .map(|step| vec![step])
@@ -108,12 +99,8 @@ fn victims_up_to(
 }
 
 /// Where only pods keep `pod` off the node, and those must stay.
-pub fn why_pods_stay(
-    search: &CureSearch<'_>,
-    state: &mut State<'_>,
-    pod: &Candidate,
-    node: NodeId,
-) -> Option<String> {
+pub fn why_pods_stay(attempt: Attempt<'_>, state: &mut State<'_>) -> Option<String> {
+    let Attempt { search, pod, node } = attempt;
     if !filters::failing(state, pod, node).iter().all(is_held_by_pods) {
         return None;
     }
@@ -142,12 +129,8 @@ fn new_home(state: &State<'_>, old: PodId, node: NodeId) -> Option<(Candidate, N
     Some((replacement, home))
 }
 
-pub fn move_pods(
-    search: &CureSearch<'_>,
-    state: &mut State<'_>,
-    pod: &Candidate,
-    node: NodeId,
-) -> Option<Step> {
+pub fn move_pods(attempt: Attempt<'_>, state: &mut State<'_>) -> Option<Step> {
+    let Attempt { search, pod, node } = attempt;
     let victims = few_victims(state, pod, node, |state, other| {
         search.may_disturb(state, other)
             && state.trial(|state| {
@@ -192,7 +175,7 @@ pub fn move_pods(
         words::pod_names(state, victims.iter().copied(), MOST_VICTIMS),
         words::node_names(state, &room, 2)
     );
-    let step = Step::new(MOVE, Harm::Restart, message, moves.collect());
+    let step = Step::new(Remedy::MovePods, message, moves);
     if !is_about_the_node || search.is_hypothetical {
         return Some(step);
     }
@@ -217,26 +200,23 @@ pub fn move_pods(
     )))
 }
 
-fn stop_pods(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+fn stop_pods(attempt: Attempt<'_>, state: &mut State<'_>) -> Option<Step> {
+    let Attempt { search, pod, node } = attempt;
     let priority = pod.spec().priority;
     let victims = few_victims(state, pod, node, |state, other| {
         search.may_displace(state, pod, other) && state.pod(other).spec.priority <= priority
     })?;
-    let changes = victims
-        .iter()
-        .map(|victim| Change::DeletePod {
-            pod: state.pod(*victim).into(),
-        })
-        .collect();
-    let names = words::pod_names(state, victims, MOST_VICTIMS);
+    let changes = victims.iter().map(|victim| Change::DeletePod {
+        pod: state.pod(*victim).into(),
+    });
+    let names = words::pod_names(state, victims.iter().copied(), MOST_VICTIMS);
     let warning = match state.partly_read.is_clear() {
         true => format!("No other node has room for {names}, which would stay down."),
         false => format!("Whether another node has room for {names} was not read."),
     };
     Some(
         Step::new(
-            "stop",
-            Harm::Displaces,
+            Remedy::StopOthers,
             format!("take {names} off {}", state.node(node).name()),
             changes,
         )
@@ -264,10 +244,9 @@ pub fn let_an_old_pod_go(search: &CureSearch<'_>, state: &mut State<'_>, pod: &C
     let patch = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": count}}}});
     let message = format!("set maxUnavailable: {count} on {owner}, so that an old pod goes first");
     let unavailable = Step::new(
-        "max-unavailable",
-        Harm::None,
+        Remedy::RaiseMaxUnavailable,
         message,
-        vec![Change::SetMaxUnavailable { count }],
+        [Change::SetMaxUnavailable { count }],
     )
     .command(
         search
@@ -300,17 +279,16 @@ pub fn let_an_old_pod_go(search: &CureSearch<'_>, state: &mut State<'_>, pod: &C
             "add matchLabelKeys: [{TEMPLATE_HASH}] to its anti-affinity, which spares later rollouts"
         );
         let this_once = Step::new(
-            REPLACE_SIBLINGS,
-            Harm::None,
+            Remedy::ReplaceSiblings,
             format!("set maxUnavailable: {count} this once, as the old pods keep their rule"),
             unavailable.cure.changes,
-        );
+        )
+        .harm(Harm::None);
         cures.push(vec![
             Step::new(
-                MATCH_LABEL_KEYS,
-                Harm::None,
+                Remedy::AntiAffinityByRevision,
                 message,
-                vec![Change::PatchPod { patch }],
+                [Change::PatchPod { patch }],
             ),
             this_once,
         ]);

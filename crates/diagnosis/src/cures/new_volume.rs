@@ -7,7 +7,7 @@ use zonewise_model::{Claim, Meta, StorageClass, Volume, VolumeSpec};
 use zonewise_simulator::scheduler::bind;
 use zonewise_simulator::state::{NodeId, State};
 
-use super::{Change, Harm, Step};
+use super::{Change, Remedy, Step};
 
 pub fn create_volume(state: &State<'_>, claim: &Claim, class: &StorageClass, node: NodeId) -> Step {
     let host = state
@@ -46,10 +46,9 @@ pub fn create_volume(state: &State<'_>, claim: &Claim, class: &StorageClass, nod
         claim.size()
     );
     Step::new(
-        "create-volume",
-        Harm::None,
+        Remedy::CreateVolume,
         message,
-        vec![Change::CreateVolume {
+        [Change::CreateVolume {
             volume: Box::new(volume),
         }],
     )

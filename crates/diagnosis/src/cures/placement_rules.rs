@@ -11,7 +11,7 @@ use zonewise_simulator::state::{NodeId, PodId, State};
 use zonewise_simulator::words;
 use zonewise_topology::kubectl::{self, Editable};
 
-use super::{Change, CureSearch, Harm, Step, labels};
+use super::{Attempt, Change, CureSearch, Remedy, Step, labels};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
@@ -20,13 +20,12 @@ impl CureSearch<'_> {
     pub(super) fn patch(
         &self,
         state: &State<'_>,
-        kind: &'static str,
-        harm: Harm,
+        remedy: Remedy,
         message: String,
         patch: Vec<Value>,
     ) -> Step {
         let command = self.patch_template(state, &patch);
-        Step::new(kind, harm, message, vec![Change::PatchPod { patch }]).command(command)
+        Step::new(remedy, message, [Change::PatchPod { patch }]).command(command)
     }
 }
 
@@ -38,10 +37,9 @@ pub fn remove_gates(state: &State<'_>, pod: &Candidate) -> Step {
         patch: vec![json!({"op": "remove", "path": "/schedulingGates"})],
     };
     Step::new(
-        "gates",
-        Harm::None,
+        Remedy::LiftGate,
         format!("have what set the gate {gates} lift it, or remove it yourself"),
-        vec![change],
+        [change],
     )
     .warning("Removing it yourself skips what the gate waits for, such as a queue's quota.".to_owned())
     .edit(command)
@@ -51,10 +49,9 @@ pub fn uncordon(state: &State<'_>, node: NodeId) -> Step {
     let node = state.node(node).name().clone();
     let command = kubectl::on_node("uncordon", &node);
     Step::new(
-        "uncordon",
-        Harm::None,
+        Remedy::Uncordon,
         format!("uncordon {node}"),
-        vec![Change::Uncordon { node }],
+        [Change::Uncordon { node }],
     )
     .command(command)
     .warning("Any pod may then land there, so first find out why it was cordoned.".to_owned())
@@ -83,13 +80,8 @@ fn is_never_tolerated(taint: &Taint) -> bool {
         || key.ends_with("not-ready")
 }
 
-pub fn tolerate(
-    search: &CureSearch<'_>,
-    state: &State<'_>,
-    pod: &Candidate,
-    filter: &Taints,
-    node: NodeId,
-) -> Option<Vec<Step>> {
+pub fn tolerate(attempt: Attempt<'_>, state: &State<'_>, filter: &Taints) -> Option<Vec<Step>> {
+    let Attempt { search, pod, node } = attempt;
     let mut taints = filter.untolerated(state, node);
     // Uncordoning the node lifts this one.
     taints.retain(|taint| taint.key != Taint::UNSCHEDULABLE || !state.node(node).spec.unschedulable);
@@ -127,7 +119,7 @@ pub fn add_tolerations(
         "tolerate {}, if the pod is meant for {meant_for}",
         text::and(taints)
     );
-    Some(search.patch(state, "tolerate", Harm::Weakens, message, patch))
+    Some(search.patch(state, Remedy::Tolerate, message, patch))
 }
 
 pub fn spread_anyway(search: &CureSearch<'_>, state: &State<'_>, pod: &Candidate, position: usize) -> Step {
@@ -143,29 +135,18 @@ pub fn spread_anyway(search: &CureSearch<'_>, state: &State<'_>, pod: &Candidate
         patch.push(json!({"op": "remove", "path": path("minDomains")}));
         message += ", and remove minDomains";
     }
-    search.patch(state, "whenUnsatisfiable", Harm::Weakens, message, patch)
+    search.patch(state, Remedy::SpreadAnyway, message, patch)
 }
 
-pub fn relax_spread(
-    search: &CureSearch<'_>,
-    state: &State<'_>,
-    pod: &Candidate,
-    filter: &TopologySpread,
-    node: NodeId,
-) -> Vec<Step> {
+pub fn relax_spread(attempt: Attempt<'_>, state: &State<'_>, filter: &TopologySpread) -> Vec<Step> {
+    let Attempt { search, pod, node } = attempt;
     let spread = &filter.spread;
     let path = |field: &str| format!("/topologySpreadConstraints/{}/{field}", filter.position);
     let on = format!("on its spread over {}s", filter.noun());
-    let set = |field: &'static str, harm, value: Value, why: &str| {
+    let set = |remedy, field: &str, value: Value, why: &str| {
         let shown = value.to_string().replace('"', "");
         let patch = vec![json!({"op": "add", "path": path(field), "value": value})];
-        search.patch(
-            state,
-            field,
-            harm,
-            format!("set {field}: {shown} {on}{why}"),
-            patch,
-        )
+        search.patch(state, remedy, format!("set {field}: {shown} {on}{why}"), patch)
     };
     let Some(skew) = filter.skew_on(state, node) else {
         let anyway = spread_anyway(search, state, pod, filter.position);
@@ -177,16 +158,16 @@ pub fn relax_spread(
     let mut steps = Vec::new();
     if spread.node_taints_policy != "Honor" {
         steps.push(set(
+            Remedy::HonorTaints,
             "nodeTaintsPolicy",
-            Harm::None,
             json!("Honor"),
             ", so that nodes whose taints keep it off no longer count",
         ));
     }
     if spread.node_affinity_policy == "Ignore" {
         steps.push(set(
+            Remedy::HonorAffinity,
             "nodeAffinityPolicy",
-            Harm::None,
             json!("Honor"),
             ", so that nodes which it does not select no longer count",
         ));
@@ -196,16 +177,21 @@ pub fn relax_spread(
         && !filter.selector.mentions(&[TEMPLATE_HASH])
     {
         steps.push(set(
+            Remedy::SpreadByRevision,
             "matchLabelKeys",
-            Harm::None,
             json!([TEMPLATE_HASH]),
             ", so that the pods of other revisions no longer count",
         ));
     }
     if filter.has_too_few_domains() && filter.domain_count() > 0 {
-        steps.push(set("minDomains", Harm::Weakens, json!(filter.domain_count()), ""));
+        steps.push(set(
+            Remedy::LowerMinDomains,
+            "minDomains",
+            json!(filter.domain_count()),
+            "",
+        ));
     }
-    steps.push(set("maxSkew", Harm::Weakens, json!(skew), ""));
+    steps.push(set(Remedy::RaiseMaxSkew, "maxSkew", json!(skew), ""));
     // A skew that lets one more replica in may not do for all.
     if search.goal.count() > 1 {
         if spread.min_domains.is_some() {
@@ -215,8 +201,7 @@ pub fn relax_spread(
             ];
             steps.push(search.patch(
                 state,
-                "no-minDomains",
-                Harm::Weakens,
+                Remedy::DropMinDomains,
                 format!("remove minDomains, and set nodeTaintsPolicy: Honor {on}"),
                 patch,
             ));
@@ -226,13 +211,8 @@ pub fn relax_spread(
     steps
 }
 
-pub fn relax_affinity(
-    search: &CureSearch<'_>,
-    state: &State<'_>,
-    pod: &Candidate,
-    filter: &Attraction,
-    node: NodeId,
-) -> Vec<Step> {
+pub fn relax_affinity(attempt: Attempt<'_>, state: &State<'_>, filter: &Attraction) -> Vec<Step> {
+    let Attempt { search, pod, node } = attempt;
     // One pod has to meet all terms, so they stand or fall together.
     let terms = pod
         .spec()
@@ -247,27 +227,15 @@ pub fn relax_affinity(
     };
     let patch = vec![json!({"op": "remove", "path": format!("/affinity/podAffinity/{REQUIRED}")})];
     let message = format!("make its pod affinity{on} preferred, not required");
-    let relax = Step::new(
-        "pod-affinity",
-        Harm::Weakens,
-        message,
-        vec![Change::PatchPod { patch }],
-    );
+    let relax = Step::new(Remedy::PreferAffinity, message, [Change::PatchPod { patch }]);
     labels::run_zonewise(search, state, node)
         .into_iter()
         .chain([relax])
         .collect()
 }
 
-pub const REPLACE_SIBLINGS: &str = "replace-siblings";
-
-pub fn relax_anti_affinity(
-    search: &CureSearch<'_>,
-    state: &State<'_>,
-    pod: &Candidate,
-    filter: &Repulsion,
-    node: NodeId,
-) -> Option<Vec<Step>> {
+pub fn relax_anti_affinity(attempt: Attempt<'_>, state: &State<'_>, filter: &Repulsion) -> Option<Vec<Step>> {
+    let Attempt { search, pod, node } = attempt;
     if let Some((position, _)) = filter.own_term {
         let patch =
             vec![json!({"op": "remove", "path": format!("/affinity/podAntiAffinity/{REQUIRED}/{position}")})];
@@ -276,10 +244,9 @@ pub fn relax_anti_affinity(
             filter.topology_key()
         );
         return Some(vec![Step::new(
-            "anti-affinity",
-            Harm::Weakens,
+            Remedy::PreferAntiAffinity,
             message,
-            vec![Change::PatchPod { patch }],
+            [Change::PatchPod { patch }],
         )]);
     }
     // The rule works both ways, so its siblings go on keeping it out until they have the new template too.
@@ -293,29 +260,21 @@ pub fn relax_anti_affinity(
     } else if real.is_empty() {
         return Some(Vec::new());
     }
-    let changes = real
-        .iter()
-        .map(|holder| Change::DeletePod {
-            pod: state.pod(*holder).into(),
-        })
-        .collect();
+    let changes = real.iter().map(|holder| Change::DeletePod {
+        pod: state.pod(*holder).into(),
+    });
     let message = format!(
         "replace {}, which still has the old rule",
-        words::pod_names(state, real, 3)
+        words::pod_names(state, real.iter().copied(), 3)
     );
     let warning = "The workload runs short meanwhile, as old pods have to stop first.".to_owned();
     Some(vec![
-        Step::new(REPLACE_SIBLINGS, Harm::Weakens, message, changes).warning(warning),
+        Step::new(Remedy::ReplaceSiblings, message, changes).warning(warning),
     ])
 }
 
-pub fn request_less(
-    search: &CureSearch<'_>,
-    state: &State<'_>,
-    pod: &Candidate,
-    filter: &Resource,
-    node: NodeId,
-) -> Option<Step> {
+pub fn request_less(attempt: Attempt<'_>, state: &State<'_>, filter: &Resource) -> Option<Step> {
+    let Attempt { search, pod, node } = attempt;
     let name = &filter.name;
     if !matches!(name.as_str(), "cpu" | "memory" | "ephemeral-storage") {
         return None;
@@ -349,13 +308,5 @@ pub fn request_less(
         format!("its {name} request")
     };
     let message = format!("lower {whose} from {request} to {lower}, if it can do with that");
-    Some(
-        Step::new(
-            "request-less",
-            Harm::Weakens,
-            message,
-            vec![Change::PatchPod { patch }],
-        )
-        .command(command),
-    )
+    Some(Step::new(Remedy::RequestLess, message, [Change::PatchPod { patch }]).command(command))
 }

@@ -10,9 +10,8 @@ use zonewise_simulator::state::{State, Zones};
 use zonewise_topology::kubectl::Editable;
 
 use super::change::patched;
-use super::{Change, CureSearch, Harm, Proposal, Step, labels, placement_rules};
+use super::{Change, CureSearch, Proposal, Remedy, Step, labels, placement_rules};
 
-const LAUNCH: &str = "launch";
 const REQUIREMENTS: &str = "/spec/template/spec/requirements";
 const MOST_POOLS: usize = 4;
 /// One change can bring the next reason to light.
@@ -37,7 +36,7 @@ pub fn proposals(
             "wait for Karpenter: {}, if EC2 has an instance that suits",
             may_launch(verdict)
         );
-        Proposal(vec![Step::new(LAUNCH, Harm::None, message, vec![Change::Launch])])
+        Proposal(vec![Step::new(Remedy::Launch, message, [Change::Launch])])
     }));
     let mut nearest: Vec<&PoolVerdict> = verdicts.iter().filter(|verdict| !verdict.may_launch).collect();
     nearest.sort_by_key(|verdict| verdict.rejected.len());
@@ -55,12 +54,7 @@ pub fn proposals(
 }
 
 fn may_launch(verdict: &PoolVerdict) -> String {
-    let zones = if verdict.zones.is_empty() {
-        String::new()
-    } else {
-        format!(" in {}", text::or(&verdict.zones))
-    };
-    format!("the pool {} may launch a node{zones}", verdict.pool)
+    format!("the pool {} {}", verdict.pool, verdict.outcome())
 }
 
 /// Removes one reason after another, on the `preferred` side where there is a choice.
@@ -104,18 +98,11 @@ fn open_pool(
     None
 }
 
-fn patch(
-    state: &State<'_>,
-    kind: &'static str,
-    harm: Harm,
-    message: String,
-    pool: &NodePool,
-    patch: Vec<Value>,
-) -> Step {
+fn patch(state: &State<'_>, remedy: Remedy, message: String, pool: &NodePool, patch: Vec<Value>) -> Step {
     let command = Editable::new(Kind::NodePool, &pool.metadata).map(|pool| pool.json_patch(&json!(patch)));
     let drifted = patched(pool, &patch).map_or(0, |after| drifted_nodes(state, pool, &after));
     let pool = pool.metadata.name.clone();
-    let step = Step::new(kind, harm, message, vec![Change::PatchPool { pool, patch }]).edit(command);
+    let step = Step::new(remedy, message, [Change::PatchPool { pool, patch }]).edit(command);
     match drifted {
         0 => step,
         _ => step.last_resort(&format!(
@@ -196,8 +183,7 @@ fn raise_limit(state: &State<'_>, pool: &Pool<'_>, resource: &Str, least: Quanti
     );
     let mut step = patch(
         state,
-        "pool-limit",
-        Harm::Money,
+        Remedy::RaisePoolLimit,
         message,
         pool.object,
         vec![json!({"op": "replace", "path": path, "value": least})],
@@ -253,17 +239,8 @@ fn widen(state: &State<'_>, pool: &Pool<'_>, wanted: &Requirement) -> Option<Ste
     );
     let warning =
         (wanted.key != ZONE).then(|| "Other pods that do not rule it out may get such nodes too.".to_owned());
-    (!operations.is_empty()).then(|| {
-        patch(
-            state,
-            "pool-requirement",
-            Harm::Money,
-            message,
-            pool.object,
-            operations,
-        )
-        .warning(warning)
-    })
+    (!operations.is_empty())
+        .then(|| patch(state, Remedy::WidenPool, message, pool.object, operations).warning(warning))
 }
 
 fn declare(state: &State<'_>, pool: &Pool<'_>, wanted: &Requirement) -> Option<Step> {
@@ -277,8 +254,7 @@ fn declare(state: &State<'_>, pool: &Pool<'_>, wanted: &Requirement) -> Option<S
     let message = format!("declare {wanted} in the requirements of the pool {}", pool.name());
     Some(patch(
         state,
-        "pool-label",
-        Harm::Money,
+        Remedy::DeclarePoolLabel,
         message,
         pool.object,
         vec![operation],
@@ -303,10 +279,9 @@ fn add_subnet(state: &State<'_>, pool: &Pool<'_>, wanted: &[Str], is_asked_for: 
         zones.spell(zone)
     );
     Some(Step::new(
-        "subnet",
-        Harm::Money,
+        Remedy::AddSubnet,
         message,
-        vec![Change::AddSubnet {
+        [Change::AddSubnet {
             pool: pool.name().clone(),
             zone: zone.clone(),
         }],
@@ -344,8 +319,7 @@ fn drop_phantom(state: &State<'_>, pool: &Pool<'_>, zone: &Str) -> Option<Step> 
     Some(
         patch(
             state,
-            "phantom",
-            Harm::None,
+            Remedy::DropPhantomZone,
             message,
             pool.object,
             vec![operation],

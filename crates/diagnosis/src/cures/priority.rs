@@ -14,9 +14,10 @@ use zonewise_simulator::words;
 
 use super::eviction::{Objection, Objections};
 use super::neighbours::{few_victims, is_held_by_pods};
-use super::{Change, CureSearch, Harm, MOST_NODES, Step};
+use super::{Attempt, Change, CureSearch, Harm, MOST_NODES, Remedy, Step};
 
-pub fn raise(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, node: NodeId) -> Option<Step> {
+pub fn raise(attempt: Attempt<'_>, state: &mut State<'_>) -> Option<Step> {
+    let Attempt { search, pod, node } = attempt;
     let resists = |filter: &Filter| is_held_by_pods(filter) && !filter.yields_to_preemption();
     if filters::failing(state, pod, node).iter().any(resists) {
         return None;
@@ -62,7 +63,9 @@ pub fn raise(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, no
     // A DaemonSet has to run on every node, and priority is how Kubernetes sees to that.
     let harm = if is_daemon { Harm::None } else { Harm::Displaces };
     let message = format!("give it a higher priority ({what})");
-    let step = Step::new("priority", harm, message, vec![change]).warning(warning);
+    let step = Step::new(Remedy::RaisePriority, message, [change])
+        .harm(harm)
+        .warning(warning);
     // The review names what speaks against these victims. Preemption asks no budget, so even a doubt counts.
     if command.is_none() || doubts(state, &victims).weight().is_some() {
         return Some(step);

@@ -49,11 +49,7 @@ impl CureSearch<'_> {
             Some(Weight::Warning) => Some(step.warning(text::sentence(&clause))),
             Some(Weight::Unknown) => {
                 let harm = step.harm.max(Harm::Unverified);
-                Some(
-                    Step { harm, ..step }
-                        .warning(text::sentence(&clause))
-                        .command(None),
-                )
+                Some(step.harm(harm).warning(text::sentence(&clause)).command(None))
             }
             Some(Weight::LastResort) => Some(step.last_resort(&clause)),
             Some(Weight::Forbidden) => None,

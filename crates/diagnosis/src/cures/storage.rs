@@ -5,25 +5,19 @@ use zonewise_model::{Claim, ClaimSpec, Demand, Kind, Meta, Owner, Quantity, Stor
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::controllers::{self, Replaces};
 use zonewise_simulator::filters::{BlockedClaim, ClaimFault, Driver};
-use zonewise_simulator::state::{NodeId, State};
+use zonewise_simulator::state::State;
 use zonewise_topology::kubectl::{self, Editable};
 
 use super::new_volume::create_volume;
-use super::{Change, CureSearch, Harm, Step};
+use super::{Attempt, Change, CureSearch, Remedy, Step};
 
-pub fn install(state: &State<'_>, driver: &Str) -> Option<Step> {
+pub fn install(state: &State<'_>, driver: &Str) -> Step {
     let message = match Driver::runs_anywhere(state, driver) {
         true => format!("run the CSI driver {driver} on every node"),
         false => format!("install the CSI driver {driver}"),
     };
-    Some(Step::new(
-        "install-driver",
-        Harm::None,
-        message,
-        vec![Change::InstallDriver {
-            driver: driver.clone(),
-        }],
-    ))
+    let driver = driver.clone();
+    Step::new(Remedy::InstallDriver, message, [Change::InstallDriver { driver }])
 }
 
 /// The classes that make a volume wherever the pod goes, the default first.
@@ -64,13 +58,8 @@ pub fn put(claim: Claim) -> Change {
     }
 }
 
-pub fn unblock(
-    search: &CureSearch<'_>,
-    state: &State<'_>,
-    pod: &Candidate,
-    blocked: &BlockedClaim,
-    node: NodeId,
-) -> Vec<Step> {
+pub fn unblock(attempt: Attempt<'_>, state: &State<'_>, blocked: &BlockedClaim) -> Vec<Step> {
+    let Attempt { pod, .. } = attempt;
     let name = &blocked.name;
     let classes = usable_classes(state);
     if matches!(blocked.fault, ClaimFault::Missing { is_ephemeral: true }) {
@@ -81,14 +70,7 @@ pub fn unblock(
     };
     let with_class = |class: &&StorageClass| {
         let class = &class.metadata.name;
-        let step = |message| {
-            Step::new(
-                "claim-class",
-                Harm::None,
-                message,
-                vec![put(afresh(claim, Some(class)))],
-            )
-        };
+        let step = |message| Step::new(Remedy::SetClaimClass, message, [put(afresh(claim, Some(class)))]);
         if pod.new_claim(name).is_some() {
             return step(format!(
                 "set storageClassName: {class} in the template of the claim {name}"
@@ -121,7 +103,7 @@ pub fn unblock(
                 .filter(|class| class.waits_for_pod())
                 .map(with_class);
             driver
-                .and_then(|driver| install(state, &driver.into()))
+                .map(|driver| install(state, &driver.into()))
                 .into_iter()
                 .chain(waiting)
                 .collect()
@@ -130,14 +112,13 @@ pub fn unblock(
             let user = state.pod(*by);
             let change = Change::DeletePod { pod: user.into() };
             vec![Step::new(
-                "stop",
-                Harm::Displaces,
+                Remedy::StopOthers,
                 format!("stop {}, which holds the claim", user.metadata.path()),
-                vec![change],
+                [change],
             )]
         }
         ClaimFault::InUse { .. } | ClaimFault::Missing { .. } => Vec::new(),
-        _ => vec![start_afresh(search, state, pod, claim, node)],
+        _ => vec![start_afresh(attempt, state, claim)],
     }
 }
 
@@ -147,10 +128,9 @@ fn await_ephemeral_claim(state: &State<'_>, pod: &Candidate, name: &Str) -> Opti
     pod.renew_ephemeral_claims(state);
     let message = format!("see that kube-controller-manager creates the claim {name}");
     Some(Step::new(
-        "create-claim",
-        Harm::None,
+        Remedy::CreateClaim,
         message,
-        vec![put(pod.new_claim(name)?.clone())],
+        [put(pod.new_claim(name)?.clone())],
     ))
 }
 
@@ -175,10 +155,9 @@ fn create_claim(pod: &Candidate, blocked: &BlockedClaim, classes: &[&StorageClas
             blocked.name, class.metadata.name
         );
         Step::new(
-            "create-claim",
-            Harm::None,
+            Remedy::CreateClaim,
             message,
-            vec![put(Claim {
+            [put(Claim {
                 metadata,
                 spec,
                 ..Claim::default()
@@ -213,10 +192,9 @@ fn create_class(state: &State<'_>, name: &Str) -> Option<Step> {
         ..StorageClass::default()
     };
     Some(Step::new(
-        "create-class",
-        Harm::None,
+        Remedy::CreateClass,
         message,
-        vec![Change::PutClass {
+        [Change::PutClass {
             class: Box::new(class),
         }],
     ))
@@ -265,13 +243,8 @@ fn delete_claim_and_pod(
 }
 
 /// Gives up the claim's volume for an empty one.
-pub fn start_afresh(
-    search: &CureSearch<'_>,
-    state: &State<'_>,
-    pod: &Candidate,
-    claim: &Claim,
-    node: NodeId,
-) -> Step {
+pub fn start_afresh(attempt: Attempt<'_>, state: &State<'_>, claim: &Claim) -> Step {
+    let Attempt { search, pod, node } = attempt;
     let name = &claim.metadata.name;
     let own_class = claim.class().and_then(|class| state.class(class));
     let class = own_class.or_else(|| usable_classes(state).first().copied());
@@ -297,9 +270,8 @@ pub fn start_afresh(
     let changes = volume
         .into_iter()
         .flat_map(|volume| volume.changes)
-        .chain([put(fresh)])
-        .collect();
-    let step = Step::new("start-afresh", Harm::LosesData, message, changes).command(command);
+        .chain([put(fresh)]);
+    let step = Step::new(Remedy::StartAfresh, message, changes).command(command);
     step.warning(format!(
         "This loses the data of the claim {name}: the pod starts with an empty volume."
     ))

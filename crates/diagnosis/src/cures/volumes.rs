@@ -2,7 +2,7 @@
 
 use zonewise_model::keys::ZONE;
 use zonewise_model::{Kind, StorageClass, Str, TopologyRequirement, TopologyTerm, annotation, text};
-use zonewise_simulator::candidate::Candidate;
+
 use zonewise_simulator::filters::{Binding, Driver, LabelSource, NodeLabels};
 use zonewise_simulator::scheduler::bind;
 use zonewise_simulator::state::{NodeId, State};
@@ -10,25 +10,18 @@ use zonewise_topology::kubectl::Editable;
 
 use super::new_volume::create_volume;
 use super::storage::{afresh, put, start_afresh};
-use super::{Change, CureSearch, Harm, Step};
+use super::{Attempt, Change, Remedy, Step};
 use serde_json::json;
 
-pub const COPY: &str = "copy-volume";
-
 /// For a node that a volume, or the making of one, rules out.
-pub fn reach(
-    search: &CureSearch<'_>,
-    state: &State<'_>,
-    pod: &Candidate,
-    filter: &NodeLabels,
-    node: NodeId,
-) -> Vec<Step> {
-    let step = match &filter.source {
+pub fn reach(attempt: Attempt<'_>, state: &State<'_>, filter: &NodeLabels) -> Option<Step> {
+    let Attempt { pod, node, .. } = attempt;
+    match &filter.source {
         LabelSource::VolumeAffinity { claim, .. } | LabelSource::VolumeLabel { claim, .. }
             if filter.is_tied_to_a_missing_node(state) =>
         {
             pod.claim(state, claim)
-                .map(|claim| start_afresh(search, state, pod, claim, node))
+                .map(|claim| start_afresh(attempt, state, claim))
         }
         LabelSource::VolumeAffinity { claim, volume } | LabelSource::VolumeLabel { claim, volume }
             if filter.hosts().is_none() =>
@@ -40,14 +33,13 @@ pub fn reach(
                 Editable::unless_operated(state.cluster, Kind::PersistentVolumeClaim, &claim.metadata)
                     .map(|claim| format!("kubectl annotate {claim} {}-", annotation::SELECTED_NODE));
             let message = format!("untie the claim {name} from its node, as it has no volume yet");
-            Step::new("untie-claim", Harm::None, message, vec![put(afresh(claim, None))]).edit(command)
+            Step::new(Remedy::UntieClaim, message, [put(afresh(claim, None))]).edit(command)
         }),
         LabelSource::ImmediateClass { class } => state
             .class(class)
             .and_then(|class| allow_topology(state, class, node)),
         _ => None,
-    };
-    step.into_iter().collect()
+    }
 }
 
 fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Option<Step> {
@@ -79,18 +71,16 @@ fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Op
     let warning =
         "The claim has to be created again. Keep the old volume until the pod runs, or its data is lost."
             .to_owned();
-    Some(
-        Step::new(
-            COPY,
-            Harm::CopiesData,
-            message,
-            vec![Change::CopyVolume {
-                volume: volume.clone(),
-                node_affinity,
-            }],
-        )
-        .warning(warning),
-    )
+    let volume_and_zone = Some((volume.clone(), zone.clone()));
+    let change = Change::CopyVolume {
+        volume: volume.clone(),
+        node_affinity,
+    };
+    let step = Step::new(Remedy::CopyVolume, message, [change]).warning(warning);
+    Some(Step {
+        volume_and_zone,
+        ..step
+    })
 }
 
 pub fn provide(state: &State<'_>, binding: &Binding, node: NodeId) -> Vec<Step> {
@@ -130,10 +120,9 @@ fn allow_topology(state: &State<'_>, class: &StorageClass, node: NodeId) -> Opti
     let message = format!("add {values} to the allowedTopologies of the class {name}");
     Some(
         Step::new(
-            "allow-topology",
-            Harm::Weakens,
+            Remedy::AllowTopology,
             message,
-            vec![Change::PutClass {
+            [Change::PutClass {
                 class: Box::new(wider),
             }],
         )

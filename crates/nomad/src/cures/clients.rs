@@ -1,13 +1,13 @@
 //! Steps that change a client, or the job's demands on it.
 
-use zonewise_diagnosis::cures::{Harm, Step};
+use zonewise_diagnosis::cures::{Harm, Remedy, Step};
 use zonewise_diagnosis::{ClientEdit, NomadChange};
 use zonewise_model::nomad::constraint::{DATACENTER, key_of};
 use zonewise_model::nomad::{Constraint, Node, Unavailable};
 use zonewise_model::{Labels, Str, text};
 use zonewise_simulator::state::NodeId;
 
-use super::{GroupCures, step};
+use super::GroupCures;
 use crate::filter::{Filter, NodeFilter};
 
 /// More than this is no longer a command to paste.
@@ -53,13 +53,13 @@ impl GroupCures<'_> {
             self.names(nodes),
             text::and(&needs)
         );
-        (!needs.is_empty()).then(|| step("implied", Harm::Restart, message, changes))
+        (!needs.is_empty()).then(|| Step::new(Remedy::MeetImplied, message, changes))
     }
 
     pub(super) fn steps_for_node(&self, filter: &NodeFilter, nodes: &[NodeId]) -> Vec<Step> {
         let (node, names) = (self.state.node(nodes[0]), self.names(nodes));
-        let configure = |kind, message: String, edit: ClientEdit| {
-            step(kind, Harm::Restart, message, self.edits(nodes, |_| edit.clone()))
+        let configure = |remedy, message: String, edit: ClientEdit| {
+            Step::new(remedy, message, self.edits(nodes, |_| edit.clone()))
         };
         let harm_of_moving = |target, wanted: &Str| {
             if self.typos.similar_value(target, wanted).is_some() {
@@ -78,26 +78,19 @@ impl GroupCures<'_> {
                 let change = NomadChange::SetNodePool {
                     pool: node.pool().into(),
                 };
-                step(
-                    "pool",
-                    harm_of_moving("${node.pool}", wanted),
-                    format!("set node_pool = \"{}\"", node.pool()),
-                    [change],
-                )
+                let message = format!("set node_pool = \"{}\"", node.pool());
+                Step::new(Remedy::SetNodePool, message, [change]).harm(harm_of_moving("${node.pool}", wanted))
             }
             NodeFilter::Datacenters(wanted) => {
                 let change = NomadChange::AddDatacenter {
                     datacenter: node.datacenter.clone(),
                 };
-                step(
-                    "datacenter",
-                    harm_of_moving(DATACENTER, &wanted[0]),
-                    format!("add {} to its datacenters", node.datacenter),
-                    [change],
-                )
+                let message = format!("add {} to its datacenters", node.datacenter);
+                Step::new(Remedy::AddDatacenter, message, [change])
+                    .harm(harm_of_moving(DATACENTER, &wanted[0]))
             }
             NodeFilter::Driver(name) => configure(
-                "driver",
+                Remedy::EnableTaskDriver,
                 format!(
                     "make the driver {name} healthy on {names}: install it, or enable it in the client's configuration"
                 ),
@@ -110,28 +103,28 @@ impl GroupCures<'_> {
                         format!("put a network named {name} in the cni_config_dir")
                     });
                 configure(
-                    "network",
+                    Remedy::AddNetworkMode,
                     format!("{work} on {names}, and restart Nomad there"),
                     ClientEdit::NetworkMode(mode.clone()),
                 )
             }
             NodeFilter::HostNetwork(name) => configure(
-                "host-network",
+                Remedy::AddHostNetwork,
                 format!("add host_network \"{name}\" to the client's configuration on {names}"),
                 ClientEdit::HostNetwork(name.clone()),
             ),
             NodeFilter::HostVolume { name, .. } if node.host_volumes.get(name).is_some() => configure(
-                "host-volume",
+                Remedy::ProvideHostVolume,
                 format!("set read_only = false in host_volume \"{name}\" on {names}"),
                 ClientEdit::HostVolume(name.clone()),
-            ),
+            )
+            .harm(Harm::Restart),
             NodeFilter::HostVolume { name, .. } => {
                 let message = format!("add host_volume \"{name}\" to the client's configuration on {names}");
-                step(
-                    "host-volume",
-                    Harm::CopiesData,
+                configure(
+                    Remedy::ProvideHostVolume,
                     message,
-                    self.edits(nodes, |_| ClientEdit::HostVolume(name.clone())),
+                    ClientEdit::HostVolume(name.clone()),
                 )
                 .warning("It will not have the data that the volume has on any other node.".to_owned())
             }
@@ -140,9 +133,8 @@ impl GroupCures<'_> {
                     id: plugin.clone(),
                     segments: self.segments_on(node, plugin),
                 };
-                step(
-                    "plugin",
-                    Harm::None,
+                Step::new(
+                    Remedy::InstallDriver,
                     format!("run a healthy node plugin {plugin} on {names}"),
                     self.edits(nodes, edit),
                 )
@@ -158,16 +150,14 @@ impl GroupCures<'_> {
             }]
         };
         if let Some(slip) = self.typos.in_constraint(constraint) {
-            return vec![step(
-                "slip",
-                Harm::None,
+            return vec![Step::new(
+                Remedy::CorrectTypo,
                 format!("correct its constraint to {}", slip.meant),
                 replace(Some(slip.meant)),
             )];
         }
-        let mut steps = vec![step(
-            "constraint",
-            Harm::Weakens,
+        let mut steps = vec![Step::new(
+            Remedy::DropSelector,
             format!("remove its constraint {constraint}"),
             replace(None),
         )];
@@ -198,7 +188,7 @@ impl GroupCures<'_> {
             );
             let warning = "Other jobs that go by that key then see it too.".to_owned();
             steps.push(
-                step("meta", Harm::Money, message, self.edits(nodes, edit))
+                Step::new(Remedy::SetMeta, message, self.edits(nodes, edit))
                     .command(command)
                     .warning(warning),
             );
@@ -227,9 +217,8 @@ impl GroupCures<'_> {
             "Any job may then land there, so first find out why it was taken out of use.".to_owned()
         });
         Some(
-            step(
-                "status",
-                Harm::None,
+            Step::new(
+                Remedy::Uncordon,
                 message,
                 self.edits(&nodes, |_| ClientEdit::Ready),
             )

@@ -4,9 +4,8 @@ mod clients;
 mod new_nodes;
 mod room;
 
-use zonewise_diagnosis as placement;
 use zonewise_diagnosis::NomadChange;
-use zonewise_diagnosis::cures::{Harm, MOST_COMBINATIONS, MOST_NODES, Proposal, Step};
+use zonewise_diagnosis::cures::{MOST_NODES, Proposal, Remedy, Step, combinations};
 use zonewise_model::nomad::Allocation;
 use zonewise_simulator::filters::findings::Findings;
 use zonewise_simulator::state::NodeId;
@@ -25,20 +24,6 @@ pub struct GroupCures<'a> {
     pub demand: &'a Demand<'a>,
     pub outcome: &'a Placed<'a>,
     pub typos: &'a Typos<'a>,
-}
-
-fn step(
-    kind: &'static str,
-    harm: Harm,
-    message: String,
-    changes: impl IntoIterator<Item = NomadChange>,
-) -> Step {
-    Step::new(
-        kind,
-        harm,
-        message,
-        changes.into_iter().map(placement::Change::Nomad).collect(),
-    )
 }
 
 impl GroupCures<'_> {
@@ -70,9 +55,8 @@ impl GroupCures<'_> {
         }
         let count = self.outcome.wanted - self.outcome.missing().min(self.outcome.wanted);
         if count > 0 && self.outcome.replaces.is_none() && !self.demand.job.is_system() {
-            let lower = step(
-                "count",
-                Harm::Displaces,
+            let lower = Step::new(
+                Remedy::LowerCount,
                 format!("lower its count to {count}"),
                 [NomadChange::SetCount { count }],
             );
@@ -83,20 +67,22 @@ impl GroupCures<'_> {
 
     /// The ways to make `nodes` pass: each takes one step for every filter that they fail.
     fn for_nodes(&self, nodes: &[NodeId], failing: &[&Filter]) -> Vec<Vec<Step>> {
-        let mut ways = vec![Vec::from_iter(self.install_implied(nodes, failing))];
-        for filter in failing
+        let is_implied =
+            |filter: &&&Filter| matches!(filter, Filter::Node(NodeFilter::Constraint(_, Some(_))));
+        let choices = failing
             .iter()
-            .filter(|filter| !matches!(filter, Filter::Node(NodeFilter::Constraint(_, Some(_)))))
-        {
-            let steps = self.steps(filter, nodes);
-            let longer = ways.iter().flat_map(|way| {
-                steps
-                    .iter()
-                    .map(|step| [way.as_slice(), std::slice::from_ref(step)].concat())
-            });
-            ways = longer.take(MOST_COMBINATIONS).collect();
-        }
-        ways
+            .filter(|filter| !is_implied(filter))
+            .map(|filter| self.steps(filter, nodes));
+        let choices = self
+            .install_implied(nodes, failing)
+            .map(|step| vec![step])
+            .into_iter()
+            .chain(choices);
+        combinations(
+            choices
+                .map(|steps| steps.into_iter().map(|step| vec![step]).collect())
+                .collect(),
+        )
     }
 
     fn steps(&self, filter: &Filter, nodes: &[NodeId]) -> Vec<Step> {
@@ -107,9 +93,8 @@ impl GroupCures<'_> {
             Filter::MaxVolumes { .. } => Vec::new(),
             Filter::DistinctHosts { .. } if self.demand.job.is_system() => Vec::new(),
             Filter::DistinctHosts { .. } => {
-                vec![step(
-                    "distinct-hosts",
-                    Harm::Weakens,
+                vec![Step::new(
+                    Remedy::DropDistinctHosts,
                     "remove distinct_hosts".into(),
                     [NomadChange::DropDistinctHosts],
                 )]
@@ -118,9 +103,8 @@ impl GroupCures<'_> {
                 let placed = self.outcome.wanted.saturating_sub(missing).max(1);
                 let most = (most * self.outcome.wanted).div_ceil(placed).max(most + 1);
                 let message = format!("set value = {most} in its distinct_property on {target}");
-                vec![step(
-                    "distinct-property",
-                    Harm::Weakens,
+                vec![Step::new(
+                    Remedy::RaiseDistinctProperty,
                     message,
                     [NomadChange::SetDistinctProperty {
                         target: target.clone(),
@@ -136,9 +120,8 @@ impl GroupCures<'_> {
                     .strangers(nodes[0])
                     .find(holds_it)
                     .map(|allocation| self.stop(&[allocation]));
-                [step(
-                    "dynamic-port",
-                    Harm::Weakens,
+                [Step::new(
+                    Remedy::UseDynamicPort,
                     message,
                     [NomadChange::MakePortDynamic { port: *port }],
                 )]

@@ -1,13 +1,13 @@
 //! Adds clients like one that is there.
 
-use zonewise_diagnosis::cures::{Harm, Step};
+use zonewise_diagnosis::cures::{Harm, Remedy, Step};
 use zonewise_diagnosis::{ClientEdit, NomadChange};
 use zonewise_model::matcher::Selector;
 use zonewise_model::nomad::is_zone_key;
 use zonewise_model::{Labels, Str};
 use zonewise_simulator::state::NodeId;
 
-use super::{GroupCures, step};
+use super::GroupCures;
 use crate::filter::{Filter, NodeFilter};
 
 const MOST_NEW_NODES: usize = 1000;
@@ -63,17 +63,17 @@ impl GroupCures<'_> {
         );
         // A copy of a node has its host volumes' names, and none of their data.
         let is_stateless = self.demand.group.volumes.values().all(|request| request.is_csi());
-        let added = step(
-            "add-nodes",
-            if is_stateless {
-                Harm::Money
-            } else {
-                Harm::CopiesData
-            },
+        let added = Step::new(
+            Remedy::AddNode,
             message,
             [NomadChange::AddClients { like, count, edits }],
         );
-        Some(added.warning((!is_stateless).then(|| "Its host volumes start out empty.".to_owned())))
+        Some(match is_stateless {
+            true => added,
+            false => added
+                .harm(Harm::CopiesData)
+                .warning("Its host volumes start out empty.".to_owned()),
+        })
     }
 }
 

@@ -1,23 +1,22 @@
 //! Steps that free a volume, a port or resources, or ask for less.
 
 use zonewise_diagnosis::NomadChange;
-use zonewise_diagnosis::cures::{Harm, Step};
+use zonewise_diagnosis::cures::{Remedy, Step};
 use zonewise_model::nomad::Allocation;
 use zonewise_model::nomad::resources::{self, Resource};
 use zonewise_model::{Str, text};
 use zonewise_simulator::state::NodeId;
 use zonewise_topology::segments::SYSTEM_GC_CAVEATS;
 
-use super::{GroupCures, step};
+use super::GroupCures;
 use crate::filter::{Filter, VolumeFault};
 
 impl GroupCures<'_> {
     pub(super) fn free_volume(&self, volume: &Str, fault: &VolumeFault) -> Option<Step> {
         match fault {
             VolumeFault::StaleClaim(_) => Some(
-                step(
-                    "claim",
-                    Harm::Restart,
+                Step::new(
+                    Remedy::ReleaseClaim,
                     format!("release the stale claim on {volume}"),
                     [NomadChange::ReleaseClaims {
                         volume: volume.clone(),
@@ -53,9 +52,8 @@ impl GroupCures<'_> {
         let changes = allocations.iter().map(|allocation| NomadChange::StopAllocation {
             id: allocation.id.clone(),
         });
-        let step = step(
-            "stop",
-            Harm::Displaces,
+        let step = Step::new(
+            Remedy::StopOthers,
             format!("take {titles} away, by stopping or scaling down that job"),
             changes,
         );
@@ -112,9 +110,8 @@ impl GroupCures<'_> {
         let message = format!("ask for at most {} in all", resource.spell(to));
         // A sliver of what was asked for would place, and then not run.
         (to >= asked.div_euclid(2).max(1)).then(|| {
-            step(
-                "lower",
-                Harm::Weakens,
+            Step::new(
+                Remedy::RequestLess,
                 message,
                 [NomadChange::LowerResource { resource, to }],
             )

@@ -38,12 +38,16 @@ fn find<'a, T>(changed: &'a Changed<T>, namespace: &str, name: &str) -> Option<&
 }
 
 impl State<'_> {
+    fn changed(&mut self) -> &mut Objects {
+        Rc::make_mut(&mut self.objects)
+    }
+
     pub fn out_of_use(&self) -> &Nodes {
         &self.objects.out_of_use
     }
 
     pub fn take_out_of_use(&mut self, nodes: &Nodes) {
-        Rc::make_mut(&mut self.objects).out_of_use.union_with(nodes);
+        self.changed().out_of_use.union_with(nodes);
     }
 
     pub fn closed_zone(&self) -> Option<&Str> {
@@ -51,7 +55,7 @@ impl State<'_> {
     }
 
     pub fn close_zone(&mut self, zone: Str) {
-        Rc::make_mut(&mut self.objects).closed_zone = Some(zone);
+        self.changed().closed_zone = Some(zone);
     }
 
     pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
@@ -89,31 +93,31 @@ impl State<'_> {
         read.map(|pool| find(&self.objects.node_pools, "", &pool.metadata.name).unwrap_or(pool))
     }
 
+    pub fn node_pool(&self, name: &str) -> Option<&NodePool> {
+        self.node_pools().find(|pool| pool.metadata.name == name)
+    }
+
     pub fn node_class(&self, kind: Kind, name: &str) -> Option<&NodeClass> {
         find(&self.objects.node_classes, kind.name(), name).or_else(|| self.cluster.node_class(kind, name))
     }
 
     pub fn put_node_pool(&mut self, pool: NodePool) {
-        Rc::make_mut(&mut self.objects)
+        self.changed()
             .node_pools
             .insert(key(&pool.metadata), Rc::new(pool));
     }
 
     pub fn put_node_class(&mut self, kind: Kind, class: NodeClass) {
         let key = (kind.name().into(), class.metadata.name.clone());
-        Rc::make_mut(&mut self.objects)
-            .node_classes
-            .insert(key, Rc::new(class));
+        self.changed().node_classes.insert(key, Rc::new(class));
     }
 
     pub fn put_claim(&mut self, claim: Claim) {
-        Rc::make_mut(&mut self.objects)
-            .claims
-            .insert(key(&claim.metadata), Rc::new(claim));
+        self.changed().claims.insert(key(&claim.metadata), Rc::new(claim));
     }
 
     pub fn put_volume(&mut self, volume: Volume) {
-        let objects = Rc::make_mut(&mut self.objects);
+        let objects = self.changed();
         if volume.spec.claim_ref.is_none() {
             objects
                 .added_spares
@@ -123,15 +127,13 @@ impl State<'_> {
     }
 
     pub fn put_class(&mut self, class: StorageClass) {
-        Rc::make_mut(&mut self.objects)
+        self.changed()
             .classes
             .insert(key(&class.metadata), Rc::new(class));
     }
 
     pub fn put_quota(&mut self, quota: ResourceQuota) {
-        Rc::make_mut(&mut self.objects)
-            .quotas
-            .insert(key(&quota.metadata), Rc::new(quota));
+        self.changed().quotas.insert(key(&quota.metadata), Rc::new(quota));
     }
 
     /// Whether a pod that was placed here has taken the volume.

@@ -112,6 +112,17 @@ pub struct Offer {
     labels: Requirements,
 }
 
+impl PoolVerdict {
+    /// To follow the pool's name.
+    pub fn outcome(&self) -> String {
+        match &self.zones[..] {
+            _ if !self.may_launch => "will not launch one".into(),
+            [] => "may launch a node".into(),
+            zones => format!("may launch a node in {}", text::or(zones)),
+        }
+    }
+}
+
 impl PoolRejection {
     fn new(rule: PoolRule, message: String, fault: Fault) -> Self {
         Self { rule, message, fault }
