@@ -5,7 +5,8 @@ use zonewise_model::{NodeSet, Rejection, ZoneTable, text};
 
 use super::printable;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Tone {
     Plain,
     Quiet,
@@ -141,11 +142,15 @@ impl Page {
         }
     }
 
-    pub fn bullets(&mut self, heading: &str, lines: &[String]) {
+    pub fn paragraphs(&mut self, texts: &[String]) {
+        self.blocks.extend(texts.iter().map(Span::plain).map(Block::Text));
+    }
+
+    pub fn bullets(&mut self, heading: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        let lines: Vec<Span> = lines.into_iter().map(Span::plain).collect();
         if !lines.is_empty() {
             self.heading(heading);
-            self.blocks
-                .push(Block::Bullets(lines.iter().map(Span::plain).collect()));
+            self.blocks.push(Block::Bullets(lines));
         }
     }
 

@@ -1,5 +1,6 @@
 //! `what-if` for people: what goes down, what is degraded, and the room that is lacking.
 
+use itertools::Itertools;
 use serde::Serialize;
 use zonewise_diagnosis::what_if::{Contents, Forecast, Severity, WorkloadOutcome};
 use zonewise_model::{ZoneTable, text};
@@ -46,16 +47,10 @@ impl Report for WhatIf {
             page.blocks.push(Block::Anchor(anchor));
             scenario(page, outcome, is_one_of_several);
         }
-        let mut gaps: Vec<String> = Vec::new();
-        for gap in self.scenarios.iter().flat_map(|outcome| &outcome.gaps) {
-            if !gaps.contains(&gap.message) {
-                gaps.push(gap.message.clone());
-            }
-        }
-        let count = gaps.len();
-        gaps.truncate(page.most(10));
-        page.bullets("Not judged", &gaps);
-        page.overflow(count, gaps.len(), "that were not judged");
+        let gaps = self.scenarios.iter().flat_map(|outcome| &outcome.gaps);
+        let gaps: Vec<&String> = gaps.map(|gap| &gap.message).unique().collect();
+        page.bullets("Not judged", gaps.iter().take(page.most(10)));
+        page.overflow(gaps.len(), page.most(10), "that were not judged");
         page.zones_for_reference(zones);
     }
 }
@@ -137,7 +132,7 @@ fn scenario(page: &mut Page, outcome: &Forecast, is_one_of_several: bool) {
         explain(page, workload, if is_one_of_several { 1 } else { 2 });
     }
     page.overflow(troubled.len(), shown, "workloads with a cause");
-    page.bullets("Also", &remarks(page, outcome));
+    page.bullets("Also", remarks(page, outcome));
 }
 
 /// A heading, and how to get a row's count under it.
@@ -145,20 +140,15 @@ type Column = (&'static str, fn(&WorkloadOutcome) -> Option<usize>);
 
 fn table(page: &mut Page, outcome: &Forecast) {
     let workloads = picture::worth_showing(outcome);
+    let some = |holds: fn(&WorkloadOutcome) -> bool| workloads.iter().copied().any(holds);
     let mut columns: Vec<Column> = Vec::new();
-    if workloads
-        .iter()
-        .any(|workload| workload.wanted != workload.before)
-    {
+    if some(|workload| workload.wanted != workload.before) {
         columns.push(("WANTED", |workload| Some(workload.wanted)));
     }
-    if workloads
-        .iter()
-        .any(|workload| workload.after_new_nodes != workload.after)
-    {
+    if some(|workload| workload.after_new_nodes != workload.after) {
         columns.push(("NEW NODES", |workload| Some(workload.after_new_nodes)));
     }
-    if workloads.iter().any(|workload| workload.can_add.is_some()) {
+    if some(|workload| workload.can_add.is_some()) {
         columns.push(("CAN ADD", |workload| workload.can_add));
     }
     let row = |workload: &&WorkloadOutcome| {
@@ -208,12 +198,7 @@ fn explain(page: &mut Page, workload: &WorkloadOutcome, most_cures: usize) {
         picture::tone(workload),
         format!("{name} {state}: {}.", cause.reason),
     )));
-    page.blocks.extend(
-        cause
-            .details
-            .iter()
-            .map(|detail| Block::Text(Span::plain(detail))),
-    );
+    page.paragraphs(&cause.details);
     page.cures(&workload.cures[..workload.cures.len().min(page.most(most_cures))]);
 }
 

@@ -4,6 +4,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::labels::Labels;
@@ -14,7 +15,7 @@ use crate::{Str, text};
 pub const NAME_FIELD: &str = "metadata.name";
 
 /// How a [`Requirement`] compares a label with its values.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::AsRefStr, strum::EnumString)]
 #[serde(from = "Str", into = "Str")]
 pub enum Operator {
     In,
@@ -24,22 +25,8 @@ pub enum Operator {
     Gt,
     Lt,
     /// Matches nothing. Saved input that has one is refused.
+    #[strum(default, transparent)]
     Unknown(Str),
-}
-
-impl Operator {
-    /// The operator as Kubernetes spells it.
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::In => "In",
-            Self::NotIn => "NotIn",
-            Self::Exists => "Exists",
-            Self::DoesNotExist => "DoesNotExist",
-            Self::Gt => "Gt",
-            Self::Lt => "Lt",
-            Self::Unknown(other) => other,
-        }
-    }
 }
 
 impl Default for Operator {
@@ -50,24 +37,13 @@ impl Default for Operator {
 
 impl From<Str> for Operator {
     fn from(text: Str) -> Self {
-        let known = [
-            Self::In,
-            Self::NotIn,
-            Self::Exists,
-            Self::DoesNotExist,
-            Self::Gt,
-            Self::Lt,
-        ];
-        known
-            .into_iter()
-            .find(|operator| operator.as_str() == text)
-            .unwrap_or(Self::Unknown(text))
+        text.parse().unwrap_or(Self::Unknown(text))
     }
 }
 
 impl From<Operator> for Str {
     fn from(operator: Operator) -> Self {
-        operator.as_str().into()
+        operator.as_ref().into()
     }
 }
 
@@ -81,22 +57,26 @@ wire! {
 }
 
 impl Requirement {
-    /// The label must have one of `values`.
-    pub fn one_of(key: impl Into<Str>, values: impl IntoIterator<Item = impl Into<Str>>) -> Self {
+    pub fn new(
+        key: impl Into<Str>,
+        operator: Operator,
+        values: impl IntoIterator<Item = impl Into<Str>>,
+    ) -> Self {
         Self {
             key: key.into(),
-            operator: Operator::In,
+            operator,
             values: values.into_iter().map(Into::into).collect(),
         }
     }
 
+    /// The label must have one of `values`.
+    pub fn one_of(key: impl Into<Str>, values: impl IntoIterator<Item = impl Into<Str>>) -> Self {
+        Self::new(key, Operator::In, values)
+    }
+
     /// The label must be there.
     pub fn exists(key: impl Into<Str>) -> Self {
-        Self {
-            key: key.into(),
-            operator: Operator::Exists,
-            values: Vec::new(),
-        }
+        Self::new(key, Operator::Exists, None::<Str>)
     }
 
     /// Whether a label with this value, or without one, meets the condition.
@@ -307,13 +287,10 @@ pub(crate) fn describe<'a, T>(terms: impl IntoIterator<Item = T>) -> String
 where
     T: IntoIterator<Item = &'a Requirement>,
 {
-    let all_of = |term: T| {
-        term.into_iter()
-            .map(Requirement::to_string)
-            .collect::<Vec<_>>()
-            .join(" and ")
-    };
-    terms.into_iter().map(all_of).collect::<Vec<_>>().join(", or ")
+    terms
+        .into_iter()
+        .map(|term| term.into_iter().join(" and "))
+        .join(", or ")
 }
 
 impl fmt::Display for Selector {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
+use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
 use crate::matcher::{self, Mismatch, Selector, Target};
@@ -14,20 +16,17 @@ use crate::{Str, text};
 const MOST_GROUPS: usize = 25;
 
 /// Some of a cluster's nodes, at one bit each. It serializes as their names, in order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeSet {
     names: Arc<[Str]>,
-    bits: Vec<u64>,
+    bits: FixedBitSet,
 }
 
 impl NodeSet {
     /// The nodes at `members` among `names`.
     pub fn new(names: &Arc<[Str]>, members: impl IntoIterator<Item = impl Into<usize>>) -> Self {
-        let mut bits = vec![0; names.len().div_ceil(64)];
-        members
-            .into_iter()
-            .map(Into::into)
-            .for_each(|index| bits[index / 64] |= 1 << (index % 64));
+        let mut bits = FixedBitSet::with_capacity(names.len());
+        bits.extend(members.into_iter().map(Into::into));
         Self {
             names: names.clone(),
             bits,
@@ -38,21 +37,17 @@ impl NodeSet {
     pub fn spared_by<'a>(names: &Arc<[Str]>, rejected: impl IntoIterator<Item = &'a Rejection>) -> Self {
         let mut spared = Self::new(names, 0..names.len());
         for rejection in rejected {
-            spared
-                .bits
-                .iter_mut()
-                .zip(&rejection.nodes.bits)
-                .for_each(|(ours, theirs)| *ours &= !theirs);
+            spared.bits.difference_with(&rejection.nodes.bits);
         }
         spared
     }
 
     pub fn contains(&self, index: usize) -> bool {
-        self.bits[index / 64] >> (index % 64) & 1 == 1
+        self.bits.contains(index)
     }
 
     pub fn indices(&self) -> impl Iterator<Item = usize> {
-        (0..self.names.len()).filter(|index| self.contains(*index))
+        self.bits.ones()
     }
 
     /// The nodes' names.
@@ -62,12 +57,12 @@ impl NodeSet {
 
     /// How many nodes there are.
     pub fn len(&self) -> usize {
-        self.bits.iter().map(|word| word.count_ones() as usize).sum()
+        self.bits.count_ones(..)
     }
 
     /// Whether there is none.
     pub fn is_empty(&self) -> bool {
-        self.bits.iter().all(|word| *word == 0)
+        self.bits.is_clear()
     }
 
     /// How many nodes the cluster has.
@@ -75,14 +70,6 @@ impl NodeSet {
         self.names.len()
     }
 }
-
-impl PartialEq for NodeSet {
-    fn eq(&self, other: &Self) -> bool {
-        self.bits == other.bits && self.names == other.names
-    }
-}
-
-impl Eq for NodeSet {}
 
 impl Hash for NodeSet {
     fn hash<H: Hasher>(&self, state: &mut H) {
@@ -241,16 +228,10 @@ impl<'a> LabelMiss<'a> {
             Some(value) => format!("{key}={value}"),
         };
         if by_key.is_empty() {
-            return Reason::new(
-                rule,
-                format!("{subject} has only empty terms, which match no node"),
-                "",
-            );
+            let need = format!("{subject} has only empty terms, which match no node");
+            return Reason::new(rule, need, "");
         }
-        Reason::new(
-            rule,
-            format!("{subject} needs {}", self.wanted()),
-            by_key.iter().map(found).collect::<Vec<_>>().join(" and "),
-        )
+        let need = format!("{subject} needs {}", self.wanted());
+        Reason::new(rule, need, by_key.iter().map(found).join(" and "))
     }
 }

@@ -1,5 +1,6 @@
 //! Small pieces of English shared by messages.
 
+use itertools::Itertools;
 use std::fmt::Display;
 
 /// `1 node`, `2 nodes`.
@@ -10,12 +11,7 @@ pub fn count(number: usize, noun: &str) -> String {
 /// `a, b, c and 4 more`, showing at most `most` items.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
-    let shown = items
-        .by_ref()
-        .take(most)
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ");
+    let shown = items.by_ref().take(most).join(", ");
     match items.count() {
         0 => shown,
         rest => format!("{shown} and {rest} more"),
@@ -46,14 +42,8 @@ pub fn sentence(clause: &str) -> String {
         return format!("{clause}.");
     }
     let mut letters = clause.chars();
-    format!(
-        "{}{}.",
-        letters
-            .next()
-            .map(|first| first.to_uppercase().to_string())
-            .unwrap_or_default(),
-        letters.as_str()
-    )
+    let first = letters.next().into_iter().flat_map(char::to_uppercase);
+    format!("{}.", first.chain(letters).collect::<String>())
 }
 
 /// The sentence that stands in for a command too harmful to print.

@@ -1,8 +1,8 @@
 //! Why an allocation finds no node, in one sentence and a few more.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use zonewise_diagnosis::{Cause, Reason};
 use zonewise_model::nomad::resources;
 use zonewise_model::text;
@@ -76,12 +76,12 @@ fn tally(state: &Fleet<'_>, filter: &Filter, nodes: &Nodes, is_narrowed: bool) -
             filter.found(state, roomiest)
         );
     }
-    let mut by_found = BTreeMap::<String, usize>::new();
-    for node in nodes.ones() {
-        *by_found.entry(filter.found(state, node)).or_default() += 1;
-    }
-    let mut by_found: Vec<(String, usize)> = by_found.into_iter().collect();
-    by_found.sort_by_key(|(_, count)| Reverse(*count));
+    let counts = nodes.ones().counts_by(|node| filter.found(state, node));
+    let by_found: Vec<(String, usize)> = counts
+        .into_iter()
+        .sorted()
+        .sorted_by_key(|(_, count)| Reverse(*count))
+        .collect();
     match (&by_found[..], nodes.ones().next()) {
         ([(found, _)], _) if found.is_empty() => String::new(),
         ([(found, 1)], Some(node)) => {

@@ -1,5 +1,6 @@
 //! Turns a task group into filters.
 
+use itertools::Itertools;
 use zonewise_model::Str;
 use zonewise_model::nomad::resources::{self, Resource};
 use zonewise_model::nomad::{
@@ -58,17 +59,12 @@ impl<'a> Demand<'a> {
 
     /// The filters of the allocation with this index, those that narrow the choice before those on room.
     pub fn filters_for(&self, state: &Fleet<'_>, index: usize) -> Vec<Filter> {
-        let mut filters: Vec<Filter> = Vec::new();
         let of_volumes = self
             .group
             .volumes
             .values()
             .flat_map(|request| self.volume(state, request, index));
-        for filter in self.filters.iter().cloned().chain(of_volumes) {
-            if !filters.contains(&filter) {
-                filters.push(filter);
-            }
-        }
+        let mut filters: Vec<Filter> = self.filters.iter().cloned().chain(of_volumes).unique().collect();
         filters.sort_by_key(|filter| match filter {
             Filter::Volume { .. } => 0,
             Filter::Node(NodeFilter::Described | NodeFilter::Available) => 2,

@@ -88,22 +88,12 @@ pub enum VolumeFault {
 impl Filter {
     pub fn rule(&self) -> Rule {
         match self {
-            Self::Volume {
-                fault: VolumeFault::Missing,
-                ..
-            } => Rule::VolumeMissing,
-            Self::Volume {
-                fault: VolumeFault::Unusable(_),
-                ..
-            } => Rule::VolumeUnschedulable,
-            Self::Volume {
-                fault: VolumeFault::StaleClaim(_),
-                ..
-            } => Rule::StaleClaim,
-            Self::Volume {
-                fault: VolumeFault::InUse { .. },
-                ..
-            } => Rule::ClaimInUse,
+            Self::Volume { fault, .. } => match fault {
+                VolumeFault::Missing => Rule::VolumeMissing,
+                VolumeFault::Unusable(_) => Rule::VolumeUnschedulable,
+                VolumeFault::StaleClaim(_) => Rule::StaleClaim,
+                VolumeFault::InUse { .. } => Rule::ClaimInUse,
+            },
             Self::MaxVolumes { .. } => Rule::MaxVolumes,
             Self::DistinctHosts { .. } => Rule::DistinctHosts,
             Self::DistinctProperty { .. } => Rule::DistinctProperty,

@@ -17,7 +17,7 @@ mod rule;
 mod typos;
 mod words;
 
-use zonewise_diagnosis::{Cure, Detail, Gap, Replicas, Verdict};
+use zonewise_diagnosis::{Change, Detail, Gap, Replicas, Verdict};
 use zonewise_model::nomad::{Job, Nomad, version};
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{NodeSet, Rejection, ZoneTable};
@@ -27,7 +27,7 @@ use demand::Demand;
 use filter::{Filter, NodeFilter};
 use fleet::{Fleet, Index};
 use plan::{Placed, Plan};
-use rule::Rule;
+
 use typos::Typos;
 
 /// One task group of a job.
@@ -125,29 +125,18 @@ impl<'c> Explainer<'c> {
                     outcome,
                     typos: &self.typos,
                 };
-                let after = |changes: &[zonewise_diagnosis::Change]| {
-                    self.missing_after(changes, &demands, group.position, &plan)
-                };
+                let after = |changes: &[Change]| self.missing_after(changes, &demands, group.position, &plan);
                 zonewise_diagnosis::cures::choose(search.propose(), outcome.missing(), after)
             }
             _ => Vec::new(),
         };
         let notes = self.hints(demand);
-        let is_about_room = |position: usize| {
-            matches!(
-                findings.filters[position].rule(),
-                Rule::Resources | Rule::HostPort
-            )
-        };
+        let is_about_room = |position: usize| findings.filters[position].is_about_room();
         let is_short_of_room = cause.is_some() && findings.smallest_cause().into_iter().any(is_about_room);
         let grid = grid::draw(state, findings, &self.zones);
         Verdict {
             reported: None,
-            advice: cures
-                .iter()
-                .map(Cure::to_string)
-                .chain(notes.iter().cloned())
-                .collect(),
+            advice: Verdict::advice_from(&cures, &notes),
             replaces: outcome.replaces.map(|allocation| allocation.title().to_owned()),
             replicas: replicas(outcome),
             pools: Vec::new(),
@@ -173,7 +162,7 @@ impl<'c> Explainer<'c> {
     /// `None` where the changes cannot be made, or leave another group worse off.
     fn missing_after(
         &self,
-        changes: &[zonewise_diagnosis::Change],
+        changes: &[Change],
         demands: &[Demand<'c>],
         group: usize,
         before: &Plan<'_>,
@@ -181,7 +170,7 @@ impl<'c> Explainer<'c> {
         let mut state = Fleet::new(&self.index);
         let mut demands = demands.to_vec();
         for change in changes {
-            let zonewise_diagnosis::Change::Nomad(change) = change else {
+            let Change::Nomad(change) = change else {
                 return None;
             };
             change::apply(change, &mut state, &mut demands, group)?;

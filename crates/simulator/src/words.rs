@@ -35,6 +35,11 @@ pub fn domain_noun(key: &str) -> &str {
     }
 }
 
+/// A pod is on a node, and in a zone.
+pub fn preposition(key: &str) -> &'static str {
+    if key == HOSTNAME { "on" } else { "in" }
+}
+
 pub fn overlapping_budgets(budgets: &[String], pods: &str) -> String {
     format!(
         "the API server refuses to evict {pods}, as the budgets {} overlap",

@@ -161,12 +161,9 @@ fn owners(subjects: &[Subject<'_>], already_read: &BTreeSet<Kind>) -> Vec<List> 
     let mut owners = BTreeSet::<(Kind, &Str)>::new();
     for subject in subjects {
         let Subject::Pod(pod) = subject else { continue };
-        let kinds = match pod.metadata.controller().and_then(|owner| owner.workload_kind()) {
-            Some(Kind::ReplicaSet) => vec![Kind::ReplicaSet, Kind::Deployment],
-            Some(Kind::Job) => vec![Kind::Job, Kind::CronJob],
-            kind => Vec::from_iter(kind),
-        };
-        owners.extend(kinds.into_iter().map(|kind| (kind, &pod.metadata.namespace)));
+        let own = pod.metadata.controller().and_then(|owner| owner.workload_kind());
+        let kinds = std::iter::successors(own, |kind| kind.parent());
+        owners.extend(kinds.map(|kind| (kind, &pod.metadata.namespace)));
     }
     let owners: Vec<_> = owners
         .into_iter()

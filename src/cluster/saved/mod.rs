@@ -8,6 +8,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use walkdir::WalkDir;
 use zonewise_model::text::{count, list, shell_word};
 use zonewise_model::{Cluster, Document, Foreign, Kind, Origin, Origins};
@@ -35,13 +36,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
             .with_context(|| title(path))?;
         ensure!(cluster.recognised > before, "{}: {NOTHING_USABLE}", title(path));
     }
-    let titles = || {
-        paths
-            .iter()
-            .map(|path| title(path))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
+    let titles = || paths.iter().map(|path| title(path)).join(", ");
     let has_selectors = cluster.custom.iter().next().is_some();
     ensure!(
         !cluster.coverage.is_empty() || !cluster.nomad.is_empty() || has_selectors,

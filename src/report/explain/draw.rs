@@ -128,12 +128,7 @@ fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
         )));
     }
     match &verdict.cause {
-        Some(cause) => page.blocks.extend(
-            cause
-                .details
-                .iter()
-                .map(|detail| Block::Text(Span::plain(detail))),
-        ),
+        Some(cause) => page.paragraphs(&cause.details),
         None => page.aside(page.nodes(&verdict.fits)),
     }
     if group.members.len() > 1 {
@@ -155,10 +150,7 @@ fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
     }
     pools(page, verdict);
     page.bullets("Note", &verdict.notes);
-    page.bullets(
-        "Not judged",
-        &Vec::from_iter(verdict.gaps.iter().map(|gap| gap.message.clone())),
-    );
+    page.bullets("Not judged", verdict.gaps.iter().map(|gap| &gap.message));
 }
 
 fn pools(page: &mut Page, verdict: &Verdict) {

@@ -1,5 +1,6 @@
 //! What lies behind a cause, in the cases that people really meet.
 
+use itertools::Itertools;
 use zonewise_model::keys::COMPUTE_TYPE;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::findings::Findings;
@@ -76,8 +77,7 @@ pub fn behind_spread(state: &State<'_>, findings: &Findings, spread: &TopologySp
     }
     let emptiest = spread.emptiest(state);
     let (domain, nodes) = emptiest.first()?;
-    let mut members = state.no_nodes();
-    members.extend(nodes.iter().copied());
+    let members = state.nodes(nodes.iter().copied());
     if members.is_subset(state.out_of_use()) {
         return Some(format!(
             "The {noun} {domain} is out of use, but still counts as a spread domain and holds the minimum down."
@@ -130,11 +130,8 @@ pub fn nearest_node(state: &State<'_>, findings: &Findings, left: &Nodes, last: 
     if findings.filters[last].rule() == Rule::PodAntiAffinity {
         failing.retain(|position| findings.filters[*position].rule() != Rule::ExistingAntiAffinity);
     }
-    let mut faults: Vec<String> = failing
-        .iter()
-        .map(|position| findings.filters[*position].fault_in_detail(state, node))
-        .collect();
-    faults.dedup();
+    let fault = |position: &usize| findings.filters[*position].fault_in_detail(state, node);
+    let faults: Vec<String> = failing.iter().map(fault).dedup().collect();
     let (first, others) = faults.split_first()?;
     let name = state.node(node).name();
     let is_only = left.count() == 1;

@@ -5,6 +5,7 @@ pub mod constraints;
 mod details;
 mod reason;
 
+use itertools::Itertools;
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 use zonewise_model::text;
@@ -34,17 +35,8 @@ impl From<Reason> for Cause {
 impl Cause {
     /// The names of its rules, as the manual lists them.
     pub fn rules(&self) -> Vec<&'static str> {
-        let mut rules = Vec::new();
-        for rule in [&self.reason]
-            .into_iter()
-            .chain(&self.further)
-            .flat_map(Reason::rules)
-        {
-            if !rules.contains(&rule) {
-                rules.push(rule);
-            }
-        }
-        rules
+        let reasons = [&self.reason].into_iter().chain(&self.further);
+        reasons.flat_map(Reason::rules).unique().collect()
     }
 
     /// `link` starts the sentence that brings `next` in.

@@ -1,5 +1,6 @@
 //! The commands that edit a stuck pod's workload.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use zonewise_model::{Kind, Owner};
 use zonewise_simulator::controllers::{self, Editing};
@@ -76,11 +77,7 @@ impl CureSearch<'_> {
         }
         let pods = self.goal.first.id.iter().chain(&self.goal.leaving);
         let deletes = pods.filter_map(|pod| kubectl::delete_if_unscheduled(state.pod(*pod)));
-        [command]
-            .into_iter()
-            .chain(deletes)
-            .collect::<Vec<_>>()
-            .join(" && ")
+        [command].into_iter().chain(deletes).join(" && ")
     }
 }
 

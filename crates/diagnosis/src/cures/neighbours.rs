@@ -156,8 +156,7 @@ pub fn move_pods(attempt: Attempt<'_>, state: &mut State<'_>) -> Option<Step> {
         pod: (*pod).into(),
         to: state.node(*home).name().clone(),
     });
-    let mut room = state.no_nodes();
-    room.extend(homes.iter().copied());
+    let room = state.nodes(homes.iter().copied());
 
     // Cordoning keeps the replacements off the node, but not out of its zone.
     let failing = filters::failing(state, pod, node);
@@ -254,12 +253,7 @@ pub fn let_an_old_pod_go(search: &CureSearch<'_>, state: &mut State<'_>, pod: &C
             .map(|deployment| deployment.merge_patch(&patch)),
     );
 
-    let terms = pod
-        .spec()
-        .affinity
-        .iter()
-        .flat_map(|affinity| &affinity.pod_anti_affinity.required)
-        .enumerate();
+    let terms = pod.spec().required_anti_affinity().iter().enumerate();
     let by_revision = |(position, _)| {
         let path = format!(
             "/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/{position}/matchLabelKeys"

@@ -214,13 +214,7 @@ pub fn relax_spread(attempt: Attempt<'_>, state: &State<'_>, filter: &TopologySp
 pub fn relax_affinity(attempt: Attempt<'_>, state: &State<'_>, filter: &Attraction) -> Vec<Step> {
     let Attempt { search, pod, node } = attempt;
     // One pod has to meet all terms, so they stand or fall together.
-    let terms = pod
-        .spec()
-        .affinity
-        .iter()
-        .flat_map(|affinity| &affinity.pod_affinity.required)
-        .count();
-    let on = if terms == 1 {
+    let on = if pod.spec().required_affinity().len() == 1 {
         format!(" on {}", filter.topology_key())
     } else {
         String::new()

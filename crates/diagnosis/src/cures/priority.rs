@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::json;
 use zonewise_simulator::admission::SYSTEM_PRIORITIES;
 use zonewise_simulator::candidate::Candidate;
@@ -104,10 +105,7 @@ fn risk(search: &CureSearch<'_>, state: &mut State<'_>, pod: &Candidate, priorit
     }
     // Each pod of the workload makes its own choice, so all could be taken.
     if preemptors.len() > 1 || search.goal.count() > 1 {
-        let mut all = choices.concat();
-        all.sort_unstable();
-        all.dedup();
-        choices = vec![all];
+        choices = vec![choices.into_iter().flatten().sorted().dedup().collect()];
     }
     choices.iter().find_map(|victims| {
         let objections = doubts(state, victims);

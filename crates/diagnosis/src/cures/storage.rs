@@ -35,18 +35,13 @@ fn usable_classes<'s>(state: &'s State<'_>) -> Vec<&'s StorageClass> {
 
 /// The claim as it would be if created again: with no volume, and nothing chosen for it.
 pub fn afresh(claim: &Claim, class: Option<&Str>) -> Claim {
-    let Meta { name, namespace, .. } = claim.metadata.clone();
     let spec = ClaimSpec {
         volume_name: Str::default(),
         storage_class_name: class.or(claim.class()).cloned(),
         ..claim.spec.clone()
     };
     Claim {
-        metadata: Meta {
-            name,
-            namespace,
-            ..Meta::default()
-        },
+        metadata: Meta::named(&claim.metadata.namespace, &claim.metadata.name),
         spec,
         ..Claim::default()
     }
@@ -145,11 +140,7 @@ fn create_claim(pod: &Candidate, blocked: &BlockedClaim, classes: &[&StorageClas
             },
             ..ClaimSpec::default()
         };
-        let metadata = Meta {
-            name: blocked.name.clone(),
-            namespace: pod.namespace().clone(),
-            ..Meta::default()
-        };
+        let metadata = Meta::named(pod.namespace(), &blocked.name);
         let message = format!(
             "create the claim {}, for example with the class {}",
             blocked.name, class.metadata.name
@@ -183,10 +174,7 @@ fn create_class(state: &State<'_>, name: &Str) -> Option<Step> {
         "create the storage class {name}, for example with the provisioner {provisioner} and WaitForFirstConsumer"
     );
     let class = StorageClass {
-        metadata: Meta {
-            name: name.clone(),
-            ..Meta::default()
-        },
+        metadata: Meta::named("", name),
         volume_binding_mode: "WaitForFirstConsumer".into(),
         provisioner,
         ..StorageClass::default()

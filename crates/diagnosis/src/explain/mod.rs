@@ -15,7 +15,7 @@ use zonewise_topology::labelling::Survey;
 
 use crate::cures::{Advisor, CureSearch};
 use crate::gaps::InputGaps;
-use crate::{Cure, Likeness, Reason, Replicas, Subject, Verdict};
+use crate::{Likeness, Reason, Replicas, Subject, Verdict};
 use diagnosis::diagnose;
 
 /// How much of a [`Verdict`] to work out.
@@ -119,11 +119,7 @@ impl<'c> Explainer<'c> {
             *cause = Some(Reason::OutOfSight.into());
         }
         Verdict {
-            advice: cures
-                .iter()
-                .map(Cure::to_string)
-                .chain(diagnosis.notes.iter().cloned())
-                .collect(),
+            advice: Verdict::advice_from(&cures, &diagnosis.notes),
             replaces: match goal.question {
                 Question::Replacement(old) => Some(self.state.pod(old).metadata.path()),
                 _ => None,

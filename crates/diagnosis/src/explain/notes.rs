@@ -1,5 +1,6 @@
 //! Remarks that are no cures: likely slips, and what can still go wrong once the pod has a node.
 
+use itertools::Itertools;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::findings::Findings;
 use zonewise_simulator::filters::{Claims, Driver, Filter};
@@ -77,7 +78,5 @@ pub fn list(
             notes.push(format!("the driver {driver} is not registered on {nodes}: its volumes cannot be mounted there until it runs"));
         }
     }
-    let mut seen = foldhash::HashSet::default();
-    notes.retain(|note| seen.insert(note.clone()));
-    notes
+    notes.into_iter().unique().collect()
 }

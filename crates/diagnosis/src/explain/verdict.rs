@@ -43,6 +43,12 @@ pub struct Verdict {
     pub grid: Grid,
 }
 
+impl Verdict {
+    pub fn advice_from(cures: &[Cure], notes: &[String]) -> Vec<String> {
+        cures.iter().map(Cure::to_string).chain(notes.to_vec()).collect()
+    }
+}
+
 /// How far a workload gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Replicas {

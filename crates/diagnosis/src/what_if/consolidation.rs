@@ -100,8 +100,10 @@ fn in_settings(state: &State<'_>, node: NodeId) -> Vec<Hindrance> {
             .filter(|value| *value == "true")
             .map(|_| Hindrance::ProtectedNode),
     );
-    let mut pools = state.node_pools();
-    let Some(pool) = pools.find(|pool| state.label(node, KARPENTER_POOL) == Some(&pool.metadata.name)) else {
+    let Some(pool) = state
+        .label(node, KARPENTER_POOL)
+        .and_then(|name| state.node_pool(name))
+    else {
         return hindrances;
     };
     let (name, disruption) = (|| pool.metadata.name.clone(), &pool.spec.disruption);

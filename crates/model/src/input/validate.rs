@@ -239,8 +239,8 @@ fn node_term(term: &NodeSelectorTerm) -> Checked {
 
 fn requirement(requirement: &Requirement, operators: &[&str]) -> Checked {
     ensure(!requirement.key.is_empty(), "key is missing")?;
-    ensure(!requirement.operator.as_str().is_empty(), "operator is missing")?;
-    one_of("operator", requirement.operator.as_str(), operators)?;
+    ensure(!requirement.operator.as_ref().is_empty(), "operator is missing")?;
+    one_of("operator", requirement.operator.as_ref(), operators)?;
     match (&requirement.operator, requirement.values.len()) {
         (Operator::In | Operator::NotIn, count) => {
             ensure(count > 0, "values must not be empty with In and NotIn")

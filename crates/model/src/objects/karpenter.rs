@@ -107,7 +107,7 @@ impl NodeClaimSpec {
     pub fn requirements(&self) -> impl Iterator<Item = Requirement> {
         self.requirements.iter().map(|written| {
             let bound = written.values.first().and_then(|bound| bound.parse::<i64>().ok());
-            let (operator, bound) = match (written.operator.as_str(), bound) {
+            let (operator, bound) = match (written.operator.as_ref(), bound) {
                 ("Gte", Some(..=0)) => return Requirement::exists(written.key.clone()),
                 ("Gte", Some(bound)) => (Operator::Gt, bound - 1),
                 ("Lte", Some(bound)) => (Operator::Lt, bound.saturating_add(1)),

@@ -105,6 +105,14 @@ impl Condition {
 }
 
 impl Meta {
+    pub fn named(namespace: &str, name: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
     /// The owner that manages this object.
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owner_references.iter().find(|owner| owner.controller)

@@ -23,26 +23,22 @@ impl Owner {
     /// The pod's controller, or that one's Deployment or CronJob.
     pub fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
         let direct = Self::controller_of(&pod.metadata)?;
-        match direct.workload(cluster) {
-            Some(workload) => Self::controller_of(&workload.metadata).or(Some(direct)),
-            // A Deployment names its ReplicaSets after itself and their template's hash.
-            None => {
-                let hash = pod
-                    .metadata
-                    .labels
-                    .get(TEMPLATE_HASH)
-                    .filter(|_| direct.kind == Kind::ReplicaSet);
-                let name = hash.and_then(|hash| direct.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
-                Some(name.map_or_else(
-                    || direct.clone(),
-                    |name| Self {
-                        kind: Kind::Deployment,
-                        name: name.into(),
-                        ..direct.clone()
-                    },
-                ))
-            }
+        if let Some(workload) = direct.workload(cluster) {
+            return Self::controller_of(&workload.metadata).or(Some(direct));
         }
+        // A Deployment names its ReplicaSets after itself and their template's hash.
+        let hash = pod.metadata.labels.get(TEMPLATE_HASH);
+        let name = hash.and_then(|hash| direct.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
+        Some(
+            match name.filter(|_| direct.kind == Kind::ReplicaSet).map(Str::from) {
+                Some(name) => Self {
+                    kind: Kind::Deployment,
+                    name,
+                    ..direct
+                },
+                None => direct,
+            },
+        )
     }
 
     pub fn controller_of(metadata: &Meta) -> Option<Self> {
@@ -66,6 +62,17 @@ impl Owner {
     pub fn replica_sets<'c>(&self, cluster: &'c Cluster) -> impl Iterator<Item = &'c Workload> {
         let sets = cluster.workloads_of(Kind::ReplicaSet).iter();
         sets.filter(|set| Self::controller_of(&set.metadata).as_ref() == Some(self))
+    }
+}
+
+impl Kind {
+    /// The kind of workload that makes those of this kind.
+    pub fn parent(self) -> Option<Self> {
+        match self {
+            Self::ReplicaSet => Some(Self::Deployment),
+            Self::Job => Some(Self::CronJob),
+            _ => None,
+        }
     }
 }
 

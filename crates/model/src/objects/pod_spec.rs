@@ -1,8 +1,8 @@
 use crate::matcher::Selector;
 use crate::wire::wire;
 use crate::{
-    Affinity, ClaimSpec, Labels, NodeSelector, PodAffinityTerm, Present, Quantity, Resources, Spread, Str,
-    Taint,
+    Affinity, ClaimSpec, Labels, NodeSelector, PodAffinityTerm, PreferredNodes, Present, Quantity, Resources,
+    Spread, Str, Taint,
 };
 
 /// The only environment variables, image and arguments that are kept: the switch rules read them.
@@ -140,14 +140,38 @@ impl PodSpec {
         Selector::equal_to(&self.node_selector).and(&affinity)
     }
 
+    pub fn preferred_nodes(&self) -> &[PreferredNodes] {
+        self.affinity
+            .as_ref()
+            .map_or(&[], |all| &all.node_affinity.preferred)
+    }
+
+    pub fn required_affinity(&self) -> &[PodAffinityTerm] {
+        self.affinity
+            .as_ref()
+            .map_or(&[], |all| &all.pod_affinity.required)
+    }
+
+    pub fn required_anti_affinity(&self) -> &[PodAffinityTerm] {
+        self.affinity
+            .as_ref()
+            .map_or(&[], |all| &all.pod_anti_affinity.required)
+    }
+
     /// The required terms of pod affinity and anti-affinity.
     pub fn required_pod_terms(&self) -> impl Iterator<Item = &PodAffinityTerm> {
-        self.affinity.iter().flat_map(|all| {
-            all.pod_affinity
-                .required
-                .iter()
-                .chain(&all.pod_anti_affinity.required)
-        })
+        self.required_affinity()
+            .iter()
+            .chain(self.required_anti_affinity())
+    }
+
+    pub fn preferred_pod_terms(&self) -> impl Iterator<Item = &PodAffinityTerm> {
+        let both = self
+            .affinity
+            .iter()
+            .flat_map(|all| [&all.pod_affinity, &all.pod_anti_affinity]);
+        both.flat_map(|one| &one.preferred)
+            .map(|term| &term.pod_affinity_term)
     }
 
     /// The selectors by which its required rules count other pods, where it has these `labels`.
@@ -247,7 +271,7 @@ impl PodSpec {
             .filter(|_| resource.starts_with("hugepages-") || none_stated());
         let pod_level = self.resources.requests.get(resource).or(limit).copied();
         let total = pod_level.unwrap_or_else(|| self.peak(stated));
-        (total + self.overhead.get(resource).copied().unwrap_or_default()).as_counted(resource)
+        (total + self.overhead.amount(resource)).as_counted(resource)
     }
 
     /// The pod's limit, as quotas count it. Zero where it has none.
@@ -261,7 +285,7 @@ impl PodSpec {
             .unwrap_or_else(of_containers)
         {
             Quantity::ZERO => Quantity::ZERO,
-            limit => limit + self.overhead.get(resource).copied().unwrap_or_default(),
+            limit => limit + self.overhead.amount(resource),
         }
     }
 

@@ -10,6 +10,13 @@ use crate::Labels;
 /// Amounts by resource name.
 pub type Resources = Labels<Quantity>;
 
+impl Resources {
+    /// Zero where it is not listed.
+    pub fn amount(&self, resource: &str) -> Quantity {
+        self.get(resource).copied().unwrap_or_default()
+    }
+}
+
 /// A Kubernetes quantity, rounded up to thousandths as the API server does.
 ///
 /// ```

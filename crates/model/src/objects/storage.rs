@@ -139,7 +139,7 @@ impl Volume {
     }
 
     pub fn size(&self) -> Quantity {
-        self.spec.capacity.get("storage").copied().unwrap_or_default()
+        self.spec.capacity.amount("storage")
     }
 
     pub fn is_local(&self) -> bool {
@@ -292,12 +292,7 @@ impl Claim {
     }
 
     pub fn size(&self) -> Quantity {
-        self.spec
-            .resources
-            .requests
-            .get("storage")
-            .copied()
-            .unwrap_or_default()
+        self.spec.resources.requests.amount("storage")
     }
 }
 

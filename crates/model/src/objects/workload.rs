@@ -137,18 +137,12 @@ impl CountOrShare {
 }
 
 impl From<SavedWorkload> for Workload {
-    fn from(
-        SavedWorkload {
-            metadata,
-            spec,
-            status,
-        }: SavedWorkload,
-    ) -> Self {
+    fn from(saved: SavedWorkload) -> Self {
         Self {
-            metadata,
-            lacks_spec: spec.is_none(),
-            spec: spec.unwrap_or_default(),
-            status,
+            metadata: saved.metadata,
+            lacks_spec: saved.spec.is_none(),
+            spec: saved.spec.unwrap_or_default(),
+            status: saved.status,
             fingerprint: None,
         }
     }
@@ -175,37 +169,27 @@ impl Workload {
             .map_or(1, |replicas| replicas.clamp(0, i32::MAX.into()) as usize)
     }
 
-    /// How many pods short a Deployment may be during a rollout.
-    pub fn max_unavailable(&self) -> usize {
+    /// How many pods above its replicas a Deployment may have during a rollout, and how many it may be short.
+    pub fn surge_and_unavailable(&self) -> (usize, usize) {
         let strategy = self.spec.strategy.as_deref().cloned().unwrap_or_default();
-        let hundredths = |setting: Option<CountOrShare>| {
-            setting
-                .unwrap_or(CountOrShare::Share("25%".into()))
-                .hundredths_of(self.replicas())
-        };
-        let RollingUpdate {
-            max_unavailable,
-            max_surge,
-        } = strategy.rolling_update;
-        match (hundredths(max_unavailable) / 100, hundredths(max_surge)) {
-            _ if strategy.r#type == "Recreate" => self.replicas(),
-            // Otherwise the rollout could never take a step.
-            (0, 0) => 1,
-            (unavailable, _) => unavailable,
-        }
-    }
-
-    /// How many pods above its replicas a Deployment may have during a rollout.
-    pub fn max_surge(&self) -> usize {
-        let strategy = self.spec.strategy.as_deref().cloned().unwrap_or_default();
-        let surge = strategy
-            .rolling_update
+        let (limits, usual) = (strategy.rolling_update, CountOrShare::Share("25%".into()));
+        let surge = limits
             .max_surge
-            .unwrap_or(CountOrShare::Share("25%".into()));
-        if strategy.r#type == "Recreate" {
-            0
-        } else {
-            surge.rounded_up_of(self.replicas())
+            .as_ref()
+            .unwrap_or(&usual)
+            .rounded_up_of(self.replicas());
+        match (
+            surge,
+            limits
+                .max_unavailable
+                .unwrap_or(usual)
+                .hundredths_of(self.replicas())
+                / 100,
+        ) {
+            _ if strategy.r#type == "Recreate" => (0, self.replicas()),
+            // Otherwise the rollout could never take a step.
+            (0, 0) => (0, 1),
+            both => both,
         }
     }
 
@@ -220,7 +204,7 @@ impl Workload {
         };
         let most = update.rolling_update.max_unavailable;
         match kind {
-            Kind::Deployment => Some(self.max_unavailable()),
+            Kind::Deployment => Some(self.surge_and_unavailable().1),
             Kind::StatefulSet | Kind::DaemonSet if update.r#type != "OnDelete" => {
                 Some(most.map_or(1, |most| most.rounded_up_of(total)))
             }

@@ -95,7 +95,7 @@ impl GroupCures<'_> {
             Filter::DistinctHosts { .. } => {
                 vec![Step::new(
                     Remedy::DropDistinctHosts,
-                    "remove distinct_hosts".into(),
+                    "remove distinct_hosts",
                     [NomadChange::DropDistinctHosts],
                 )]
             }

@@ -18,9 +18,10 @@ impl Controller for Deployment {
     }
 
     fn rolling_update(&self, workload: &Workload) -> Option<RollingUpdate> {
+        let (max_surge, max_unavailable) = workload.surge_and_unavailable();
         Some(RollingUpdate {
-            max_surge: workload.max_surge(),
-            max_unavailable: workload.max_unavailable(),
+            max_surge,
+            max_unavailable,
         })
     }
 

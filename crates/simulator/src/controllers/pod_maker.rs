@@ -78,13 +78,10 @@ impl<'s> PodMaker<'s> {
             controller: true,
             ..Default::default()
         };
-        let namespace = self.owner.namespace.clone();
         let metadata = Meta {
-            name,
-            namespace,
             labels,
             owner_references: [owner].into(),
-            ..Meta::default()
+            ..Meta::named(&self.owner.namespace, &name)
         };
         Candidate::new(self.state, metadata, spec)
     }

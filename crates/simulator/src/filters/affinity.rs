@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use zonewise_model::keys::HOSTNAME;
 use zonewise_model::matcher::{Operator, Requirement, Selector};
-use zonewise_model::rejection::{self, Reason};
-use zonewise_model::{Rejection, Str, text};
+
+use zonewise_model::{PodAffinityTerm, Rejection, Str, text};
 
 use super::{Basis, Claims, Constraint, Need, Rule};
 use crate::candidate::Candidate;
@@ -63,12 +63,11 @@ impl Occupied {
     }
 
     fn requirement(&self, state: &State<'_>, operator: Operator) -> Selector {
-        let values = self.values(state).into_iter().cloned().collect();
-        Selector::all_of([Requirement {
-            key: self.key.clone(),
+        Selector::all_of([Requirement::new(
+            self.key.clone(),
             operator,
-            values,
-        }])
+            self.values(state).into_iter().cloned(),
+        )])
     }
 }
 
@@ -89,12 +88,8 @@ impl Constraint for Repulsion {
     fn all(state: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
         let labels = &candidate.pod.metadata.labels;
         let mut filters = Vec::new();
-        let terms = candidate
-            .spec()
-            .affinity
-            .iter()
-            .flat_map(|affinity| &affinity.pod_anti_affinity.required);
-        for (position, term) in terms.enumerate() {
+
+        for (position, term) in candidate.spec().required_anti_affinity().iter().enumerate() {
             let selector = term.selector(labels);
             let pods = state.selected(&selector, &Namespaces::of(term, candidate.namespace()));
             let occupied = Occupied::new(state, &term.topology_key, &pods);
@@ -181,15 +176,15 @@ impl Constraint for Repulsion {
         for (pod, node) in &self.occupied.pods {
             first_in.entry(state.label(*node, key)).or_insert(*pod);
         }
-        let misses = nodes.ones().map(|node| (node, state.label(node, key)));
-        rejection::group(&state.names, misses, |domain| {
+        let words = |domain: &Option<&Str>| {
             let pod = state.pod(first_in[domain]).metadata.path();
-            let found = match domain.filter(|_| key != HOSTNAME) {
-                Some(domain) => format!("{pod} in {domain}"),
-                None => pod,
-            };
-            Reason::new(self.rule().into(), &need, found)
-        })
+            match domain.filter(|_| key != HOSTNAME) {
+                Some(domain) => (need.clone(), format!("{pod} in {domain}")),
+                None => (need.clone(), pod),
+            }
+        };
+        self.rule()
+            .rejects(state, nodes, |node| state.label(node, key), words)
     }
 
     fn holders(&self, state: &State<'_>, node: NodeId) -> Vec<PodId> {
@@ -225,21 +220,15 @@ impl Attraction {
 
 impl Constraint for Attraction {
     fn all(state: &State<'_>, candidate: &Candidate, _: &Claims<'_>) -> Vec<Self> {
-        let terms = candidate
-            .spec()
-            .affinity
-            .as_ref()
-            .map_or(&[][..], |affinity| &affinity.pod_affinity.required);
+        let terms = candidate.spec().required_affinity();
         let metadata = &candidate.pod.metadata;
-        let rules: Vec<(Selector, Namespaces)> = terms
-            .iter()
-            .map(|term| {
-                (
-                    term.selector(&metadata.labels),
-                    Namespaces::of(term, &metadata.namespace),
-                )
-            })
-            .collect();
+        let rule = |term: &PodAffinityTerm| {
+            (
+                term.selector(&metadata.labels),
+                Namespaces::of(term, &metadata.namespace),
+            )
+        };
+        let rules: Vec<(Selector, Namespaces)> = terms.iter().map(rule).collect();
         let Some((first_selector, first_namespaces)) = rules.first() else {
             return Vec::new();
         };
@@ -295,7 +284,7 @@ impl Constraint for Attraction {
             pods => format!(
                 "{}, {} {}",
                 words::pod_names(state, pods.iter().map(|(pod, _)| *pod), 2),
-                if self.partners.key == HOSTNAME { "on" } else { "in" },
+                words::preposition(&self.partners.key),
                 text::list(self.partners.values(state), 3),
             ),
         };
@@ -322,20 +311,17 @@ impl Constraint for Attraction {
         let key = &self.partners.key;
         let need = format!("pod affinity needs a {key} with a pod that has {}", self.wanted);
         let miss = |node| {
-            (
-                node,
-                state
-                    .label(node, key)
-                    .map(|domain| (key != HOSTNAME).then_some(domain)),
-            )
+            state
+                .label(node, key)
+                .map(|domain| (key != HOSTNAME).then_some(domain))
         };
-        rejection::group(&state.names, nodes.ones().map(miss), |domain| {
+        self.rule().rejects(state, nodes, miss, |domain| {
             let found = match domain {
                 None => format!("no label {key}"),
                 Some(None) => "no such pod".to_owned(),
                 Some(Some(domain)) => format!("no such pod in {domain}"),
             };
-            Reason::new(self.rule().into(), &need, found)
+            (need.clone(), found)
         })
     }
 

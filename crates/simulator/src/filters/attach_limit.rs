@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{Rejection, Str, text};
 
 use super::{Basis, Claims, Constraint, Driver, Need, Rule};
@@ -126,17 +125,9 @@ impl Constraint for AttachLimit {
             text::count(self.volumes.len(), "volume"),
             self.driver
         );
-        rejection::group(
-            &state.names,
-            nodes.ones().map(|node| (node, self.usage(state, node))),
-            |(used, limit)| {
-                Reason::new(
-                    self.rule().into(),
-                    &need,
-                    format!("{used} of {limit} attachments in use"),
-                )
-            },
-        )
+        let words = |(used, limit): &_| (need.clone(), format!("{used} of {limit} attachments in use"));
+        self.rule()
+            .rejects(state, nodes, |node| self.usage(state, node), words)
     }
 
     fn holders(&self, state: &State<'_>, node: NodeId) -> Vec<PodId> {

@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use zonewise_model::matcher::Selector;
-use zonewise_model::rejection::{self, LabelMiss, Reason};
+
 use zonewise_model::{Claim, Rejection, StorageClass, Volume, text};
 
 use super::{Basis, Claims, Constraint, Need, Rule};
@@ -202,12 +202,7 @@ impl Constraint for Binding {
     }
 
     fn demand(&self, state: &State<'_>) -> String {
-        let WaitingClaim {
-            claim,
-            class,
-            allowed,
-            ..
-        } = self.own();
+        let (claim, class, allowed) = (self.claim(), self.class(), &self.own().allowed);
         if !class.provisions() {
             return format!("its {}", self.needs_volume(state));
         }
@@ -232,22 +227,16 @@ impl Constraint for Binding {
                 "class {}, for claim {},",
                 own.class.metadata.name, own.claim.metadata.name
             );
-            let miss = |node| LabelMiss::of(&own.allowed, state.node(node).target(), state.node_count());
-            let misses = nodes.ones().filter_map(|node| Some((node, miss(node)?)));
-            return rejection::group(&state.names, misses, |miss| {
-                miss.reason(self.rule().into(), &subject)
-            });
+            return self
+                .rule()
+                .rejects_by_labels(state, nodes, &subject, |_| Some(&own.allowed));
         }
-        let misses = nodes
-            .ones()
-            .map(|node| (node, own.pick(state, node, &[]).is_some()));
-        rejection::group(&state.names, misses, |is_taken| {
-            let found = if *is_taken {
-                "one, which another claim of the pod takes"
-            } else {
-                "none in reach"
-            };
-            Reason::new(self.rule().into(), self.needs_volume(state), found)
+        let found = |node| match own.pick(state, node, &[]) {
+            Some(_) => "one, which another claim of the pod takes",
+            None => "none in reach",
+        };
+        self.rule().rejects(state, nodes, found, |found| {
+            (self.needs_volume(state), found.to_string())
         })
     }
 

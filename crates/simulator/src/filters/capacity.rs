@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smol_str::format_smolstr;
-use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{Quantity, Rejection, Str, text};
 
 use super::{Basis, Claims, Constraint, Need, Rule};
@@ -164,17 +162,14 @@ impl Constraint for Resource {
         };
         let miss = |node| {
             let free = self.free_on(state, node).max(Quantity::ZERO).readable();
-            (
-                node,
-                (free, state.node(node).status.allocatable.get(name).copied()),
-            )
+            (free, state.node(node).status.allocatable.get(name).copied())
         };
-        rejection::group(&state.names, nodes.ones().map(miss), |(free, allocatable)| {
+        self.rule().rejects(state, nodes, miss, |(free, allocatable)| {
             let found = match allocatable {
-                Some(allocatable) => format_smolstr!("{free} free of {}", allocatable.readable()),
-                None => format_smolstr!("no allocatable {name}"),
+                Some(allocatable) => format!("{free} free of {}", allocatable.readable()),
+                None => format!("no allocatable {name}"),
             };
-            Reason::new(self.rule().into(), &need, found)
+            (need.clone(), found)
         })
     }
 
@@ -264,18 +259,15 @@ impl Constraint for HostPort {
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        rejection::group(
-            &state.names,
-            nodes.ones().map(|node| (node, self.holders[&node])),
-            |holder| {
-                let found = format!("it taken by {}", state.pod(*holder).metadata.path());
-                Reason::new(
-                    self.rule().into(),
-                    format!("the pod needs host {}", self.title),
-                    found,
-                )
-            },
-        )
+        let need = format!("the pod needs host {}", self.title);
+        let words = |pod: &PodId| {
+            (
+                need.clone(),
+                format!("it taken by {}", state.pod(*pod).metadata.path()),
+            )
+        };
+        self.rule()
+            .rejects(state, nodes, |node| self.holders[&node], words)
     }
 
     fn holders(&self, _: &State<'_>, node: NodeId) -> Vec<PodId> {

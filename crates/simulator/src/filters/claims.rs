@@ -1,6 +1,5 @@
 //! A pod's claims, as the scheduler finds them.
 
-use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{Claim, Kind, PodVolume, Rejection, StorageClass, Str, Volume, text};
 
 use super::{Basis, Constraint, Need, Rule};
@@ -274,13 +273,13 @@ impl Constraint for BlockedClaim {
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        rejection::group(&state.names, nodes.ones().map(|node| (node, ())), |()| {
-            Reason::new(
-                self.rule().into(),
+        let words = |_: &()| {
+            (
                 format!("claim {} {}", self.name, self.describe(state)),
-                "",
+                String::new(),
             )
-        })
+        };
+        self.rule().rejects(state, nodes, |_| (), words)
     }
 
     fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {

@@ -69,15 +69,12 @@ impl Constraint for Driver {
         let bindings = Binding::all(state, candidate, claims);
         let waiting = bindings
             .iter()
-            .filter_map(|binding| filter(binding.claim(), binding.class(), Some(binding)));
-        waiting
-            .chain(
-                claims
-                    .immediate
-                    .iter()
-                    .filter_map(|(claim, class)| filter(claim, class, None)),
-            )
-            .collect()
+            .map(|one| filter(one.claim(), one.class(), Some(one)));
+        let immediate = claims
+            .immediate
+            .iter()
+            .map(|(claim, class)| filter(claim, class, None));
+        waiting.chain(immediate).flatten().collect()
     }
 
     fn rule(&self) -> Rule {

@@ -2,7 +2,7 @@
 
 use zonewise_model::keys::{HOSTNAME, OUTPOST};
 use zonewise_model::matcher::{NAME_FIELD, Requirement, Selector};
-use zonewise_model::rejection::{self, LabelMiss};
+use zonewise_model::rejection::LabelMiss;
 use zonewise_model::{CsiNode, Rejection, Str, ZoneLabels, text};
 
 use super::{Basis, Claims, Constraint, Need, Rule};
@@ -296,18 +296,8 @@ impl Constraint for NodeLabels {
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        let miss = |node| {
-            LabelMiss::of(
-                self.on(state, node)?,
-                state.node(node).target(),
-                state.node_count(),
-            )
-        };
-        let subject = self.subject();
-        let misses = nodes.ones().filter_map(|node| Some((node, miss(node)?)));
-        rejection::group(&state.names, misses, |miss| {
-            miss.reason(self.rule().into(), &subject)
-        })
+        self.rule()
+            .rejects_by_labels(state, nodes, &self.subject(), |node| self.on(state, node))
     }
 
     fn new_node_needs(&self, state: &State<'_>) -> Need {

@@ -5,10 +5,9 @@
 
 use std::rc::Rc;
 
-use smol_str::format_smolstr;
 use zonewise_model::keys::HOSTNAME;
 use zonewise_model::matcher::{Operator, Requirement, Selector};
-use zonewise_model::rejection::{self, Reason};
+
 use zonewise_model::{Rejection, Spread, Str, text};
 
 use super::{Basis, Claims, Constraint, Need, Rule};
@@ -146,11 +145,7 @@ impl TopologySpread {
                 format!(
                     "{} {} {emptiest}",
                     self.fewest,
-                    if self.spread.topology_key == HOSTNAME {
-                        "on"
-                    } else {
-                        "in"
-                    }
+                    words::preposition(&self.spread.topology_key)
                 )
             }
         }
@@ -262,36 +257,24 @@ impl Constraint for TopologySpread {
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        let Spread {
-            topology_key: key,
-            max_skew,
-            ..
-        } = &self.spread;
+        let (key, max_skew) = (&self.spread.topology_key, self.spread.max_skew);
         let need = format!(
             "topology spread on {key} of pods with {} allows maxSkew {max_skew} above the fewest ({})",
             self.selector,
             self.minimum(state),
         );
-        let miss = |node| {
-            (
-                node,
-                (
-                    self.skew_on(state, node),
-                    state.label(node, key).filter(|_| key != HOSTNAME),
-                ),
-            )
-        };
-        rejection::group(&state.names, nodes.ones().map(miss), |(skew, domain)| {
+        let domain = |node| state.label(node, key).filter(|_| key != HOSTNAME);
+        let miss = |node| (self.skew_on(state, node), domain(node));
+        self.rule().rejects(state, nodes, miss, |(skew, domain)| {
             let Some(skew) = skew else {
                 let need = format!("topology spread on {key} needs that label");
-                return Reason::new(self.rule().into(), need, format!("no label {key}"));
+                return (need, format!("no label {key}"));
             };
             let place = domain.map(|domain| format!(" in {domain}")).unwrap_or_default();
             let here = skew + self.fewest - self.itself;
-            Reason::new(
-                self.rule().into(),
-                &need,
-                format_smolstr!("{here}{place}, so the skew would be {skew}"),
+            (
+                need.clone(),
+                format!("{here}{place}, so the skew would be {skew}"),
             )
         })
     }
@@ -312,12 +295,8 @@ impl Constraint for TopologySpread {
         if key != HOSTNAME {
             let domains = state.domains(key);
             let full = (0..domains.len()).filter(|domain| self.skew_in(*domain) > self.spread.max_skew);
-            let values = full.filter_map(|domain| domains.key(domain).clone()).collect();
-            requirements.push(Requirement {
-                key: key.clone(),
-                operator: Operator::NotIn,
-                values,
-            });
+            let values = full.filter_map(|domain| domains.key(domain).clone());
+            requirements.push(Requirement::new(key.clone(), Operator::NotIn, values));
         }
         Need::Labels(Selector::all_of(requirements))
     }

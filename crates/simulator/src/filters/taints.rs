@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{PodSpec, Rejection, Taint, text};
 
 use super::{Basis, Claims, Constraint, Need, Rule};
@@ -48,13 +47,9 @@ impl Constraint for Cordon {
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        rejection::group(&state.names, nodes.ones().map(|node| (node, ())), |()| {
-            Reason::new(
-                self.rule().into(),
-                "the pod needs a node that is not cordoned",
-                "spec.unschedulable=true",
-            )
-        })
+        let need = "the pod needs a node that is not cordoned";
+        let words = |_: &()| (need.into(), "spec.unschedulable=true".into());
+        self.rule().rejects(state, nodes, |_| (), words)
     }
 
     fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {
@@ -120,14 +115,10 @@ impl Constraint for Taints {
     }
 
     fn rejections(&self, state: &State<'_>, nodes: &Nodes) -> Vec<Rejection> {
-        let misses = nodes.ones().map(|node| (node, self.untolerated(state, node)));
-        rejection::group(&state.names, misses, |taints| {
-            Reason::new(
-                self.rule().into(),
-                "the pod needs a toleration for each taint",
-                text::list(taints, usize::MAX),
-            )
-        })
+        let need = "the pod needs a toleration for each taint";
+        let words = |taints: &Vec<&Taint>| (need.into(), text::list(taints, usize::MAX));
+        self.rule()
+            .rejects(state, nodes, |node| self.untolerated(state, node), words)
     }
 
     fn holders(&self, _: &State<'_>, _: NodeId) -> Vec<PodId> {

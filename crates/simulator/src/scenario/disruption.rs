@@ -1,5 +1,6 @@
 //! The zones and nodes that a scenario names.
 
+use itertools::Itertools;
 use zonewise_model::{Str, text};
 
 use super::{Event, Scale, Scenario, ScenarioError};
@@ -74,52 +75,32 @@ impl PhysicalZones {
             self.all[self.of_node[*node]].id.as_ref() == Some(zone)
                 || state.zones.of_node[*node].as_ref() == Some(zone)
         };
-        let mut positions: Vec<usize> = self
-            .of_node
-            .indices()
-            .filter(is_there)
-            .map(|node| self.of_node[node])
-            .collect();
-        positions.sort_unstable();
-        positions.dedup();
-        let mut nodes = state.no_nodes();
-        match positions[..] {
-            [position] => {
-                nodes.extend(
-                    self.of_node
-                        .indices()
-                        .filter(|node| self.of_node[*node] == position),
-                );
-                Ok((self.all[position].clone(), nodes))
+        let there = self.of_node.indices().filter(is_there);
+        let positions: Vec<usize> = there.map(|node| self.of_node[node]).sorted().dedup().collect();
+        let nodes = state.nodes(
+            self.of_node
+                .indices()
+                .filter(|node| positions.contains(&self.of_node[*node])),
+        );
+        let zone = zone.clone();
+        let listed = state
+            .zones
+            .table
+            .iter()
+            .find(|known| known.name == zone || known.id == zone);
+        match (&positions[..], listed) {
+            ([position], _) => Ok((self.all[*position].clone(), nodes)),
+            ([], Some(listed)) => {
+                let (name, id) = (Some(listed.name.clone()), Some(listed.id.clone()));
+                Ok((PhysicalZone { name, id }, nodes))
             }
-            [] => match state
-                .zones
-                .table
-                .iter()
-                .find(|known| known.name == *zone || known.id == *zone)
-            {
-                Some(known) => Ok((
-                    PhysicalZone {
-                        name: Some(known.name.clone()),
-                        id: Some(known.id.clone()),
-                    },
-                    nodes,
-                )),
-                None => Err(ScenarioError::UnknownZone {
-                    zone: zone.clone(),
-                    known: text::and(&self.all),
-                }),
-            },
+            ([], None) => {
+                let known = text::and(&self.all);
+                Err(ScenarioError::UnknownZone { zone, known })
+            }
             _ => {
-                let ids = text::and(
-                    positions
-                        .iter()
-                        .filter_map(|position| self.all[*position].id.as_ref()),
-                );
-                Err(ScenarioError::AmbiguousZone {
-                    zone: zone.clone(),
-                    ids,
-                })
+                let ids = text::and(positions.iter().flat_map(|position| &self.all[*position].id));
+                Err(ScenarioError::AmbiguousZone { zone, ids })
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use zonewise_model::{CountOrShare, DisruptionBudget, Str};
 
-use super::{MemberId, Members, Phase, SetId};
+use super::{MemberId, Members, Phase};
 use crate::admission::budgets::Standing;
 use crate::controllers::Replaces;
 use crate::state::{Namespaces, Nodes, State};
@@ -122,11 +123,9 @@ fn health(state: &State<'_>, members: &Members<'_>, budget: &DisruptionBudget) -
                 .filter(|member| members.pod(*member) == *pod)
         })
     };
-    let mut sets: Vec<SetId> = covered().map(|member| members.member(member).set).collect();
-    sets.sort_unstable();
-    sets.dedup();
+    let sets = covered().map(|member| members.member(member).set).unique();
     let healthy = covered()
         .filter(|member| members.is_ready(state, *member))
         .count();
-    (healthy, sets.iter().map(|set| members.set(*set).wanted).sum())
+    (healthy, sets.map(|set| members.set(set).wanted).sum())
 }

@@ -1,8 +1,7 @@
 //! Plays a scenario out in several orders, to see which counts are left to chance.
 
-use std::collections::BTreeMap;
-
 use index_vec::index_vec;
+use itertools::Itertools;
 
 use super::{BySet, Event, MemberId, PodSets, Run, SetId};
 use crate::filters;
@@ -144,28 +143,15 @@ impl Odds {
     /// The likely run that most others agree with.
     pub fn typical_seed(&self) -> u64 {
         let likely: Vec<&Sample> = self.samples.iter().filter(|sample| sample.is_likely).collect();
-        let mut votes = BTreeMap::<(usize, usize), usize>::new();
-        for count in likely
+        let votes = likely
             .iter()
-            .flat_map(|sample| sample.running.iter().copied().enumerate())
-        {
-            *votes.entry(count).or_default() += 1;
-        }
-        let support = |sample: &&Sample| {
-            sample
-                .running
-                .iter()
-                .copied()
-                .enumerate()
-                .map(|count| votes[&count])
-                .sum::<usize>()
+            .flat_map(|sample| sample.running.iter().enumerate())
+            .counts();
+        let support = |sample: &&Sample| -> usize {
+            sample.running.iter().enumerate().map(|count| votes[&count]).sum()
         };
-        likely
-            .iter()
-            .copied()
-            .rev()
-            .max_by_key(support)
-            .map_or(0, |sample| sample.seed)
+        let typical = likely.iter().copied().rev().max_by_key(support);
+        typical.map_or(0, |sample| sample.seed)
     }
 
     pub fn fewest(&self, set: SetId) -> usize {

@@ -108,13 +108,7 @@ pub(super) fn delete_nodes(state: &mut State<'_>, members: &mut Members<'_>, dea
 
 /// An evicted pod stays, Terminating. Spread no longer counts it, but affinity and anti-affinity do.
 fn is_seen_from_other_zones(state: &State<'_>, pod: &Pod) -> bool {
-    pod.spec.affinity.as_ref().is_some_and(|affinity| {
-        let is_local = |key: &str| key == HOSTNAME || state.zones.is_zone_key(key);
-        !affinity.pod_affinity.required.is_empty()
-            || affinity
-                .pod_anti_affinity
-                .required
-                .iter()
-                .any(|term| !is_local(&term.topology_key))
-    })
+    let is_local = |key: &str| key == HOSTNAME || state.zones.is_zone_key(key);
+    let mut repels = pod.spec.required_anti_affinity().iter();
+    !pod.spec.required_affinity().is_empty() || repels.any(|term| !is_local(&term.topology_key))
 }

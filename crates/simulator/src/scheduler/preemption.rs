@@ -32,12 +32,7 @@ pub fn victims(
 /// The scheduler first tries a node without any of its pods of lower priority. If those include every
 /// peer of the pod's affinity, it gives that node up, even where evicting fewer would do.
 fn would_lose_its_peers(state: &mut State<'_>, pod: &Candidate, node: NodeId) -> bool {
-    if pod
-        .spec()
-        .affinity
-        .as_ref()
-        .is_none_or(|affinity| affinity.pod_affinity.required.is_empty())
-    {
+    if pod.spec().required_affinity().is_empty() {
         return false;
     }
     state.trial(|state| {

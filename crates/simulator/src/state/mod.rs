@@ -183,10 +183,14 @@ impl<'c> State<'c> {
         Nodes::none_of(self.nodes.len())
     }
 
+    pub fn nodes(&self, members: impl IntoIterator<Item = NodeId>) -> Nodes {
+        let mut nodes = self.no_nodes();
+        nodes.extend(members);
+        nodes
+    }
+
     pub fn only(&self, node: NodeId) -> Nodes {
-        let mut only = self.no_nodes();
-        only.insert(node);
-        only
+        self.nodes([node])
     }
 
     pub fn node(&self, id: NodeId) -> &Node {

@@ -57,23 +57,22 @@ fn remembered<K: Clone + Eq + std::hash::Hash>(
     nodes
 }
 
+fn built_once<T>(memory: &RefCell<HashMap<Str, Rc<T>>>, key: &Str, build: impl FnOnce() -> T) -> Rc<T> {
+    let mut memory = memory.borrow_mut();
+    memory
+        .entry(key.clone())
+        .or_insert_with(|| Rc::new(build()))
+        .clone()
+}
+
 fn value_of(node: &Node, key: &str) -> Option<Str> {
     node.target().get(key).map(Str::from)
 }
 
 impl State<'_> {
     pub fn domains(&self, key: &Str) -> Rc<Domains> {
-        let build = || {
-            Rc::new(Groups::new(
-                self.nodes.iter().map(|entry| value_of(&entry.node, key)),
-            ))
-        };
-        self.node_index
-            .domains
-            .borrow_mut()
-            .entry(key.clone())
-            .or_insert_with(build)
-            .clone()
+        let values = self.nodes.iter().map(|entry| value_of(&entry.node, key));
+        built_once(&self.node_index.domains, key, || Groups::new(values))
     }
 
     /// The nodes that `selector` matches.
@@ -157,45 +156,23 @@ impl State<'_> {
 
     /// What each node has left of `resource`.
     pub fn free(&self, resource: &Str) -> Rc<ByNode<Quantity>> {
-        let count = || {
-            Rc::new(
-                self.node_ids()
-                    .map(|node| self.count_free(node, resource))
-                    .collect(),
-            )
-        };
-        self.node_index
-            .free
-            .borrow_mut()
-            .entry(resource.clone())
-            .or_insert_with(count)
-            .clone()
+        let counts = self.node_ids().map(|node| self.count_free(node, resource));
+        built_once(&self.node_index.free, resource, || counts.collect())
     }
 
     /// How many more volumes of `driver` each node can attach.
     pub fn free_attachments(&self, driver: &Str) -> Rc<ByNode<i64>> {
-        let count = || {
-            Rc::new(
-                self.node_ids()
-                    .map(|node| self.count_free_attachments(node, driver))
-                    .collect(),
-            )
-        };
-        self.node_index
-            .free_attachments
-            .borrow_mut()
-            .entry(driver.clone())
-            .or_insert_with(count)
-            .clone()
+        let counts = self
+            .node_ids()
+            .map(|node| self.count_free_attachments(node, driver));
+        built_once(&self.node_index.free_attachments, driver, || counts.collect())
     }
 
     pub fn allocatable(&self, node: NodeId, resource: &str) -> Quantity {
         self.node(node)
             .status
             .allocatable
-            .get(resource)
-            .copied()
-            .unwrap_or_default()
+            .amount(resource)
             .as_counted(resource)
     }
 
@@ -293,15 +270,8 @@ impl State<'_> {
 
     /// After an edit, which changes labels, taints or drivers, but neither room nor pods.
     pub(super) fn forget_node_index(&mut self) {
-        let NodeIndex {
-            free,
-            free_attachments,
-            ..
-        } = std::mem::take(&mut self.node_index);
-        self.node_index = NodeIndex {
-            free,
-            free_attachments,
-            ..NodeIndex::default()
-        };
+        let old = std::mem::take(&mut self.node_index);
+        self.node_index.free = old.free;
+        self.node_index.free_attachments = old.free_attachments;
     }
 }

@@ -8,8 +8,9 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use zonewise_model::matcher::{Operator, Requirement, Selector};
-use zonewise_model::{Kind, Labels, Owner, Pod, PodAffinityTerm, Str};
+use zonewise_model::{Kind, LabelSelector, Labels, Owner, Pod, PodAffinityTerm, Str};
 
 use super::{NodeId, Place, PodId, State};
 
@@ -32,13 +33,11 @@ impl Namespaces {
     pub fn of(term: &PodAffinityTerm, home: &Str) -> Self {
         match &term.namespace_selector {
             None if term.namespaces.is_empty() => Self::only(home),
-            None => Self {
+            selector => Self {
                 listed: term.namespaces.clone(),
-                selected: Selector::nothing(),
-            },
-            Some(selector) => Self {
-                listed: term.namespaces.clone(),
-                selected: selector.selector(),
+                selected: selector
+                    .as_ref()
+                    .map_or_else(Selector::nothing, LabelSelector::selector),
             },
         }
     }
@@ -202,26 +201,17 @@ impl State<'_> {
         let (index, values) = labelled
             .chain(in_namespaces)
             .min_by_key(|(index, values)| values.iter().map(|value| index.get(value).len()).sum::<usize>())?;
-        let mut pods: Vec<PodId> = values
-            .iter()
-            .flat_map(|value| index.get(value))
-            .copied()
-            .collect();
-        pods.sort_unstable();
-        pods.dedup();
-        Some(pods)
+        let pods = values.iter().flat_map(|value| index.get(value)).copied();
+        Some(pods.sorted_unstable().dedup().collect())
     }
 
     /// Of the pods that were read.
     pub fn lowest_priority(&self) -> i64 {
-        *self.pod_index.lowest_priority.get_or_init(|| {
-            self.cluster
-                .pods
-                .iter()
-                .map(|pod| pod.spec.priority)
-                .min()
-                .unwrap_or(0)
-        })
+        let priorities = self.cluster.pods.iter().map(|pod| pod.spec.priority);
+        *self
+            .pod_index
+            .lowest_priority
+            .get_or_init(|| priorities.min().unwrap_or(0))
     }
 
     pub fn pods_in(&self, namespace: &Str) -> Rc<Vec<PodId>> {
@@ -302,12 +292,7 @@ impl State<'_> {
 
 impl Repellers {
     fn add(&mut self, id: PodId, pod: &Pod) {
-        for term in pod
-            .spec
-            .affinity
-            .iter()
-            .flat_map(|affinity| &affinity.pod_anti_affinity.required)
-        {
+        for term in pod.spec.required_anti_affinity() {
             let repeller = Rc::new(Repeller {
                 topology_key: term.topology_key.clone(),
                 selector: term.selector(&pod.metadata.labels),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Cluster, Kind, Meta, Pod, PodSpec, Str, Workload};
+use zonewise_model::{Cluster, Kind, Meta, Owner, OwnerReference, Pod, PodSpec, Str, Workload};
 
 use super::check::Selection;
 
@@ -23,9 +23,7 @@ pub(super) struct Family<'a> {
 type FamilyName<'a> = (&'a str, &'a str, &'a str);
 
 pub(super) fn is_deployments(set: &Workload) -> bool {
-    set.metadata
-        .controller()
-        .is_some_and(|owner| owner.workload_kind() == Some(Kind::Deployment))
+    Owner::controller_of(&set.metadata).is_some_and(|owner| owner.kind == Kind::Deployment)
 }
 
 /// Every workload that can still make a pod.
@@ -56,12 +54,9 @@ pub(super) fn live_workloads(cluster: &Cluster) -> impl Iterator<Item = (Kind, &
 }
 
 fn workload_family<'a>(kind: Kind, metadata: &'a Meta) -> FamilyName<'a> {
-    match metadata.controller().filter(|owner| {
-        matches!(
-            (kind, owner.workload_kind()),
-            (Kind::ReplicaSet, Some(Kind::Deployment)) | (Kind::Job, Some(Kind::CronJob))
-        )
-    }) {
+    let is_parent =
+        |owner: &&OwnerReference| kind.parent().is_some() && owner.workload_kind() == kind.parent();
+    match metadata.controller().filter(is_parent) {
         Some(owner) => (&owner.kind, &metadata.namespace, &owner.name),
         None => (kind.name(), &metadata.namespace, &metadata.name),
     }

@@ -115,13 +115,7 @@ pub(super) fn preferred_peers(spec: &PodSpec) -> impl Iterator<Item = &LabelSele
         .topology_spread_constraints
         .iter()
         .filter(|spread| !spread.is_required());
-    let preferred = spec.affinity.iter().flat_map(|all| {
-        all.pod_affinity
-            .preferred
-            .iter()
-            .chain(&all.pod_anti_affinity.preferred)
-    });
-    let terms = preferred.map(|term| &term.pod_affinity_term.label_selector);
+    let terms = spec.preferred_pod_terms().map(|term| &term.label_selector);
     terms
         .chain(spreads.map(|spread| &spread.label_selector))
         .flatten()

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use smol_str::format_smolstr;
 use zonewise_model::keys::{BETA, EBS_ZONE, SWITCHED, ZONAL, ZONE, ZONE_ID};
 use zonewise_model::matcher::{Requirement, Selector, Target};
@@ -36,7 +37,6 @@ impl Shift {
         [part("stops", &self.lost), part("starts", &self.gained)]
             .into_iter()
             .flatten()
-            .collect::<Vec<_>>()
             .join(" and ")
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 use zonewise_model::keys::{SWITCHED, ZONE_ID};
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, PreferredNodes, Str, text};
+use zonewise_model::{Cluster, Kind, NodeSelector, NodeSelectorTerm, PodSpec, Str, text};
 
 use super::check::{Check, Checked, Shifted};
 use super::cure::{Cure, NO_EXACT_CURE};
@@ -33,29 +33,17 @@ pub(super) fn families(cluster: &Cluster) -> Vec<Family<'_>> {
     })
 }
 
-fn preferred_terms(spec: &PodSpec) -> impl Iterator<Item = &PreferredNodes> {
-    spec.affinity
-        .iter()
-        .flat_map(|affinity| &affinity.node_affinity.preferred)
-}
-
 fn preferences(spec: &PodSpec) -> impl Iterator<Item = Selector> {
-    let nodes =
-        preferred_terms(spec).map(|term| Selector::all_of(term.preference.match_expressions.iter().cloned()));
+    let nodes = spec
+        .preferred_nodes()
+        .iter()
+        .map(|term| Selector::all_of(term.preference.match_expressions.iter().cloned()));
     nodes.chain(on_zone(preferred_peers(spec)))
 }
 
 /// The switched keys that the spec spreads over, or keeps pods together or apart by.
 fn spread_keys(spec: &PodSpec) -> impl Iterator<Item = &Str> {
-    let affinities = spec
-        .affinity
-        .iter()
-        .flat_map(|affinity| [&affinity.pod_affinity, &affinity.pod_anti_affinity]);
-    let terms = affinities.flat_map(|one| {
-        one.required
-            .iter()
-            .chain(one.preferred.iter().map(|term| &term.pod_affinity_term))
-    });
+    let terms = spec.required_pod_terms().chain(spec.preferred_pod_terms());
     let keys = spec
         .topology_spread_constraints
         .iter()
@@ -165,7 +153,7 @@ fn cured_selection(switch: &Switch<'_>, spec: &PodSpec) -> Option<(Cure, Value)>
 fn preferred(found: &Shifted<'_>, family: &Family<'_>) -> Finding {
     let patch = family.head.and_then(|(_, workload)| {
         let spec = &workload.template().spec;
-        let mut cured: Vec<PreferredNodes> = preferred_terms(spec).cloned().collect();
+        let mut cured = spec.preferred_nodes().to_vec();
         for wanted in cured
             .iter_mut()
             .flat_map(|term| &mut term.preference.match_expressions)
@@ -174,7 +162,7 @@ fn preferred(found: &Shifted<'_>, family: &Family<'_>) -> Finding {
         }
         let patch =
             json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": cured}}});
-        (!cured.iter().eq(preferred_terms(spec))).then_some(patch)
+        (cured != spec.preferred_nodes()).then_some(patch)
     });
     let what = "its preferred affinity or spread";
     let harm = "pods still run, but the preference changes";

@@ -1,6 +1,6 @@
 //! Adds the node that a pool may launch, and asks the scheduler's filters about it.
 
-use zonewise_model::{NodePool, Quantity, Resources, text};
+use zonewise_model::{NodePool, Resources, text};
 
 use super::{Offer, PoolVerdict, is_spread, judge};
 use crate::autoscalers::new_node::{NewNode, NodeTemplate};
@@ -9,10 +9,8 @@ use crate::filters;
 use crate::state::{NodeId, State};
 
 fn pool_of<'s>(state: &'s State<'_>, verdict: &PoolVerdict) -> &'s NodePool {
-    state
-        .node_pools()
-        .find(|pool| pool.metadata.name == verdict.pool)
-        .expect("a verdict is about a pool of the state")
+    let pool = state.node_pool(&verdict.pool);
+    pool.expect("a verdict is about a pool of the state")
 }
 
 /// A node that is just large enough.
@@ -64,12 +62,10 @@ pub fn launch(state: &mut State<'_>, pod: &Candidate, copies: usize) -> Option<N
 }
 
 fn with_more(used: &Resources, more: &Resources) -> Resources {
-    used.with(more.iter().map(|(name, amount)| {
-        (
-            name.clone(),
-            *amount + used.get(name).copied().unwrap_or(Quantity::ZERO),
-        )
-    }))
+    used.with(
+        more.iter()
+            .map(|(name, amount)| (name.clone(), *amount + used.amount(name))),
+    )
 }
 
 /// A clause, where the scheduler would refuse the pod each node that the pool may launch.

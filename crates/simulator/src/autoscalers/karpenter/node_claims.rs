@@ -25,13 +25,10 @@ pub fn node_claim_notes(state: &State<'_>, verdicts: &[PoolVerdict]) -> Vec<Stri
             .iter()
             .filter(|claim| may_be_for(claim, verdict));
         notes.extend(claims.map(|claim| describe(claim, &verdict.pool)));
-        let conditions = state
-            .node_pools()
-            .filter(|pool| pool.metadata.name == verdict.pool)
-            .map(|pool| &pool.status.conditions);
-        let unhealthy = conditions
-            .filter_map(|all| Condition::find(all, "NodeRegistrationHealthy"))
-            .find(|healthy| healthy.status == "False");
+        let pool = state.node_pool(&verdict.pool);
+        let health =
+            pool.and_then(|pool| Condition::find(&pool.status.conditions, "NodeRegistrationHealthy"));
+        let unhealthy = health.filter(|health| health.status == "False");
         notes.extend(unhealthy.map(|why| {
             format!(
                 "nodes of the pool {} have failed to launch or join ({})",

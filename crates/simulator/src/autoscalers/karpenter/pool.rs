@@ -229,7 +229,7 @@ impl<'s> Pool<'s> {
                 id,
             }
         };
-        let mut offerings: Vec<Offering> = match self.class.filter(|_| self.knows_subnets()) {
+        let offerings: BTreeSet<Offering> = match self.class.filter(|_| self.knows_subnets()) {
             Some(class) => class
                 .status
                 .subnets
@@ -252,9 +252,7 @@ impl<'s> Pool<'s> {
                     .collect()
             }
         };
-        offerings.sort();
-        offerings.dedup();
-        offerings
+        Vec::from_iter(offerings)
     }
 
     /// Where it can launch a node with these labels.
@@ -362,13 +360,7 @@ impl<'s> Pool<'s> {
             refusals.push(PoolRejection::new(PoolRule::Requirement, message, Fault::Other));
         }
         for (resource, limit) in self.object.spec.limits.iter() {
-            let used = self
-                .object
-                .status
-                .resources
-                .get(resource)
-                .copied()
-                .unwrap_or_default();
+            let used = self.object.status.resources.amount(resource);
             let request = pod.spec().request(resource);
             // No instance is smaller than this.
             let needed = if matches!(resource.as_str(), "cpu" | "memory" | "nodes") {

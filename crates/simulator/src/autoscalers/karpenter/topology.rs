@@ -214,11 +214,7 @@ impl<'a> Spread<'a> {
         Self {
             fewest: eligible.iter().copied().min().filter(|_| has_enough).unwrap_or(0),
             eligible: eligible.len(),
-            takes_only_the_emptiest: pod
-                .spec()
-                .affinity
-                .as_ref()
-                .is_none_or(|affinity| affinity.node_affinity.preferred.is_empty()),
+            takes_only_the_emptiest: pod.spec().preferred_nodes().is_empty(),
             filter,
             key,
             counts,
