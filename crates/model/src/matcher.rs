@@ -133,12 +133,10 @@ impl<'a> Target<'a> {
         Self { name, labels }
     }
 
-    /// The object's name.
     pub fn name(&self) -> &'a str {
         self.name
     }
 
-    /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<&'a str> {
         if key == NAME_FIELD {
             Some(self.name)
@@ -147,7 +145,6 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Whether the target meets one requirement.
     pub fn meets(&self, requirement: &Requirement) -> bool {
         requirement.accepts(self.get(&requirement.key))
     }
@@ -184,17 +181,14 @@ impl Hash for Mismatch<'_> {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selector {
-    /// The alternatives.
     pub terms: Vec<Vec<Requirement>>,
 }
 
 impl Selector {
-    /// Matches everything.
     pub fn anything() -> Self {
         Self::all_of([])
     }
 
-    /// Matches nothing.
     pub fn nothing() -> Self {
         Self { terms: Vec::new() }
     }

@@ -55,12 +55,10 @@ impl NodeSet {
         self.indices().map(|index| &self.names[index])
     }
 
-    /// How many nodes there are.
     pub fn len(&self) -> usize {
         self.bits.count_ones(..)
     }
 
-    /// Whether there is none.
     pub fn is_empty(&self) -> bool {
         self.bits.is_clear()
     }
@@ -88,7 +86,6 @@ impl Serialize for NodeSet {
 pub struct Rejection {
     /// A stable name for the kind of reason.
     pub rule: &'static str,
-    /// The nodes.
     pub nodes: NodeSet,
     /// The object, the key, what was wanted and what was found.
     pub message: String,

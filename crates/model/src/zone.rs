@@ -154,7 +154,6 @@ impl ZoneTable {
         self.0.iter()
     }
 
-    /// Whether there is no pair at all.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

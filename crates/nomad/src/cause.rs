@@ -6,7 +6,7 @@ use itertools::Itertools;
 use zonewise_diagnosis::{Cause, Reason};
 use zonewise_model::nomad::resources;
 use zonewise_model::text;
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 use zonewise_simulator::state::{NodeId, Nodes};
 
 use crate::filter::Filter;

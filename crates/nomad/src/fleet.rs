@@ -9,7 +9,7 @@ use zonewise_model::Str;
 use zonewise_model::nomad::constraint::resolve;
 use zonewise_model::nomad::resources::{self, Amounts, Resource};
 use zonewise_model::nomad::{Address, Allocation, Attachment, Key, Node, Nomad};
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 use zonewise_simulator::state::{ByNode, NodeId, Nodes};
 
 use crate::filter::{Filter, NodeFilter};
@@ -213,11 +213,9 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn node_count(&self) -> usize {
-        self.index.nodes.len().max(
-            self.nodes
-                .last_key_value()
-                .map_or(0, |(last, _)| last.index() + 1),
-        )
+        let last = self.nodes.keys().next_back();
+        last.map_or(0, |last| last.index() + 1)
+            .max(self.index.nodes.len())
     }
 
     pub fn all_nodes(&self) -> Nodes {

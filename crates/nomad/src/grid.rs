@@ -6,7 +6,7 @@ use zonewise_diagnosis::explain::grid::{Grid, Zone};
 use zonewise_model::nomad::constraint::DATACENTER;
 use zonewise_model::nomad::{ZONE_ATTRIBUTE, is_zone_key};
 use zonewise_model::{Str, Style, ZoneTable};
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 use zonewise_simulator::state::Nodes;
 
 use crate::filter::{Filter, NodeFilter};

@@ -21,7 +21,7 @@ use zonewise_diagnosis::{Change, Detail, Gap, Replicas, Verdict};
 use zonewise_model::nomad::{Job, Nomad, version};
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{NodeSet, Rejection, ZoneTable};
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 
 use demand::Demand;
 use filter::{Filter, NodeFilter};
@@ -38,7 +38,6 @@ pub struct TaskGroup<'c> {
 }
 
 impl<'c> TaskGroup<'c> {
-    /// Each group of `job`.
     pub fn all_of(job: &'c Job) -> impl Iterator<Item = Self> {
         (0..job.task_groups.len()).map(move |position| Self { job, position })
     }
@@ -185,12 +184,8 @@ impl<'c> Explainer<'c> {
 
     fn rejections(&self, state: &Fleet<'_>, findings: &Findings<Filter>) -> Vec<Rejection> {
         let of_filter = |(position, filter): (usize, &Filter)| {
-            let misses: Vec<_> = findings
-                .rejected_by(position)
-                .ones()
-                .map(|node| (node, filter.found(state, node)))
-                .collect();
-            let need = filter.demand(state);
+            let (nodes, need) = (findings.rejected_by(position), filter.demand(state));
+            let misses = nodes.ones().map(|node| (node, filter.found(state, node)));
             rejection::group(&self.index.names, misses, |found| {
                 Reason::new(filter.rule().into(), &need, found)
             })

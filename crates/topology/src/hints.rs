@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use zonewise_model::matcher::{NAME_FIELD, Operator, Requirement, Selector};
 use zonewise_model::{Node, Str, Style, ZoneTable, keys, text};
 
@@ -34,8 +35,9 @@ pub fn closest<'a>(
     (edits <= most_edits).then_some(best)
 }
 
-fn needs_label(wanted: &&Requirement) -> bool {
-    !wanted.accepts(None) && wanted.key != NAME_FIELD
+fn needing_a_label(selector: &Selector) -> impl Iterator<Item = &Requirement> {
+    let all = selector.requirements();
+    all.filter(|wanted| !wanted.accepts(None) && wanted.key != NAME_FIELD)
 }
 
 /// `m5.large` and `m6.large`, or `pool-a` and `pool-b`, are two things and no slip.
@@ -72,11 +74,7 @@ impl<'a> Hints<'a> {
             let about_key = self.about_key(subject, &wanted.key).filter(|_| has_more_to_say);
             about_key.or_else(|| self.about_values(subject, wanted))
         };
-        selector
-            .requirements()
-            .filter(needs_label)
-            .filter_map(hint)
-            .collect()
+        needing_a_label(selector).filter_map(hint).collect()
     }
 
     /// Hints for a volume's selector. A driver wrote it, and drivers do not misspell.
@@ -90,11 +88,7 @@ impl<'a> Hints<'a> {
                 wanted.key
             )),
         };
-        selector
-            .requirements()
-            .filter(needs_label)
-            .filter_map(hint)
-            .collect()
+        needing_a_label(selector).filter_map(hint).collect()
     }
 
     /// A hint for a key that no node has.
@@ -121,10 +115,7 @@ impl<'a> Hints<'a> {
         right.values = match self.value_slip(&right) {
             Some((_, ValueSlip::Misspelling(value))) => vec![value.into()],
             Some((_, ValueSlip::Style(_))) => {
-                let counterpart = |value: &Str| match self.table.counterparts(value).collect::<Vec<_>>()[..] {
-                    [only] => Some(only.clone()),
-                    _ => None,
-                };
+                let counterpart = |value: &Str| self.table.counterparts(value).cloned().exactly_one().ok();
                 wrong.values.iter().map(counterpart).collect::<Option<_>>()?
             }
             None => wrong.values.clone(),

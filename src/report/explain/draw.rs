@@ -224,21 +224,13 @@ fn headline(members: &[Member<'_>], Terms { pod, replica }: Terms, verdict: &Ver
     let line = match (members[0].node, &verdict.replaces, verdict.replicas) {
         (Some(node), ..) => format!("A replacement for {who} (now on {node}) {fares}"),
         (_, Some(old), _) => format!("{who} has all its {replica}s. A replacement for {old} {fares}"),
-        (
-            ..,
-            Some(Replicas {
-                wanted,
-                running,
-                reachable,
-                outdated,
-            }),
-        ) if verdict.cause.is_some() && wanted > 0 => {
-            format!(
-                "{who} can {} {} of {}. The next {pod} {fares}",
-                if outdated > 0 { "update" } else { "run" },
-                reachable.max(running),
-                text::count(wanted, replica)
-            )
+        (.., Some(replicas)) if verdict.cause.is_some() && replicas.wanted > 0 => {
+            let verb = if replicas.outdated > 0 { "update" } else { "run" };
+            let (some, all) = (
+                replicas.reachable.max(replicas.running),
+                text::count(replicas.wanted, replica),
+            );
+            format!("{who} can {verb} {some} of {all}. The next {pod} {fares}")
         }
         (.., Some(Replicas { wanted, .. })) if wanted > 0 => {
             format!(

@@ -2,8 +2,7 @@
 
 use zonewise_model::{Absence, Kind};
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::filters::{ClaimFault, Driver, Filter, LabelSource, NodeLabels, Rule};
+use zonewise_simulator::filters::{ClaimFault, Driver, Filter, Findings, LabelSource, NodeLabels, Rule};
 use zonewise_simulator::goal::Goal;
 use zonewise_simulator::scheduler::preemption;
 use zonewise_simulator::state::{Nodes, State};

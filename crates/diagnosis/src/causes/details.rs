@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use zonewise_model::keys::COMPUTE_TYPE;
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::filters::{self, Driver, Filter, LabelSource, NodeLabels, Rule, TopologySpread};
+use zonewise_simulator::filters::{
+    self, Driver, Filter, Findings, LabelSource, NodeLabels, Rule, TopologySpread,
+};
 use zonewise_simulator::goal::Goal;
 use zonewise_simulator::state::{NodeId, Nodes, State};
 
@@ -51,8 +52,7 @@ pub fn behind_volume(
 }
 
 pub fn behind_immediate_claim(state: &State<'_>, class: &str, claim: &str, rules: &mut Vec<Rule>) -> String {
-    let driver = state.class(class).and_then(|class| Driver::of(state, class));
-    match driver.filter(|driver| !Driver::runs_anywhere(state, driver)) {
+    match Driver::missing_for(state, class) {
         Some(driver) => {
             rules.push(Rule::DriverMissing);
             format!(

@@ -20,9 +20,7 @@ use zonewise_simulator::state::{PodId, State};
 /// A pod, by namespace and name.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PodName {
-    /// Its namespace.
     pub namespace: Str,
-    /// Its name.
     pub name: Str,
 }
 

@@ -36,8 +36,7 @@ use zonewise_simulator::admission::Refusal;
 use zonewise_simulator::admission::quota::{self, Overrun};
 use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::filters::{self, Filter};
+use zonewise_simulator::filters::{self, Filter, Findings};
 use zonewise_simulator::goal::{Goal, Obstacle, Stuck};
 use zonewise_simulator::state::{NodeId, Nodes, State};
 use zonewise_topology::hints::Hints;
@@ -208,7 +207,6 @@ pub struct Advisor<'c> {
     pub missing_labels: Vec<(Str, Labels)>,
 }
 
-/// The search for one goal's cures.
 pub struct CureSearch<'a> {
     pub goal: &'a Goal,
     pub advisor: &'a Advisor<'a>,
@@ -380,8 +378,7 @@ fn nearest_nodes(state: &State<'_>, findings: &Findings) -> Vec<NodeId> {
 
 /// After the nearest, the next nodes on which only other pods are in the way.
 fn next_crowded_nodes(state: &State<'_>, findings: &Findings) -> Vec<NodeId> {
-    let is_firm = |position: &usize| !neighbours::is_held_by_pods(&findings.filters[*position]);
-    let mut crowded = findings.passing_all((0..findings.filters.len()).filter(is_firm));
+    let mut crowded = findings.passing_each(|filter| !neighbours::is_held_by_pods(filter));
     crowded.intersect_with(&known_nodes(state));
     crowded.difference_with(&findings.passing_all(0..findings.filters.len()));
     let mut take_nearest = || {

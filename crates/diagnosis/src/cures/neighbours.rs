@@ -54,17 +54,9 @@ impl CureSearch<'_> {
 }
 
 pub fn make_room(attempt: Attempt<'_>, state: &mut State<'_>) -> Vec<Vec<Step>> {
-    let moving = move_pods(attempt, state);
-    let stopping = if moving.is_none() {
-        stop_pods(attempt, state)
-    } else {
-        None
-    };
-    [priority::raise(attempt, state), moving, stopping]
-        .into_iter()
-        .flatten()
-        .map(|step| vec![step])
-        .collect()
+    let ousting = move_pods(attempt, state).or_else(|| stop_pods(attempt, state));
+    let steps = priority::raise(attempt, state).into_iter().chain(ousting);
+    steps.map(|step| vec![step]).collect()
 }
 
 /// The pods to take off `node`: those against which the least speaks, and none that must stay.

@@ -89,10 +89,7 @@ pub fn unblock(attempt: Attempt<'_>, state: &State<'_>, blocked: &BlockedClaim) 
             .chain(classes.iter().map(with_class))
             .collect(),
         ClaimFault::NotYetProvisioned { class } => {
-            let driver = state
-                .class(class)
-                .and_then(|class| Driver::of(state, class))
-                .filter(|driver| !Driver::runs_anywhere(state, driver));
+            let driver = Driver::missing_for(state, class);
             let waiting = classes
                 .iter()
                 .filter(|class| class.waits_for_pod())

@@ -3,8 +3,7 @@
 use zonewise_model::{Kind, text};
 use zonewise_simulator::autoscalers::karpenter::{self, PoolVerdict};
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::Filter;
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::{Filter, Findings};
 use zonewise_simulator::goal::{Goal, Obstacle, Stuck};
 use zonewise_simulator::state::State;
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use zonewise_model::Str;
 use zonewise_simulator::autoscalers::new_node::{self, TemplateZone};
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 use zonewise_simulator::state::{Nodes, State};
 
 /// How each zone fares under each constraint that rejects anything.
@@ -31,7 +31,6 @@ pub struct GridRow {
     pub zone: Option<Str>,
     /// The zone's IDs: more than one where accounts differ.
     pub ids: Vec<Str>,
-    /// How many nodes it has.
     pub nodes: usize,
     /// One cell a constraint.
     pub cells: Vec<GridCell>,

@@ -6,8 +6,9 @@ mod notes;
 pub(crate) mod subject;
 pub(crate) mod verdict;
 
+use zonewise_model::keys::TEMPLATE_HASH;
 use zonewise_model::{Cluster, Kind, NodeSet, Rejection, Str};
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 use zonewise_simulator::goal::{Goal, Question, Rollout, goals_of};
 use zonewise_simulator::state::State;
 use zonewise_topology::hints::Hints;
@@ -86,7 +87,6 @@ impl<'c> Explainer<'c> {
         self.one_pod(&goal, Detail::Summary).0
     }
 
-    /// Judges one subject.
     pub fn explain(&mut self, subject: Subject<'c>, detail: Detail) -> Verdict {
         let (mut goal, missing) = self.worst_goal(subject);
         if goal.question == Question::Waiting && missing > 0 {
@@ -198,12 +198,7 @@ impl<'c> Explainer<'c> {
             .owner
             .as_ref()
             .filter(|_| matches!(goal.question, Question::Replicas { .. }))?;
-        let hash = goal
-            .first
-            .pod
-            .metadata
-            .labels
-            .get(zonewise_model::keys::TEMPLATE_HASH);
+        let hash = goal.first.pod.metadata.labels.get(TEMPLATE_HASH);
         let current = owner
             .replica_sets(cluster)
             .filter(|set| set.template_hash() == hash);

@@ -2,20 +2,14 @@
 
 use itertools::Itertools;
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::filters::{Claims, Driver, Filter};
+use zonewise_simulator::filters::{Claims, Driver, Filter, Findings};
 use zonewise_simulator::state::State;
 use zonewise_simulator::words;
 use zonewise_topology::hints::Hints;
 
 fn typos(state: &State<'_>, hints: &Hints<'_>, findings: &Findings) -> Vec<String> {
     let mut notes = Vec::new();
-    for (_, filter) in findings
-        .filters
-        .iter()
-        .enumerate()
-        .filter(|(position, _)| findings.rejects_any(*position))
-    {
+    for filter in findings.rejecting().map(|position| &findings.filters[position]) {
         match filter {
             Filter::NodeLabels(labels) if labels.is_the_pods_own() => {
                 notes.extend(hints.about(&labels.subject(), labels.selector(state)))

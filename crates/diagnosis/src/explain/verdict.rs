@@ -52,7 +52,6 @@ impl Verdict {
 /// How far a workload gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Replicas {
-    /// How many it asks for.
     pub wanted: usize,
     /// How many pods of its present template have a node.
     pub running: usize,

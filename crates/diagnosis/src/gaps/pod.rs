@@ -6,8 +6,7 @@ use zonewise_model::keys::KARPENTER_POOL;
 use zonewise_model::{Addition, Cluster, Coverage, Kind, Str, annotation};
 use zonewise_simulator::autoscalers::karpenter::Pool;
 use zonewise_simulator::candidate::Candidate;
-use zonewise_simulator::filters::findings::Findings;
-use zonewise_simulator::filters::{Claims, Filter};
+use zonewise_simulator::filters::{Claims, Filter, Findings};
 use zonewise_simulator::goal::Goal;
 use zonewise_simulator::state::{Nodes, State};
 

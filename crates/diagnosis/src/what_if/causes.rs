@@ -2,7 +2,7 @@
 
 use zonewise_model::text;
 use zonewise_simulator::controllers::Replaces;
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 use zonewise_simulator::goal::{Arrivals, Goal, Obstacle, Question, Rollout, Stuck};
 use zonewise_simulator::scenario::{Blocker, MemberId, Phase, Run, SetId};
 use zonewise_simulator::state::{PodId, State};

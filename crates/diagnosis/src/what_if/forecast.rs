@@ -20,7 +20,6 @@ pub struct Forecast {
     pub drained: Option<bool>,
     /// Whether it does so in every order that was tried.
     pub always_drained: Option<bool>,
-    /// What stops the drain.
     pub blockers: Vec<Reason>,
     /// The columns of each workload's `zones`.
     pub zones: Vec<PhysicalZone>,
@@ -73,7 +72,6 @@ pub struct WorkloadOutcome {
     pub can_add: Option<usize>,
     /// `false` where order or chance could change `after`.
     pub certain: bool,
-    /// How bad it is.
     pub severity: Severity,
     /// One for each of the scenario's `zones`.
     pub zones: Vec<ZoneCount>,

@@ -72,13 +72,8 @@ impl ExposedService {
         let running: Vec<MemberId> = members
             .filter(|member| run.phase(*member) == Phase::Running)
             .collect();
-        let has_budget = |member: &MemberId| {
-            state
-                .cluster
-                .budgets_of(state.pod(run.pod(*member)))
-                .next()
-                .is_some()
-        };
+        let pod = |member: &MemberId| state.pod(run.pod(*member));
+        let has_budget = |member| state.cluster.budgets_of(pod(member)).next().is_some();
         let may_have_no_gap = disruption.dead.is_clear() && running.iter().any(has_budget);
         (!may_have_no_gap).then_some(ServiceOutcome {
             service: self.path,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use zonewise_model::PodSpec;
 use zonewise_simulator::autoscalers::karpenter;
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 use zonewise_simulator::goal::Goal;
 use zonewise_simulator::scenario::{BySet, Event, Phase, Run, SetId};
 use zonewise_simulator::state::State;

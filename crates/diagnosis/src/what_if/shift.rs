@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::controllers::Replaces;
-use zonewise_simulator::filters::{self, findings::Findings};
+use zonewise_simulator::filters::{self, Findings};
 use zonewise_simulator::goal::{Arrivals, Goal, Question};
 use zonewise_simulator::scenario::{Disruption, Run, SetId};
 use zonewise_simulator::scheduler::bind;

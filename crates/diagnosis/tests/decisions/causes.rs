@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use zonewise_builders::*;
-use zonewise_model::Kind;
 use zonewise_model::keys::{COMPUTE_TYPE, HOSTNAME, ZONE, ZONE_ID};
+use zonewise_model::{Coverage, Kind};
 
 use crate::explain::*;
 
@@ -192,4 +192,24 @@ fn a_local_volume_whose_node_is_gone_comes_with_a_warning() {
             .unwrap()
             .contains("loses the data")
     );
+}
+
+#[test]
+fn a_gap_has_a_code_and_withholds_where_its_kind_was_refused() {
+    let gaps = |coverage: Option<Coverage>| {
+        let mut cluster = dump([pod("it", using("data")), bound_claim("data", "pv")]);
+        cluster
+            .coverage
+            .extend(coverage.map(|coverage| (Kind::PersistentVolume, coverage)));
+        json!(verdict(&cluster))
+    };
+    let message = "the claim data: no persistentvolumes were read";
+    for (coverage, withholds) in [(None, false), (Some(Coverage::Refused), true)] {
+        let report = gaps(coverage);
+        assert_eq!(
+            report["gaps"],
+            json!([{"code": "not-read", "message": message, "withholds": withholds}])
+        );
+        assert_eq!(report["notJudged"], json!([message]));
+    }
 }

@@ -428,3 +428,16 @@ fn a_name_that_means_two_places_has_to_be_given_as_an_id() {
     assert!(matches!(by_name, Err(ScenarioError::AmbiguousZone { .. })));
     assert_eq!(explainer.what_if(&a_fails()).unwrap().contents.unwrap().nodes, 1);
 }
+
+#[test]
+fn explain_and_what_if_agree_that_a_job_starts_no_more_pods_than_it_has_completions() {
+    // Three nodes take three of its pods.
+    for (completions, fits) in [(2, true), (10, false)] {
+        let mut job = replicas(Kind::Job, 1, one_a_node());
+        job["spec"]["parallelism"] = json!(10);
+        job["spec"]["completions"] = json!(completions);
+        assert_eq!(verdict(&live([job.clone()])).cause.is_none(), fits);
+        let outcome = play([], &[job], Scenario::default());
+        assert_eq!((it(&outcome).wanted, outcome.is_fine()), (completions, fits));
+    }
+}

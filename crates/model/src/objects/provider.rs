@@ -56,7 +56,6 @@ impl<'a> Provider<'a> {
         }
     }
 
-    /// The provider of `node`.
     pub fn of(node: &'a Node) -> Self {
         Self::parse(&node.spec.provider_id)
     }

@@ -102,20 +102,13 @@ wire! {
 }
 
 /// `2`, or `25%`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, strum::Display)]
 #[serde(untagged, expecting = "expected a number or a percentage")]
 pub enum CountOrShare {
+    #[strum(transparent)]
     Count(usize),
+    #[strum(transparent)]
     Share(Str),
-}
-
-impl std::fmt::Display for CountOrShare {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Count(count) => count.fmt(f),
-            Self::Share(share) => share.fmt(f),
-        }
-    }
 }
 
 impl CountOrShare {

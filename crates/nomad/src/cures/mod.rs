@@ -7,7 +7,7 @@ mod room;
 use zonewise_diagnosis::NomadChange;
 use zonewise_diagnosis::cures::{MOST_NODES, Proposal, Remedy, Step, combinations};
 use zonewise_model::nomad::Allocation;
-use zonewise_simulator::filters::findings::Findings;
+use zonewise_simulator::filters::Findings;
 use zonewise_simulator::state::NodeId;
 
 use crate::cause::nearest;

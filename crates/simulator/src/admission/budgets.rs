@@ -1,7 +1,8 @@
 //! Whether a disruption budget lets a pod go, as the eviction API decides it.
 
-use std::collections::BTreeMap;
+use std::rc::Rc;
 
+use itertools::Itertools;
 use zonewise_model::{DisruptionBudget, DisruptionBudgetSpec, Owner};
 
 use crate::controllers::{self, Wants};
@@ -34,13 +35,8 @@ impl Standing {
 
     /// The budget's own status where the input has it, less the pods that `state` has lost since.
     pub fn of(state: &State<'_>, budget: &DisruptionBudget) -> Self {
-        let selector = budget.spec.selector.clone().unwrap_or_default().selector();
-        let selected = state.selected(&selector, &Namespaces::only(&budget.metadata.namespace));
-        let pods: Vec<PodId> = selected
-            .iter()
-            .copied()
-            .filter(|pod| state.is_real(*pod))
-            .collect();
+        let mut pods = covered_by(state, budget).to_vec();
+        pods.retain(|pod| state.is_real(*pod));
         let were_ready = || pods.iter().filter(|pod| state.pod(**pod).is_ready());
         let as_read = Self::recorded(budget)
             .unwrap_or_else(|| Self::count(&budget.spec, were_ready().count(), expected(state, &pods)));
@@ -74,12 +70,15 @@ impl Standing {
     }
 }
 
+pub fn covered_by(state: &State<'_>, budget: &DisruptionBudget) -> Rc<Vec<PodId>> {
+    let selector = budget.spec.selector.clone().unwrap_or_default().selector();
+    state.selected(&selector, &Namespaces::only(&budget.metadata.namespace))
+}
+
 /// The replicas of the workloads behind `pods`. Where one was not read, its pods stand in.
 fn expected(state: &State<'_>, pods: &[PodId]) -> usize {
-    let mut by_owner = BTreeMap::<Option<Owner>, usize>::new();
-    for pod in pods.iter().map(|pod| state.pod(*pod)).filter(|pod| !pod.finished) {
-        *by_owner.entry(Owner::of(state.cluster, pod)).or_default() += 1;
-    }
+    let pods = pods.iter().map(|pod| state.pod(*pod)).filter(|pod| !pod.finished);
+    let by_owner = pods.counts_by(|pod| Owner::of(state.cluster, pod));
     let replicas = |owner: Owner| match controllers::of(owner.kind).wants(owner.workload(state.cluster)?) {
         Wants::Replicas(count) => Some(count),
         Wants::Tasks(_) | Wants::OnePerNode => None,

@@ -46,21 +46,17 @@ pub fn refusal(cluster: &Cluster, candidate: &Candidate) -> Option<Refusal> {
         requests: by_name(&|name| spec.request(name)),
         limits: by_name(&|name| spec.limit(name)),
     };
-    let mut subjects = vec![("Pod", "the pod".to_owned(), &whole)];
-    for container in spec.containers.iter().chain(&spec.init_containers) {
-        subjects.push((
-            "Container",
-            format!("its container {}", container.name),
-            &container.resources,
-        ));
-    }
-    for claim in &candidate.new_claims {
-        subjects.push((
-            "PersistentVolumeClaim",
-            format!("its claim {}", claim.metadata.name),
-            &claim.spec.resources,
-        ));
-    }
+    let containers = spec.containers.iter().chain(&spec.init_containers);
+    let containers =
+        containers.map(|one| ("Container", format!("its container {}", one.name), &one.resources));
+    let claims = candidate.new_claims.iter().map(|claim| {
+        let subject = format!("its claim {}", claim.metadata.name);
+        ("PersistentVolumeClaim", subject, &claim.spec.resources)
+    });
+    let subjects = [("Pod", "the pod".to_owned(), &whole)]
+        .into_iter()
+        .chain(containers)
+        .chain(claims);
     for (kind, subject, demand) in subjects {
         for (range, item) in items(cluster, candidate.namespace(), kind) {
             if let Some(violation) = violation(item, demand) {
@@ -79,13 +75,12 @@ pub fn refusal(cluster: &Cluster, candidate: &Candidate) -> Option<Refusal> {
 fn violation(item: &LimitRangeItem, demand: &Demand) -> Option<String> {
     let is_claim = item.r#type == "PersistentVolumeClaim";
     let request = |name: &Str| demand.requests.get(name).copied();
-    let limit = |name: &Str| {
-        if is_claim {
-            request(name)
-        } else {
-            demand.limits.get(name).copied()
-        }
+    let limits = if is_claim {
+        &demand.requests
+    } else {
+        &demand.limits
     };
+    let limit = |name: &Str| limits.get(name).copied();
     for (name, least) in item.min.iter() {
         match request(name) {
             None => return Some(format!("it must request at least {least} of {name}")),

@@ -5,8 +5,10 @@ mod limit_range;
 pub mod quota;
 mod refusal;
 
-pub use crate::admission::refusal::Refusal;
-use zonewise_model::{Cluster, DEFAULT_TOLERATION_SECONDS, Kind, PodSpec, PriorityClass, Str, Toleration};
+pub use refusal::Refusal;
+use zonewise_model::{
+    Cluster, DEFAULT_TOLERATION_SECONDS, Kind, Meta, PodSpec, PriorityClass, Str, Toleration,
+};
 
 use crate::candidate::Candidate;
 use crate::state::State;
@@ -34,11 +36,7 @@ pub fn complete(state: &State<'_>, namespace: &Str, spec: &mut PodSpec) {
         tolerate_extended_resources(spec);
     }
     if let Some(class) = cluster.runtime_class(&spec.runtime_class_name) {
-        let own = spec
-            .node_selector
-            .iter()
-            .map(|(key, value)| (key.clone(), value.clone()));
-        spec.node_selector = class.scheduling.node_selector.with(own);
+        spec.node_selector = spec.node_selector.or(&class.scheduling.node_selector);
         spec.tolerations
             .extend(class.scheduling.tolerations.iter().cloned());
         spec.overhead = class.overhead.pod_fixed.clone();
@@ -47,29 +45,19 @@ pub fn complete(state: &State<'_>, namespace: &Str, spec: &mut PodSpec) {
 
 fn priority_class(cluster: &Cluster, spec: &PodSpec) -> Option<PriorityClass> {
     let name = &spec.priority_class_name;
-    let classes = cluster.priority_classes.iter();
+    let mut classes = cluster.priority_classes.iter().cloned();
     if name.is_empty() {
         return classes
             .filter(|class| class.global_default)
-            .min_by_key(|class| class.value)
-            .cloned();
+            .min_by_key(|class| class.value);
     }
-    let system = SYSTEM_PRIORITIES
-        .iter()
-        .find(|(system, _)| system == name)
-        .map(|(_, value)| {
-            let mut class = PriorityClass {
-                value: *value,
-                ..PriorityClass::default()
-            };
-            class.metadata.name = name.clone();
-            class
-        });
-    classes
-        .into_iter()
-        .find(|class| class.metadata.name == *name)
-        .cloned()
-        .or(system)
+    let system = SYSTEM_PRIORITIES.into_iter().find(|(system, _)| system == name);
+    let system = system.map(|(name, value)| PriorityClass {
+        metadata: Meta::named("", name),
+        value,
+        ..PriorityClass::default()
+    });
+    classes.find(|class| class.metadata.name == *name).or(system)
 }
 
 /// EKS turns on ExtendedResourceToleration, so a pod that asks for a GPU tolerates the taint of that name.
@@ -81,11 +69,7 @@ fn tolerate_extended_resources(spec: &mut PodSpec) {
         effect: "NoSchedule".into(),
         ..Toleration::default()
     };
-    let tolerations: Vec<Toleration> = spec
-        .resource_names()
-        .filter(is_extended)
-        .map(toleration)
-        .collect();
+    let tolerations = Vec::from_iter(spec.resource_names().filter(is_extended).map(toleration));
     spec.tolerations.extend(tolerations);
 }
 

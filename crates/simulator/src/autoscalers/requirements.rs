@@ -94,15 +94,8 @@ pub struct Requirements(BTreeMap<Str, Allowed>);
 impl Requirements {
     /// The label has this value.
     pub fn fix(&mut self, key: &str, value: &Str) {
-        let only = Some(BTreeSet::from([value.clone()]));
-        self.0.insert(
-            key.into(),
-            Allowed {
-                only,
-                conditions: Vec::new(),
-                may_be_absent: false,
-            },
-        );
+        self.0.remove(key);
+        self.narrow(&Requirement::one_of(key, [value.clone()]));
     }
 
     /// The label has this value, if it is there at all. With no value, it is not.
@@ -205,12 +198,8 @@ mod tests {
                 } else {
                     1
                 };
-                let values = (0..count).map(|_| rng.choice(values).unwrap().into()).collect();
-                Requirement {
-                    key: "key".into(),
-                    operator,
-                    values,
-                }
+                let values = (0..count).map(|_| rng.choice(values).unwrap());
+                Requirement::new("key", operator, values)
             };
             let term = [requirement(), requirement(), requirement()];
             let meets = |value: Option<&str>| term.iter().all(|requirement| requirement.accepts(value));

@@ -40,6 +40,11 @@ impl Driver {
         state.node_ids().any(|node| Self::runs_on(state, driver, node))
     }
 
+    /// The class's driver, where no node runs it.
+    pub fn missing_for<'s>(state: &'s State<'_>, class: &str) -> Option<&'s str> {
+        Self::of(state, state.class(class)?).filter(|driver| !Self::runs_anywhere(state, driver))
+    }
+
     /// Names the drivers that do run.
     pub fn others(state: &State<'_>) -> String {
         let registered = state

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::Filter;
 use crate::candidate::Candidate;
 use crate::filters;
@@ -27,6 +29,11 @@ impl<F> Findings<F> {
         }
     }
 
+    /// The nodes that pass each filter that `matters`.
+    pub fn passing_each(&self, matters: impl Fn(&F) -> bool) -> Nodes {
+        self.passing_all(self.filters.iter().positions(matters))
+    }
+
     /// The nodes that pass the filters at `positions`.
     pub fn passing_all(&self, positions: impl IntoIterator<Item = usize>) -> Nodes {
         let mut nodes = self.all.clone();
@@ -38,6 +45,10 @@ impl<F> Findings<F> {
 
     pub fn rejects_any(&self, position: usize) -> bool {
         !self.all.is_subset(&self.passing[position])
+    }
+
+    pub fn rejecting(&self) -> impl Iterator<Item = usize> {
+        (0..self.filters.len()).filter(|position| self.rejects_any(*position))
     }
 
     pub fn rejected_by(&self, position: usize) -> Nodes {
@@ -52,9 +63,7 @@ impl<F> Findings<F> {
 
     /// The fewest filters that together leave no node. Of equally few, those that come first.
     pub fn smallest_cause(&self) -> Vec<usize> {
-        let rejecting: Vec<usize> = (0..self.filters.len())
-            .filter(|position| self.rejects_any(*position))
-            .collect();
+        let rejecting: Vec<usize> = self.rejecting().collect();
         let mut needed = rejecting.clone();
         for position in rejecting.iter().rev() {
             if self
@@ -91,22 +100,17 @@ impl<F> Findings<F> {
         let mut by_failures = BTreeMap::<Vec<usize>, (i64, NodeId)>::new();
         for node in nodes.ones() {
             let failing: Vec<usize> = self.failing_on(node).collect();
-            let ranked = (
-                failing
-                    .iter()
-                    .map(|position| shortfall(&self.filters[*position], node))
-                    .sum(),
-                node,
-            );
+            let shortfalls = failing
+                .iter()
+                .map(|position| shortfall(&self.filters[*position], node));
+            let ranked = (shortfalls.sum(), node);
             let best = by_failures.entry(failing).or_insert(ranked);
             *best = ranked.min(*best);
         }
-        let mut nearest: Vec<_> = by_failures
+        let ranked = by_failures
             .into_iter()
-            .map(|(failing, (short, node))| (failing.len(), short, node))
-            .collect();
-        nearest.sort_unstable();
-        nearest.into_iter().map(|(.., node)| node).collect()
+            .map(|(failing, best)| (failing.len(), best));
+        ranked.sorted().map(|(_, (_, node))| node).collect()
     }
 }
 

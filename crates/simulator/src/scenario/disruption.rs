@@ -11,7 +11,6 @@ use crate::state::{ByNode, NodeId, Nodes, State};
 pub struct PhysicalZone {
     /// Its name, in the account of its first node.
     pub name: Option<Str>,
-    /// Its ID.
     pub id: Option<Str>,
 }
 
@@ -37,12 +36,7 @@ impl PhysicalZones {
         let zones = &state.zones;
         let place_of = |node: NodeId| {
             let name = zones.of_node[node].clone();
-            let only_id = || {
-                name.as_ref()
-                    .map(|name| zones.ids(name))
-                    .filter(|ids| ids.len() == 1)?
-                    .pop()
-            };
+            let only_id = || zones.ids(name.as_ref()?).into_iter().exactly_one().ok();
             let id = zones.id_of_node[node].clone().or_else(only_id);
             PhysicalZone {
                 name: name.filter(|name| Some(name) != id.as_ref()),
@@ -131,14 +125,16 @@ impl Disruption {
         };
         let (failed_zone, dead) = find(&scenario.zone_fails)?;
         let (shifted_zone, shifted) = find(&scenario.zone_shift)?;
-        let mut drained = state.no_nodes();
-        for name in &scenario.drain {
-            drained.insert(
-                state
-                    .node_named(name)
-                    .ok_or_else(|| ScenarioError::UnknownNode(name.clone()))?,
-            );
-        }
+        let named = |name: &Str| {
+            state
+                .node_named(name)
+                .ok_or(ScenarioError::UnknownNode(name.clone()))
+        };
+        let mut drained = scenario
+            .drain
+            .iter()
+            .map(named)
+            .process_results(|nodes| state.nodes(nodes))?;
         for selector in &scenario.drain_selectors {
             let nodes = Some(state.matching(selector)).filter(|nodes| !nodes.is_clear());
             let nodes = nodes.ok_or_else(|| ScenarioError::NoNodeMatches(selector.to_string()))?;

@@ -6,9 +6,9 @@ use itertools::Itertools;
 use zonewise_model::{CountOrShare, DisruptionBudget, Str};
 
 use super::{MemberId, Members, Phase};
-use crate::admission::budgets::Standing;
+use crate::admission::budgets::{self, Standing};
 use crate::controllers::Replaces;
-use crate::state::{Namespaces, Nodes, State};
+use crate::state::{Nodes, PodId, State};
 use crate::words;
 
 /// Why a pod cannot be evicted. Its name is that of its rule.
@@ -114,15 +114,9 @@ impl Drain {
 
 /// How many of the budget's pods are healthy, and how many their controllers want.
 fn health(state: &State<'_>, members: &Members<'_>, budget: &DisruptionBudget) -> (usize, usize) {
-    let selector = budget.spec.selector.clone().unwrap_or_default().selector();
-    let pods = state.selected(&selector, &Namespaces::only(&budget.metadata.namespace));
-    let covered = || {
-        pods.iter().filter_map(|pod| {
-            members
-                .member_of(*pod)
-                .filter(|member| members.pod(*member) == *pod)
-        })
-    };
+    let pods = budgets::covered_by(state, budget);
+    let member = |pod: &PodId| members.member_of(*pod).filter(|one| members.pod(*one) == *pod);
+    let covered = || pods.iter().filter_map(member);
     let sets = covered().map(|member| members.member(member).set).unique();
     let healthy = covered()
         .filter(|member| members.is_ready(state, *member))

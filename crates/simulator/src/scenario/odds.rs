@@ -154,18 +154,16 @@ impl Odds {
         typical.map_or(0, |sample| sample.seed)
     }
 
+    fn counts(&self, set: SetId) -> impl Iterator<Item = usize> {
+        self.samples.iter().map(move |sample| sample.running[set])
+    }
+
     pub fn fewest(&self, set: SetId) -> usize {
-        self.samples
-            .iter()
-            .map(|sample| sample.running[set])
-            .min()
-            .unwrap_or(0)
+        self.counts(set).min().unwrap_or(0)
     }
 
     pub fn is_certain(&self, set: SetId) -> bool {
-        self.samples
-            .iter()
-            .all(|sample| sample.running[set] == self.fewest(set))
+        self.counts(set).all_equal()
             && !self.races[set]
             && (self.samples.len() >= ENOUGH_RUNS || !self.competes[set])
     }

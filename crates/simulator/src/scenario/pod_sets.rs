@@ -256,14 +256,8 @@ impl PodSet {
 fn edits(state: &State<'_>, scenario: &Scenario) -> Result<HashMap<Owner, Edit>, ScenarioError> {
     let mut edits = HashMap::<Owner, Edit>::default();
     for (owner, has_new_template) in scenario.applied.workloads.iter().cloned() {
-        edits.insert(
-            owner,
-            Edit {
-                replicas: None,
-                is_applied: true,
-                has_new_template,
-            },
-        );
+        let edit = edits.entry(owner).or_default();
+        (edit.is_applied, edit.has_new_template) = (true, has_new_template);
     }
     for scale in &scenario.scales {
         if scale.workload.workload(state.cluster).is_none() {

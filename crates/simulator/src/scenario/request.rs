@@ -20,7 +20,6 @@ pub struct Scenario {
     pub zone_shift: Option<Str>,
     /// Nodes to drain, by name.
     pub drain: Vec<Str>,
-    /// More nodes to drain.
     pub drain_selectors: Vec<Selector>,
     /// Where cures cannot be sought for all, this namespace's workloads come first.
     pub namespace: Option<Str>,

@@ -10,7 +10,7 @@ use super::{MemberId, Members, SetId};
 use crate::autoscalers::karpenter;
 use crate::candidate::Candidate;
 use crate::controllers::Replaces;
-use crate::filters::{self, findings::Findings};
+use crate::filters::{self, Findings};
 use crate::scheduler::{bind, preemption, score};
 use crate::state::{NodeId, Nodes, PodId, State};
 

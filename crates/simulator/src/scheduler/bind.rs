@@ -1,10 +1,9 @@
 //! Puts a pod on a node, as the scheduler and a CSI provisioner would.
 
-use smol_str::format_smolstr;
 use zonewise_model::keys::ZONE;
 use zonewise_model::matcher::Requirement;
 use zonewise_model::{
-    Claim, ClaimRef, CsiSource, Meta, NodeSelector, NodeSelectorTerm, Phase, Volume, VolumeAffinity,
+    Claim, ClaimRef, CsiSource, Meta, NodeSelector, NodeSelectorTerm, Phase, Str, Volume, VolumeAffinity,
     VolumeSpec,
 };
 
@@ -23,14 +22,11 @@ pub fn assume(state: &mut State<'_>, candidate: &Candidate, node: NodeId) -> Pod
 
 /// Gives each of the candidate's claims that has none a volume that `node` can reach.
 pub fn provide_volumes(state: &mut State<'_>, candidate: &Candidate, node: NodeId) {
-    let unbound: Vec<Claim> = (candidate.pod.claim_names())
-        .filter_map(|name| {
-            candidate
-                .claim(state, &name)
-                .filter(|claim| !claim.is_bound())
-                .cloned()
-        })
-        .collect();
+    let claims = candidate
+        .pod
+        .claim_names()
+        .filter_map(|name| candidate.claim(state, &name));
+    let unbound: Vec<Claim> = claims.filter(|claim| !claim.is_bound()).cloned().collect();
     if !unbound.is_empty() {
         let filters = filters::of(state, candidate);
         let existing = |claim: &Claim| {
@@ -67,11 +63,9 @@ fn bind(state: &mut State<'_>, mut claim: Claim, mut volume: Volume) {
 
 fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
     let driver = claim.class().and_then(|class| state.class(class)?.driver());
+    let name = format!("new-{}-{}", claim.metadata.namespace, claim.metadata.name);
     Volume {
-        metadata: Meta {
-            name: format_smolstr!("new-{}-{}", claim.metadata.namespace, claim.metadata.name),
-            ..Meta::default()
-        },
+        metadata: Meta::named("", &name),
         spec: VolumeSpec {
             node_affinity: affinity_near(state, driver, node),
             csi: driver.map(|driver| CsiSource {
@@ -87,13 +81,13 @@ fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
 pub fn affinity_near(state: &State<'_>, driver: Option<&str>, node: NodeId) -> VolumeAffinity {
     let registered = driver.and_then(|driver| state.csi_node(node)?.driver(driver));
     let keys = registered.map_or_else(|| vec![ZONE.into()], |driver| driver.topology_keys.clone());
-    let requirement = |key: &zonewise_model::Str| {
+    let requirement = |key: Str| {
         Some(Requirement::one_of(
             key.clone(),
-            [state.label(node, key)?.clone()],
+            [state.label(node, &key)?.clone()],
         ))
     };
-    affinity_of(keys.iter().filter_map(requirement).collect())
+    affinity_of(keys.into_iter().filter_map(requirement).collect())
 }
 
 pub fn affinity_of(match_expressions: Vec<Requirement>) -> VolumeAffinity {

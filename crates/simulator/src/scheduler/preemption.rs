@@ -1,8 +1,7 @@
 //! Which pods would have to leave, for another to fit a node.
 
 use crate::candidate::Candidate;
-use crate::filters::findings::Findings;
-use crate::filters::{self, Filter};
+use crate::filters::{self, Filter, Findings};
 use crate::state::{NodeId, Nodes, PodId, State};
 use crate::words;
 
@@ -70,9 +69,7 @@ pub fn by_priority(
 
 /// The nodes where only other pods are in the way, some of which have a lower priority.
 pub fn hopeful_nodes(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Nodes {
-    let fixed =
-        (0..findings.filters.len()).filter(|position| !findings.filters[*position].yields_to_preemption());
-    let mut nodes = findings.passing_all(fixed);
+    let mut nodes = findings.passing_each(|filter| !filter.yields_to_preemption());
     nodes.retain(|node| {
         state
             .pods_on(node)

@@ -1,6 +1,6 @@
 //! The volumes that count against a node's attach limit.
 
-use zonewise_model::{Claim, Str};
+use zonewise_model::{Claim, Str, VolumeAttachment};
 
 use super::{NodeId, PodId, State};
 
@@ -15,19 +15,14 @@ pub struct Attachment {
 impl State<'_> {
     /// An in-tree EBS volume counts for the CSI driver, whatever a node says that it has migrated.
     pub fn attachment_for(&self, claim: &Claim) -> Option<Attachment> {
-        if let Some(volume) = self.volume(&claim.spec.volume_name) {
-            let driver = volume.driver()?.into();
-            return Some(Attachment {
-                driver,
-                volume: volume.metadata.name.clone(),
-            });
-        }
-        let class = self.class(claim.class()?)?;
-        let driver = class.driver()?;
-        Some(Attachment {
-            driver: driver.into(),
-            volume: claim.metadata.path().into(),
-        })
+        let (driver, volume) = match self.volume(&claim.spec.volume_name) {
+            Some(volume) => (volume.driver()?.into(), volume.metadata.name.clone()),
+            None => (
+                self.class(claim.class()?)?.driver()?.into(),
+                claim.metadata.path().into(),
+            ),
+        };
+        Some(Attachment { driver, volume })
     }
 
     pub fn attachments_of(&self, pod: PodId) -> impl Iterator<Item = Attachment> {
@@ -56,33 +51,23 @@ impl State<'_> {
         limit - volumes.len() as i64
     }
 
+    fn if_unused(&self, attachment: &VolumeAttachment) -> Option<(NodeId, Str)> {
+        let spec = &attachment.spec;
+        let volume = self.cluster.volume(&spec.source.persistent_volume_name)?;
+        let node = NodeId::new(self.cluster.node_index(&spec.node_name)?);
+        let claims = volume.spec.claim_ref.iter();
+        let mut users = claims.flat_map(|claim| self.users_of_claim(&claim.namespace, &claim.name));
+        let is_used = users.any(|pod| self.pod(pod).node == spec.node_name && !self.pod(pod).finished);
+        (volume.spec.csi.is_some() && !is_used).then(|| (node, volume.metadata.name.clone()))
+    }
+
     /// Volumes that are attached with no pod to use them. Those of a pod that is evicted here come off with it.
     pub fn left_attached(&self, node: NodeId, driver: &str) -> Vec<Str> {
         let by_node = self.lingering.get_or_init(|| {
             let mut by_node = index_vec::index_vec![Vec::new(); self.names.len()];
             for attachment in &self.cluster.attachments {
-                let volume = self
-                    .cluster
-                    .volume(&attachment.spec.source.persistent_volume_name);
-                let Some(volume) = volume.filter(|volume| volume.spec.csi.is_some()) else {
-                    continue;
-                };
-                let Some(node) = self
-                    .cluster
-                    .node_index(&attachment.spec.node_name)
-                    .map(NodeId::new)
-                else {
-                    continue;
-                };
-                let claim = volume.spec.claim_ref.as_ref();
-                let users = claim
-                    .map(|claim| self.users_of_claim(&claim.namespace, &claim.name))
-                    .unwrap_or_default();
-                let is_here = |pod: &PodId| {
-                    self.pod(*pod).node == attachment.spec.node_name && !self.pod(*pod).finished
-                };
-                if !users.iter().any(is_here) {
-                    by_node[node].push((attachment.spec.attacher.clone(), volume.metadata.name.clone()));
+                if let Some((node, volume)) = self.if_unused(attachment) {
+                    by_node[node].push((attachment.spec.attacher.clone(), volume));
                 }
             }
             by_node

@@ -75,7 +75,6 @@ impl State<'_> {
         built_once(&self.node_index.domains, key, || Groups::new(values))
     }
 
-    /// The nodes that `selector` matches.
     pub fn matching(&self, selector: &Selector) -> Nodes {
         remembered(&self.node_index.matches, selector, || self.match_afresh(selector))
     }

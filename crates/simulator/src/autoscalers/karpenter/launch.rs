@@ -1,11 +1,11 @@
 //! Adds the node that a pool may launch, and asks the scheduler's filters about it.
 
-use zonewise_model::{NodePool, Resources, text};
+use zonewise_model::{NodePool, Quantity, Resources, Str, text};
 
-use super::{Offer, PoolVerdict, is_spread, judge};
+use super::{Offer, PoolVerdict, judge};
 use crate::autoscalers::new_node::{NewNode, NodeTemplate};
 use crate::candidate::Candidate;
-use crate::filters;
+use crate::filters::{self, Rule};
 use crate::state::{NodeId, State};
 
 fn pool_of<'s>(state: &'s State<'_>, verdict: &PoolVerdict) -> &'s NodePool {
@@ -62,10 +62,8 @@ pub fn launch(state: &mut State<'_>, pod: &Candidate, copies: usize) -> Option<N
 }
 
 fn with_more(used: &Resources, more: &Resources) -> Resources {
-    used.with(
-        more.iter()
-            .map(|(name, amount)| (name.clone(), *amount + used.amount(name))),
-    )
+    let sum = |(name, amount): (&Str, &Quantity)| (name.clone(), *amount + used.amount(name));
+    used.with(more.iter().map(sum))
 }
 
 /// A clause, where the scheduler would refuse the pod each node that the pool may launch.
@@ -76,7 +74,7 @@ pub fn schedulers_objection(state: &mut State<'_>, pod: &Candidate, verdict: &Po
         objection = Some(state.trial(|state| {
             let node = node.add_to(state);
             let failing = filters::failing(state, pod, node);
-            let why = if failing.iter().all(is_spread) {
+            let why = if failing.iter().all(|filter| filter.rule() == Rule::TopologySpread) {
                 "counts domains otherwise, and "
             } else {
                 ""

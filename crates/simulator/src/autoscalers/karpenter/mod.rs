@@ -22,7 +22,7 @@ use zonewise_model::{Quantity, Str, Taint, text};
 
 use super::requirements::Requirements;
 use crate::candidate::Candidate;
-use crate::filters::{self, Filter};
+use crate::filters;
 use crate::state::State;
 use topology::Topology;
 use wants::{Source, Wants};
@@ -34,7 +34,6 @@ pub const ASSUMED_VERSION: (u32, u32) = (1, 13);
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PoolVerdict {
-    /// Its name.
     pub pool: Str,
     /// Whether nothing in the cluster rules a launch out.
     pub may_launch: bool,
@@ -52,7 +51,6 @@ pub struct PoolVerdict {
 /// One reason why a pool launches no node.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PoolRejection {
-    /// The kind of reason.
     pub rule: PoolRule,
     /// A clause, which sentences may follow.
     pub message: String,
@@ -279,8 +277,4 @@ pub fn outlook(verdicts: &[PoolVerdict]) -> Option<String> {
             rejection.message
         ),
     })
-}
-
-fn is_spread(filter: &Filter) -> bool {
-    matches!(filter, Filter::TopologySpread(_))
 }

@@ -1,7 +1,5 @@
 //! What a pod asks of a new node's labels, as Karpenter reads it.
 
-use std::fmt;
-
 use zonewise_model::Str;
 use zonewise_model::keys::{HOSTNAME, ZONE, ZONE_ID};
 use zonewise_model::matcher::{Requirement, Selector};
@@ -18,21 +16,14 @@ const LAST_WITH_VOLUMES_IN_SPREAD: (u32, u32) = (1, 8);
 /// Terms of affinity and of volumes multiply. No real pod comes near this.
 const MOST_ALTERNATIVES: usize = 256;
 
-#[derive(Clone)]
+#[derive(Clone, strum::Display)]
 pub enum Source {
+    #[strum(to_string = "the pod")]
     Pod,
+    #[strum(to_string = "the volume {0}")]
     Volume(Str),
+    #[strum(to_string = "the storage class {0}")]
     Class(Str),
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pod => f.write_str("the pod"),
-            Self::Volume(volume) => write!(f, "the volume {volume}"),
-            Self::Class(class) => write!(f, "the storage class {class}"),
-        }
-    }
 }
 
 /// One term of the pod's node affinity, with one term of each of its volumes.
