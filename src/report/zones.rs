@@ -39,7 +39,7 @@ impl Report for Inventory {
             .clusters
             .iter()
             .flat_map(|cluster| left_out(cluster, &self.unplaced[cluster]));
-        page.bullets("Not counted", &left_out.collect::<Vec<_>>());
+        page.bullets("Not counted", left_out);
     }
 }
 
