@@ -51,7 +51,8 @@ spec:
 {{ include "zonewise.policyHead" (list . $policy "zonewise-zone-id-table") }}
 spec:
   failurePolicy: Ignore
-  reinvocationPolicy: Never
+  # For a node that has only just joined, Kubernetes may add the zone label in its second pass.
+  reinvocationPolicy: IfNeeded
   # Never a built-in kind. All policies share one watch of that, and removing one can stop it for the others.
   paramKind: {apiVersion: zonewise.internal/v1, kind: ZoneIdTable}
   {{- include "zonewise.matchCreating" (list . (list "pods" "pods/binding")) | nindent 2 }}

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
+use zonewise_builders::runnable_pod;
 use zonewise_e2e::pod_zones::{self, GATES, PODS, PUBLISH, TABLE};
-use zonewise_e2e::{ControlPlane, Node, OTHER, Rig, ZONE, eventually_within};
+use zonewise_e2e::{ControlPlane, Node, OTHER, Rig, ZONE, eventually_some, eventually_within};
 
 use crate::measure::median;
 use crate::patching::EC2_DELAY;
@@ -35,9 +36,12 @@ pub async fn measure(size: usize) -> Result<()> {
     pod_zones::wait_for_id(&rig.api, nodes[0].name(), Some(nodes[0].zone_id())).await?;
 
     rig.ec2.set_lag(Duration::from_secs(3));
-    let served = first_pods_with_an_id(&rig, size).await?;
+    let mut scheduler = rig.plane.start_scheduler(json!({})).await?;
+    let scheduled = first_pods(&rig, size, Binder::Scheduler).await?;
+    scheduler.kill().await?;
+    let bound_at_once = first_pods(&rig, size + JOINS, Binder::NextRequest).await?;
     rig.ec2.set_lag(EC2_DELAY);
-    let joined = node(size + JOINS - 1);
+    let joined = node(size + 2 * JOINS - 1);
     rig.wait_until_labelled(&[joined]).await?;
     let by_name = bind(&rig, "by-name", &nodes, true).await?;
 
@@ -45,7 +49,7 @@ pub async fn measure(size: usize) -> Result<()> {
     for zone in ZONES {
         slowest = slowest.max(seconds_to_withdraw(&rig, zone).await?);
     }
-    let bytes = table_bytes(&rig, size + JOINS + ZONES.len()).await?;
+    let bytes = table_bytes(&rig, size + 2 * JOINS + ZONES.len()).await?;
     controller.terminate().await?;
     let by_node = bind(&rig, "by-node", &nodes, true).await?;
 
@@ -58,11 +62,14 @@ pub async fn measure(size: usize) -> Result<()> {
     count("A bind without the policies, median, in ms", without * 1e3, None);
     count("↳ more with them, by name", (by_name - without) * 1e3, Some(2.0));
     count("↳ more with them, by node", (by_node - without) * 1e3, Some(2.0));
-    count(
-        &format!("First pods of {JOINS} new nodes with no ID, while EC2 takes 3 s"),
-        (JOINS - served) as f64,
-        Some(0.02 * JOINS as f64),
-    );
+    for (how, (without_id, without_zone)) in [
+        ("by the scheduler", scheduled),
+        ("in the very next request", bound_at_once),
+    ] {
+        let what = format!("Of {JOINS} new nodes' first pods, bound {how}, those with no ID");
+        count(&what, without_id as f64, Some(0.02 * JOINS as f64));
+        count("↳ with no zone label from Kubernetes", without_zone as f64, None);
+    }
     count(
         "The table with every node in it, in KiB",
         (bytes / 1024) as f64,
@@ -77,23 +84,42 @@ pub async fn measure(size: usize) -> Result<()> {
     Ok(())
 }
 
-/// Each node joins with the standard zone label alone, and gets a pod in the very next request.
-async fn first_pods_with_an_id(rig: &Rig, first_index: usize) -> Result<usize> {
-    let mut served = 0;
+#[derive(Clone, Copy, PartialEq)]
+enum Binder {
+    Scheduler,
+    /// That can be before the API server's own cache has the node.
+    NextRequest,
+}
+
+/// Each node joins with the standard zone label alone, while EC2 is slow, and a pod waits for it.
+/// Returns how many of those pods get no ID, and how many no zone label.
+async fn first_pods(rig: &Rig, first_index: usize, binder: Binder) -> Result<(usize, usize)> {
+    let (mut without_id, mut without_zone) = (0, 0);
     for index in first_index..first_index + JOINS {
-        let (node, pod) = (
-            node(index).label(ZONE, ZONES[index % 3]),
-            format!("first-{index}"),
-        );
-        rig.api.create(&pod_zones::pod(&pod, None)).await?;
+        let name = format!("first-{index}");
+        let node = node(index)
+            .label(ZONE, ZONES[index % 3])
+            .label("meant-for", &name);
+        let spec = json!({"nodeSelector": {"meant-for": name}, "tolerations": [{"operator": "Exists"}]});
+        rig.api
+            .create(&runnable_pod(&format!("default/{name}"), spec))
+            .await?;
         rig.join(std::slice::from_ref(&node)).await?;
-        pod_zones::bind(&rig.api, &pod, node.name()).await?;
-        if let Some(id) = pod_zones::id_of(&rig.api.get(&format!("{PODS}/{pod}")).await?) {
-            ensure!(id == node.zone_id(), "{pod} has a wrong ID");
-            served += 1;
+        if binder == Binder::NextRequest {
+            pod_zones::bind(&rig.api, &name, node.name()).await?;
         }
+        let pod = eventually_some("the pod to be bound", async || {
+            let pod = rig.api.get(&format!("{PODS}/{name}")).await?;
+            Ok(pod["spec"]["nodeName"].is_string().then_some(pod))
+        })
+        .await?;
+        match pod_zones::id_of(&pod) {
+            Some(id) => ensure!(id == node.zone_id(), "{name} has a wrong ID"),
+            None => without_id += 1,
+        }
+        without_zone += usize::from(pod["metadata"]["labels"][ZONE].is_null());
     }
-    Ok(served)
+    Ok((without_id, without_zone))
 }
 
 /// Strangers follow each other at once, so each but the first meets the pause after a write.
