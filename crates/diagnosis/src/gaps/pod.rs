@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use zonewise_model::keys::KARPENTER_POOL;
-use zonewise_model::{Addition, Cluster, Coverage, Kind, Str, annotation};
+use zonewise_model::{Addition, Cluster, Coverage, Kind, Owner, Str, annotation};
 use zonewise_simulator::autoscalers::karpenter::Pool;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::{Claims, Filter, Findings};
@@ -48,7 +48,11 @@ impl InputGaps {
             gaps.extend(in_admission(cluster, pod));
         }
         if goal.rollout.is_some() && cluster.predates(Addition::Strategies) {
-            gaps.push(Unjudged::OldSnapshotOfRollout);
+            gaps.push(Unjudged::OldSnapshotLacks("the Deployment's maxUnavailable"));
+        }
+        let is_job = |owner: &Owner| matches!(owner.kind, Kind::Job | Kind::CronJob);
+        if goal.count() > 1 && goal.owner.iter().any(is_job) && cluster.predates(Addition::Completions) {
+            gaps.push(Unjudged::OldSnapshotLacks("the Job's completions"));
         }
         let sorted: BTreeSet<Gap> = gaps.into_iter().map(|gap| gap.into_gap(cluster)).collect();
         Vec::from_iter(sorted)

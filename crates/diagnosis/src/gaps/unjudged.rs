@@ -34,9 +34,9 @@ pub enum Unjudged {
         text::count(*.0, "node")
     )]
     NodesRuledOut(usize),
-    #[error("the Deployment's maxUnavailable, which this old snapshot lacks")]
+    #[error("{0}, which this old snapshot lacks")]
     #[strum(serialize = "old-snapshot")]
-    OldSnapshotOfRollout,
+    OldSnapshotLacks(&'static str),
     #[error(
         "what this old snapshot lacks: tolerationSeconds, podManagementPolicy, strategies and Services' selectors"
     )]

@@ -248,3 +248,15 @@ fn a_new_image_is_a_rollout_before_its_replica_set_exists() {
     assert_eq!(rules(&with_image("v1")), [""; 0]);
     assert_cause(&with_image("v2"), "the rollout is deadlocked");
 }
+
+#[test]
+fn an_old_snapshot_does_not_show_how_many_pods_a_job_still_needs() {
+    let mut job = replicas(Kind::Job, 1, one_a_node());
+    job["spec"]["parallelism"] = json!(10);
+    let mut cluster = live([job]);
+    for (format, is_open) in [(2, true), (3, false)] {
+        cluster.oldest_format = Some(format);
+        let gap = "the Job's completions, which this old snapshot lacks";
+        assert_eq!(not_judged(&verdict(&cluster)).contains(&gap), is_open);
+    }
+}

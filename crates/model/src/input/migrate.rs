@@ -4,19 +4,25 @@ use std::sync::Arc;
 
 use crate::{Cluster, DEFAULT_TOLERATION_SECONDS, Kind, Owner, Taint};
 
-/// What a later snapshot format added. Each value is that format's version.
+/// What a later snapshot format added.
 #[derive(Clone, Copy)]
 pub enum Addition {
     /// Workloads' strategies and `podManagementPolicy`, `tolerationSeconds`, and Services' selectors.
-    Strategies = 2,
+    Strategies,
     /// Budgets' status, `safe-to-evict` and `emptyDir` volumes.
-    EvictionRules = 3,
+    EvictionRules,
+    /// A Job's `completions`, and how many it has had.
+    Completions,
 }
 
 impl Cluster {
     /// Whether some of the input is a snapshot from before `addition`.
     pub fn predates(&self, addition: Addition) -> bool {
-        self.oldest_format.is_some_and(|format| format < addition as u32)
+        let since = match addition {
+            Addition::Strategies => 2,
+            Addition::EvictionRules | Addition::Completions => 3,
+        };
+        self.oldest_format.is_some_and(|format| format < since)
     }
 
     pub(super) fn migrate(&mut self) {

@@ -118,3 +118,18 @@ fn a_snapshot_of_format_1_opens_with_a_workload_that_has_no_spec() {
     let cluster: Cluster = serde_json::from_str(text).unwrap();
     assert_eq!(cluster.workloads_of(Kind::Deployment).len(), 1);
 }
+
+#[test]
+fn in_format_1_the_toleration_that_admission_gave_is_not_endless() {
+    let seconds = |version: u32, owner: &str| {
+        let toleration =
+            json!({"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute"});
+        let owners = json!([{"apiVersion": "apps/v1", "kind": owner, "name": "o", "controller": true}]);
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "ownerReferences": owners}, "spec": {"tolerations": [toleration]}});
+        let snapshot = json!({"apiVersion": "v1", "kind": "List", "items": [pod], "zonewise": {"version": version, "kinds": {"Pod": "all"}}});
+        let cluster: Cluster = serde_json::from_value(snapshot).unwrap();
+        cluster.pods[0].spec.tolerations[0].toleration_seconds
+    };
+    assert_eq!(seconds(1, "ReplicaSet"), Some(300));
+    assert_eq!([seconds(1, "DaemonSet"), seconds(2, "ReplicaSet")], [None, None]);
+}

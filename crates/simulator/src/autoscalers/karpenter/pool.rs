@@ -272,24 +272,15 @@ impl<'s> Pool<'s> {
     pub(super) fn no_subnet(&self, labels: &Requirements, is_asked_for: bool) -> PoolRejection {
         let table = &self.state.zones;
         let spell = |zones: &BTreeSet<Str>| text::or(zones.iter().map(|zone| table.spell(zone)));
-        let subnets: Vec<Str> = self
-            .subnets(labels)
-            .into_iter()
-            .filter_map(|subnet| subnet.zone)
-            .collect();
-        let mut offered = self
-            .subnets(labels)
-            .into_iter()
-            .filter(|subnet| subnet.meets(labels));
-        if let Some(zone) = offered.find_map(|subnet| subnet.zone) {
-            let message = format!(
-                "the node has to be in {}, which is out of use",
-                table.spell(&zone)
-            );
+        let all = self.subnets(labels);
+        let subnets: Vec<&Str> = all.iter().flat_map(|subnet| &subnet.zone).collect();
+        let mut offered = all.iter().filter(|subnet| subnet.meets(labels));
+        if let Some(zone) = offered.find_map(|subnet| subnet.zone.as_ref()) {
+            let message = format!("the node has to be in {}, which is out of use", table.spell(zone));
             return PoolRejection::new(PoolRule::NoSubnet, message, Fault::Other);
         }
         let (need, zones) = match (labels.values(ZONE), labels.values(ZONE_ID)) {
-            (Some(names), Some(ids)) if names.iter().any(|name| subnets.contains(name)) => {
+            (Some(names), Some(ids)) if names.iter().any(|name| subnets.contains(&name)) => {
                 let message = format!(
                     "the node has to be in {}, and also in {}",
                     spell(names),
