@@ -1,8 +1,8 @@
 //! What speaks against taking a running pod off its node.
 
-use zonewise_model::{Addition, Kind, Owner, Pod, Workload};
+use zonewise_model::{Addition, Kind, Owner, Pod};
 use zonewise_simulator::admission::budgets::Standing;
-use zonewise_simulator::controllers::{self, Replaces, Wants};
+use zonewise_simulator::controllers::{self, Replaces};
 use zonewise_simulator::state::{PodId, State};
 use zonewise_simulator::words;
 
@@ -177,10 +177,7 @@ fn of_controller(state: &State<'_>, id: PodId) -> Option<Objection> {
         );
     };
     let (controller, workload) = (controllers::of(owner.kind), owner.workload(state.cluster));
-    if matches!(
-        controller.wants(workload.unwrap_or(&Workload::default())),
-        Wants::Tasks(_)
-    ) {
+    if controller.runs_to_completion() {
         return Some(Objection::Job);
     }
     let mut siblings = state.real_pods_of(&owner).map(|sibling| state.pod(sibling));

@@ -6,6 +6,7 @@ use zonewise_model::keys::KARPENTER_POOL;
 use zonewise_model::{Addition, Cluster, Coverage, Kind, Owner, Str, annotation};
 use zonewise_simulator::autoscalers::karpenter::Pool;
 use zonewise_simulator::candidate::Candidate;
+use zonewise_simulator::controllers;
 use zonewise_simulator::filters::{Claims, Filter, Findings};
 use zonewise_simulator::goal::Goal;
 use zonewise_simulator::state::{Nodes, State};
@@ -50,7 +51,7 @@ impl InputGaps {
         if goal.rollout.is_some() && cluster.predates(Addition::Strategies) {
             gaps.push(Unjudged::OldSnapshotLacks("the Deployment's maxUnavailable"));
         }
-        let is_job = |owner: &Owner| matches!(owner.kind, Kind::Job | Kind::CronJob);
+        let is_job = |owner: &Owner| controllers::of(owner.kind).runs_to_completion();
         if goal.count() > 1 && goal.owner.iter().any(is_job) && cluster.predates(Addition::Completions) {
             gaps.push(Unjudged::OldSnapshotLacks("the Job's completions"));
         }

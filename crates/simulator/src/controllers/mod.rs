@@ -34,6 +34,10 @@ pub fn of(kind: Kind) -> &'static dyn Controller {
 pub trait Controller {
     fn wants(&self, workload: &Workload) -> Wants;
 
+    fn runs_to_completion(&self) -> bool {
+        matches!(self.wants(&Workload::default()), Wants::Tasks(_))
+    }
+
     /// `workload` is `None` where it was not read.
     fn replaces(&self, workload: Option<&Workload>) -> Replaces;
 
