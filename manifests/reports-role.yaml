@@ -12,6 +12,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources:
+      - events
       - limitranges
       - namespaces
       - nodes
@@ -25,6 +26,9 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [zonewise, cluster-autoscaler-status]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
@@ -44,11 +48,14 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
-    resources: [csidrivers, csinodes, storageclasses, volumeattachments]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list]
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims, nodepools]

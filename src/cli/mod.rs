@@ -16,6 +16,8 @@ use std::io::Write;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
+use itertools::Itertools;
+use zonewise_diagnosis::Gap;
 use zonewise_topology::switch::Rule;
 
 use crate::cluster::access::{self, Access};
@@ -137,6 +139,11 @@ fn blocker_rule() -> impl TypedValueParser<Value = Rule> {
             .ok_or("no such rule")
     };
     PossibleValuesParser::new(Rule::blockers().map(Rule::as_str)).try_map(find)
+}
+
+fn gap_code() -> PossibleValuesParser {
+    let codes = Gap::CODES.iter().chain(zonewise_nomad::GAP_CODES);
+    PossibleValuesParser::new(codes.copied().sorted().dedup())
 }
 
 /// A namespace goes into URLs, so it must be no more than a name.

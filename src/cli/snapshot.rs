@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use zonewise_model::{GroupCoverage, Kind, Snapshot};
 
 use super::ExitStatus;
-use super::source::Source;
+use super::source::{Input, Source};
 use crate::cluster::access::Access;
 use crate::cluster::live::List;
 use crate::report;
@@ -10,7 +10,7 @@ use crate::report;
 /// Print one List with all that the reports read, and nothing else
 #[derive(clap::Args)]
 #[command(
-    after_help = "It leaves out environment values, arguments and annotations that no report needs.
+    after_help = "It leaves out environment values, arguments, containers' output and the annotations that no report needs.
 
 Examples:
   zonewise snapshot > snapshot.json
@@ -27,9 +27,22 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, access: &Access) -> Result<ExitStatus> {
         let input = self.source.open_with_any_rights(access)?;
-        let every_kind = Kind::ALL.iter().copied().map(List::all);
-        let lists = every_kind.chain([List::autoscaler_status()]);
-        let cluster = self.source.read_with_custom_resources(input, lists).await?;
+        let reader = match &input {
+            Input::Live(live) => Some(live.reader.clone()),
+            Input::Saved(_) => None,
+        };
+        let kinds = Kind::ALL.iter().copied().filter(|kind| *kind != Kind::Event);
+        let lists = kinds.map(List::all).chain([List::autoscaler_status()]);
+        let mut cluster = self.source.read_with_custom_resources(input, lists).await?;
+        if let Some(reader) = reader {
+            cluster.server_version = reader.version().await.server_version;
+            let events = cluster
+                .only_namespace
+                .iter()
+                .fold(List::telling_events(), |list, only| list.in_namespace(only));
+            cluster = reader.read(cluster, [events]).await?;
+        }
+        cluster.drop_spent_events();
         ensure!(
             cluster.nomad.is_empty(),
             "a snapshot holds only Kubernetes objects; leave Nomad's files out"

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use zonewise_diagnosis::what_if::{Scale, Scenario};
-use zonewise_diagnosis::{Explainer, Subject};
+use zonewise_diagnosis::{Accepted, Answer, Explainer, Subject};
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Kind, Owner};
 
@@ -50,6 +50,9 @@ pub struct Args {
     /// Lay these manifests over the cluster: a file, a folder or `-` (repeatable)
     #[arg(long, value_name = "PATH")]
     apply: Vec<PathBuf>,
+    /// Judge as if gaps with this code were not there (repeatable)
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = super::gap_code(), hide_possible_values = true)]
+    accept: Vec<String>,
     #[command(flatten)]
     pub report: ReportArgs,
 }
@@ -132,7 +135,8 @@ impl Args {
             namespace: namespace.map(Into::into),
         };
 
-        let mut explainer = Explainer::new(cluster, &source::known_zones(cluster, &zone_map));
+        let mut explainer = Explainer::new(cluster, &source::known_zones(cluster, &zone_map))
+            .accepting(Accepted(self.accept));
         let zones = match zone_fails {
             Some(EACH_ZONE) => explainer.occupied_zones().into_iter().map(Some).collect(),
             zone => vec![zone.map(Into::into)],
@@ -146,7 +150,7 @@ impl Args {
             scenario.zone_fails = zone;
             scenarios.push(explainer.what_if(&scenario)?);
         }
-        let is_fine = scenarios.iter().all(|outcome| outcome.is_fine());
+        let is_fine = scenarios.iter().all(|outcome| outcome.verdict == Answer::Pass);
         report::print(self.report.output, &WhatIf { scenarios }, explainer.zones())?;
         Ok(ExitStatus::faults_if(!is_fine))
     }

@@ -69,6 +69,7 @@ fn cells(row: &GridRow, columns: &[usize]) -> Vec<Span> {
     let shown = || columns.iter().map(|column| &row.cells[*column]);
     let new_node = match (&row.zone, row.all.new_node) {
         (None, _) => Span::new(Tone::Quiet, "-"),
+        _ if row.is_closed => Span::new(Tone::Bad, "zone is out"),
         (_, true) => Span::new(Tone::Good, "would fit"),
         (_, false) => {
             let failed = shown().enumerate().filter(|(_, cell)| !cell.new_node);

@@ -19,6 +19,7 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use serde::Serialize;
+use zonewise_diagnosis::Gap;
 use zonewise_model::ZoneTable;
 
 pub use explain::Explained;
@@ -64,6 +65,14 @@ pub fn print<R: Report>(format: Format, report: &R, zones: &ZoneTable) -> Result
                 )
             })
         }
+    }
+}
+
+/// A gap that stands between the answer and exit 0 says how to accept it.
+fn gap_line(gap: &Gap) -> String {
+    match gap.withholds {
+        true => format!("{} (--accept={})", gap.message, gap.code),
+        false => gap.message.clone(),
     }
 }
 

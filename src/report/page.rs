@@ -158,7 +158,7 @@ impl Page {
         for (position, cure) in cures.iter().enumerate() {
             self.blocks.push(Block::Entry(Entry {
                 tag: Span::plain(format!("{}.", position + 1)),
-                title: Span::plain(text::sentence(&cure.message)),
+                title: Span::plain(text::sentence(&cure.title())),
                 details: cure
                     .warning
                     .iter()

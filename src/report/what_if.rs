@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use serde::Serialize;
+use zonewise_diagnosis::Answer;
 use zonewise_diagnosis::what_if::{Contents, Forecast, Severity, WorkloadOutcome};
 use zonewise_model::{ZoneTable, text};
 
@@ -24,7 +25,15 @@ impl Report for WhatIf {
     fn draw(&self, page: &mut Page, zones: &ZoneTable) {
         let is_one_of_several = self.scenarios.len() > 1;
         if is_one_of_several {
-            let fine = self.scenarios.iter().filter(|outcome| outcome.is_fine()).count();
+            let fine = self
+                .scenarios
+                .iter()
+                .filter(|outcome| outcome.verdict == Answer::Pass)
+                .count();
+            let has_failure = self
+                .scenarios
+                .iter()
+                .any(|outcome| outcome.verdict == Answer::Fail);
             let tone = if fine == self.scenarios.len() {
                 Tone::Good
             } else {
@@ -33,6 +42,9 @@ impl Report for WhatIf {
             page.conclusion(
                 tone,
                 match (fine, self.scenarios.len()) {
+                    (fine, all) if fine < all && !has_failure => {
+                        "Whether everything comes back is unknown.".to_owned()
+                    }
                     (0, all) => format!("Whichever of the {all} zones fails, something does not come back."),
                     (fine, all) => format!("Everything comes back from the loss of {fine} of {all} zones."),
                 },
@@ -48,7 +60,7 @@ impl Report for WhatIf {
             scenario(page, outcome, is_one_of_several);
         }
         let gaps = self.scenarios.iter().flat_map(|outcome| &outcome.gaps);
-        let gaps: Vec<&String> = gaps.map(|gap| &gap.message).unique().collect();
+        let gaps: Vec<String> = gaps.map(super::gap_line).unique().collect();
         page.bullets("Not judged", gaps.iter().take(page.most(10)));
         page.overflow(gaps.len(), page.most(10), "that were not judged");
         page.zones_for_reference(zones);
@@ -88,6 +100,10 @@ fn headline(outcome: &Forecast) -> Span {
         .count();
     let (tone, ending) = match (harms.is_empty(), outcome.drained) {
         (false, _) => (Tone::Bad, text::and(harms)),
+        _ if outcome.verdict == Answer::Unknown => (
+            Tone::Warning,
+            "the outcome is unknown: nothing fails as far as that was judged".into(),
+        ),
         _ if capped > 0 => (
             Tone::Warning,
             format!(

@@ -26,8 +26,8 @@ fn files_that_are_not_ours_are_counted_in_one_line() {
         ("empty.json", ""),
         ("errors.json", r#"["cannot list secrets"]"#),
         (
-            "events.json",
-            r#"{"kind": "EventList", "apiVersion": "v1", "items": [{"involvedObject": {"kind": "Pod""#,
+            "leases.json",
+            r#"{"kind": "LeaseList", "apiVersion": "v1", "items": [{"owner": {"kind": "Pod""#,
         ),
         (
             "redacted.yaml",

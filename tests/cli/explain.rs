@@ -34,7 +34,7 @@ fn one_pod_or_workload_of_a_real_cluster_takes_one_screen() {
     ] {
         let run = zonewise(&format!("explain -f stuck/eks-snapshot.json {arguments}"), "");
         assert_eq!(run.code, code, "{arguments}: {}", run.stderr);
-        assert!(run.stdout.lines().count() <= 42, "{arguments}");
+        assert!(run.stdout.lines().count() <= 44, "{arguments}");
         insta::assert_snapshot!(name, run.stdout);
     }
 }

@@ -39,7 +39,7 @@ fn certain_answers_are_what_real_clusters_did() {
                 .map(|flag| flag.as_str().unwrap())
                 .collect();
             let report = zonewise(
-                &format!("what-if -o json -f - {}", flags.join(" ")),
+                &format!("what-if -o json -f - --accept=one-namespace {}", flags.join(" ")),
                 case["cluster"].to_string(),
             )
             .json();

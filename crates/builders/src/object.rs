@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 pub fn api_version(kind: &str) -> &'static str {
     match kind {
         "ConfigMap"
+        | "Event"
         | "LimitRange"
         | "Namespace"
         | "Node"
@@ -19,18 +20,23 @@ pub fn api_version(kind: &str) -> &'static str {
         | "ServiceAccount" => "v1",
         "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",
         "CronJob" | "Job" => "batch/v1",
-        "CSIDriver" | "CSINode" | "StorageClass" | "VolumeAttachment" => "storage.k8s.io/v1",
+        "CSIDriver" | "CSINode" | "CSIStorageCapacity" | "StorageClass" | "VolumeAttachment" => {
+            "storage.k8s.io/v1"
+        }
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
         "NetworkPolicy" => "networking.k8s.io/v1",
         "PodDisruptionBudget" => "policy/v1",
         "PriorityClass" => "scheduling.k8s.io/v1",
+        "DeviceClass" => "resource.k8s.io/v1",
         "RuntimeClass" => "node.k8s.io/v1",
         "NodeClaim" | "NodePool" => "karpenter.sh/v1",
         "EC2NodeClass" => "karpenter.k8s.aws/v1",
         "NodeClass" => "eks.amazonaws.com/v1",
         "ENIConfig" => "crd.k8s.amazonaws.com/v1alpha1",
-        "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration"
+        | "ValidatingAdmissionPolicy"
+        | "ValidatingAdmissionPolicyBinding" => "admissionregistration.k8s.io/v1",
         "ScaledJob" => "keda.sh/v1alpha1",
         _ => panic!("add the API version of {kind} here"),
     }

@@ -25,14 +25,18 @@
 
 mod causes;
 pub mod cures;
+mod evidence;
 pub mod explain;
 mod gaps;
+mod symptoms;
 pub mod what_if;
 
-pub use causes::{Cause, Reason};
+pub use causes::{Cause, Reason, ZoneOutage};
 pub use cures::{Change, ClientEdit, Cure, NomadChange, PodName};
+pub use evidence::Evidence;
 pub use explain::grid::{Grid, GridCell, GridRow};
 pub use explain::subject::{Likeness, Subject};
 pub use explain::verdict::{Replicas, Verdict};
 pub use explain::{Detail, Explainer};
-pub use gaps::Gap;
+pub use gaps::{Accepted, Answer, Gap};
+pub use symptoms::{Held, Symptom, Why};

@@ -6,6 +6,7 @@
 // So that `wire!` names its helpers alike here and in other crates.
 extern crate self as zonewise_model;
 
+pub mod fields;
 mod input;
 pub mod keys;
 mod label_query;
@@ -13,9 +14,12 @@ pub mod labels;
 pub mod matcher;
 pub mod nomad;
 mod objects;
+mod redact;
 pub mod rejection;
 pub mod state;
 pub mod text;
+mod time;
+mod version;
 pub mod wire;
 mod zone;
 
@@ -23,6 +27,8 @@ pub use input::{Addition, Document, Foreign, Origin, Origins, Snapshot, TwoClust
 pub use labels::Labels;
 pub use objects::*;
 pub use rejection::{NodeSet, Rejection};
+pub use time::Time;
+pub use version::Version;
 pub use zone::{Style, Zone, ZoneTable};
 
 /// An immutable string that is cheap to clone.

@@ -60,3 +60,14 @@ pub fn shell_word(word: &str) -> String {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
+
+/// `40 seconds`, `12 minutes`, `3 hours`, `34 days`. It rounds down.
+pub fn duration(seconds: i64) -> String {
+    let seconds = usize::try_from(seconds).unwrap_or(0);
+    match seconds {
+        ..120 => count(seconds, "second"),
+        120..7200 => count(seconds / 60, "minute"),
+        7200..172_800 => count(seconds / 3600, "hour"),
+        _ => count(seconds / 86_400, "day"),
+    }
+}

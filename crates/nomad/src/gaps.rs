@@ -10,7 +10,7 @@ use crate::fleet::Fleet;
 use crate::implied::uses_numa;
 
 /// Its name is the gap's code.
-#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
 enum Unjudged {
     /// What the server would not give.
@@ -45,6 +45,9 @@ enum Unjudged {
     #[error("preemption, which may evict allocations of a lower priority")]
     Preemption,
 }
+
+/// Every code that a gap in a verdict can have.
+pub const GAP_CODES: &[&str] = <Unjudged as strum::VariantNames>::VARIANTS;
 
 impl From<Unjudged> for Gap {
     fn from(gap: Unjudged) -> Self {

@@ -17,7 +17,7 @@ mod rule;
 mod typos;
 mod words;
 
-use zonewise_diagnosis::{Change, Detail, Gap, Replicas, Verdict};
+use zonewise_diagnosis::{Accepted, Answer, Change, Detail, Gap, Replicas, Verdict};
 use zonewise_model::nomad::{Job, Nomad, version};
 use zonewise_model::rejection::{self, Reason};
 use zonewise_model::{NodeSet, Rejection, ZoneTable};
@@ -53,12 +53,15 @@ impl<'c> TaskGroup<'c> {
     }
 }
 
+pub use gaps::GAP_CODES;
+
 /// Explains any number of task groups against one cluster.
 pub struct Explainer<'c> {
     index: Index<'c>,
     typos: Typos<'c>,
     zones: ZoneTable,
     gaps: Vec<Gap>,
+    accepted: Accepted,
     checks_cni_plugins: bool,
 }
 
@@ -69,10 +72,16 @@ impl<'c> Explainer<'c> {
         Self {
             typos: Typos::new(&index.nodes.raw),
             gaps: gaps::in_cluster(nomad),
+            accepted: Accepted::default(),
             checks_cni_plugins: version::checks_cni_plugins(nomad),
             index,
             zones,
         }
+    }
+
+    #[must_use]
+    pub fn accepting(self, accepted: Accepted) -> Self {
+        Self { accepted, ..self }
     }
 
     fn demands(&self, job: &'c Job) -> Vec<Demand<'c>> {
@@ -82,11 +91,13 @@ impl<'c> Explainer<'c> {
             .collect()
     }
 
-    /// Whether [`Self::explain`] would find a cause.
-    pub fn is_stuck(&self, group: TaskGroup<'c>) -> bool {
-        plan::plan(Fleet::new(&self.index), &self.demands(group.job)).outcomes[group.position]
-            .stuck
-            .is_some()
+    /// The `verdict` of [`Self::explain`], which is quicker for a group that is stuck.
+    pub fn answer(&self, group: TaskGroup<'c>) -> Answer {
+        let plan = plan::plan(Fleet::new(&self.index), &self.demands(group.job));
+        match plan.outcomes[group.position].stuck {
+            Some(_) => Answer::Fail,
+            None => self.explain(group, Detail::CauseOnly).verdict,
+        }
     }
 
     /// Judges one group, together with the others of its job.
@@ -133,8 +144,18 @@ impl<'c> Explainer<'c> {
         let is_about_room = |position: usize| findings.filters[position].is_about_room();
         let is_short_of_room = cause.is_some() && findings.smallest_cause().into_iter().any(is_about_room);
         let grid = grid::draw(state, findings, &self.zones);
+        let gaps = self.gaps.iter().cloned().chain(gaps::in_group(
+            state,
+            demand,
+            &findings.filters,
+            is_short_of_room,
+        ));
+        let gaps = Vec::from_iter(gaps.map(|gap| self.accepted.waive(gap)));
         Verdict {
+            verdict: Answer::new(cause.is_some(), &gaps),
             reported: None,
+            evidence: Vec::new(),
+            stuck_pod: None,
             advice: Verdict::advice_from(&cures, &notes),
             replaces: outcome.replaces.map(|allocation| allocation.title().to_owned()),
             replicas: replicas(outcome),
@@ -145,11 +166,7 @@ impl<'c> Explainer<'c> {
                 Vec::new()
             },
             zones: grid.open_zones(),
-            gaps: [
-                self.gaps.clone(),
-                gaps::in_group(state, demand, &findings.filters, is_short_of_room),
-            ]
-            .concat(),
+            gaps,
             cause,
             cures,
             notes,

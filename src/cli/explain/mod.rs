@@ -1,11 +1,13 @@
+mod evidence;
 mod jobs;
 mod name;
+mod quick_look;
 pub mod read;
 
 use anyhow::{Result, bail, ensure};
-use zonewise_diagnosis::{Explainer, Subject};
+use zonewise_diagnosis::{Accepted, Explainer, Subject};
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Cluster, Coverage, Kind, Pod};
+use zonewise_model::{Cluster, Coverage, Kind, Meta, Pod, text};
 use zonewise_nomad as nomad;
 
 use super::ExitStatus;
@@ -18,7 +20,7 @@ pub use name::Name;
 /// Say why a pod or a Nomad job is stuck, and what would help
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 1 when a pod will not start, or a workload cannot reach its replicas. For a running pod, \
+    after_help = "Exits 1 when a pod is stuck, a workload cannot reach its replicas, or the answer is unknown. For a running pod, \
 or a workload that has all its replicas, it asks whether a replacement could start.
 
 Examples:
@@ -30,15 +32,18 @@ Examples:
   nomad job run -output web.nomad.hcl | zonewise explain --nomad -f -"
 )]
 pub struct Args {
-    /// Pods, workloads or Nomad jobs [default: every unscheduled pod, and every job]
+    /// Pods, workloads or Nomad jobs [default: pods that are unscheduled, or stuck starting or terminating, and every job]
     #[arg(value_name = "POD | KIND/NAME | JOB")]
     names: Vec<String>,
-    /// Explain the unscheduled pods with these labels
+    /// Explain only those of the default pods that have these labels
     #[arg(short = 'l', long, value_name = "LABELS")]
     selector: Option<Selector>,
     /// Show every reason against every node, and read every pod to find them
     #[arg(long)]
     all_reasons: bool,
+    /// Judge as if gaps with this code were not there (repeatable)
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = super::gap_code(), hide_possible_values = true)]
+    accept: Vec<String>,
     #[command(flatten)]
     pub report: ReportArgs,
     #[command(flatten)]
@@ -61,6 +66,7 @@ impl Args {
             "give names or -l, and not both"
         );
         let zone_map = self.report.zone_map()?;
+        let accepted = Accepted(self.accept.clone());
         let mut query = Query {
             names: Vec::new(),
             selector: self.selector.clone(),
@@ -80,7 +86,7 @@ impl Args {
                     if !source.all_namespaces {
                         query.namespace.get_or_insert_with(|| live.namespace.clone());
                     }
-                    let mut read = read::live(&live.reader, &query, self.all_reasons).await?;
+                    let mut read = read::live(&live.reader, &query, &accepted, self.all_reasons).await?;
                     source.choose_state(&mut read.cluster, Some(&live.namespace));
                     read
                 }
@@ -103,10 +109,16 @@ impl Args {
         } else if self.names.is_empty() || !other_names.is_empty() {
             query.names = name::parse_all(&other_names)?;
             query.narrow_to_what_was_read(cluster);
-            let subjects = query.subjects(cluster)?;
-            let mut explainer = Explainer::new(cluster, &source::known_zones(cluster, &zone_map));
+            let mut subjects = query.subjects(cluster)?;
+            let mut explainer =
+                Explainer::new(cluster, &source::known_zones(cluster, &zone_map)).accepting(accepted.clone());
             if let Some(nodes) = read.nodes {
                 explainer = explainer.with_pods_only_of(&nodes);
+            }
+            if query.names.is_empty() {
+                subjects
+                    .retain(|subject| matches!(subject, Subject::Pod(pod) if explainer.needs_attention(pod)));
+                explained.remarks = query.other_trouble(cluster);
             }
             zones = explainer.zones().clone();
             explained.add_pods(explainer, subjects);
@@ -114,12 +126,14 @@ impl Args {
         }
         if !groups.is_empty() {
             explained.add_task_groups(
-                Box::leak(Box::new(nomad::Explainer::new(&cluster.nomad, zone_map))),
+                Box::leak(Box::new(
+                    nomad::Explainer::new(&cluster.nomad, zone_map).accepting(accepted),
+                )),
                 groups,
             );
         }
         report::print(self.report.output, &explained, &zones)?;
-        Ok(ExitStatus::faults_if(explained.stuck() > 0))
+        Ok(ExitStatus::faults_if(!explained.all_pass()))
     }
 }
 
@@ -165,24 +179,55 @@ impl Query {
         } else {
             ""
         };
+        let fares = "is unscheduled, or stuck starting or terminating";
         match &self.namespace {
             Some(namespace) => {
-                format!("No unscheduled pod{labelled} in the namespace {namespace} (-A looks in all)")
+                format!("No pod{labelled} in the namespace {namespace} {fares} (-A looks in all)")
             }
-            None => format!("No unscheduled pod{labelled}"),
+            None => format!("No pod{labelled} {fares}"),
         }
     }
 
     fn selects(&self, pod: &Pod) -> bool {
-        pod.is_unscheduled()
-            && self
-                .namespace
-                .as_ref()
-                .is_none_or(|wanted| pod.metadata.namespace == *wanted)
+        pod.is_in_transit() && self.takes_in(&pod.metadata)
+    }
+
+    fn takes_in(&self, pod: &Meta) -> bool {
+        self.namespace
+            .as_ref()
+            .is_none_or(|wanted| pod.namespace == *wanted)
             && self
                 .selector
                 .as_ref()
-                .is_none_or(|selector| selector.matches_labels(&pod.metadata.labels))
+                .is_none_or(|selector| selector.matches_labels(&pod.labels))
+    }
+
+    /// What only a name brings into the report, where the input happens to show it.
+    fn other_trouble(&self, cluster: &Cluster) -> Vec<String> {
+        let unready = cluster.pods.iter().filter(|pod| {
+            pod.is_running() && !pod.is_ready() && !pod.is_starting && self.takes_in(&pod.metadata)
+        });
+        let refused = cluster
+            .workloads_of(Kind::Deployment)
+            .iter()
+            .filter(|one| one.replica_failure().is_some() && self.takes_in(&one.pod_metadata()));
+        let lists = [
+            (
+                "Started, and not ready",
+                text::list(unready.map(|pod| pod.metadata.path()), 3),
+            ),
+            (
+                "Unable to create pods",
+                text::list(
+                    refused.map(|one| format!("Deployment/{}", one.metadata.path())),
+                    3,
+                ),
+            ),
+        ];
+        let found = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        found
+            .map(|(fault, names)| format!("{fault}: {names}. Name one to see why."))
+            .collect()
     }
 }
 

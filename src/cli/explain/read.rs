@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use zonewise_diagnosis::Subject;
+use zonewise_diagnosis::{Accepted, Subject};
 use zonewise_model::{APP_NAME, Cluster, Kind, NodePool, Str};
 
-use super::Query;
 use super::name::Name;
+use super::{Query, evidence, quick_look};
 use crate::cluster::live::one_pod::{self, Narrowed};
 use crate::cluster::live::{self, List, Reader};
 
@@ -33,10 +33,16 @@ impl Question {
             | Kind::CSINode
             | Kind::CSIDriver
             | Kind::VolumeAttachment
+            | Kind::CSIStorageCapacity
+            | Kind::DeviceClass
             | Kind::PriorityClass
             | Kind::NodePool
             | Kind::PodDisruptionBudget => Some(Self::Pod),
-            Kind::ResourceQuota | Kind::LimitRange | Kind::RuntimeClass => Some(Self::Workload),
+            Kind::ResourceQuota
+            | Kind::LimitRange
+            | Kind::RuntimeClass
+            | Kind::MutatingWebhookConfiguration
+            | Kind::ValidatingWebhookConfiguration => Some(Self::Workload),
             // `explain` lists only as many pods and owners as it has to.
             Kind::Pod
             | Kind::Deployment
@@ -48,6 +54,8 @@ impl Question {
             | Kind::Service => Some(Self::WhatIf),
             // Only where there is a NodePool: see `autoscalers`.
             Kind::NodeClaim | Kind::EC2NodeClass | Kind::NodeClass => None,
+            // Only for the pods in question: see `evidence`.
+            Kind::Event => None,
             Kind::EndpointSlice | Kind::NetworkPolicy | Kind::ReplicationController | Kind::ENIConfig => None,
         }
     }
@@ -61,13 +69,18 @@ impl Question {
 /// Past this many, one list for all namespaces is quicker than one for each.
 const MOST_NAMESPACES: usize = 8;
 
-pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) -> Result<Narrowed> {
+pub(super) async fn live(
+    reader: &Reader,
+    query: &Query,
+    accepted: &Accepted,
+    reads_every_pod: bool,
+) -> Result<Narrowed> {
     if query.names.is_empty()
-        && let Some(cluster) = if_none_is_unscheduled(reader, query).await?
+        && let Some(cluster) = quick_look::if_all_is_well(reader, query, accepted).await?
     {
         return Ok(Narrowed::whole(cluster));
     }
-    let mut read = Narrowed::whole(Cluster::default());
+    let mut read = Narrowed::whole(reader.version().await);
     let mut needed: BTreeSet<Kind> = query
         .names
         .iter()
@@ -107,8 +120,15 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
             .await?;
     }
     live::require(&read.cluster, &needed.iter().copied().collect::<Vec<_>>())?;
-    let owners = owners(&query.subjects(&read.cluster)?, &needed);
-    let lists = [owners, autoscalers(&read.cluster)].concat();
+    let (cluster, subjects) = (&read.cluster, query.subjects(&read.cluster)?);
+    let lists = [
+        owners(&subjects, &needed),
+        autoscalers(cluster),
+        evidence::events(cluster, &subjects),
+        evidence::addons(cluster, &subjects),
+        webhook_services(cluster),
+    ]
+    .concat();
     read.cluster = reader.read(read.cluster, lists).await?;
     if let Some(nodes) = &read.nodes {
         let siblings = one_pod::siblings_of_victims(&read.cluster, nodes, &query.subjects(&read.cluster)?);
@@ -117,29 +137,11 @@ pub(super) async fn live(reader: &Reader, query: &Query, reads_every_pod: bool) 
     Ok(read)
 }
 
-/// Where no pod waits, as on most days, there is no need to read the others.
-async fn if_none_is_unscheduled(reader: &Reader, query: &Query) -> Result<Option<Cluster>> {
-    let mut unscheduled = List::all(Kind::Pod).with_field("spec.nodeName", "");
-    let mut namespaces = None;
-    if let Some(namespace) = &query.namespace {
-        unscheduled = unscheduled.in_namespace(namespace);
-        namespaces = Some(List::all(Kind::Namespace));
-    }
-    let read_if_none = async |lists: Vec<List>| {
-        let cluster = reader.read(Cluster::default(), lists).await?;
-        live::require(&cluster, &[Kind::Pod])?;
-        anyhow::Ok((!cluster.pods.iter().any(|pod| query.selects(pod))).then_some(cluster))
-    };
-    // The cache answers at once, but may lag. Only a fresh list, which can take a scan of etcd, proves "none".
-    if read_if_none(vec![unscheduled.clone().cached()]).await?.is_none() {
-        return Ok(None);
-    }
-    read_if_none([unscheduled].into_iter().chain(namespaces).collect()).await
-}
-
 /// All that `what-if` reads. `also_needed` has the further kinds that it cannot do without.
 pub async fn for_scenario(reader: &Reader, also_needed: &[Kind]) -> Result<Cluster> {
-    let cluster = reader.read(Cluster::default(), Question::WhatIf.lists()).await?;
+    let cluster = reader
+        .read(reader.version().await, Question::WhatIf.lists())
+        .await?;
     live::require(&cluster, &[&[Kind::Node, Kind::Pod], also_needed].concat())?;
     let lists = autoscalers(&cluster);
     reader.read(cluster, lists).await
@@ -154,6 +156,23 @@ fn autoscalers(cluster: &Cluster) -> Vec<List> {
         lists.push(List::all(Kind::Deployment).with_labels(&format!("{APP_NAME}=karpenter")));
     }
     lists
+}
+
+/// They show whether a webhook that fails closed has an endpoint.
+fn webhook_services(cluster: &Cluster) -> Vec<List> {
+    let webhooks = cluster
+        .webhook_configurations
+        .values()
+        .flatten()
+        .flat_map(|one| &one.webhooks);
+    let services = webhooks
+        .filter(|webhook| webhook.fails_closed())
+        .filter_map(|webhook| webhook.client_config.service.as_ref());
+    let namespaces = BTreeSet::from_iter(services.map(|service| &service.namespace));
+    namespaces
+        .into_iter()
+        .map(|namespace| List::all(Kind::Service).in_namespace(namespace))
+        .collect()
 }
 
 /// The workloads behind the pods: a cure edits their templates, and a rollout follows their strategy.

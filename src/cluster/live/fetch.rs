@@ -58,7 +58,8 @@ impl Fetcher {
     pub async fn lists(&self, lists: Vec<List>) -> Result<Vec<Covered>> {
         let reads: Vec<_> = lists.into_iter().map(|list| self.known(list)).collect();
         let reads = stream::iter(reads).buffer_unordered(self.lists_at_once);
-        reads.try_collect().await
+        let covered: Vec<Option<Covered>> = reads.try_collect().await?;
+        Ok(covered.into_iter().flatten().collect())
     }
 
     /// Every custom resource. A group that cannot be listed is no error: it is recorded as such.
@@ -83,7 +84,7 @@ impl Fetcher {
         Ok(covered)
     }
 
-    async fn known(&self, list: List) -> Result<Covered> {
+    async fn known(&self, list: List) -> Result<Option<Covered>> {
         let kind = list.kind;
         let read = async |namespace: Option<&String>| {
             let version = match kind.is_custom() {
@@ -102,10 +103,15 @@ impl Fetcher {
         let is_refused = outcome
             .as_ref()
             .is_err_and(|failure| failure.status() == Some(403));
+        if is_refused && list.is_optional {
+            return Ok(None);
+        }
+        // These are of no use in part: a driver reports capacity in its own namespace.
+        let has_parts = kind.is_namespaced() && ![Kind::CSIStorageCapacity, Kind::Event].contains(&kind);
         let fallback = self
             .own_namespace
             .as_ref()
-            .filter(|_| is_refused && kind.is_namespaced() && list.namespace.is_none());
+            .filter(|_| is_refused && has_parts && list.namespace.is_none());
         if fallback.is_some() {
             outcome = read(fallback).await;
         }
@@ -114,7 +120,8 @@ impl Fetcher {
             Ok(()) => Coverage::Some,
             Err(failure) => match failure.status() {
                 Some(403) => Coverage::Refused,
-                Some(404) if kind.is_custom() => Coverage::All,
+                // Kubernetes serves DeviceClasses from 1.34 on.
+                Some(404) if kind.is_custom() || kind == Kind::DeviceClass => Coverage::All,
                 _ => return Err(failure.explain(kind.plural())),
             },
         };
@@ -122,7 +129,7 @@ impl Fetcher {
         let only_namespace = fallback
             .filter(|_| coverage == Coverage::Some && is_needed_in_full)
             .map(Str::from);
-        Ok(Covered::Kind(kind, coverage, only_namespace))
+        Ok(Some(Covered::Kind(kind, coverage, only_namespace)))
     }
 
     async fn custom(&self, Resource { kind, path }: Resource) -> Covered {

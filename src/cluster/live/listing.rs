@@ -17,31 +17,76 @@ pub struct List {
     pub(super) params: ListParams,
     /// Whether it has every object of its kind that reports read.
     pub(super) whole: bool,
+    /// Whether the answer can do without it, so that a refusal leaves no mark.
+    pub(super) is_optional: bool,
 }
 
 impl List {
     pub fn all(kind: Kind) -> Self {
-        let params = ListParams::default().limit(PAGE_SIZE);
-        let params = if kind == Kind::ConfigMap {
-            params.fields(&format!("metadata.name={}", state::NAME))
-        } else {
-            params
-        };
+        match kind {
+            Kind::ConfigMap => Self {
+                whole: true,
+                ..Self::every(kind).with_field("metadata.name", state::NAME)
+            },
+            _ => Self::every(kind),
+        }
+    }
+
+    fn every(kind: Kind) -> Self {
         Self {
             kind,
             namespace: None,
-            params,
+            params: ListParams::default().limit(PAGE_SIZE),
             whole: true,
+            is_optional: false,
         }
     }
 
     pub fn autoscaler_status() -> Self {
-        Self::all(Kind::ConfigMap).with_field("metadata.name", AUTOSCALER_STATUS)
+        Self::every(Kind::ConfigMap).with_field("metadata.name", AUTOSCALER_STATUS)
     }
 
     pub fn one_pod(namespace: &str, name: &str) -> Self {
         let pods = Self::all(Kind::Pod).in_namespace(namespace);
         pods.with_field("metadata.name", name)
+    }
+
+    pub fn events_of(kind: Kind, namespace: &str, name: &str) -> Self {
+        let events = Self::all(Kind::Event).in_namespace(namespace);
+        events
+            .with_field("involvedObject.kind", kind.name())
+            .with_field("involvedObject.name", name)
+    }
+
+    /// All but the few kinds that each pod has as it starts and stops.
+    pub fn telling_events() -> Self {
+        let routine = [
+            "Created",
+            "Killing",
+            "Pulled",
+            "Pulling",
+            "Scheduled",
+            "Started",
+            "SuccessfulCreate",
+        ];
+        routine.into_iter().fold(Self::all(Kind::Event), |list, reason| {
+            list.without_field("reason", reason)
+        })
+    }
+
+    /// Those of NodeClaims, which have no namespace of their own.
+    pub fn capacity_errors() -> Self {
+        let events = Self::all(Kind::Event).in_namespace("default");
+        events
+            .with_field("reason", "InsufficientCapacityError")
+            .if_allowed()
+    }
+
+    pub fn if_allowed(self) -> Self {
+        Self {
+            is_optional: true,
+            ..self
+        }
     }
 
     pub fn in_namespace(self, namespace: &str) -> Self {
@@ -52,11 +97,25 @@ impl List {
         }
     }
 
-    /// Field selectors escape these three characters, so a name stays a name.
     pub fn with_field(self, field: &str, value: &str) -> Self {
+        self.with_term(field, "=", value)
+    }
+
+    pub fn without_field(self, field: &str, value: &str) -> Self {
+        self.with_term(field, "!=", value)
+    }
+
+    /// Field selectors escape these three characters, so a name stays a name.
+    fn with_term(mut self, field: &str, operator: &str, value: &str) -> Self {
         let value = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let earlier = self
+            .params
+            .field_selector
+            .take()
+            .map(|terms| terms + ",")
+            .unwrap_or_default();
         Self {
-            params: self.params.fields(&format!("{field}={value}")),
+            params: self.params.fields(&format!("{earlier}{field}{operator}{value}")),
             whole: false,
             ..self
         }

@@ -8,13 +8,14 @@ mod items;
 mod listing;
 pub mod one_pod;
 mod page;
+mod terminating;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
 use kube::Client;
-use zonewise_model::{Cluster, Kind};
+use zonewise_model::{Cluster, Kind, Time, Version};
 
 use fetch::{Covered, Fetcher, PAGE_TIMEOUT};
 pub use listing::List;
@@ -26,6 +27,7 @@ const PAGES_AT_ONCE: usize = 4;
 /// About a page of pods, so that the API server can start on the next.
 const BATCHES_AHEAD: usize = 128;
 
+#[derive(Clone)]
 pub struct Reader {
     client: Client,
     progress: ProgressBar,
@@ -43,6 +45,17 @@ impl Reader {
             page_timeout: page_timeout.unwrap_or(PAGE_TIMEOUT),
             own_namespace: None,
         }
+    }
+
+    /// A cluster that has only the API server's version. Where that is not told, the kubelets' stand in.
+    pub async fn version(&self) -> Cluster {
+        let info = tokio::time::timeout(self.page_timeout, self.client.apiserver_version()).await;
+        let mut cluster = Cluster::default();
+        cluster.server_version = info
+            .ok()
+            .and_then(Result::ok)
+            .and_then(|info| Version::parse(&info.git_version));
+        cluster
     }
 
     /// Adds `lists` to `cluster`. A list that the API server refuses is no error: see [`Cluster::coverage`].
@@ -94,6 +107,8 @@ impl Reader {
         let covered = fetching.await;
         // A decoding error comes first: it is why the fetching stopped.
         let mut cluster = decoder.await??;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs();
+        cluster.clock = cluster.clock.max(Time::from_unix(now.try_into()?));
         for part in covered? {
             part.record_in(&mut cluster);
         }

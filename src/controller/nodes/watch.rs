@@ -122,6 +122,8 @@ impl From<Node> for SlimNode {
         node.trim();
         node.status.allocatable = Default::default();
         node.status.node_info = Default::default();
+        node.status.conditions = Vec::new();
+        node.status.declared_features = Vec::new();
         node.spec.unschedulable = false;
         let resource_version = Some(node.metadata.resource_version.to_string());
         Self {

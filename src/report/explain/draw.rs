@@ -1,12 +1,12 @@
 //! `explain` for people: the cause, the cures, and then the evidence.
 
-use zonewise_diagnosis::{Detail, Reason, Replicas, Verdict};
+use zonewise_diagnosis::{Answer, Detail, Gap, Reason, Replicas, Symptom, Verdict};
 use zonewise_model::{ZoneTable, text};
 use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
 
 use super::{Explained, Group, Member, Terms};
 use crate::report::page::{Block, Entry, Page, Room, Span, Tone};
-use crate::report::{Report, grid};
+use crate::report::{Report, gap_line, grid};
 
 /// In a terminal, this many verdicts come with their cures, and this many in all with their cause.
 const MOST_WITH_CURES: usize = 20;
@@ -14,6 +14,7 @@ const MOST_WITH_CAUSE: usize = 200;
 /// With more verdicts than this, their grids would bury them.
 const MOST_WITH_GRID: usize = 3;
 const MOST_POOLS: usize = 5;
+const MOST_QUOTES: usize = 3;
 
 impl Report for Explained<'_> {
     const COMMAND: &'static str = "explain";
@@ -24,25 +25,35 @@ impl Report for Explained<'_> {
             page.room = Room::Ample;
         }
         let mut groups: Vec<&Group<'_>> = self.groups.iter().collect();
-        groups.sort_by_key(|group| !group.is_stuck);
+        // In an outage, the many pods on dead nodes would bury those that find no other.
+        groups.sort_by_key(|group| (group.answer, group.members[0].node.is_some()));
+        for outage in &self.outages {
+            page.conclusion(Tone::Bad, &outage.message);
+        }
         self.total(page);
         match page.room {
             Room::Ample => self.in_full(page, &groups),
             Room::Tight => self.in_brief(page, &groups),
         }
+        page.bullets("Also", &self.remarks);
         page.zones_for_reference(zones);
     }
 }
 
 impl<'c> Explained<'c> {
     fn total(&self, page: &mut Page) {
-        match (self.groups.len(), self.stuck()) {
+        let (stuck, all) = (self.count(Answer::Fail), self.subjects.len());
+        match (self.groups.len(), self.count(Answer::Unknown)) {
             (0, _) => page.conclusion(Tone::Good, &self.if_none),
-            (1, ..) => {}
-            (.., stuck) => {
-                let tone = if stuck > 0 { Tone::Bad } else { Tone::Good };
-                page.conclusion(tone, format!("Stuck: {stuck} of {}", self.subjects.len()));
-            }
+            (1, _) => {}
+            (_, 0) => page.conclusion(
+                if stuck > 0 { Tone::Bad } else { Tone::Good },
+                format!("Stuck: {stuck} of {all}"),
+            ),
+            (_, unknown) => page.conclusion(
+                if stuck > 0 { Tone::Bad } else { Tone::Warning },
+                format!("Stuck: {stuck} of {all}. Unknown: {unknown}"),
+            ),
         }
     }
 
@@ -80,7 +91,7 @@ impl<'c> Explained<'c> {
         let shared_gaps = take_shared_gaps(&mut verdicts);
         for (group, verdict) in with_cures.iter().zip(&verdicts) {
             answer(page, group, verdict);
-            if groups.len() <= MOST_WITH_GRID {
+            if groups.len() <= MOST_WITH_GRID && is_about_placement(verdict) {
                 grid::draw(page, &verdict.grid);
             }
         }
@@ -121,15 +132,34 @@ fn take_shared_gaps(verdicts: &mut [Verdict]) -> Vec<String> {
 fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
     page.blocks
         .push(Block::Conclusion(headline(&group.members, group.terms, verdict)));
-    if let Some(reported) = &verdict.reported {
-        page.blocks.push(Block::Text(Span::new(
-            Tone::Warning,
-            format!("Kubernetes says: \"{reported}\""),
-        )));
-    }
+
     match &verdict.cause {
         Some(cause) => page.paragraphs(&cause.details),
         None => page.aside(page.nodes(&verdict.fits)),
+    }
+    for evidence in verdict
+        .evidence
+        .iter()
+        .take(page.most(MOST_QUOTES))
+        .filter(|_| verdict.cause.is_some())
+    {
+        let line = evidence.line();
+        // The scheduler goes on to say the same of preemption.
+        let line = line
+            .split(" preemption: ")
+            .next()
+            .unwrap_or(&line)
+            .trim_end_matches(" no new claims to deallocate,");
+        if !verdict
+            .cause
+            .iter()
+            .any(|cause| cause.message().contains(&*evidence.message) && !evidence.message.is_empty())
+        {
+            page.blocks.push(Block::Text(Span::new(
+                Tone::Warning,
+                format!("{} says: \"{line}\"", evidence.object),
+            )));
+        }
     }
     if group.members.len() > 1 {
         page.aside(format!(
@@ -147,10 +177,40 @@ fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
             "What would help (any one of these)"
         });
         page.cures(&verdict.cures);
+        if verdict.cures.iter().any(|cure| !cure.is_proven) {
+            page.aside(
+                "Not proven: it rests on the evidence, and was not tried on zonewise's copy of the cluster.",
+            );
+        }
     }
     pools(page, verdict);
     page.bullets("Note", &verdict.notes);
-    page.bullets("Not judged", verdict.gaps.iter().map(|gap| &gap.message));
+    // Accepting a gap does not help what is stuck.
+    let line = |gap: &Gap| {
+        if verdict.verdict == Answer::Unknown {
+            gap_line(gap)
+        } else {
+            gap.message.clone()
+        }
+    };
+    let is_explained = verdict
+        .cause
+        .iter()
+        .any(|cause| matches!(cause.reason, Reason::Constraints { .. }));
+    let matters = |gap: &&Gap| match gap.is_about_evidence() {
+        true => gap.withholds || !is_explained,
+        false => is_about_placement(verdict),
+    };
+    page.bullets("Not judged", verdict.gaps.iter().filter(matters).map(line));
+}
+
+/// If not, the nodes that another pod could have are beside the point.
+fn is_about_placement(verdict: &Verdict) -> bool {
+    verdict.cause.as_ref().is_none_or(|cause| match &cause.reason {
+        Reason::Observed(symptom) => *symptom == Symptom::SchedulerRefused,
+        Reason::Refused(_) | Reason::ReplicaFailure => false,
+        _ => true,
+    })
 }
 
 fn pools(page: &mut Page, verdict: &Verdict) {
@@ -208,14 +268,30 @@ fn headline(members: &[Member<'_>], Terms { pod, replica }: Terms, verdict: &Ver
                 format!("{who} cannot be judged: {}.", cause.reason),
             );
         }
+        Some(cause) if matches!(cause.reason, Reason::Observed(_)) => {
+            let who = verdict
+                .stuck_pod
+                .as_ref()
+                .map_or(format!("{who} is stuck"), |pod| {
+                    format!("{who} has a stuck pod, {pod}")
+                });
+            return Span::new(Tone::Bad, format!("{who}: {}.", cause.reason));
+        }
         Some(cause) if verdict.replaces.is_some() => {
             (Tone::Bad, format!("would be stuck: {}.", cause.reason))
         }
         Some(cause) => (Tone::Bad, format!("is stuck: {}.", cause.reason)),
-        None if verdict.reported.is_some() => (
-            Tone::Warning,
-            format!("passes these checks on {nodes}, but the scheduler has refused it."),
-        ),
+        None if verdict.verdict == Answer::Unknown => {
+            let what = if verdict.replaces.is_some() {
+                "could be replaced"
+            } else {
+                "will run"
+            };
+            return Span::new(
+                Tone::Warning,
+                format!("Whether {who} {what} is unknown. As far as that was judged, a {pod} fits {nodes}."),
+            );
+        }
         None if !verdict.gaps.is_empty() => {
             (Tone::Warning, format!("fits {nodes}, as far as that was judged."))
         }

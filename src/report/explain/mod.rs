@@ -6,8 +6,9 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
-use zonewise_diagnosis::{Detail, Explainer, Subject, Verdict};
+use zonewise_diagnosis::{Answer, Detail, Evidence, Explainer, Subject, Verdict, ZoneOutage};
 use zonewise_model::Str;
 use zonewise_nomad as nomad;
 use zonewise_nomad::TaskGroup;
@@ -22,13 +23,16 @@ pub struct Explained<'c> {
     groups: Vec<Group<'c>>,
     /// What to say where there is nothing to explain.
     pub if_none: String,
+    outages: Vec<ZoneOutage>,
+    /// What is wrong beyond the pods that were asked about.
+    pub remarks: Vec<String>,
     pub all_reasons: bool,
 }
 
 /// Subjects that get one verdict.
 struct Group<'c> {
     members: Vec<Member<'c>>,
-    is_stuck: bool,
+    answer: Answer,
     terms: Terms,
     judge: Box<dyn Fn(Detail) -> Verdict + 'c>,
 }
@@ -58,6 +62,7 @@ const NOMAD: Terms = Terms {
 
 impl<'c> Explained<'c> {
     pub fn add_pods(&mut self, explainer: Explainer<'c>, subjects: Vec<Subject<'c>>) {
+        self.outages = explainer.outages();
         let explainer = Rc::new(RefCell::new(explainer));
         let mut positions = HashMap::new();
         for subject in subjects {
@@ -66,12 +71,12 @@ impl<'c> Explained<'c> {
                 None => self.groups.len(),
             };
             if position == self.groups.len() {
-                let is_stuck = explainer.borrow_mut().is_stuck(subject);
+                let answer = explainer.borrow_mut().answer(subject);
                 let explainer = explainer.clone();
                 let judge = Box::new(move |detail| explainer.borrow_mut().explain(subject, detail));
                 self.groups.push(Group {
                     members: Vec::new(),
-                    is_stuck,
+                    answer,
                     terms: KUBERNETES,
                     judge,
                 });
@@ -91,7 +96,7 @@ impl<'c> Explained<'c> {
             let judge = Box::new(move |detail| explainer.explain(group, detail));
             self.groups.push(Group {
                 members: Vec::new(),
-                is_stuck: explainer.is_stuck(group),
+                answer: explainer.answer(group),
                 terms: NOMAD,
                 judge,
             });
@@ -110,10 +115,14 @@ impl<'c> Explained<'c> {
         self.groups[group].members.push(member);
     }
 
-    pub fn stuck(&self) -> usize {
+    pub fn all_pass(&self) -> bool {
+        self.count(Answer::Pass) == self.subjects.len()
+    }
+
+    fn count(&self, answer: Answer) -> usize {
         self.groups
             .iter()
-            .filter(|group| group.is_stuck)
+            .filter(|group| group.answer == answer)
             .map(|group| group.members.len())
             .sum()
     }
@@ -129,10 +138,16 @@ impl<'c> Explained<'c> {
                 kept.insert(position, verdict.clone());
             }
             let Member { title, node } = &group.members[member];
+            let [first, own] = [&group.members[0].title, title].map(|pod| format!("Pod/{pod}"));
+            let mut evidence = verdict.evidence.clone();
+            for one in evidence.iter_mut().filter(|one| one.object == first) {
+                one.object.clone_from(&own);
+            }
             Entry {
                 pod: title,
                 node: *node,
                 verdict,
+                evidence,
             }
         })
     }
@@ -151,6 +166,7 @@ struct Entry<'a> {
     node: Option<&'a Str>,
     #[serde(flatten)]
     verdict: Rc<Verdict>,
+    evidence: Vec<Evidence>,
 }
 
 struct Entries<'a, 'c>(&'a Explained<'c>);
@@ -163,6 +179,9 @@ impl Serialize for Entries<'_, '_> {
 
 impl Serialize for Explained<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map([("pods", Entries(self))])
+        let mut report = serializer.serialize_struct("Explained", 2)?;
+        report.serialize_field("outages", &self.outages)?;
+        report.serialize_field("pods", &Entries(self))?;
+        report.end()
     }
 }

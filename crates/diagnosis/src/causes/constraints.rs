@@ -1,18 +1,19 @@
 //! Puts the constraints that leave a pod no node into words.
 
-use zonewise_model::{Absence, Kind};
+use zonewise_model::{Absence, Kind, Taint};
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::{ClaimFault, Driver, Filter, Findings, LabelSource, NodeLabels, Rule};
 use zonewise_simulator::goal::Goal;
 use zonewise_simulator::scheduler::preemption;
-use zonewise_simulator::state::{Nodes, State};
+use zonewise_simulator::state::{Nodes, Outage, OutageKind, State};
 use zonewise_simulator::words;
 
 use super::details::{
-    behind_immediate_claim, behind_spread, behind_volume, blocked_rollout, missed_fargate, nearest_node,
+    behind_immediate_claim, behind_spread, behind_volume, blocked_rollout, missed_fargate, missing_label,
+    nearest_node,
 };
 
-use super::{Cause, Reason};
+use super::{Cause, Reason, ZoneOutage, drivers};
 
 /// `positions` are those of [`Findings::smallest_cause`].
 pub fn describe(
@@ -37,12 +38,16 @@ pub fn describe(
         .collect();
     let left = findings.passing_all(leading.iter().copied());
     let mut rules: Vec<Rule> = causes.iter().map(|filter| filter.rule()).collect();
-    let mut clause = summary(state, pod, &causes, &left);
-    let mut details = Vec::new();
+    let missing_label = missing_label(state, findings, &causes);
+    let mut clause = match &missing_label {
+        Some((clause, _)) => clause.clone(),
+        None => summary(state, pod, &causes, &left),
+    };
+    let mut details = Vec::from_iter(missing_label.and_then(|(_, why)| why));
 
     let rollout = blocked_rollout(state, goal, pod);
     let is_told_in_full = match &findings.filters[*last] {
-        Filter::BlockedClaim(_) | Filter::Driver(_) | Filter::NodeLabels(_) => true,
+        Filter::BlockedClaim(_) | Filter::Driver(_) | Filter::Feature(_) | Filter::NodeLabels(_) => true,
         Filter::Repulsion(_) => rollout.is_some(),
         Filter::Resource(resource) => left.ones().all(|node| resource.is_too_small(state, node)),
         _ => false,
@@ -55,6 +60,12 @@ pub fn describe(
         match filter {
             Filter::NodeLabels(labels) => details.extend(behind_volume(state, pod, labels, causes.len())),
             Filter::TopologySpread(spread) => details.extend(behind_spread(state, findings, spread)),
+            Filter::Driver(driver) => {
+                let others = (0..findings.filters.len())
+                    .filter(|position| findings.filters[*position].is_the_schedulers());
+                let node = findings.passing_all(others).ones().chain(left.ones()).next();
+                details.extend(drivers::absence(state, &driver.driver, node).why);
+            }
             Filter::BlockedClaim(claim) => {
                 if let ClaimFault::NotYetProvisioned { class } = &claim.fault {
                     details.push(behind_immediate_claim(state, class, &claim.name, &mut rules));
@@ -64,6 +75,18 @@ pub fn describe(
         }
     }
     details.extend(missed_fargate(state, pod, &causes, &left));
+    let mut unreached = causes.iter().filter_map(|filter| match filter {
+        Filter::NodeLabels(labels) if !labels.is_the_pods_own() => labels.outage(state),
+        _ => None,
+    });
+    details.extend(unreached.next().map(|outage| match outage.kind {
+        OutageKind::Down { .. } => {
+            "If the zone comes back, the pod starts there by itself, with its data.".to_owned()
+        }
+        OutageKind::Shifted => {
+            "Once the shift has ended, the pod starts there by itself, with its data.".to_owned()
+        }
+    }));
     if !is_told_in_full {
         details.extend(nearest_node(state, findings, &left, *last));
     }
@@ -73,6 +96,7 @@ pub fn describe(
     let rules = rules.into_iter().map(Into::into).collect();
     Cause {
         details,
+        outages: outages(state, findings, &causes),
         ..Reason::Constraints { rules, clause }.into()
     }
 }
@@ -80,6 +104,9 @@ pub fn describe(
 fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes) -> String {
     let (last, leading) = causes.split_last().expect("a cause has a filter");
     let node = node_noun(state);
+    let is_fence = |filter: &&Filter| only_fences_off_pools(state, filter, last, left);
+    let has_fence = leading.iter().any(is_fence);
+    let leading = &Vec::from_iter(leading.iter().copied().filter(|filter| !is_fence(filter)))[..];
     let mut clauses: Vec<String> = leading.iter().map(|filter| demand(state, pod, filter)).collect();
     let verdict = match (last, left.count()) {
         (Filter::BlockedClaim(_), _) => last.demand(state),
@@ -99,9 +126,21 @@ fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes)
                 _ => format!("no {node} meets all of these"),
             }
         }
+        (_, 1) if has_fence && !pins_to_one_node(leading) => format!(
+            "the only node that it may use, {}, {}",
+            words::node_names(state, left, 1),
+            last.fault(state, left)
+        ),
+        (_, count @ 2..) if has_fence => format!(
+            "each of the {count} nodes that it may use {}",
+            last.fault(state, left)
+        ),
+        (Filter::Feature(_), _) if leading.is_empty() => {
+            format!("{}, and no {node} does", last.demand(state))
+        }
         (_, 1) if leading.is_empty() => {
             format!(
-                "the only node, {}, {}",
+                "the only {node}, {}, {}",
                 words::node_names(state, left, 1),
                 last.fault(state, left)
             )
@@ -122,6 +161,47 @@ fn summary(state: &State<'_>, pod: &Candidate, causes: &[&Filter], left: &Nodes)
     } else {
         format!("{}, and {verdict}", clauses.join(", "))
     }
+}
+
+/// Taints that keep other pools for other pods are beside the point, where the pod's own nodes are only full.
+fn only_fences_off_pools(state: &State<'_>, filter: &Filter, last: &Filter, left: &Nodes) -> bool {
+    let Filter::Taints(taints) = filter else {
+        return false;
+    };
+    let are_full = match last {
+        Filter::Resource(resource) => left.ones().any(|node| !resource.is_too_small(state, node)),
+        other => other.is_about_room() || matches!(other, Filter::Repulsion(_)),
+    };
+    are_full
+        && state.nodes_in_use().ones().all(|node| {
+            taints
+                .untolerated(state, node)
+                .into_iter()
+                .all(Taint::reserves_the_node)
+        })
+}
+
+/// Those whose nodes the pod could have had, or that hold its spread down.
+fn outages(state: &State<'_>, findings: &Findings, causes: &[&Filter]) -> Vec<ZoneOutage> {
+    let is_spread = causes.iter().any(|filter| filter.rule() == Rule::TopologySpread);
+    let plays_a_part = |outage: &&Outage| {
+        let mut nodes = outage.nodes.clone();
+        for (filter, passing) in findings.filters.iter().zip(&findings.passing) {
+            if matches!(
+                filter,
+                Filter::BlockedClaim(_) | Filter::NodeLabels(_) | Filter::Binding(_)
+            ) {
+                nodes.intersect_with(passing);
+            }
+        }
+        is_spread || !nodes.is_clear()
+    };
+    state
+        .outages
+        .iter()
+        .filter(plays_a_part)
+        .map(|outage| ZoneOutage::new(state, outage))
+        .collect()
 }
 
 fn node_noun(state: &State<'_>) -> &'static str {
@@ -157,6 +237,11 @@ fn nobody_matches(state: &State<'_>, labels: &NodeLabels) -> String {
         match state.cluster.absence_of(Kind::Node) {
             Absence::DoesNotExist => "that node no longer exists".into(),
             Absence::NotInInput => "that node is gone (it is not in the input)".into(),
+        }
+    } else if let Some(outage) = labels.outage(state) {
+        match outage.kind {
+            OutageKind::Down { .. } => "that zone is down".into(),
+            OutageKind::Shifted => "traffic is shifted away from there".into(),
         }
     } else if labels.zones(state).is_some_and(is_elsewhere) {
         "that is in another region, where this cluster can have no node".into()

@@ -1,13 +1,15 @@
 //! What lies behind a cause, in the cases that people really meet.
 
 use itertools::Itertools;
-use zonewise_model::keys::COMPUTE_TYPE;
+use zonewise_model::keys::{BETA, BETA_REGION, COMPUTE_TYPE};
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::{
     self, Driver, Filter, Findings, LabelSource, NodeLabels, Rule, TopologySpread,
 };
 use zonewise_simulator::goal::Goal;
 use zonewise_simulator::state::{NodeId, Nodes, State};
+
+use super::drivers;
 
 /// Says so where the pod would start if its Deployment's old pods were gone.
 pub fn blocked_rollout(state: &mut State<'_>, goal: &Goal, pod: &Candidate) -> Option<String> {
@@ -157,4 +159,55 @@ pub fn nearest_node(state: &State<'_>, findings: &Findings, left: &Nodes, last: 
         });
     }
     (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+/// Where nodes are in the right place, or may be, and only lack the label: the clause, and why they lack it.
+pub fn missing_label(
+    state: &State<'_>,
+    findings: &Findings,
+    causes: &[&Filter],
+) -> Option<(String, Option<String>)> {
+    let Filter::NodeLabels(labels) = causes.last()? else {
+        return None;
+    };
+    let (wanted, mut nodes) = labels.missing_label(state)?;
+    let has_key = |node| state.label(node, &wanted.key).is_some();
+    let is_on_none = !state.node_ids().any(has_key);
+    let is_another = |filter: &Filter| {
+        causes[..causes.len() - 1]
+            .iter()
+            .any(|cause| std::ptr::eq(*cause, filter))
+    };
+    nodes.intersect_with(&findings.passing_each(is_another));
+    // Where other nodes have the label, one of unknown zone that lacks it is no lead.
+    nodes.retain(|node| is_on_none || state.true_label(node, &wanted.key).is_some());
+    let node = nodes.ones().next()?;
+    let place = state
+        .true_label(node, &wanted.key)
+        .filter(|_| wanted.values.len() == 1)
+        .map(|place| format!(" in {place}"))
+        .unwrap_or_default();
+    let who = match nodes.count() {
+        _ if is_on_none => "no node has".into(),
+        1 => format!("the node {}{place} lacks", state.node(node).name()),
+        count => format!("the {count} nodes{place} lack"),
+    };
+    let subject = match &labels.source {
+        LabelSource::VolumeAffinity { volume, .. } | LabelSource::VolumeLabel { volume, .. } => {
+            format!("volume {volume}")
+        }
+        _ => labels.subject(),
+    };
+    let mut clause = format!("its {subject} needs the label {}, which {who}", wanted.key);
+    let driver = drivers::behind_label(state, &wanted.key);
+    if let Some(driver) = &driver {
+        clause += &format!(": the CSI driver {driver} sets it, and is not running there");
+    }
+    let why = match driver {
+        Some(driver) => drivers::absence(state, &driver, Some(node)).why,
+        None => [BETA, BETA_REGION]
+            .contains(&wanted.key.as_str())
+            .then(|| "That key is deprecated, and newer nodes no longer get it.".to_owned()),
+    };
+    Some((clause, why))
 }

@@ -1,6 +1,8 @@
 use zonewise_simulator::admission::Refusal;
 use zonewise_simulator::scenario::Blocker;
 
+use crate::Symptom;
+
 /// The heart of a cause. Its words are a clause, and pods are named in words too.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Reason {
@@ -10,6 +12,8 @@ pub enum Reason {
         rules: Vec<&'static str>,
         clause: String,
     },
+    #[error(transparent)]
+    Observed(#[from] Symptom),
     #[error("the cluster has no nodes")]
     NoNodes,
     #[error("the input has no Nodes")]
@@ -47,6 +51,7 @@ impl Reason {
         vec![match self {
             Self::Constraints { rules, .. } => return rules.clone(),
             Self::NoNodes | Self::NoNodesInInput | Self::NoNodeRemains => "no-nodes",
+            Self::Observed(symptom) => symptom.into(),
             Self::Gated(_) => "scheduling-gate",
             Self::Refused(refusal) => refusal.into(),
             Self::ReplicaFailure => "replica-failure",

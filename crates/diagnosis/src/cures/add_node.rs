@@ -57,9 +57,8 @@ pub fn proposals(
 fn offers(state: &mut State<'_>, pod: &Candidate, filters: &[Filter]) -> Vec<Offer> {
     let mut offers = Vec::new();
     let mut templates = new_node::templates(state, filters);
-    templates.retain(
-        |template| !matches!(&template.zone, TemplateZone::Named(zone) if state.closed_zone() == Some(zone)),
-    );
+    templates
+        .retain(|template| !matches!(&template.zone, TemplateZone::Named(zone) if state.is_closed(zone)));
     for template in templates {
         let (node, labels) = template.narrow(state, filters);
         let is_enough = node.results(state, pod).into_iter().all(|passes| passes);
@@ -201,6 +200,11 @@ fn needs(node: &NewNode, labels: &Requirements) -> String {
             (_, example) => format!("{key}={}", example.cloned().unwrap_or_default()),
         });
     }
+    needs.extend(
+        node.features
+            .iter()
+            .map(|feature| format!("a kubelet that declares {feature}")),
+    );
     let room = node
         .allocatable
         .iter()

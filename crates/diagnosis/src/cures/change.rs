@@ -17,6 +17,8 @@ use zonewise_simulator::goal::Goal;
 use zonewise_simulator::scheduler::bind;
 use zonewise_simulator::state::{PodId, State};
 
+use crate::causes::drivers;
+
 /// A pod, by namespace and name.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PodName {
@@ -45,8 +47,19 @@ pub enum Change {
         node: Str,
         labels: Labels,
     },
+    /// Each node that lacks the key gets its zone, which the input does not show.
+    LabelZones {
+        key: Str,
+        /// What the trial supposes that to be.
+        #[serde(skip)]
+        stand_in: Option<Str>,
+    },
     InstallDriver {
         driver: Str,
+    },
+    ExemptNamespace {
+        webhook: Str,
+        namespace: Str,
     },
     /// A JSON patch for the spec of the stuck pod, which is then created again.
     PatchPod {
@@ -128,6 +141,16 @@ impl Change {
         }
     }
 
+    /// Whether it only gives nodes what they were meant to have.
+    pub(crate) fn mends_nodes(&self) -> bool {
+        match self {
+            Self::LabelNode { labels, .. } => {
+                labels.iter().all(|(key, _)| !super::labels::is_free_to_set(key))
+            }
+            other => matches!(other, Self::LabelZones { .. } | Self::InstallDriver { .. }),
+        }
+    }
+
     /// The pods that it takes off their nodes.
     pub fn ends(&self) -> &[PodName] {
         match self {
@@ -149,7 +172,17 @@ impl Change {
             Self::LabelNode { node, labels } => state.edit_node(state.node_named(node)?, |node, _| {
                 node.metadata.labels = labels.or(&node.metadata.labels);
             }),
+            Self::LabelZones { key, stand_in } => {
+                let value = stand_in.clone().unwrap_or("its-zone".into());
+                for node in state.node_ids() {
+                    let value = state.true_label(node, key).unwrap_or(value.clone());
+                    state.edit_node(node, |node, _| {
+                        node.metadata.labels = node.metadata.labels.with([(key.clone(), value)])
+                    });
+                }
+            }
             Self::InstallDriver { driver } => install(state, goal, driver),
+            Self::ExemptNamespace { webhook, namespace } => state.exempt(webhook, namespace),
             Self::PatchPod { patch } => {
                 for candidate in goal.candidates_mut() {
                     if needs_new_pod(patch) {
@@ -261,7 +294,14 @@ fn put_claim(state: &mut State<'_>, goal: &mut Goal, claim: &Claim) {
 
 fn install(state: &mut State<'_>, goal: &mut Goal, driver: &Str) {
     for node in state.node_ids() {
-        state.edit_node(node, |_, csi_node| {
+        if drivers::cannot_run_on(state, driver, node) {
+            continue;
+        }
+        // The kubelet labels its node with the driver's own zone key.
+        let key = format!("topology.{driver}/zone");
+        let label = state.true_label(node, &key).map(|zone| (key, zone));
+        state.edit_node(node, |node, csi_node| {
+            node.metadata.labels = node.metadata.labels.or(&label.into_iter().collect());
             let registration = NodeDriver {
                 name: driver.clone(),
                 topology_keys: vec![ZONE.into()],

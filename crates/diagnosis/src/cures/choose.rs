@@ -11,6 +11,18 @@ const MOST_STEPS: usize = 4;
 /// These never help alone.
 const ONLY_IN_PARTS: [Remedy; 2] = [Remedy::ReplaceSiblings, Remedy::AntiAffinityByRevision];
 
+/// Where one of the first is enough, the nodes are right and only lack a label. The second would go round that.
+const SUPPLIES: [Remedy; 3] = [Remedy::RunZonewise, Remedy::CopyZoneLabel, Remedy::InstallDriver];
+const DETOURS: [Remedy; 7] = [
+    Remedy::AddNode,
+    Remedy::Launch,
+    Remedy::WidenPool,
+    Remedy::CopyVolume,
+    Remedy::DropSelector,
+    Remedy::SpreadAnyway,
+    Remedy::PreferAffinity,
+];
+
 struct Proven {
     proposal: Proposal,
     /// How many pods are still missing with it.
@@ -38,6 +50,22 @@ pub fn choose(
             proven.push(Proven { proposal, left });
         }
         tried.push(changes);
+    }
+    if proven.iter().any(|cure| {
+        cure.left == 0
+            && cure
+                .proposal
+                .remedies()
+                .iter()
+                .all(|remedy| SUPPLIES.contains(remedy))
+    }) {
+        proven.retain(|cure| {
+            !cure
+                .proposal
+                .remedies()
+                .iter()
+                .any(|remedy| DETOURS.contains(remedy))
+        });
     }
     // Several steps at once are worth reading only where no single one does as well.
     let single_and_whole = proven

@@ -6,7 +6,8 @@ use zonewise_model::Str;
 use zonewise_simulator::filters::{self, Filter};
 use zonewise_simulator::state::State;
 
-use super::{Change, Cure, CureSearch, storage};
+use super::{Change, Cure, CureSearch};
+use crate::causes::drivers::absence;
 
 impl CureSearch<'_> {
     /// `cure`, and a step for each driver that a node lacks to which the pod could then go.
@@ -17,7 +18,7 @@ impl CureSearch<'_> {
         let lacking = state
             .trial(|state| self.drivers_lacking_after(state, &cure.changes))
             .unwrap_or_default();
-        let installs = lacking.iter().map(|driver| storage::install(state, driver).cure);
+        let installs = lacking.iter().map(|driver| absence(state, driver, None).cure);
         Cure::joined(&Vec::from_iter([cure].into_iter().chain(installs)))
     }
 

@@ -1,7 +1,6 @@
 //! Cures for a nodeSelector or a node affinity that a node does not meet.
 
 use serde_json::{Value, json};
-use zonewise_model::keys::{ZONE, ZONE_ID};
 use zonewise_model::matcher::{NAME_FIELD, Operator, Requirement, Selector};
 use zonewise_model::text::{self, shell_word};
 use zonewise_model::{Kind, Labels, Str};
@@ -11,7 +10,7 @@ use zonewise_simulator::filters::{LabelSource, NodeLabels};
 use zonewise_simulator::state::{NodeId, State};
 use zonewise_topology::kubectl;
 
-use super::{Change, CureSearch, Remedy, Step};
+use super::{Change, CureSearch, Remedy, Step, zone_labels};
 
 const REQUIRED: &str = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
@@ -27,30 +26,12 @@ pub fn steps(search: &CureSearch<'_>, state: &State<'_>, filter: &NodeLabels, no
         .map(|mismatch| mismatch.wanted)
         .collect();
     let steps = [
-        run_zonewise(search, state, node),
+        zone_labels::supply(search, state, filter, node),
         correct(search, state, filter, &unmet),
         label(state, &unmet, node),
         drop_requirements(search, state, &filter.source, filter.selector(state), &unmet),
     ];
     steps.into_iter().flatten().collect()
-}
-
-pub fn run_zonewise(search: &CureSearch<'_>, state: &State<'_>, node: NodeId) -> Option<Step> {
-    let missing = &search.advisor.missing_labels;
-    missing.iter().find(|(name, _)| name == state.node(node).name())?;
-    let keys = [ZONE, ZONE_ID]
-        .into_iter()
-        .filter(|key| missing.iter().any(|(_, labels)| labels.get(key).is_some()));
-    let message = format!(
-        "let `zonewise run` add {} to the {} without",
-        text::and(keys),
-        text::count(missing.len(), "node")
-    );
-    let changes = missing.iter().map(|(node, labels)| Change::LabelNode {
-        node: node.clone(),
-        labels: labels.clone(),
-    });
-    Some(Step::new(Remedy::RunZonewise, message, changes).command("zonewise run --once".to_owned()))
 }
 
 /// A key, as a part of a JSON pointer.

@@ -19,8 +19,11 @@ mod pools;
 mod priority;
 mod remedy;
 mod review;
+mod start_afresh;
 mod storage;
 mod volumes;
+pub(crate) mod webhooks;
+mod zone_labels;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -29,12 +32,14 @@ pub use change::{Change, PodName, patched};
 pub use choose::choose;
 pub use disruptions::{delete_nodes, relax_budget};
 pub use nomad_change::{ClientEdit, NomadChange};
+pub(crate) use placement_rules::toleration_of;
 pub use remedy::{Harm, Remedy};
 
-use zonewise_model::{Kind, Labels, Str, text};
-use zonewise_simulator::admission::Refusal;
+use zonewise_model::text::{self, shell_word};
+use zonewise_model::{Kind, Labels, Meta, Str};
 use zonewise_simulator::admission::quota::{self, Overrun};
-use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
+use zonewise_simulator::admission::{self, Refusal};
+use zonewise_simulator::autoscalers::karpenter::{PoolRule, PoolVerdict};
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::{self, Filter, Findings};
 use zonewise_simulator::goal::{Goal, Obstacle, Stuck};
@@ -45,7 +50,7 @@ use zonewise_topology::kubectl::{Editable, OffLimits};
 pub const MOST_NODES: usize = 8;
 const MOST_COMBINATIONS: usize = 16;
 
-/// A change that was shown to let the pod start.
+/// A change that should let the pod start.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Cure {
     /// What to do, as a clause.
@@ -56,9 +61,62 @@ pub struct Cure {
     pub command: Option<String>,
     /// The same, for programs.
     pub changes: Vec<Change>,
+    /// Whether it was shown to work on the copy of the cluster. If not, it rests on what Kubernetes reports.
+    #[serde(rename = "proven")]
+    pub is_proven: bool,
 }
 
 impl Cure {
+    /// It counts as proven because only those that pass their trial are kept.
+    pub(crate) fn proven(message: impl Into<String>, changes: Vec<Change>) -> Self {
+        Self {
+            message: message.into(),
+            warning: None,
+            command: None,
+            changes,
+            is_proven: true,
+        }
+    }
+
+    pub(crate) fn unproven(message: impl Into<String>) -> Self {
+        Self {
+            is_proven: false,
+            ..Self::proven(message, Vec::new())
+        }
+    }
+
+    /// For an add-on whose Deployment has no ready pod.
+    pub(crate) fn revive(deployment: &Meta) -> Self {
+        let Meta { namespace, name, .. } = deployment;
+        Self::unproven(format!(
+            "get {namespace}/{name} running: `zonewise explain -n {} {}` says what stops it, unless it is scaled to zero",
+            shell_word(namespace),
+            shell_word(&format!("deployment/{name}"))
+        ))
+    }
+
+    /// Adds a sentence to its warning.
+    pub(crate) fn warning(mut self, warning: impl Into<Option<String>>) -> Self {
+        let sentences = self.warning.into_iter().chain(warning.into());
+        self.warning = sentences.reduce(|first, second| format!("{first} {second}"));
+        self
+    }
+
+    pub(crate) fn command(self, command: impl Into<Option<String>>) -> Self {
+        Self {
+            command: command.into(),
+            ..self
+        }
+    }
+
+    /// Its message, and whether that is proven.
+    pub fn title(&self) -> String {
+        match self.is_proven {
+            true => self.message.clone(),
+            false => format!("{} (not proven)", self.message),
+        }
+    }
+
     fn joined(parts: &[Self]) -> Self {
         let mut warnings = parts
             .iter()
@@ -72,13 +130,14 @@ impl Cure {
             warning: warnings.peek().is_some().then(|| warnings.join(" ")),
             command: commands.map(|commands| commands.join(" && ")),
             changes: parts.iter().flat_map(|part| part.changes.clone()).collect(),
+            is_proven: parts.iter().all(|part| part.is_proven),
         }
     }
 }
 
 impl std::fmt::Display for Cure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)?;
+        f.write_str(&self.title())?;
         if let Some(warning) = &self.warning {
             write!(f, ". {warning}")?;
         }
@@ -107,18 +166,24 @@ impl Step {
         message: impl Into<String>,
         changes: impl IntoIterator<Item = impl Into<Change>>,
     ) -> Self {
+        Self::of(
+            remedy,
+            Cure::proven(message, changes.into_iter().map(Into::into).collect()),
+        )
+    }
+
+    fn of(remedy: Remedy, cure: Cure) -> Self {
         Self {
             remedy,
             volume_and_zone: None,
             harm: remedy.usual_harm(),
             is_last_resort: false,
-            cure: Cure {
-                message: message.into(),
-                warning: None,
-                command: None,
-                changes: changes.into_iter().map(Into::into).collect(),
-            },
+            cure,
         }
+    }
+
+    pub(crate) fn into_cure(self) -> Cure {
+        self.cure
     }
 
     /// In place of what its remedy usually costs.
@@ -141,8 +206,7 @@ impl Step {
 
     /// Adds a sentence to its warning.
     pub fn warning(mut self, warning: impl Into<Option<String>>) -> Self {
-        let sentences = self.cure.warning.into_iter().chain(warning.into());
-        self.cure.warning = sentences.reduce(|first, second| format!("{first} {second}"));
+        self.cure = self.cure.warning(warning);
         self
     }
 
@@ -245,6 +309,13 @@ impl CureSearch<'_> {
             Obstacle::Refused(Refusal::OverQuota(_) | Refusal::Uncounted { .. }) => {
                 return raise_quotas(state, pod, &quota::overruns(state, pod, missing), missing);
             }
+            Obstacle::Refused(Refusal::Webhook {
+                name,
+                is_its_own: true,
+            }) => {
+                let hook = admission::webhooks::all(state).find(|hook| hook.webhook.name == *name);
+                return Vec::from_iter(hook.map(|hook| Proposal(vec![webhooks::exempt_own_namespace(hook)])));
+            }
             Obstacle::Refused(_) => return Vec::new(),
             Obstacle::Gated => vec![placement_rules::remove_gates(state, pod)],
             Obstacle::NoNode => Vec::new(),
@@ -258,8 +329,11 @@ impl CureSearch<'_> {
         for node in nearest_nodes(state, findings) {
             proposals.extend(self.for_node(state, pod, node));
         }
-        // Where there are pools, nobody adds a node by hand.
-        if pools.is_empty() {
+        // Where Karpenter runs, nobody adds a node by hand.
+        if pools
+            .iter()
+            .all(|pool| pool.rejected.iter().any(|why| why.rule == PoolRule::NotRunning))
+        {
             proposals.extend(add_node::proposals(self, state, pod, findings, missing));
         }
         for proposal in &mut proposals {
@@ -314,20 +388,23 @@ impl CureSearch<'_> {
                 labels::steps(self, state, labels, node)
             }
             Filter::NodeLabels(labels) => {
-                let run = labels::run_zonewise(self, state, node);
-                run.into_iter()
+                let supply = zone_labels::supply(self, state, labels, node);
+                supply
+                    .into_iter()
                     .chain(volumes::reach(attempt, state, labels))
                     .collect()
             }
             Filter::Binding(binding) => volumes::provide(state, binding, node),
-            Filter::Driver(driver) => vec![storage::install(state, &driver.driver)],
+            Filter::Driver(driver) => storage::for_driver(attempt, state, driver),
             Filter::Cordon(_) => vec![placement_rules::uncordon(state, node)],
             Filter::Attraction(attraction) => placement_rules::relax_affinity(attempt, state, attraction),
             Filter::TopologySpread(spread) => placement_rules::relax_spread(attempt, state, spread),
             Filter::Resource(resource) => {
                 Vec::from_iter(placement_rules::request_less(attempt, state, resource))
             }
-            Filter::HostPort(_) | Filter::AttachLimit(_) => Vec::new(),
+            Filter::HostPort(_) | Filter::AttachLimit(_) | Filter::Feature(_) | Filter::Capacity(_) => {
+                Vec::new()
+            }
             // These two may need no step at all.
             Filter::Taints(taints) => {
                 return Vec::from_iter(placement_rules::tolerate(attempt, state, taints));

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use zonewise_model::keys::{COMPUTE_TYPE, TEMPLATE_HASH};
+use zonewise_model::matcher::Requirement;
 use zonewise_model::text::{self, shell_word};
 use zonewise_model::{Kind, Quantity, Taint};
 use zonewise_simulator::candidate::Candidate;
@@ -11,7 +12,7 @@ use zonewise_simulator::state::{NodeId, PodId, State};
 use zonewise_simulator::words;
 use zonewise_topology::kubectl::{self, Editable};
 
-use super::{Attempt, Change, CureSearch, Remedy, Step, labels};
+use super::{Attempt, Change, CureSearch, Remedy, Step, zone_labels};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
@@ -46,6 +47,18 @@ pub fn remove_gates(state: &State<'_>, pod: &Candidate) -> Step {
 }
 
 pub fn uncordon(state: &State<'_>, node: NodeId) -> Step {
+    let zone = state.zones.of_node.get(node).cloned().flatten();
+    let peers = Vec::from_iter(
+        state
+            .zones
+            .of_node
+            .indices()
+            .filter(|other| zone.is_some() && state.zones.of_node[*other] == zone),
+    );
+    let is_whole_zone = peers.len() > 1 && peers.iter().all(|peer| state.node(*peer).spec.unschedulable);
+    let shift = is_whole_zone.then(|| {
+        "Every node of its zone is cordoned, as in a zonal shift: if that is why, leave it.".to_owned()
+    });
     let node = state.node(node).name().clone();
     let command = kubectl::on_node("uncordon", &node);
     Step::new(
@@ -55,29 +68,23 @@ pub fn uncordon(state: &State<'_>, node: NodeId) -> Step {
     )
     .command(command)
     .warning("Any pod may then land there, so first find out why it was cordoned.".to_owned())
+    .warning(shift)
 }
 
 /// Taints that say a node is broken, starting, leaving or not for workloads at all.
 fn is_never_tolerated(taint: &Taint) -> bool {
     let key = taint.key.as_str();
-    [
-        "node.kubernetes.io/",
-        "node-role.kubernetes.io/control-plane",
-        "node-role.kubernetes.io/master",
-        "node-role.kubernetes.io/etcd",
-        "node.cloudprovider.kubernetes.io/",
-        "karpenter.sh/",
-        "aws-node-termination-handler/",
-    ]
-    .iter()
-    .any(|prefix| key.starts_with(prefix))
-        || [
-            COMPUTE_TYPE,
-            "CriticalAddonsOnly",
-            "ToBeDeletedByClusterAutoscaler",
-        ]
-        .contains(&key)
-        || key.ends_with("not-ready")
+    let role = key.strip_prefix("node-role.kubernetes.io/");
+    !taint.reserves_the_node()
+        || matches!(role, Some("control-plane" | "master" | "etcd"))
+        || [COMPUTE_TYPE, "CriticalAddonsOnly"].contains(&key)
+}
+
+pub fn toleration_of(Taint { key, value, effect }: &Taint) -> Value {
+    match value.as_str() {
+        "" => json!({"key": key, "operator": "Exists", "effect": effect}),
+        _ => json!({"key": key, "value": value, "effect": effect}),
+    }
 }
 
 pub fn tolerate(attempt: Attempt<'_>, state: &State<'_>, filter: &Taints) -> Option<Vec<Step>> {
@@ -108,12 +115,8 @@ pub fn add_tolerations(
             .is_empty()
             .then(|| json!({"op": "add", "path": "/tolerations", "value": []})),
     );
-    for Taint { key, value, effect } in taints {
-        let toleration = match value.as_str() {
-            "" => json!({"key": key, "operator": "Exists", "effect": effect}),
-            _ => json!({"key": key, "value": value, "effect": effect}),
-        };
-        patch.push(json!({"op": "add", "path": "/tolerations/-", "value": toleration}));
+    for taint in taints {
+        patch.push(json!({"op": "add", "path": "/tolerations/-", "value": toleration_of(taint)}));
     }
     let message = format!(
         "tolerate {}, if the pod is meant for {meant_for}",
@@ -150,10 +153,15 @@ pub fn relax_spread(attempt: Attempt<'_>, state: &State<'_>, filter: &TopologySp
     };
     let Some(skew) = filter.skew_on(state, node) else {
         let anyway = spread_anyway(search, state, pod, filter.position);
-        return labels::run_zonewise(search, state, node)
-            .into_iter()
-            .chain([anyway])
-            .collect();
+        return zone_labels::supply_key(
+            search,
+            state,
+            &Requirement::exists(spread.topology_key.clone()),
+            node,
+        )
+        .into_iter()
+        .chain([anyway])
+        .collect();
     };
     let mut steps = Vec::new();
     if spread.node_taints_policy != "Honor" {
@@ -222,10 +230,15 @@ pub fn relax_affinity(attempt: Attempt<'_>, state: &State<'_>, filter: &Attracti
     let patch = vec![json!({"op": "remove", "path": format!("/affinity/podAffinity/{REQUIRED}")})];
     let message = format!("make its pod affinity{on} preferred, not required");
     let relax = Step::new(Remedy::PreferAffinity, message, [Change::PatchPod { patch }]);
-    labels::run_zonewise(search, state, node)
-        .into_iter()
-        .chain([relax])
-        .collect()
+    zone_labels::supply_key(
+        search,
+        state,
+        &Requirement::exists(filter.topology_key().clone()),
+        node,
+    )
+    .into_iter()
+    .chain([relax])
+    .collect()
 }
 
 pub fn relax_anti_affinity(attempt: Attempt<'_>, state: &State<'_>, filter: &Repulsion) -> Option<Vec<Step>> {

@@ -146,7 +146,7 @@ fn change_pool(
             let (zone, name) = phantoms.first()?;
             drop_phantom(state, pools.iter().find(|pool| pool.name() == name)?, zone)
         }
-        Fault::Taints(_) | Fault::Other => None,
+        Fault::Taints(_) | Fault::Launch(_) | Fault::Other => None,
     }
 }
 
@@ -194,7 +194,9 @@ fn raise_limit(state: &State<'_>, pool: &Pool<'_>, resource: &Str, least: Quanti
 }
 
 fn widen(state: &State<'_>, pool: &Pool<'_>, wanted: &Requirement) -> Option<Step> {
-    let is_possible = |value: &&Str| wanted.key != ZONE || !state.zones.is_in_another_region(value);
+    let is_possible = |value: &&Str| {
+        wanted.key != ZONE || !(state.zones.is_in_another_region(value) || state.is_closed(value))
+    };
     let has_subnet = |value: &&Str| {
         pool.subnets(&pool.labels)
             .iter()
@@ -270,7 +272,9 @@ fn add_subnet(state: &State<'_>, pool: &Pool<'_>, wanted: &[Str], is_asked_for: 
             && !zones.table_is_complete
             && zonewise_model::Style::by_shape(zone) == Some(zonewise_model::Style::Name)
             && !zones.is_in_another_region(zone);
-        (is_known || is_plausible) && (!Zones::is_at_the_edge(zone) || zones.occupied.contains(*zone))
+        (is_known || is_plausible)
+            && !state.is_closed(zone)
+            && (!Zones::is_at_the_edge(zone) || zones.occupied.contains(*zone))
     };
     let zone = wanted.iter().find(may_exist).filter(|_| pool.knows_subnets())?;
     let message = format!(

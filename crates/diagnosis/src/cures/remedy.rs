@@ -37,7 +37,7 @@ macro_rules! remedies {
 }
 
 remedies! {
-    None: LiftGate, Uncordon, RunZonewise, CorrectTypo, RaiseQuota, Launch, DropPhantomZone,
+    None: LiftGate, Uncordon, RunZonewise, CopyZoneLabel, ExemptNamespace, CorrectTypo, RaiseQuota, Launch, DropPhantomZone,
         HonorTaints, HonorAffinity, SpreadByRevision, AntiAffinityByRevision, RaiseMaxUnavailable,
         InstallDriver, CreateClaim, SetClaimClass, UntieClaim, CreateClass, CreateVolume;
     Restart: MovePods, DeleteNodes;

@@ -1,32 +1,55 @@
 //! Cures for a node that a volume, or its class, rules out.
 
+use itertools::Itertools;
 use zonewise_model::keys::ZONE;
 use zonewise_model::{Kind, StorageClass, Str, TopologyRequirement, TopologyTerm, annotation, text};
 
-use zonewise_simulator::filters::{Binding, Driver, LabelSource, NodeLabels};
+use zonewise_simulator::filters::{self, Binding, Driver, Filter, LabelSource, NodeLabels};
 use zonewise_simulator::scheduler::bind;
-use zonewise_simulator::state::{NodeId, State};
+use zonewise_simulator::state::{NodeId, OutageKind, State};
 use zonewise_topology::kubectl::Editable;
 
 use super::new_volume::create_volume;
-use super::storage::{afresh, put, start_afresh};
+use super::start_afresh::start_afresh;
+use super::storage::{afresh, put};
 use super::{Attempt, Change, Remedy, Step};
 use serde_json::json;
 
 /// For a node that a volume, or the making of one, rules out.
-pub fn reach(attempt: Attempt<'_>, state: &State<'_>, filter: &NodeLabels) -> Option<Step> {
+pub fn reach(attempt: Attempt<'_>, state: &State<'_>, filter: &NodeLabels) -> Vec<Step> {
+    let Attempt { search, pod, node } = attempt;
+    let is_down = |filter: &NodeLabels| {
+        filter
+            .outage(state)
+            .is_some_and(|outage| outage.kind != OutageKind::Shifted)
+    };
+    let mut steps = Vec::from_iter(usual_way(attempt, state, filter));
+    if is_down(filter) && !search.is_hypothetical {
+        // They go together: the pod is deleted once, and starts only without them all.
+        let failing = filters::failing(state, pod, node);
+        let names = failing.iter().filter_map(|other| match other {
+            Filter::NodeLabels(other) if is_down(other) => other.claim(),
+            _ => None,
+        });
+        let claims = Vec::from_iter(names.unique().filter_map(|name| pod.claim(state, name)));
+        steps.extend((!claims.is_empty()).then(|| start_afresh(attempt, state, &claims)));
+    }
+    steps
+}
+
+fn usual_way(attempt: Attempt<'_>, state: &State<'_>, filter: &NodeLabels) -> Option<Step> {
     let Attempt { pod, node, .. } = attempt;
     match &filter.source {
         LabelSource::VolumeAffinity { claim, .. } | LabelSource::VolumeLabel { claim, .. }
             if filter.is_tied_to_a_missing_node(state) =>
         {
             pod.claim(state, claim)
-                .map(|claim| start_afresh(attempt, state, claim))
+                .map(|claim| start_afresh(attempt, state, &[claim]))
         }
         LabelSource::VolumeAffinity { claim, volume } | LabelSource::VolumeLabel { claim, volume }
             if filter.hosts().is_none() =>
         {
-            copy_volume(state, claim, volume, node)
+            copy_volume(state, filter, claim, volume, node)
         }
         LabelSource::SelectedNode { claim: name } => pod.claim(state, name).map(|claim| {
             let command =
@@ -42,7 +65,13 @@ pub fn reach(attempt: Attempt<'_>, state: &State<'_>, filter: &NodeLabels) -> Op
     }
 }
 
-fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Option<Step> {
+fn copy_volume(
+    state: &State<'_>,
+    filter: &NodeLabels,
+    claim: &Str,
+    volume: &Str,
+    node: NodeId,
+) -> Option<Step> {
     let driver = state.volume(volume)?.driver();
     let zone = state
         .zones
@@ -50,6 +79,15 @@ fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Op
         .get(node)
         .map_or_else(|| state.label(node, ZONE), Option::as_ref);
     let zone = zone.filter(|_| driver.is_none_or(|driver| Driver::runs_on(state, driver, node)))?;
+    // It is there already, and the node only lacks a label.
+    let is_there = |own: &&Str| *own == zone || state.zones.ids(zone).contains(own);
+    if filter.outpost().is_none()
+        && filter
+            .zones(state)
+            .is_some_and(|zones| zones.iter().any(is_there))
+    {
+        return None;
+    }
     let node_affinity = bind::affinity_near(state, driver, node);
     node_affinity.required.as_ref()?;
     let is_abroad = state
@@ -58,7 +96,11 @@ fn copy_volume(state: &State<'_>, claim: &Str, volume: &Str, node: NodeId) -> Op
         .requirements()
         .flat_map(|wanted| &wanted.values)
         .any(|zone| state.zones.is_in_another_region(zone));
-    let snapshot = if state.closed_zone().is_some() {
+    let snapshot = if state.closed_zone().is_some()
+        || filter
+            .outage(state)
+            .is_some_and(|outage| outage.kind != OutageKind::Shifted)
+    {
         "find its latest snapshot"
     } else {
         "take a snapshot"

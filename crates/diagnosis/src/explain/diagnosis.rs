@@ -8,10 +8,12 @@ use zonewise_simulator::goal::{Goal, Obstacle, Stuck};
 use zonewise_simulator::state::State;
 
 use super::notes;
-use crate::causes::{cluster_autoscaler, constraints};
+use super::observed::waiting_pod;
+use crate::causes::{self, cluster_autoscaler, constraints, pod_limit};
 use crate::cures::{CureSearch, Proposal};
 use crate::gaps::{self, InputGaps};
-use crate::{Cause, Detail, Gap, Grid, Reason};
+use crate::symptoms::creation;
+use crate::{Cause, Change, Cure, Detail, Evidence, Gap, Grid, Reason, evidence};
 
 pub struct Diagnosis {
     pub cause: Option<Cause>,
@@ -20,6 +22,31 @@ pub struct Diagnosis {
     pub pools: Vec<PoolVerdict>,
     pub notes: Vec<String>,
     pub gaps: Vec<Gap>,
+    pub evidence: Vec<Evidence>,
+    pub unproven: Unproven,
+}
+
+/// Cures that cannot be tried on the copy.
+#[derive(Default)]
+pub struct Unproven {
+    /// These get the autoscaler going, which is how nodes are meant to come.
+    first: Vec<Cure>,
+    last: Vec<Cure>,
+}
+
+impl Unproven {
+    pub fn around(self, proven: Vec<Cure>) -> Vec<Cure> {
+        // A node that is only missing its label or driver needs no autoscaler.
+        let is_mend = |cure: &Cure| cure.changes.iter().all(Change::mends_nodes);
+        let (mends, others) = proven.split_at(proven.iter().take_while(|cure| is_mend(cure)).count());
+        [
+            mends,
+            if mends.is_empty() { &self.first } else { &[] },
+            others,
+            &self.last,
+        ]
+        .concat()
+    }
 }
 
 /// Tries the goal, and looks at the first pod that is stuck or, with none, at the first of all.
@@ -32,12 +59,21 @@ pub fn diagnose(
     let goal = search.goal;
     let examine = |state: &mut State<'_>, pod: &Candidate| {
         let findings = Findings::new(state, pod);
-        let pools = karpenter::judge_and_compare(state, pod);
+        let mut pools = karpenter::judge_and_compare(state, pod);
+        let waiting = waiting_pod(state, goal);
+        if let Some(waiting) = waiting {
+            causes::karpenter::overrule(state, waiting, &mut pools);
+        }
+        let evidence = waiting
+            .map(|pod| evidence::of_unscheduled(state.cluster, pod))
+            .unwrap_or_default();
         // A label that no node has is no slip where a pool can supply it.
         let hints = Some(&search.advisor.hints).filter(|_| pools.iter().all(|pool| !pool.may_launch));
         let diagnosis = Diagnosis {
             cause: None,
             proposals: Vec::new(),
+            evidence,
+            unproven: Unproven::default(),
             grid: Grid::new(state, pod, &findings),
             notes: notes::list(state, hints, pod, &findings),
             pools,
@@ -58,16 +94,14 @@ pub fn diagnose(
                 ..diagnosis
             });
         }
-        if matches!(stuck.obstacle, Obstacle::NoNode) {
-            cause.details.extend(karpenter::outlook(&diagnosis.pools));
-            diagnosis
-                .notes
-                .extend(karpenter::node_claim_notes(state, &diagnosis.pools));
-            diagnosis.notes.extend(cluster_autoscaler::notes(state.cluster));
-            let of_pools = gaps::in_karpenter(state).into_iter();
-            diagnosis
-                .gaps
-                .extend(of_pools.map(|gap| gap.into_gap(state.cluster)));
+        match &stuck.obstacle {
+            Obstacle::NoNode => diagnosis.add_why_no_node_comes(state, goal, &stuck, &findings, &mut cause),
+            Obstacle::Refused(refusal) => {
+                let (detail, cures) = creation::past_webhook(state, refusal);
+                cause.details.extend(detail);
+                diagnosis.unproven.last = cures;
+            }
+            Obstacle::Gated => {}
         }
         diagnosis.cause = Some(cause);
         if detail != Detail::CauseOnly {
@@ -84,6 +118,44 @@ pub fn diagnose(
             examine(state, &goal.first).0
         })
     })
+}
+
+impl Diagnosis {
+    fn add_why_no_node_comes(
+        &mut self,
+        state: &State<'_>,
+        goal: &Goal,
+        stuck: &Stuck,
+        findings: &Findings,
+        cause: &mut Cause,
+    ) {
+        let waiting = waiting_pod(state, goal);
+        cause.details.extend(karpenter::outlook(&self.pools));
+        let (evidence, cures) =
+            causes::karpenter::advise(state, waiting.unwrap_or(&stuck.candidate.pod), &self.pools);
+        self.evidence.splice(..0, evidence);
+        self.unproven.first = cures;
+        // No autoscaler helps a DaemonSet's pod, a broken claim, or a pod that is tied to a zone that is out.
+        let wants_node = !stuck.candidate.is_daemon()
+            && self
+                .grid
+                .rows
+                .iter()
+                .any(|row| row.all.new_node || row.zone.is_none());
+        let of_autoscaler = cluster_autoscaler::advise(state, waiting, findings).filter(|_| wants_node);
+        for (why, cures) in
+            of_autoscaler
+                .into_iter()
+                .chain(pod_limit::advise(state, findings, &findings.smallest_cause()))
+        {
+            cause.details.push(why);
+            self.unproven.first.extend(cures);
+        }
+        self.notes.extend(karpenter::node_claim_notes(state, &self.pools));
+        self.notes.extend(cluster_autoscaler::notes(state.cluster));
+        let of_pools = gaps::in_karpenter(state).into_iter();
+        self.gaps.extend(of_pools.map(|gap| gap.into_gap(state.cluster)));
+    }
 }
 
 pub fn cause_of(state: &mut State<'_>, goal: &Goal, stuck: &Stuck, findings: &Findings) -> Cause {
@@ -115,13 +187,9 @@ fn without_nodes(state: &State<'_>, stuck: &Stuck, findings: &Findings) -> Cause
         return Reason::Constraints { rules, clause }.into();
     }
     let mut cause = Cause::from(Reason::NodesRefused);
-    cause.details.extend(
-        stuck
-            .candidate
-            .pod
-            .unschedulable
-            .iter()
-            .map(|message| format!("The scheduler says: \"{message}\"")),
-    );
+    let refusal = evidence::scheduler_on(state.cluster, &stuck.candidate.pod);
+    cause
+        .details
+        .extend(refusal.map(|refusal| format!("The scheduler says: \"{}\"", refusal.message)));
     cause
 }

@@ -36,6 +36,9 @@ pub struct GridRow {
     pub cells: Vec<GridCell>,
     /// All constraints together.
     pub all: GridCell,
+    /// Whether no node can be added there.
+    #[serde(skip)]
+    pub is_closed: bool,
 }
 
 /// One zone under one constraint.
@@ -66,7 +69,7 @@ impl Grid {
                     name: Some(name.clone()),
                     ids: state.zones.ids(name),
                     nodes: state.no_nodes(),
-                    new_node: Some(new_node),
+                    new_node: (!state.is_closed(name)).then_some(new_node),
                 });
             }
         }
@@ -112,6 +115,7 @@ impl Grid {
                 nodes: zone.nodes.count(),
                 cells: columns.iter().map(|position| cell(&[*position])).collect(),
                 all: cell(&columns),
+                is_closed: zone.name.is_some() && zone.new_node.is_none(),
             }
         };
         let (constraints, legend) = columns

@@ -3,11 +3,12 @@
 pub(crate) mod diagnosis;
 pub mod grid;
 mod notes;
+mod observed;
 pub(crate) mod subject;
 pub(crate) mod verdict;
 
-use zonewise_model::keys::TEMPLATE_HASH;
-use zonewise_model::{Cluster, Kind, NodeSet, Rejection, Str};
+use itertools::Itertools;
+use zonewise_model::{Cluster, Kind, NodeSet, Pod, Rejection, Str};
 use zonewise_simulator::filters::Findings;
 use zonewise_simulator::goal::{Goal, Question, Rollout, goals_of};
 use zonewise_simulator::state::State;
@@ -15,9 +16,13 @@ use zonewise_topology::hints::Hints;
 use zonewise_topology::labelling::Survey;
 
 use crate::cures::{Advisor, CureSearch};
-use crate::gaps::InputGaps;
-use crate::{Likeness, Reason, Replicas, Subject, Verdict};
+use crate::gaps::{self, InputGaps};
+use crate::symptoms::Observation;
+use crate::{
+    Accepted, Answer, Cause, Likeness, Reason, Replicas, Subject, Symptom, Verdict, ZoneOutage, symptoms,
+};
 use diagnosis::diagnose;
+use observed::{ModelsPart, Observed};
 
 /// How much of a [`Verdict`] to work out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +70,36 @@ impl<'c> Explainer<'c> {
         self
     }
 
+    #[must_use]
+    pub fn accepting(mut self, accepted: Accepted) -> Self {
+        self.gaps.accepted = accepted;
+        self
+    }
+
+    /// The zones that are down or shifted away from.
+    pub fn outages(&self) -> Vec<ZoneOutage> {
+        self.state
+            .outages
+            .iter()
+            .map(|outage| ZoneOutage::new(&self.state, outage))
+            .collect()
+    }
+
+    /// Whether the pod is unscheduled, stuck before its first start or stuck terminating, or could be for all that can be seen.
+    pub fn needs_attention(&self, pod: &Pod) -> bool {
+        let (state, metadata) = (&self.state, &pod.metadata);
+        let is_stuck = || {
+            state
+                .pod_named(&metadata.namespace, &metadata.name)
+                .is_some_and(|pod| symptoms::of_pod(state, pod).is_some())
+        };
+        let is_hidden = || {
+            gaps::in_evidence_of(state.cluster, pod)
+                .is_some_and(|gap| self.gaps.gap(state.cluster, gap).withholds)
+        };
+        pod.is_unscheduled() || (pod.is_in_transit() && (is_stuck() || is_hidden()))
+    }
+
     /// The zones that were given, with those that the nodes show.
     pub fn zones(&self) -> &zonewise_model::ZoneTable {
         &self.state.zones.table
@@ -75,10 +110,22 @@ impl<'c> Explainer<'c> {
         subject.likeness(&self.state)
     }
 
-    /// Whether [`Self::explain`] would find a cause. It is far quicker, and builds no text.
-    pub fn is_stuck(&mut self, subject: Subject<'c>) -> bool {
+    /// The `verdict` of [`Self::explain`]. It is far quicker.
+    pub fn answer(&mut self, subject: Subject<'c>) -> Answer {
         let (goal, missing) = self.worst_goal(subject);
-        missing > 0 || self.replica_failure(&goal).is_some() || self.is_refused_out_of_sight(&goal)
+        if missing > 0 || observed::observe(&self.state, subject, &goal).is_some() {
+            return Answer::Fail;
+        }
+        self.state.trial(|state| {
+            state.heed_outages();
+            goal.clear_the_way_for_one(state);
+            Answer::new(
+                false,
+                &self
+                    .gaps
+                    .of_goal(state, &goal, &goal.first, &Findings::new(state, &goal.first)),
+            )
+        })
     }
 
     /// The nodes that the scheduler accepts for one pod.
@@ -98,28 +145,17 @@ impl<'c> Explainer<'c> {
             advisor: &self.advisor,
             is_hypothetical: false,
         };
-        let mut diagnosis = diagnose(&mut self.state, &search, &self.gaps, detail);
-        let cures = search.prove(&mut self.state, diagnosis.proposals, missing);
-
-        let cause = &mut diagnosis.cause;
-        let reported = match (
-            cause.as_ref().map(|cause| &cause.reason),
-            self.replica_failure(&goal),
-        ) {
-            (Some(Reason::Refused(_)), _) | (Some(_), None) => None,
-            (_, Some(failure)) => {
-                cause.get_or_insert_with(|| Reason::ReplicaFailure.into());
-                Some(format!("ReplicaFailure: {failure}"))
-            }
-            (None, None) => self
-                .scheduling_failure(&goal)
-                .map(|message| format!("PodScheduled is False: {message}")),
-        };
-        if cause.is_none() && self.is_refused_out_of_sight(&goal) {
-            *cause = Some(Reason::OutOfSight.into());
-        }
-        Verdict {
-            advice: Verdict::advice_from(&cures, &diagnosis.notes),
+        let (diagnosis, proven) = self.state.trial(|state| {
+            state.heed_outages();
+            let mut diagnosis = diagnose(state, &search, &self.gaps, detail);
+            let proven = search.prove(state, std::mem::take(&mut diagnosis.proposals), missing);
+            (diagnosis, proven)
+        });
+        let mut verdict = Verdict {
+            verdict: Answer::Pass,
+            advice: Vec::new(),
+            stuck_pod: None,
+            evidence: diagnosis.evidence,
             replaces: match goal.question {
                 Question::Replacement(old) => Some(self.state.pod(old).metadata.path()),
                 _ => None,
@@ -139,10 +175,80 @@ impl<'c> Explainer<'c> {
             gaps: diagnosis.gaps,
             grid: diagnosis.grid,
             pools: diagnosis.pools,
-            reported,
-            cures,
+            reported: None,
+            cures: diagnosis.unproven.around(proven),
             fits,
             rejected,
+        };
+        if let Some(observed) = observed::observe(&self.state, subject, &goal) {
+            self.weigh(&mut verdict, subject, &goal, observed);
+        }
+        verdict
+            .notes
+            .extend(notes::of_subject(&self.state, subject).filter(|_| verdict.cause.is_none()));
+        verdict.verdict = Answer::new(verdict.cause.is_some(), &verdict.gaps);
+        verdict.advice = Verdict::advice_from(&verdict.cures, &verdict.notes);
+        verdict
+    }
+
+    /// Brings what was observed into the model's verdict.
+    fn weigh(&self, verdict: &mut Verdict, subject: Subject<'c>, goal: &Goal, observed: Observed) {
+        let part = verdict.cause.as_ref().map_or(ModelsPart::None, |cause| {
+            observed.models_part(&self.state, goal, cause)
+        });
+        let Observed {
+            pod,
+            observation:
+                Observation {
+                    mut cause,
+                    evidence,
+                    cures,
+                },
+        } = observed;
+        let pod = pod
+            .filter(|_| matches!(subject, Subject::Workload(..)))
+            .map(|pod| self.state.pod(pod).metadata.path());
+        verdict.reported = match (&cause.reason, evidence.first()) {
+            (_, None) => None,
+            _ if part == ModelsPart::Explains => None,
+            (Reason::Observed(Symptom::SchedulerRefused), Some(refusal)) => {
+                Some(format!("PodScheduled is False: {}", refusal.message))
+            }
+            (Reason::ReplicaFailure | Reason::Refused(_), Some(failure)) => {
+                Some(format!("ReplicaFailure: {}", failure.message))
+            }
+            _ => None,
+        };
+        if cause.reason == Symptom::SchedulerRefused.into() && self.has_few_rights() {
+            cause.reason = Reason::OutOfSight;
+        }
+        let of_model = std::mem::take(&mut verdict.evidence);
+        let is_relevant = part != ModelsPart::None || !cause.is_past_scheduling();
+        let (first, second) = if matches!(part, ModelsPart::LeadsAnother | ModelsPart::Explains) {
+            (of_model, evidence)
+        } else {
+            (evidence, if is_relevant { of_model } else { Vec::new() })
+        };
+        verdict.evidence = first.into_iter().chain(second).unique().collect();
+        verdict.cause = match part {
+            ModelsPart::Explains => return,
+            ModelsPart::LeadsAnother => {
+                let link = pod.map_or("Besides,".into(), |pod| format!("Besides, {pod} is stuck:"));
+                verdict.cause = verdict
+                    .cause
+                    .take()
+                    .map(|own| own.followed_by(&link, Some(cause)));
+                return;
+            }
+            ModelsPart::Follows => {
+                Some(cause.followed_by("A new pod would be stuck too:", verdict.cause.take()))
+            }
+            ModelsPart::None => Some(cause),
+        };
+        // The rest of the verdict is about placing another pod.
+        (verdict.cures, verdict.stuck_pod, verdict.pools) = (cures, pod, Vec::new());
+        if verdict.cause.as_ref().is_some_and(Cause::is_past_scheduling) {
+            verdict.notes.clear();
         }
     }
 
@@ -178,47 +284,14 @@ impl<'c> Explainer<'c> {
         })
     }
 
-    /// With few rights, the scheduler's refusal outweighs what little could be checked.
-    fn is_refused_out_of_sight(&self, goal: &Goal) -> bool {
+    fn has_few_rights(&self) -> bool {
         let cluster = self.state.cluster;
         let storage = [
             Kind::PersistentVolumeClaim,
             Kind::PersistentVolume,
             Kind::StorageClass,
         ];
-        let has_few_rights = cluster.only_namespace_of(Kind::Pod).is_some()
-            || storage.into_iter().any(|kind| cluster.was_refused(kind));
-        has_few_rights && self.scheduling_failure(goal).is_some()
-    }
-
-    /// What a controller has recorded of pods that it could not create, while it still lacks some.
-    fn replica_failure(&self, goal: &Goal) -> Option<&'c Str> {
-        let cluster = self.state.cluster;
-        let owner = goal
-            .owner
-            .as_ref()
-            .filter(|_| matches!(goal.question, Question::Replicas { .. }))?;
-        let hash = goal.first.pod.metadata.labels.get(TEMPLATE_HASH);
-        let current = owner
-            .replica_sets(cluster)
-            .filter(|set| set.template_hash() == hash);
-        owner
-            .workload(cluster)
-            .into_iter()
-            .chain(current)
-            .find_map(|workload| workload.replica_failure())
-    }
-
-    /// What the scheduler has recorded of the pod, or of one of the workload's.
-    fn scheduling_failure(&self, goal: &Goal) -> Option<&str> {
-        let waiting = goal
-            .first
-            .id
-            .iter()
-            .chain(&goal.leaving)
-            .map(|pod| self.state.pod(*pod));
-        waiting
-            .filter(|pod| pod.is_unscheduled())
-            .find_map(|pod| pod.unschedulable.as_deref())
+        cluster.only_namespace_of(Kind::Pod).is_some()
+            || storage.into_iter().any(|kind| cluster.was_refused(kind))
     }
 }

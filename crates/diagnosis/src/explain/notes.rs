@@ -1,11 +1,14 @@
 //! Remarks that are no cures: likely slips, and what can still go wrong once the pod has a node.
 
 use itertools::Itertools;
+use zonewise_model::{Pod, text};
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::filters::{Claims, Driver, Filter, Findings};
 use zonewise_simulator::state::State;
 use zonewise_simulator::words;
 use zonewise_topology::hints::Hints;
+
+use crate::Subject;
 
 fn typos(state: &State<'_>, hints: &Hints<'_>, findings: &Findings) -> Vec<String> {
     let mut notes = Vec::new();
@@ -14,7 +17,10 @@ fn typos(state: &State<'_>, hints: &Hints<'_>, findings: &Findings) -> Vec<Strin
             Filter::NodeLabels(labels) if labels.is_the_pods_own() => {
                 notes.extend(hints.about(&labels.subject(), labels.selector(state)))
             }
-            Filter::NodeLabels(labels) if labels.outpost().is_none() => {
+            // The cause names a label that nodes only lack.
+            Filter::NodeLabels(labels)
+                if labels.outpost().is_none() && labels.missing_label(state).is_none() =>
+            {
                 notes.extend(
                     hints
                         .about_volume(&labels.subject(), labels.selector(state))
@@ -73,4 +79,32 @@ pub fn list(
         }
     }
     notes.into_iter().unique().collect()
+}
+
+/// For a subject that nothing stops, and that does not run all the same.
+pub fn of_subject(state: &State<'_>, subject: Subject<'_>) -> Option<String> {
+    let since = |pod: &Pod| {
+        let seconds = state.cluster.seconds_since(pod.trouble.as_ref()?.start_time)?;
+        Some(format!(", {} after it got its node", text::duration(seconds)))
+    };
+    match subject {
+        Subject::Workload(kind, workload) if workload.spec.suspend => Some(format!(
+            "the {kind} is suspended, so it starts no pod until spec.suspend is false"
+        )),
+        Subject::Workload(..) => None,
+        Subject::Pod(pod) if pod.metadata.is_terminating() => {
+            Some("the pod is Terminating, and is not overdue yet".into())
+        }
+        Subject::Pod(pod) => pod.trouble.as_ref().map(|_| {
+            let state = if pod.is_starting {
+                "is still starting"
+            } else {
+                "is not ready"
+            };
+            format!(
+                "the pod {state}{}; with no error, it counts as stuck after 5 minutes",
+                since(pod).unwrap_or_default()
+            )
+        }),
+    }
 }

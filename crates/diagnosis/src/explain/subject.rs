@@ -7,10 +7,12 @@ use zonewise_model::{Kind, Labels, Owner, OwnerReference, Pod, PodSpec, Str, Wor
 use zonewise_simulator::controllers::{self, Editing};
 use zonewise_simulator::state::State;
 
+use crate::evidence;
+
 /// A pod or a workload of the cluster that is being explained.
 #[derive(Clone, Copy, Debug)]
 pub enum Subject<'c> {
-    /// If it is bound, the question is where its replacement could go.
+    /// If it is bound and not stuck, the question is where its replacement could go.
     Pod(&'c Pod),
     /// The question is whether it can reach its replicas or, where it has them all, replace one.
     Workload(Kind, &'c Workload),
@@ -24,7 +26,8 @@ pub struct Likeness {
     owners: Arc<[OwnerReference]>,
     /// Only those that some rule reads.
     labels: Labels,
-    unschedulable: Option<Arc<str>>,
+    /// The reason and the message of each piece of evidence.
+    evidence: Vec<(Str, Str)>,
 }
 
 impl<'c> Subject<'c> {
@@ -69,7 +72,10 @@ impl<'c> Subject<'c> {
             namespace: metadata.namespace.clone(),
             spec: spec.clone(),
             owners: metadata.owner_references.clone(),
-            unschedulable: pod.unschedulable.clone(),
+            evidence: evidence::of_unscheduled(state.cluster, pod)
+                .into_iter()
+                .map(|one| (one.reason, one.message))
+                .collect(),
             labels,
         })
     }

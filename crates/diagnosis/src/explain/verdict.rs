@@ -4,20 +4,27 @@ use serde::Serialize;
 use zonewise_model::{NodeSet, Rejection, Str};
 use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
 
-use crate::{Cause, Cure, Gap, Grid};
+use crate::{Answer, Cause, Cure, Evidence, Gap, Grid};
 
 /// Whether a pod starts, why not, and what would help.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Verdict {
+    pub verdict: Answer,
     /// What Kubernetes itself has recorded, where that disagrees with this verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reported: Option<String>,
     /// `None` where nothing stops it.
     pub cause: Option<Cause>,
+    /// Set where a workload's cause is that of one of its pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stuck_pod: Option<String>,
+    /// What Kubernetes and its add-ons say, the most telling first. Like pods share a verdict, and each has its own of this.
+    #[serde(skip)]
+    pub evidence: Vec<Evidence>,
     /// The `cures` in words, and then the `notes`.
     pub advice: Vec<String>,
-    /// Changes that were shown to work, the best first.
+    /// The best first.
     pub cures: Vec<Cure>,
     /// Likely slips, and what can still go wrong once the pod has a node.
     #[serde(skip)]

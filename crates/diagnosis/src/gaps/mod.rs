@@ -7,7 +7,7 @@ mod unjudged;
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
-pub(crate) use pod::{InputGaps, in_karpenter};
+pub(crate) use pod::{InputGaps, in_evidence_of, in_karpenter};
 pub(crate) use unjudged::Unjudged;
 
 /// One thing that an answer does not cover.
@@ -19,6 +19,50 @@ pub struct Gap {
     pub code: &'static str,
     /// Whether the input shows that it could change the answer.
     pub withholds: bool,
+}
+
+impl Gap {
+    /// Every code that an answer about Kubernetes can have, with repeats.
+    pub const CODES: &[&str] = <Unjudged as strum::VariantNames>::VARIANTS;
+
+    /// Whether it is about what was observed, and not about where a pod could go.
+    pub fn is_about_evidence(&self) -> bool {
+        [Unjudged::EventsRefused, Unjudged::NoEvents, Unjudged::OldSnapshot]
+            .iter()
+            .any(|gap| <&str>::from(gap) == self.code)
+    }
+}
+
+/// The codes of the gaps that the user has accepted. They stay listed, and withhold nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Accepted(pub Vec<String>);
+
+impl Accepted {
+    pub fn waive(&self, gap: Gap) -> Gap {
+        Gap {
+            withholds: gap.withholds && !self.0.iter().any(|code| code == gap.code),
+            ..gap
+        }
+    }
+}
+
+/// The worst first. Only the last exits 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    Fail,
+    Unknown,
+    Pass,
+}
+
+impl Answer {
+    pub fn new(has_failed: bool, gaps: &[Gap]) -> Self {
+        match gaps.iter().any(|gap| gap.withholds) {
+            _ if has_failed => Self::Fail,
+            true => Self::Unknown,
+            false => Self::Pass,
+        }
+    }
 }
 
 /// For a flattened field. JSON has the gaps twice: whole, and as messages.

@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use zonewise_model::keys::KARPENTER_POOL;
-use zonewise_model::{Addition, Cluster, Coverage, Kind, Owner, Str, annotation};
+use zonewise_model::{Addition, Cluster, Coverage, Kind, Owner, Pod, Str, annotation};
+use zonewise_simulator::admission::webhooks;
 use zonewise_simulator::autoscalers::karpenter::Pool;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::controllers;
-use zonewise_simulator::filters::{Claims, Filter, Findings};
-use zonewise_simulator::goal::Goal;
+use zonewise_simulator::filters::{Capacity, Claims, Filter, Findings};
+use zonewise_simulator::goal::{Goal, Question};
 use zonewise_simulator::state::{Nodes, State};
 
-use super::{Gap, Unjudged};
+use super::{Accepted, Gap, Unjudged};
+use crate::evidence;
 
 /// What the input as a whole leaves open, worked out once.
 pub struct InputGaps {
@@ -20,6 +22,7 @@ pub struct InputGaps {
     /// Set where other namespaces were refused, and not merely left out.
     refusal: Option<Unjudged>,
     pods_on_unknown_nodes: Option<usize>,
+    pub accepted: Accepted,
 }
 
 impl InputGaps {
@@ -32,6 +35,7 @@ impl InputGaps {
         let only = first.filter(|_| first == last && is_partial(Kind::Pod) && refusal.is_none());
         Self {
             one_namespace: only.cloned().map(Unjudged::OneNamespace),
+            accepted: Accepted::default(),
             refusal: refusal.map(Unjudged::OtherNamespacesRefused),
             pods_on_unknown_nodes: Some(state.pods_on_unknown_nodes())
                 .filter(|pods| *pods > 0 && is_partial(Kind::Node)),
@@ -45,8 +49,11 @@ impl InputGaps {
         gaps.extend(in_claims(state, pod));
         gaps.extend(in_attachments(state, findings));
         gaps.extend(self.in_other_pods(state, pod, findings));
+        gaps.extend(in_devices_and_systems(state, pod, findings));
+        gaps.extend(in_evidence(state, goal));
         if goal.needs_admission {
             gaps.extend(in_admission(cluster, pod));
+            gaps.extend(in_webhooks(state, pod));
         }
         if goal.rollout.is_some() && cluster.predates(Addition::Strategies) {
             gaps.push(Unjudged::OldSnapshotLacks("the Deployment's maxUnavailable"));
@@ -55,8 +62,28 @@ impl InputGaps {
         if goal.count() > 1 && goal.owner.iter().any(is_job) && cluster.predates(Addition::Completions) {
             gaps.push(Unjudged::OldSnapshotLacks("the Job's completions"));
         }
-        let sorted: BTreeSet<Gap> = gaps.into_iter().map(|gap| gap.into_gap(cluster)).collect();
-        Vec::from_iter(sorted)
+        // A pod that runs shows that there is room for its replacement, and that no other pod minds it there.
+        let has_its_place = matches!(goal.question, Question::Replacement(old)
+        if state.node_named(&state.pod(old).node).is_some_and(|node| findings.fits().contains(node)) && findings.filters.iter().all(|filter| match filter {
+        Filter::Resource(resource) => resource.request <= state.pod(old).spec.request(&resource.name),
+        _ => true,
+        }));
+        let settle = |unjudged: Unjudged| {
+            let is_about_other_pods = matches!(
+                unjudged,
+                Unjudged::OneNamespace(_) | Unjudged::OtherNamespacesRefused(_)
+            );
+            let gap = self.gap(cluster, unjudged);
+            Gap {
+                withholds: gap.withholds && !(has_its_place && is_about_other_pods),
+                ..gap
+            }
+        };
+        Vec::from_iter(BTreeSet::from_iter(gaps.into_iter().map(settle)))
+    }
+
+    pub fn gap(&self, cluster: &Cluster, unjudged: Unjudged) -> Gap {
+        self.accepted.waive(unjudged.into_gap(cluster))
     }
 
     /// What is left open for every pod of a scenario.
@@ -169,11 +196,95 @@ fn not_modelled(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
     for volume in spec.volumes.iter().filter(|volume| volume.is_inline_disk()) {
         gaps.push(Unjudged::InlineDisk(volume.name.clone()));
     }
+    let (gang, fields): (Vec<Str>, Vec<Str>) = spec
+        .unmodelled_fields
+        .iter()
+        .cloned()
+        .partition(|path| path.ends_with("schedulingGroup"));
+    gaps.extend((!gang.is_empty()).then_some(Unjudged::GangScheduling));
+    gaps.extend((!fields.is_empty()).then_some(Unjudged::UnmodelledField(fields)));
     for resource in spec.resource_names().filter(|name| name.contains('/')) {
         let mut nodes = state.cluster.nodes.iter();
-        if nodes.all(|node| node.status.allocatable.get(resource).is_none()) {
+        if !state.cluster.has_read(Kind::DeviceClass)
+            && nodes.all(|node| node.status.allocatable.get(resource).is_none())
+        {
             gaps.push(Unjudged::UnlistedResource(resource.clone()));
         }
+    }
+    gaps
+}
+
+fn in_devices_and_systems(state: &State<'_>, pod: &Candidate, findings: &Findings) -> Vec<Unjudged> {
+    let fits = findings.fits();
+    let mut gaps = Vec::new();
+    for filter in &findings.filters {
+        if let Filter::Resource(resource) = filter
+            && resource.has_device_class
+            && fits.ones().all(|node| resource.is_too_small(state, node))
+        {
+            gaps.push(Unjudged::DeviceClass(resource.name.clone()));
+        }
+    }
+    // Only the kubelet looks at `os`.
+    let system = &pod.spec().os.name;
+    let runs_another = |node| {
+        state
+            .label(node, "kubernetes.io/os")
+            .is_some_and(|own| own != system)
+    };
+    if !system.is_empty() && fits.ones().any(runs_another) {
+        gaps.push(Unjudged::OperatingSystem(system.clone()));
+    }
+    gaps
+}
+
+/// What could not be seen of one pod, where that could show it to be stuck.
+pub fn in_evidence_of(cluster: &Cluster, pod: &Pod) -> Option<Unjudged> {
+    let waits_for_volume = pod.is_unscheduled() && evidence::unbound_claims(cluster, pod).next().is_some();
+    if cluster.predates(Addition::Evidence) {
+        let could_be_stuck = pod.trouble.is_some() || pod.metadata.is_terminating();
+        could_be_stuck.then_some(Unjudged::OldSnapshotLacks(
+            "why a pod that has a node does not run",
+        ))
+    } else if !pod.is_starting && !waits_for_volume {
+        None
+    } else if cluster.was_refused(Kind::Event) {
+        Some(Unjudged::EventsRefused)
+    } else {
+        (!cluster.has_read(Kind::Event)).then_some(Unjudged::NoEvents)
+    }
+}
+
+fn in_evidence(state: &State<'_>, goal: &Goal) -> Option<Unjudged> {
+    let own = goal.first.id.iter().chain(&goal.leaving).copied();
+    let of_workload = goal
+        .owner
+        .iter()
+        .filter(|_| goal.needs_admission)
+        .flat_map(|owner| state.real_pods_of(owner));
+    let mut pods = own.chain(of_workload).filter(|pod| state.is_real(*pod));
+    pods.find_map(|pod| in_evidence_of(state.cluster, state.pod(pod)))
+}
+
+fn in_webhooks(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
+    let cluster = state.cluster;
+    let doubtful = webhooks::in_the_way(state, &pod.pod.metadata)
+        .into_iter()
+        .filter(|hook| !hook.is_certain_in(state, pod.namespace()));
+    let mut gaps = Vec::from_iter(doubtful.map(|hook| Unjudged::WebhookMatch(hook.webhook.name.clone())));
+    let mut kinds = vec![
+        Kind::MutatingWebhookConfiguration,
+        Kind::ValidatingWebhookConfiguration,
+    ];
+    // A dump may have one kind alone because the cluster has none of the other.
+    if kinds.iter().all(|kind| !cluster.has_read(*kind))
+        || kinds.iter().any(|kind| cluster.was_refused(*kind))
+    {
+        kinds.retain(|kind| !cluster.has_read(*kind));
+        gaps.push(Unjudged::NotRead {
+            about: "whether a webhook is down".into(),
+            kinds,
+        });
     }
     gaps
 }
@@ -186,10 +297,14 @@ fn in_claims(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
         let unread = Unjudged::unless_read(cluster, kind, &format!("the claim {claim}"));
         gaps.push(unread.unwrap_or(Unjudged::ClasslessClaim(claim)));
     }
-    for driver in claims.waiting.iter().filter_map(|(_, class)| class.driver()) {
-        if (cluster.csi_driver(driver)).is_some_and(|known| known.spec.storage_capacity) {
-            gaps.push(Unjudged::StorageCapacity(driver.into()));
-        }
+    for (_, class) in claims
+        .waiting
+        .iter()
+        .filter(|_| !cluster.has_read(Kind::CSIStorageCapacity))
+    {
+        gaps.extend(
+            Capacity::is_tracked(state, class).then(|| Unjudged::StorageCapacity(class.provisioner.clone())),
+        );
     }
     gaps
 }

@@ -69,7 +69,7 @@ pub fn list(
     for set in touched {
         for gap in in_placement(state, run, *set) {
             workloads_by_gap
-                .entry(gap.into_gap(cluster))
+                .entry(input.gap(cluster, gap))
                 .or_default()
                 .push(&run.set(*set).title);
         }
@@ -79,7 +79,7 @@ pub fn list(
         ..gap
     });
     gaps.into_iter()
-        .map(|gap| gap.into_gap(cluster))
+        .map(|gap| input.gap(cluster, gap))
         .chain(of_pods)
         .collect()
 }

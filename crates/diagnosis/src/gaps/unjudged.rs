@@ -4,7 +4,9 @@ use zonewise_simulator::autoscalers::karpenter::ASSUMED_VERSION;
 use super::Gap;
 
 /// Each kind of gap in an answer about Kubernetes. Its name is the gap's code.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error, strum::IntoStaticStr)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Unjudged {
     #[error("{about}: no {} were read", text::or(.kinds.iter().map(|kind| kind.plural())))]
@@ -50,6 +52,21 @@ pub enum Unjudged {
     DeviceClaims(Vec<Str>),
     #[error("whether dynamic resource allocation serves {0}, which no node lists")]
     UnlistedResource(Str),
+    #[error("whether a free device of its DeviceClass serves {0}, on a node that lists none")]
+    #[strum(serialize = "device-claims")]
+    DeviceClass(Str),
+    #[error("gang scheduling: the pod starts only with the rest of its schedulingGroup")]
+    GangScheduling,
+    #[error("the {} {}, which this version does not model", if .0.len() == 1 { "field" } else { "fields" }, text::list(.0, 5))]
+    UnmodelledField(Vec<Str>),
+    #[error("whether the scheduler picks a node that does not run {0}, whose kubelet would refuse the pod")]
+    OperatingSystem(Str),
+    #[error("whether the webhook {0}, which fails closed and has no endpoint, matches the pod")]
+    WebhookMatch(Str),
+    #[error("Events, which you may not list: they say why a pod does not start")]
+    EventsRefused,
+    #[error("what Kubernetes has reported of it: the input has no Events")]
+    NoEvents,
     #[error("tolerations with Gt or Lt: they count as tolerating nothing")]
     NumericTolerations,
     #[error("how pods that preemption has nominated change spread and affinity")]
@@ -63,7 +80,7 @@ pub enum Unjudged {
     InlineDisk(Str),
     #[error("the claim {0}: which volume with no class it gets")]
     ClasslessClaim(Str),
-    #[error("the storage capacity that {0} reports")]
+    #[error("the storage capacity that {0} reports: no csistoragecapacities were read")]
     StorageCapacity(Str),
     #[error("the zone that the Immediate class {0} picks")]
     ImmediateClass(Str),
@@ -76,7 +93,7 @@ pub enum Unjudged {
     NodePools(Vec<Str>),
     #[error("which zones have a subnet: the status of {} was not read", text::list(.0, 3))]
     Subnets(Vec<String>),
-    #[error("Karpenter's version, which the input does not show: {}.{} is assumed", ASSUMED_VERSION.0, ASSUMED_VERSION.1)]
+    #[error("Karpenter's version, which the input does not show: {ASSUMED_VERSION} is assumed")]
     KarpenterVersion,
     #[error("cures for more than {most} of the {short} workloads that end short")]
     FurtherCures { most: usize, short: usize },
@@ -99,14 +116,18 @@ impl Unjudged {
         }
     }
 
-    /// A kind that a plain dump merely lacks withholds nothing. One that was refused does.
+    /// What a plain dump or an old snapshot merely lacks withholds nothing. What was refused does.
     fn withholds(&self, cluster: &Cluster) -> bool {
         match self {
             Self::NotRead { kinds, .. } => kinds.iter().any(|kind| cluster.was_refused(*kind)),
             Self::NoPods => cluster.was_refused(Kind::Pod),
             Self::NamespaceLabels => cluster.was_refused(Kind::Namespace),
+            Self::StorageCapacity(_) => cluster.was_refused(Kind::CSIStorageCapacity),
             Self::LastAttachment(_) => cluster.was_refused(Kind::VolumeAttachment),
             Self::NoNodes
+            | Self::NoEvents
+            | Self::OldSnapshot
+            | Self::OldSnapshotLacks(_)
             | Self::NodesRuledOut(_)
             | Self::NodePools(_)
             | Self::Subnets(_)

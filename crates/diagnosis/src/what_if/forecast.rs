@@ -4,7 +4,7 @@ use serde::Serialize;
 use zonewise_model::Resources;
 
 use super::PhysicalZone;
-use crate::{Cause, Cure, Gap, Reason};
+use crate::{Answer, Cause, Cure, Gap, Reason};
 
 /// How one scenario ends.
 #[derive(Clone, Debug, Serialize)]
@@ -12,6 +12,7 @@ use crate::{Cause, Cure, Gap, Reason};
 pub struct Forecast {
     /// What happens, as a clause.
     pub title: String,
+    pub verdict: Answer,
     /// The zone that fails, or that traffic is shifted away from.
     pub zone: Option<PhysicalZone>,
     /// What is in that zone, or on the drained nodes.
@@ -118,7 +119,7 @@ pub struct ServiceOutcome {
 }
 
 impl Forecast {
-    /// Whether, in every order that was tried, each workload is whole and a drain finishes.
+    /// Whether, in every order that was tried, each workload is whole and a drain finishes. `verdict` also heeds the gaps.
     pub fn is_fine(&self) -> bool {
         self.always_drained != Some(false)
             && self

@@ -12,7 +12,7 @@ use super::remedies::{Remedies, Trial};
 use super::{Forecast, Severity, WorkloadOutcome, ZoneCount, causes, consolidation, notes, shift};
 use crate::cures::{self, Advisor};
 use crate::gaps::{self, InputGaps, Unjudged};
-use crate::{Cause, Reason};
+use crate::{Answer, Cause, Reason};
 
 /// Cures take far longer to find than counts and causes.
 const MOST_WITH_CURES: usize = 50;
@@ -53,6 +53,7 @@ impl Reporter<'_> {
                 .into_iter()
                 .filter_map(|service| service.outcome(state, &run, disruption));
             let mut forecast = Forecast {
+                verdict: Answer::Pass,
                 title: disruption.title(state, self.scenario),
                 zone: disruption.failed_zone.clone().or(disruption.shifted_zone.clone()),
                 drained: drains.then(|| run.left_to_drain(state).is_empty()),
@@ -90,6 +91,7 @@ impl Reporter<'_> {
         };
         add_cures(state, &trial, &unproven, &mut rows);
         forecast.workloads = rows.into_iter().map(|(_, row)| row).collect();
+        forecast.verdict = Answer::new(!forecast.is_fine(), &forecast.gaps);
         forecast
     }
 
@@ -104,7 +106,8 @@ impl Reporter<'_> {
     /// The counts of the workloads that the scenario touches, the worst first.
     fn rows(&self, state: &State<'_>, run: &Run<'_>, odds: &Odds, at_start: &BySet<Vec<NodeId>>) -> Vec<Row> {
         let (disruption, at_end) = (self.disruption, run.nodes_by_set(state));
-        let is_fully_read = !self.lacks_budgets(state) && state.cluster.only_namespace.is_none();
+        let withholds = |gap| self.gaps.gap(state.cluster, gap).withholds;
+        let is_fully_read = !self.lacks_budgets(state) && !self.gaps.of_scenario().any(withholds);
         let mut rows = Vec::new();
         for (id, set) in run.sets() {
             let after = run.running(id).count();
@@ -132,8 +135,10 @@ impl Reporter<'_> {
                 _ if after == 0 => Severity::Down,
                 _ => Severity::Degraded,
             };
-            let is_modelled =
-                set.replaces != Replaces::Unknown && gaps::scenario::in_placement(state, run, id).is_empty();
+            let is_modelled = set.replaces != Replaces::Unknown
+                && !gaps::scenario::in_placement(state, run, id)
+                    .into_iter()
+                    .any(withholds);
             let row = WorkloadOutcome {
                 workload: set.title.clone(),
                 wanted: set.wanted,

@@ -124,9 +124,9 @@ fn a_pod_affinity_names_where_the_peer_is() {
 
 #[test]
 fn harmful_advice_is_never_given() {
-    for key in [
-        "node.kubernetes.io/unreachable",
-        "node-role.kubernetes.io/control-plane",
+    for (key, is_down) in [
+        ("node.kubernetes.io/unreachable", true),
+        ("node-role.kubernetes.io/control-plane", false),
     ] {
         let verdict = explain(
             pinned_to(A, json!({}))
@@ -138,7 +138,11 @@ fn harmful_advice_is_never_given() {
             "{:?}",
             verdict.advice
         );
-        assert_advises(&verdict, "add a node in us-east-1a");
+        let adds_a_node = verdict
+            .advice
+            .iter()
+            .any(|line| line.contains("add a node in us-east-1a"));
+        assert_eq!(adds_a_node, !is_down, "{key}");
     }
     let abroad = explain(pinned_to("eu-west-1a", json!({})));
     assert!(abroad.zones.is_empty() && abroad.advice.iter().all(|line| !line.contains("add a node")));

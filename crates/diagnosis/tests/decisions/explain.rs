@@ -39,7 +39,7 @@ pub fn verdict(cluster: &Cluster) -> Verdict {
     let subject = subject.unwrap_or_else(|| Subject::Pod(cluster.pod("default", "it").unwrap()));
     let mut explainer = Explainer::new(cluster, &known());
     let verdict = explainer.explain(subject, Detail::EveryReason);
-    assert_eq!(explainer.is_stuck(subject), verdict.cause.is_some());
+    assert_eq!(explainer.answer(subject), verdict.verdict);
     assert_eq!(
         explainer.explain(subject, Detail::EveryReason),
         verdict,

@@ -209,22 +209,21 @@ fn a_pools_limit_holds_across_a_workloads_replicas() {
 
 #[test]
 fn a_node_claim_is_shown_until_its_node_is_ready() {
-    let advice = |status| {
+    let with_claim = |status| {
         let claim = labelled(
             object(Kind::NodeClaim, "p-x", status),
             json!({KARPENTER_POOL: "p"}),
         );
         with_pool(node_pool("p", json!({})), [claim, large(json!({}))])
-            .notes
-            .concat()
     };
+    let advice = |status| with_claim(status).notes.concat();
     assert_eq!(
         advice(condition("Launched", "True", "")),
         "the NodeClaim p-x (pool p) is on its way: its instance has launched, and has not joined yet"
     );
-    assert_eq!(
-        advice(condition("Launched", "Unknown", "no quota")),
-        "the NodeClaim p-x (pool p) failed to launch (Why: no quota)"
+    assert_cause(
+        &with_claim(condition("Launched", "Unknown", "no quota")),
+        "the NodeClaim p-x failed to launch (Why: no quota)",
     );
     assert_eq!(advice(condition("Initialized", "True", "")), "");
 }

@@ -2,7 +2,9 @@
 
 mod causes;
 mod control_plane;
+mod dependencies;
 mod evictions;
+mod evidence;
 mod explain;
 mod karpenter;
 mod patches;

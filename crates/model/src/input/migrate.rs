@@ -13,6 +13,8 @@ pub enum Addition {
     EvictionRules,
     /// A Job's `completions`, and how many it has had.
     Completions,
+    /// Events, and what the statuses of pods, nodes and VolumeAttachments show of trouble.
+    Evidence,
 }
 
 impl Cluster {
@@ -21,6 +23,7 @@ impl Cluster {
         let since = match addition {
             Addition::Strategies => 2,
             Addition::EvictionRules | Addition::Completions => 3,
+            Addition::Evidence => 4,
         };
         self.oldest_format.is_some_and(|format| format < since)
     }

@@ -3,11 +3,11 @@ use std::collections::BTreeMap;
 use serde::ser::{SerializeMap, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Cluster, Coverage, CustomResource, CustomResources, GroupCoverage, Kind, Str};
+use crate::{Cluster, Coverage, CustomResource, CustomResources, GroupCoverage, Kind, Str, Time, Version};
 
 /// The field of a `List` that marks it as a snapshot.
 pub(crate) const HEADER_FIELD: &str = "zonewise";
-pub(crate) const VERSION: u32 = 3;
+pub(crate) const VERSION: u32 = 4;
 
 /// Says which kinds were read, so that an empty kind counts as checked.
 #[derive(Serialize, Deserialize)]
@@ -22,6 +22,10 @@ pub(crate) struct Header {
     /// Set where this snapshot was made from an older one, and so lacks what that lacked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     from_version: Option<u32>,
+    #[serde(default, skip_serializing_if = "crate::wire::is_default")]
+    clock: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    server_version: Option<Version>,
     #[serde(default)]
     custom_resources: Searched,
 }
@@ -42,6 +46,8 @@ impl Header {
             controller_namespace: cluster.controller_namespace.clone(),
             only_namespace: cluster.only_namespace.clone(),
             from_version: cluster.oldest_format.filter(|format| *format < VERSION),
+            clock: cluster.clock,
+            server_version: cluster.server_version,
             custom_resources: Searched {
                 discovery: cluster.custom.discovery,
                 groups: cluster.custom.groups.clone(),
@@ -60,6 +66,8 @@ impl Header {
             .into_iter()
             .flatten()
             .min();
+        cluster.clock = cluster.clock.max(self.clock);
+        cluster.server_version = cluster.server_version.max(self.server_version);
         let mut custom = CustomResources::default();
         custom.discovery = self.custom_resources.discovery;
         custom.groups = self.custom_resources.groups;

@@ -67,6 +67,8 @@ api! {
         pub cores: u32,
         #[serde(rename = "MemoryMB")]
         pub memory: u32,
+        #[serde(rename = "SecretsMB")]
+        pub secrets: u32,
         pub networks: Vec<Network>,
         pub devices: Vec<DeviceRequest>,
         #[serde(rename = "NUMA")]

@@ -104,7 +104,8 @@ pub fn asked_by(group: &Group, tasks: &[Task]) -> Amounts {
                 if task.resources.cores == 0 { USUAL_CPU } else { 0 },
             )
         }),
-        peak(&|task| or(task.resources.memory, USUAL_MEMORY)),
+        // The secrets folder is kept in memory.
+        peak(&|task| or(task.resources.memory, USUAL_MEMORY) + i64::from(task.resources.secrets)),
         group.ephemeral_disk.megabytes.unwrap_or(USUAL_DISK).into(),
         tasks.iter().map(|task| i64::from(task.resources.cores)).sum(),
         1,

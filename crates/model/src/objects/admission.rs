@@ -28,6 +28,16 @@ wire! {
         pub preemption_policy: Str,
     }
 
+    /// Dynamic resource allocation can serve an extended resource from its devices.
+    pub struct DeviceClass {
+        pub metadata: Meta,
+        pub spec: DeviceClassSpec,
+    }
+
+    pub struct DeviceClassSpec {
+        pub extended_resource_name: Str,
+    }
+
     pub struct LimitRange {
         pub metadata: Meta,
         pub spec: LimitRangeSpec,
@@ -70,6 +80,13 @@ wire! {
 
     pub struct QuotaStatus {
         pub used: Resources,
+    }
+}
+
+impl DeviceClass {
+    pub fn serves(&self, resource: &str) -> bool {
+        let implied = resource.strip_prefix("deviceclass.resource.kubernetes.io/");
+        self.spec.extended_resource_name == resource || implied == Some(&self.metadata.name)
     }
 }
 

@@ -7,8 +7,13 @@ pub const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
 pub(crate) const KEY: &str = "status";
 
 wire! {
-    struct Status {
-        node_groups: Vec<NodeGroup>,
+    pub struct AutoscalerStatus {
+        pub cluster_wide: ClusterWide,
+        pub node_groups: Vec<NodeGroup>,
+    }
+
+    pub struct ClusterWide {
+        pub health: GroupHealth,
     }
 
     pub struct NodeGroup {
@@ -34,9 +39,17 @@ wire! {
     }
 }
 
+impl NodeGroup {
+    pub fn is_full(&self) -> bool {
+        self.health
+            .max_size
+            .is_some_and(|most| self.health.cloud_provider_target >= most)
+    }
+}
+
 impl Cluster {
     /// `None` where there is no status. An error where it cannot be read.
-    pub fn node_groups(&self) -> Option<Result<Vec<NodeGroup>, String>> {
+    pub fn autoscaler_status(&self) -> Option<Result<AutoscalerStatus, String>> {
         let maps = self
             .config_maps
             .iter()
@@ -47,15 +60,13 @@ impl Cluster {
             .get(KEY)?;
         Some(match status.starts_with("Cluster-autoscaler status at") {
             true => Ok(from_text(status)),
-            false => serde_saphyr::from_str(status)
-                .map(|status: Status| status.node_groups)
-                .map_err(|error| error.to_string()),
+            false => serde_saphyr::from_str(status).map_err(|error| error.to_string()),
         })
     }
 }
 
 /// The form that versions before 1.30 write.
-fn from_text(status: &str) -> Vec<NodeGroup> {
+fn from_text(status: &str) -> AutoscalerStatus {
     let group = |text: &str| {
         let after = |marker: &str| {
             text.split_once(marker)?
@@ -76,5 +87,16 @@ fn from_text(status: &str) -> Vec<NodeGroup> {
             },
         })
     };
-    status.split(" Name:").skip(1).filter_map(group).collect()
+    let mut parts = status.split(" Name:");
+    let health = parts
+        .next()
+        .and_then(|head| head.split_once("Health:")?.1.split_whitespace().next());
+    let health = GroupHealth {
+        status: health.unwrap_or_default().into(),
+        ..GroupHealth::default()
+    };
+    AutoscalerStatus {
+        cluster_wide: ClusterWide { health },
+        node_groups: parts.filter_map(group).collect(),
+    }
 }

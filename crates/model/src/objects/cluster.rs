@@ -39,6 +39,10 @@ impl Cluster {
         let kind = object.kind();
         self.cover(kind, Coverage::Some);
         if let Some(metadata) = object.metadata_mut() {
+            self.clock = self.clock.max(metadata.last_change());
+            if !metadata.is_terminating() {
+                (metadata.deletion_grace_period_seconds, metadata.finalizers) = Default::default();
+            }
             if !kind.is_namespaced() {
                 metadata.namespace = Str::default();
             } else if metadata.namespace.is_empty() {
@@ -65,18 +69,23 @@ impl Cluster {
         }
         match &mut object {
             Object::Node(node) => {
+                self.clock = self.clock.max(node.last_change());
                 node.trim();
                 node.metadata.resource_version = Str::default();
                 self.shared.labels(&mut node.metadata.labels);
             }
             Object::Pod(pod) => {
                 self.shared.spec(&mut pod.spec);
-                if let Some(message) = &mut pod.unschedulable {
-                    self.shared.message(message);
+                self.clock = self.clock.max(std::mem::take(&mut pod.last_change));
+                if let Some(refusal) = &mut pod.unschedulable {
+                    self.shared.refusal(refusal);
                 }
                 pod.node = self.shared.text(&pod.node);
             }
             Object::Workload(_, workload) => {
+                self.clock = self
+                    .clock
+                    .max(Condition::last_change(&workload.status.conditions));
                 workload.trim();
                 self.shared.labels(&mut workload.template_mut().metadata.labels);
                 self.shared.spec(&mut workload.template_mut().spec);
@@ -84,6 +93,22 @@ impl Cluster {
             Object::EndpointSlice(slice) => slice.trim(),
             Object::NetworkPolicy(policy) => policy.trim(),
             Object::NodeClaim(claim) if claim.has_reached("Initialized") => return,
+            Object::NodeClaim(claim) => {
+                self.clock = self.clock.max(Condition::last_change(&claim.status.conditions))
+            }
+            Object::Event(event) => {
+                self.clock = self.clock.max(event.last_seen);
+                if !event.is_read() {
+                    return;
+                }
+            }
+            Object::VolumeAttachment(attachment) => {
+                let status = &mut attachment.status;
+                for error in status.attach_error.iter_mut().chain(&mut status.detach_error) {
+                    self.clock = self.clock.max(error.time);
+                    error.message = crate::redact::message(&error.message);
+                }
+            }
             Object::ConfigMap(map) if map.metadata.name == AUTOSCALER_STATUS => {
                 map.data.retain(|key, _| key == super::autoscaler::KEY);
             }
@@ -106,9 +131,10 @@ impl Cluster {
             | Object::PriorityClass(_)
             | Object::LimitRange(_)
             | Object::ResourceQuota(_)
-            | Object::VolumeAttachment(_)
+            | Object::CSIStorageCapacity(_)
+            | Object::DeviceClass(_)
+            | Object::WebhookConfiguration(..)
             | Object::NodePool(_)
-            | Object::NodeClaim(_)
             | Object::NodeClass(..)
             | Object::Named(..) => {}
         }
@@ -128,6 +154,8 @@ impl Cluster {
         self.controller_namespace = other.controller_namespace.or(self.controller_namespace.take());
         self.only_namespace = other.only_namespace.or(self.only_namespace.take());
         self.oldest_format = self.oldest_format.into_iter().chain(other.oldest_format).min();
+        self.clock = self.clock.max(other.clock);
+        self.server_version = self.server_version.max(other.server_version);
         self.without_namespace.extend(other.without_namespace);
         self.custom.merge(other.custom);
         self.nomad.merge(other.nomad);
@@ -162,9 +190,19 @@ impl Cluster {
         self.coverage.get(&kind) == Some(&Coverage::Refused)
     }
 
+    /// Whether `kind` was listed in full.
+    pub fn has_all(&self, kind: Kind) -> bool {
+        self.coverage.get(&kind) == Some(&Coverage::All)
+    }
+
+    /// The seconds from `time` to the cluster's clock, where both are known.
+    pub fn seconds_since(&self, time: Time) -> Option<i64> {
+        self.clock.seconds_since(time)
+    }
+
     /// What can be said of an object of `kind` that is not here.
     pub fn absence_of(&self, kind: Kind) -> Absence {
-        if self.coverage.get(&kind) == Some(&Coverage::All) || self.only_namespace_of(kind).is_some() {
+        if self.has_all(kind) || self.only_namespace_of(kind).is_some() {
             Absence::DoesNotExist
         } else {
             Absence::NotInInput
@@ -206,6 +244,10 @@ impl Cluster {
 
     pub fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
         find(&self.claims, (namespace, name), |object| &object.metadata)
+    }
+
+    pub fn service(&self, namespace: &str, name: &str) -> Option<&Service> {
+        find(&self.services, (namespace, name), |object| &object.metadata)
     }
 
     pub fn volume(&self, name: &str) -> Option<&Volume> {

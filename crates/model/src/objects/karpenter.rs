@@ -4,7 +4,7 @@ use smol_str::format_smolstr;
 
 use crate::matcher::{Operator, Requirement};
 use crate::wire::wire;
-use crate::{Cluster, Condition, Kind, Meta, PodSpec, Resources, Str, Taint, TemplateMeta};
+use crate::{Cluster, Condition, Kind, Meta, PodSpec, Resources, Str, Taint, TemplateMeta, Version};
 
 /// The end of the repository of Karpenter's image.
 pub(crate) const IMAGE: &str = "karpenter/controller";
@@ -143,20 +143,17 @@ impl Cluster {
     }
 
     /// The major and minor version, from the image of its Deployment or pods, or else from the chart's label.
-    pub fn karpenter_version(&self) -> Option<(u32, u32)> {
-        let parse = |version: &str| {
-            let mut numbers = version.trim_start_matches('v').split('.').map(str::parse);
-            Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
-        };
+    pub fn karpenter_version(&self) -> Option<Version> {
         let of_image = |spec: &PodSpec| {
             spec.containers
                 .iter()
-                .find_map(|container| parse(container.image.strip_prefix(IMAGE)?.strip_prefix(':')?))
+                .find_map(|container| Version::parse(container.image.strip_prefix(IMAGE)?.strip_prefix(':')?))
         };
         let deployments = || self.workloads_of(Kind::Deployment).iter();
         let templates = deployments().map(|deployment| &deployment.template().spec);
-        let from_label =
-            || deployments().find_map(|deployment| parse(deployment.metadata.labels.get(APP_VERSION)?));
+        let from_label = || {
+            deployments().find_map(|deployment| Version::parse(deployment.metadata.labels.get(APP_VERSION)?))
+        };
         templates
             .chain(self.pods.iter().map(|pod| &pod.spec))
             .find_map(|spec| of_image(spec))

@@ -27,9 +27,13 @@ kinds! {
         limit_ranges: LimitRange = LimitRange("v1", "limitranges", Namespaced, []);
         quotas: ResourceQuota = ResourceQuota("v1", "resourcequotas", Namespaced, []);
         attachments: VolumeAttachment = VolumeAttachment("storage.k8s.io/v1", "volumeattachments", Cluster, []);
+        storage_capacities: StorageCapacity = CSIStorageCapacity("storage.k8s.io/v1", "csistoragecapacities", Namespaced, []);
+        device_classes: DeviceClass = DeviceClass("resource.k8s.io/v1", "deviceclasses", Cluster, []);
+        /// Only those that tell of an obstacle. Live, only for the objects in question.
+        events: Event = Event("v1", "events", Namespaced, []);
         node_pools: NodePool = NodePool("karpenter.sh/v1", "nodepools", Cluster, []);
         /// Only those whose node is not ready yet.
-        node_claims: NodeClaim = NodeClaim("karpenter.sh/v1", "nodeclaims", Cluster, [Labels]);
+        node_claims: NodeClaim = NodeClaim("karpenter.sh/v1", "nodeclaims", Cluster, [Labels, CreationTime]);
     }
     // Kinds that share a type. The cluster has a list for each.
     by_kind {
@@ -45,6 +49,10 @@ kinds! {
         node_classes: NodeClass = [
             EC2NodeClass("karpenter.k8s.aws/v1", "ec2nodeclasses", Cluster, []),
             NodeClass("eks.amazonaws.com/v1", "nodeclasses", Cluster, []),
+        ];
+        webhook_configurations: WebhookConfiguration = [
+            MutatingWebhookConfiguration("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations", Cluster, []),
+            ValidatingWebhookConfiguration("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations", Cluster, []),
         ];
         named: Named = [
             Namespace("v1", "namespaces", Cluster, [Uid, Labels]),
@@ -102,9 +110,8 @@ impl Kind {
     /// Goes by group and kind: other projects have their own `Node` and `StatefulSet`.
     pub fn identify(api_version: Option<&str>, name: &str) -> Option<Self> {
         let kind = Self::ALL.iter().copied().find(|kind| kind.name() == name)?;
-        api_version
-            .is_none_or(|version| group_of(version) == kind.group())
-            .then_some(kind)
+        let is_its = |group| group == kind.group() || (kind == Self::Event && group == "events.k8s.io");
+        api_version.map(group_of).is_none_or(is_its).then_some(kind)
     }
 
     pub fn group(self) -> &'static str {

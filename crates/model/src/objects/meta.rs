@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::wire::wire;
-use crate::{Labels, Str};
+use crate::{Labels, Str, Time};
 
 /// The annotations that decisions read. All others are dropped on reading.
 pub mod annotation {
@@ -53,9 +53,13 @@ wire! {
         pub labels: Labels,
         pub annotations: Annotations,
         pub owner_references: Arc<[OwnerReference]>,
-        /// Kept for storage classes only.
+        /// Kept for storage classes and NodeClaims only.
         pub creation_timestamp: Str,
-        pub deletion_timestamp: Str,
+        /// When its grace period ends.
+pub deletion_timestamp: Str,
+/// Kept, as are the finalizers, only for an object that is being deleted.
+pub deletion_grace_period_seconds: i64,
+pub finalizers: Box<[Str]>,
     }
 
     pub struct OwnerReference {
@@ -76,6 +80,9 @@ wire! {
         pub status: Str,
         pub reason: Str,
         pub message: Str,
+pub last_transition_time: Time,
+#[serde(alias = "lastUpdateTime", skip_serializing)]
+pub last_heartbeat_time: Time,
     }
 
     /// The controller's ConfigMap: see [`crate::state`].
@@ -88,6 +95,22 @@ wire! {
 impl Condition {
     pub fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
         conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    pub(crate) fn last_change(conditions: &[Self]) -> Time {
+        let times = conditions
+            .iter()
+            .map(|one| one.last_transition_time.max(one.last_heartbeat_time));
+        times.max().unwrap_or_default()
+    }
+
+    /// A copy that objects with the same condition can share.
+    pub(crate) fn timeless(&self) -> Self {
+        Self {
+            last_transition_time: Time::default(),
+            last_heartbeat_time: Time::default(),
+            ..self.clone()
+        }
     }
 
     /// Its reason and message.
@@ -125,6 +148,12 @@ impl Meta {
 
     pub fn is_terminating(&self) -> bool {
         !self.deletion_timestamp.is_empty()
+    }
+
+    /// When it was created or, if later, deleted.
+    pub(crate) fn last_change(&self) -> Time {
+        let deleted = Time::parse(&self.deletion_timestamp).less(self.deletion_grace_period_seconds);
+        deleted.max(Time::parse(&self.creation_timestamp))
     }
 
     /// `namespace/name`, or the name alone where there is no namespace.

@@ -1,10 +1,12 @@
 //! Kubernetes objects. Their fields mean what they mean in the Kubernetes API.
 
+mod addon;
 mod admission;
 mod apply;
 mod autoscaler;
 mod cluster;
 mod custom;
+mod event;
 mod karpenter;
 mod kind;
 mod meta;
@@ -13,6 +15,7 @@ mod node;
 mod owner;
 mod pod;
 mod pod_spec;
+mod pod_status;
 mod provider;
 mod quantity;
 mod search;
@@ -20,13 +23,16 @@ mod selectors;
 mod shared;
 mod storage;
 mod table;
+mod webhook;
 mod workload;
 
+pub use addon::Addon;
 pub use admission::*;
 pub use apply::Applied;
 pub use autoscaler::*;
 pub use cluster::{Absence, Coverage};
 pub use custom::*;
+pub use event::*;
 pub use karpenter::*;
 pub use kind::{Cluster, Kind, Object};
 pub use meta::*;
@@ -35,10 +41,12 @@ pub use node::*;
 pub use owner::Owner;
 pub use pod::*;
 pub use pod_spec::*;
+pub use pod_status::*;
 pub use provider::Provider;
 pub use quantity::{Quantity, Resources};
 pub use selectors::*;
 pub use storage::*;
+pub use webhook::*;
 pub use workload::*;
 
 use crate::wire::wire;

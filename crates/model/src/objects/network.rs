@@ -79,6 +79,15 @@ impl NetworkPolicy {
 }
 
 impl Service {
+    pub fn selects(&self, pod: &Meta) -> bool {
+        let selector = &self.spec.selector;
+        self.metadata.namespace == pod.namespace
+            && !selector.is_empty()
+            && selector
+                .iter()
+                .all(|(key, value)| pod.labels.get(key) == Some(value))
+    }
+
     /// What its selector says of the zone key.
     pub fn pod_selector(&self) -> LabelSelector {
         let mut match_labels = self.spec.selector.clone();

@@ -3,7 +3,7 @@ use std::net::IpAddr;
 
 use crate::matcher::Target;
 use crate::wire::wire;
-use crate::{Labels, Present, Resources, Str, keys};
+use crate::{Condition, Labels, Present, Resources, Str, Time, keys};
 
 wire! {
     pub struct Node {
@@ -19,6 +19,8 @@ wire! {
         pub labels: Labels,
         pub annotations: crate::Annotations,
         pub managed_fields: Vec<Manager>,
+#[serde(skip_serializing)]
+pub creation_timestamp: Time,
     }
 
     pub struct NodeSpec {
@@ -39,6 +41,9 @@ wire! {
         pub capacity: Resources,
         pub addresses: Vec<Address>,
         pub node_info: NodeInfo,
+/// Only those that tell of trouble.
+pub conditions: Vec<Condition>,
+pub declared_features: Vec<Str>,
     }
 
     pub struct NodeInfo {
@@ -93,9 +98,26 @@ impl Node {
     /// Whether the control plane has lost touch with its kubelet.
     pub fn is_unreachable(&self) -> bool {
         self.has_taint(Taint::UNREACHABLE)
+            || self.unreadiness().is_some_and(|ready| ready.status == "Unknown")
     }
 
-    fn has_taint(&self, key: &str) -> bool {
+    /// Whether it is unreachable, or its kubelet says that it is not ready.
+    pub fn is_down(&self) -> bool {
+        self.is_unreachable() || self.unreadiness().is_some()
+    }
+
+    /// The condition Ready, where that is not true.
+    pub fn unreadiness(&self) -> Option<&Condition> {
+        Condition::find(&self.status.conditions, "Ready").filter(|ready| ready.status != "True")
+    }
+
+    pub(crate) fn last_change(&self) -> Time {
+        self.metadata
+            .creation_timestamp
+            .max(Condition::last_change(&self.status.conditions))
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
         self.spec.taints.iter().any(|taint| taint.key == key)
     }
 
@@ -128,6 +150,14 @@ impl Node {
 
     /// Drops what no decision reads.
     pub fn trim(&mut self) {
+        self.metadata.creation_timestamp = Time::default();
+        self.status.conditions.retain_mut(|condition| {
+            condition.last_heartbeat_time = Time::default();
+            condition.message = crate::redact::message(&condition.message);
+            // Those that end in Ready are true of a healthy node. All others name a fault.
+            condition.r#type.ends_with("Ready") != (condition.status == "True")
+        });
+        self.status.conditions.shrink_to_fit();
         let capacity = std::mem::take(&mut self.status.capacity);
         if self.status.allocatable.is_empty() {
             self.status.allocatable = capacity;
@@ -160,12 +190,28 @@ impl Taint {
     /// Kubernetes puts this one on a cordoned node.
     pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 
+    /// An ARC zonal shift puts this one on the nodes of the zone that traffic leaves.
+    pub const ZONAL_SHIFT: &str = "eks-arc-zonal-shift/impaired-zone";
+
     pub fn of(key: &str, effect: &str) -> Self {
         Self {
             key: key.into(),
             effect: effect.into(),
             ..Self::default()
         }
+    }
+
+    /// Whether it keeps a pool for some pods. Others say that a node is broken, starting or leaving.
+    pub fn reserves_the_node(&self) -> bool {
+        let of_state = [
+            "node.kubernetes.io/",
+            "node.cloudprovider.kubernetes.io/",
+            "karpenter.sh/",
+            "aws-node-termination-handler/",
+            Self::ZONAL_SHIFT,
+            "ToBeDeletedByClusterAutoscaler",
+        ];
+        !of_state.iter().any(|prefix| self.key.starts_with(prefix)) && !self.key.ends_with("not-ready")
     }
 
     pub fn key_and_value(&self) -> String {

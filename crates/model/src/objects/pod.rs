@@ -2,11 +2,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::pod_status::SCHEDULED;
+use crate::fields::Accounted;
 use crate::wire::wire;
-use crate::{Condition, Demand, Meta, PodSpec, Resources, Str, annotation};
-
-const READY: &str = "Ready";
-const SCHEDULED: &str = "PodScheduled";
+use crate::{Condition, Meta, PodSpec, PodStatus, Str, Time, annotation};
 
 /// A pod. The pods of one workload share their labels and their spec.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,13 +18,17 @@ pub struct Pod {
     /// The node where preemption is making room for the pod, or nothing.
     pub nominated_node: Str,
     /// What the scheduler last said of a pod that it could not place.
-    pub unschedulable: Option<Arc<str>>,
+    pub unschedulable: Option<Arc<Condition>>,
+    /// Set where it has a node, and is starting, is not ready or has failed.
+    pub trouble: Option<Box<PodStatus>>,
     /// Whether it has a node, and its Ready condition is false.
     pub is_unready: bool,
     /// Whether it has a node, and is still in the phase Pending.
     pub is_starting: bool,
     /// Whether it has succeeded or failed, and so holds nothing.
     pub finished: bool,
+    /// The newest moment in its status. The cluster's clock takes it over.
+    pub last_change: Time,
 }
 
 impl Pod {
@@ -46,6 +49,16 @@ impl Pod {
     /// Whether it runs, and nothing says that it is not ready.
     pub fn is_ready(&self) -> bool {
         self.is_running() && !self.is_unready && !self.is_starting
+    }
+
+    /// Whether it has yet to get a node, to start, or to go.
+    pub fn is_in_transit(&self) -> bool {
+        self.is_unscheduled() || self.is_starting || self.metadata.is_terminating()
+    }
+
+    /// Whether its Events could say why it does not run.
+    pub fn is_in_question(&self) -> bool {
+        self.is_in_transit() || self.trouble.is_some()
     }
 
     /// Its number, if it is a StatefulSet's.
@@ -75,134 +88,73 @@ impl Pod {
 wire! {
     struct SavedPod {
         metadata: Meta,
-        spec: PodSpec,
+        spec: Accounted<PodSpec>,
         status: PodStatus,
-    }
-
-    struct PodStatus {
-        phase: Str,
-        nominated_node_name: Str,
-        conditions: Vec<Condition>,
-        container_statuses: Vec<ContainerStatus>,
-        init_container_statuses: Vec<ContainerStatus>,
-    }
-
-    struct ContainerStatus {
-        name: Str,
-        resources: Option<Demand>,
-        allocated_resources: Resources,
-    }
-}
-
-impl PodStatus {
-    /// While a pod is resized in place, the scheduler counts the larger of its old and new size.
-    fn apply_resizes(&self, spec: &mut PodSpec) {
-        let refused = self
-            .conditions
-            .iter()
-            .any(|c| c.r#type == "PodResizePending" && c.reason == "Infeasible");
-        let sidecars = spec
-            .init_containers
-            .iter_mut()
-            .filter(|container| container.is_sidecar());
-        for container in spec.containers.iter_mut().chain(sidecars) {
-            let mut statuses = self
-                .container_statuses
-                .iter()
-                .chain(&self.init_container_statuses);
-            let Some(status) = statuses.find(|status| status.name == container.name) else {
-                continue;
-            };
-            let Some(actual) = &status.resources else { continue };
-            let requests = &mut container.resources.requests;
-            if refused {
-                *requests = Resources::default();
-            }
-            for (name, &held) in actual.requests.iter().chain(status.allocated_resources.iter()) {
-                if requests.get(name).is_none_or(|asked| *asked < held) {
-                    *requests = requests.with([(name.clone(), held)]);
-                }
-            }
-        }
     }
 }
 
 impl From<SavedPod> for Pod {
-    fn from(
-        SavedPod {
+    fn from(saved: SavedPod) -> Self {
+        let SavedPod {
             mut metadata,
-            mut spec,
-            status,
-        }: SavedPod,
-    ) -> Self {
+            spec: Accounted { mut spec, unmodelled },
+            mut status,
+        } = saved;
+        spec.unmodelled_fields.extend(unmodelled);
         spec.trim();
         status.apply_resizes(&mut spec);
         metadata
             .annotations
             .keep_only(&[annotation::DO_NOT_DISRUPT, annotation::SAFE_TO_EVICT]);
-        // Only the ownership of an ephemeral claim goes by uid.
-        if spec.volumes.iter().all(|volume| volume.ephemeral.is_none()) {
+        let node = std::mem::take(&mut spec.node_name);
+        let is_bound = !node.is_empty();
+        let is_troubled = is_bound && status.shows_trouble();
+        // Only Events and the ownership of an ephemeral claim go by uid.
+        let has_ephemeral_claim = spec.volumes.iter().any(|volume| volume.ephemeral.is_some());
+        if is_bound && !is_troubled && !metadata.is_terminating() && !has_ephemeral_claim {
             metadata.uid = Str::default();
         }
-        let is_unschedulable = |condition: &&Condition| {
-            spec.node_name.is_empty() && condition.r#type == SCHEDULED && condition.status == "False"
-        };
-        let message = |condition: &Condition| {
-            Arc::from(if condition.message.is_empty() {
-                condition.reason.as_str()
-            } else {
-                &condition.message
-            })
-        };
+        let refusal = Condition::find(&status.conditions, SCHEDULED)
+            .filter(|scheduled| !is_bound && scheduled.status == "False");
         Self {
-            metadata,
-            is_unready: !spec.node_name.is_empty()
-                && Condition::find(&status.conditions, READY).is_some_and(|ready| ready.status == "False"),
-            is_starting: !spec.node_name.is_empty() && status.phase == "Pending",
-            unschedulable: status.conditions.iter().find(is_unschedulable).map(message),
-            node: std::mem::take(&mut spec.node_name),
+            is_unready: is_bound && status.unreadiness().is_some(),
+            is_starting: is_bound && status.phase == "Pending",
+            unschedulable: refusal.map(|refusal| Arc::new(refusal.timeless())),
+            nominated_node: std::mem::take(&mut status.nominated_node_name),
+            finished: status.phase == "Succeeded" || status.has_failed(),
+            last_change: status.last_change(),
+            trouble: is_troubled.then(|| {
+                status.trim(Time::parse(&metadata.creation_timestamp));
+                Box::new(status)
+            }),
             spec: Arc::new(spec),
-            nominated_node: status.nominated_node_name,
-            finished: status.phase == "Succeeded" || status.phase == "Failed",
+            metadata,
+            node,
         }
     }
 }
 
 impl From<Pod> for SavedPod {
     fn from(pod: Pod) -> Self {
-        let phase = match (pod.finished, pod.is_starting) {
-            (true, _) => "Succeeded",
-            (_, true) => "Pending",
-            _ => "",
-        };
-        let unready = Condition {
-            r#type: READY.into(),
-            status: "False".into(),
-            ..Condition::default()
-        };
-        let condition = |message: Arc<str>| Condition {
-            r#type: SCHEDULED.into(),
-            status: "False".into(),
-            message: message.into(),
-            ..Condition::default()
+        let mut status = pod.trouble.map(|status| *status).unwrap_or_default();
+        if pod.finished && !status.has_failed() {
+            status.phase = "Succeeded".into();
+        }
+        status.nominated_node_name = pod.nominated_node;
+        status
+            .conditions
+            .extend(pod.unschedulable.map(Arc::unwrap_or_clone));
+        let spec = PodSpec {
+            node_name: pod.node,
+            ..Arc::unwrap_or_clone(pod.spec)
         };
         Self {
             metadata: pod.metadata,
-            spec: PodSpec {
-                node_name: pod.node,
-                ..Arc::unwrap_or_clone(pod.spec)
+            spec: Accounted {
+                spec,
+                unmodelled: Vec::new(),
             },
-            status: PodStatus {
-                phase: phase.into(),
-                nominated_node_name: pod.nominated_node,
-                conditions: pod
-                    .unschedulable
-                    .map(condition)
-                    .into_iter()
-                    .chain(pod.is_unready.then_some(unready))
-                    .collect(),
-                ..Default::default()
-            },
+            status,
         }
     }
 }

@@ -1,3 +1,4 @@
+use crate::fields::{self, Fields, Spec};
 use crate::matcher::Selector;
 use crate::wire::wire;
 use crate::{
@@ -36,6 +37,10 @@ wire! {
         pub runtime_class_name: Str,
         pub scheduling_gates: Vec<Reference>,
         pub resource_claims: Vec<Reference>,
+        pub host_users: Option<bool>,
+        pub os: Reference,
+        /// The paths of the fields that were passed over and could matter: see [`crate::fields`]. A template has its workload's too.
+        pub unmodelled_fields: Vec<Str>,
     }
 
     pub struct Reference {
@@ -55,6 +60,7 @@ wire! {
         pub name: Str,
         pub image: Str,
         pub restart_policy: Str,
+        pub restart_policy_rules: Vec<RestartRule>,
         pub resources: Demand,
         pub ports: Vec<Port>,
         pub env: Vec<Variable>,
@@ -62,6 +68,10 @@ wire! {
         pub env_from: Vec<VariableSource>,
         pub command: Vec<Str>,
         pub args: Vec<Str>,
+    }
+
+    pub struct RestartRule {
+        pub action: Str,
     }
 
     pub struct Demand {
@@ -125,6 +135,10 @@ impl Toleration {
                 _ => false,
             }
     }
+}
+
+impl Spec for PodSpec {
+    const FIELDS: Fields = fields::POD_SPEC;
 }
 
 impl PodSpec {
@@ -234,6 +248,23 @@ impl PodSpec {
             .iter()
             .chain(sidecars)
             .flat_map(|container| &container.ports)
+    }
+
+    /// The features that its node has to declare, from Kubernetes 1.36 on.
+    pub fn node_features(&self) -> impl Iterator<Item = &'static str> {
+        let mut rules = self
+            .containers
+            .iter()
+            .chain(&self.init_containers)
+            .flat_map(|one| &one.restart_policy_rules);
+        let features = [
+            rules
+                .any(|rule| rule.action == "RestartAllContainers")
+                .then_some("RestartAllContainersOnContainerExits"),
+            (self.host_network && self.host_users == Some(false))
+                .then_some("UserNamespacesHostNetworkSupport"),
+        ];
+        features.into_iter().flatten()
     }
 
     /// The name of every resource that the pod asks for, with repeats.

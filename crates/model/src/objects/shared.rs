@@ -3,13 +3,13 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::{Labels, OwnerReference, PodSpec, Str};
+use crate::{Condition, Labels, OwnerReference, PodSpec, Str};
 
 /// The one copy of each value that many objects have in common.
 #[derive(Debug, Default)]
 pub(crate) struct Shared {
     texts: HashSet<Str>,
-    messages: HashSet<Arc<str>>,
+    refusals: HashSet<Arc<Condition>>,
     labels: HashSet<Labels>,
     owners: HashSet<Arc<[OwnerReference]>>,
     specs: HashSet<Arc<PodSpec>>,
@@ -31,8 +31,8 @@ impl Shared {
         text
     }
 
-    pub fn message(&mut self, message: &mut Arc<str>) {
-        share(&mut self.messages, message);
+    pub fn refusal(&mut self, refusal: &mut Arc<Condition>) {
+        share(&mut self.refusals, refusal);
     }
 
     pub fn owners(&mut self, owners: &mut Arc<[OwnerReference]>) {

@@ -1,7 +1,7 @@
 use crate::keys::{BETA, BETA_REGION, EBS_ZONE, REGION, ZONE};
 use crate::matcher::{NAME_FIELD, Requirement, Selector, Target};
 use crate::wire::wire;
-use crate::{LabelSelector, Labels, Meta, NodeSelector, Present, Quantity, Resources, Str, annotation};
+use crate::{LabelSelector, Labels, Meta, NodeSelector, Present, Quantity, Resources, Str, Time, annotation};
 
 /// Joins the zones in a volume's zone label.
 pub const ZONE_SEPARATOR: &str = "__";
@@ -112,11 +112,35 @@ wire! {
 
     pub struct CsiDriverSpec {
         pub storage_capacity: bool,
+        /// `None` is true.
+        pub attach_required: Option<bool>,
     }
 
     pub struct VolumeAttachment {
         pub metadata: Meta,
         pub spec: AttachmentSpec,
+        pub status: AttachmentStatus,
+    }
+
+    pub struct AttachmentStatus {
+        pub attached: bool,
+        pub attach_error: Option<VolumeError>,
+        pub detach_error: Option<VolumeError>,
+    }
+
+    pub struct VolumeError {
+        pub message: Str,
+        pub time: Time,
+    }
+
+    /// A CSIStorageCapacity: what one class can still make in one topology segment.
+    pub struct StorageCapacity {
+        pub metadata: Meta,
+        pub storage_class_name: Str,
+        /// `None` is no node.
+        pub node_topology: Option<LabelSelector>,
+        pub capacity: Option<Quantity>,
+        pub maximum_volume_size: Option<Quantity>,
     }
 
     pub struct AttachmentSpec {
@@ -140,6 +164,12 @@ impl Volume {
 
     pub fn size(&self) -> Quantity {
         self.spec.capacity.amount("storage")
+    }
+
+    /// Whether only one node at a time can attach it.
+    pub fn is_exclusive(&self) -> bool {
+        let modes = &self.spec.access_modes;
+        !modes.is_empty() && modes.iter().all(|mode| mode.starts_with("ReadWriteOnce"))
     }
 
     pub fn is_local(&self) -> bool {
@@ -340,6 +370,12 @@ impl StorageClass {
         Selector {
             terms: terms.map(|term| term.iter().map(requirement).collect()).collect(),
         }
+    }
+}
+
+impl StorageCapacity {
+    pub fn largest_volume(&self) -> Option<Quantity> {
+        self.maximum_volume_size.or(self.capacity)
     }
 }
 

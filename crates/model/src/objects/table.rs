@@ -163,6 +163,9 @@ macro_rules! kinds {
             pub(crate) has_met_known_kind: bool,
             /// A fault that counts unless the document turns out to be a snapshot.
             pub(crate) pending_fault: Option<String>,
+            /// When it was read from the API server. For a file, the newest moment that it mentions.
+            pub clock: crate::Time,
+            pub server_version: Option<crate::Version>,
             /// The oldest snapshot format in the input. An old one lacks the fields that came later.
             pub oldest_format: Option<u32>,
             /// Set where the switch's sieve dropped objects by this table.

@@ -1,6 +1,7 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use crate::fields::{self, Accounted, Fields, Spec};
 use crate::keys::{TEMPLATE_HASH, ZONE};
 use crate::wire::wire;
 use crate::{
@@ -23,7 +24,7 @@ wire! {
 
     struct SavedWorkload {
         metadata: Meta,
-        spec: Option<WorkloadSpec>,
+        spec: Option<Accounted<WorkloadSpec>>,
         status: WorkloadStatus,
     }
 
@@ -33,6 +34,7 @@ wire! {
         pub selector: Option<Box<LabelSelector>>,
         pub strategy: Option<Box<Strategy>>,
         pub paused: bool,
+        pub suspend: bool,
         pub pod_management_policy: Str,
         pub update_strategy: Option<Box<Strategy>>,
         pub parallelism: Option<i64>,
@@ -51,6 +53,7 @@ wire! {
     pub struct RollingUpdate {
         pub max_unavailable: Option<CountOrShare>,
         pub max_surge: Option<CountOrShare>,
+        pub partition: u32,
     }
 
     pub struct Ordinals {
@@ -73,10 +76,17 @@ wire! {
         pub annotations: Labels,
     }
 
+    #[serde(from = "SavedBudget")]
     pub struct DisruptionBudget {
         pub metadata: Meta,
         pub spec: DisruptionBudgetSpec,
         pub status: DisruptionBudgetStatus,
+    }
+
+    struct SavedBudget {
+        metadata: Meta,
+        spec: Accounted<DisruptionBudgetSpec>,
+        status: DisruptionBudgetStatus,
     }
 
     pub struct DisruptionBudgetStatus {
@@ -92,12 +102,17 @@ wire! {
         pub min_available: Option<CountOrShare>,
         pub max_unavailable: Option<CountOrShare>,
         pub unhealthy_pod_eviction_policy: Str,
+        /// See [`crate::fields`].
+        pub unmodelled_fields: Vec<Str>,
     }
 
     pub struct WorkloadStatus {
         pub conditions: Vec<Condition>,
         pub update_revision: Str,
         pub succeeded: i64,
+        /// Above zero once a controller has written the status.
+        pub replicas: i64,
+        pub ready_replicas: i64,
     }
 }
 
@@ -129,14 +144,40 @@ impl CountOrShare {
     }
 }
 
+impl Spec for WorkloadSpec {
+    const FIELDS: Fields = fields::WORKLOAD_SPEC;
+}
+
+impl Spec for DisruptionBudgetSpec {
+    const FIELDS: Fields = fields::BUDGET_SPEC;
+}
+
 impl From<SavedWorkload> for Workload {
     fn from(saved: SavedWorkload) -> Self {
-        Self {
+        let lacks_spec = saved.spec.is_none();
+        let Accounted { spec, unmodelled } = saved.spec.unwrap_or_default();
+        let mut workload = Self {
             metadata: saved.metadata,
-            lacks_spec: saved.spec.is_none(),
-            spec: saved.spec.unwrap_or_default(),
+            lacks_spec,
+            spec,
             status: saved.status,
             fingerprint: None,
+        };
+        Arc::make_mut(&mut workload.template_mut().spec)
+            .unmodelled_fields
+            .extend(unmodelled);
+        workload
+    }
+}
+
+impl From<SavedBudget> for DisruptionBudget {
+    fn from(saved: SavedBudget) -> Self {
+        let Accounted { mut spec, unmodelled } = saved.spec;
+        spec.unmodelled_fields.extend(unmodelled);
+        Self {
+            metadata: saved.metadata,
+            spec,
+            status: saved.status,
         }
     }
 }
@@ -147,6 +188,14 @@ impl Workload {
             .job_template
             .as_ref()
             .map_or(&self.spec.template, |job| &job.spec.template)
+    }
+
+    /// The namespace and the labels of its pods.
+    pub fn pod_metadata(&self) -> Meta {
+        Meta {
+            labels: self.template().metadata.labels.clone(),
+            ..Meta::named(&self.metadata.namespace, "")
+        }
     }
 
     pub fn template_mut(&mut self) -> &mut PodTemplate {
@@ -241,6 +290,11 @@ impl Workload {
             .map(|condition| &condition.message)
     }
 
+    /// The condition of a Job that has failed for good.
+    pub fn failure(&self) -> Option<&Condition> {
+        Condition::find(&self.status.conditions, "Failed").filter(|failed| failed.status == "True")
+    }
+
     /// Whether this is a Job that will start no more pods.
     pub fn is_finished(&self) -> bool {
         self.status.conditions.iter().any(ends_job)
@@ -265,13 +319,13 @@ impl Workload {
         self.status
             .conditions
             .retain(|condition| ends_job(condition) || is_replica_failure(condition));
-        for condition in self
-            .status
-            .conditions
-            .iter_mut()
-            .filter(|condition| ends_job(condition))
-        {
-            condition.message = Str::default();
+        for condition in &mut self.status.conditions {
+            *condition = condition.timeless();
+            condition.message = crate::redact::message(if ends_job(condition) {
+                ""
+            } else {
+                &condition.message
+            });
         }
         self.status.conditions.shrink_to_fit();
     }

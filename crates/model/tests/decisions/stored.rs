@@ -84,7 +84,7 @@ fn a_snapshot_of_format_2_opens_whole() {
                          {"group": "keda.sh", "kind": "ScaledJob", "name": "j", "selectors": [{"path": "spec.nodeSelector",
                           "terms": [[{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["us-east-1a"]}]]}]}]}}}"#;
     let cluster: Cluster = serde_json::from_str(text).unwrap();
-    let marked_as_old = json!({"zonewise": {"version": 3, "fromVersion": 2}});
+    let marked_as_old = json!({"zonewise": {"version": 4, "fromVersion": 2}});
     assert_eq!(
         json!(Snapshot(&cluster)),
         with(serde_json::from_str(text).unwrap(), marked_as_old)
@@ -102,6 +102,22 @@ fn a_snapshot_of_format_3_opens_whole() {
                    "metadata": {"name": "b", "namespace": "shop", "generation": 2},
                    "status": {"disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1, "observedGeneration": 1}}],
         "zonewise": {"version": 3, "kinds": {"Pod": "all", "PodDisruptionBudget": "all"},
+                     "customResources": {"discovery": null, "groups": {}, "found": []}}}"#;
+    let cluster: Cluster = serde_json::from_str(text).unwrap();
+    let marked_as_old = json!({"zonewise": {"version": 4, "fromVersion": 3}});
+    assert_eq!(
+        json!(Snapshot(&cluster)),
+        with(serde_json::from_str(text).unwrap(), marked_as_old)
+    );
+}
+
+#[test]
+fn a_snapshot_of_format_4_opens_whole() {
+    let text = r#"{"apiVersion": "v1", "kind": "List",
+        "items": [{"apiVersion": "v1", "kind": "Event", "metadata": {"name": "p.e", "namespace": "shop"},
+                   "involvedObject": {"kind": "Pod", "namespace": "shop", "name": "p"}, "type": "Warning",
+                   "reason": "FailedMount", "message": "no disk", "lastTimestamp": "2027-01-04T12:00:00Z"}],
+        "zonewise": {"version": 4, "kinds": {"Event": "all"}, "clock": "2027-01-04T12:05:00Z", "serverVersion": [1, 36],
                      "customResources": {"discovery": null, "groups": {}, "found": []}}}"#;
     let cluster: Cluster = serde_json::from_str(text).unwrap();
     assert_eq!(

@@ -4,6 +4,7 @@ pub mod budgets;
 mod limit_range;
 pub mod quota;
 mod refusal;
+pub mod webhooks;
 
 pub use refusal::Refusal;
 use zonewise_model::{
@@ -105,4 +106,5 @@ pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
     by_runtime_class
         .or_else(|| limit_range::refusal(cluster, candidate))
         .or_else(|| quota::refusal(state, candidate))
+        .or_else(|| webhooks::refusal(state, candidate))
 }

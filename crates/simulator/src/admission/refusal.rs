@@ -36,4 +36,7 @@ pub enum Refusal {
     #[error("{}", text::list(.0, 1))]
     #[strum(serialize = "quota")]
     OverQuota(Vec<Overrun>),
+    #[error("the webhook {name} {}", if *.is_its_own { "blocks its own pods: it fails closed, and has no endpoint until one of them runs" } else { "fails closed and has no endpoint, so the API server refuses to create the pod" })]
+    #[strum(serialize = "webhook")]
+    Webhook { name: Str, is_its_own: bool },
 }

@@ -44,6 +44,9 @@ pub struct NewNode {
     pub allocatable: Resources,
     /// The CSI drivers that it must run.
     pub drivers: Vec<Str>,
+    /// The features that its kubelet must declare.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub features: Vec<Str>,
     /// Only a pool's node has any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
@@ -158,6 +161,9 @@ impl NodeTemplate {
         let mut labels = zone_labels(zones, &name, &Vec::from_iter(id.cloned()), region);
         for alternative in &mut labels {
             alternative.fill_from(requirements);
+            for key in &zones.retired_keys {
+                alternative.offer(key, None);
+            }
         }
         Self {
             zone: TemplateZone::Named(name),
@@ -170,12 +176,13 @@ impl NodeTemplate {
     pub fn narrow(&self, state: &State<'_>, filters: &[Filter]) -> (NewNode, Requirements) {
         let mut alternatives = self.labels.clone();
         let mut allocatable = Vec::new();
-        let mut drivers = Vec::new();
+        let (mut drivers, mut features) = (Vec::new(), Vec::new());
         for filter in filters {
             match filter.new_node_needs(state) {
                 Need::Nothing => {}
                 Need::Room(resource, amount) => allocatable.push((resource, amount)),
                 Need::Driver(driver) => drivers.push(driver),
+                Need::Feature(feature) => features.push(feature),
                 Need::Labels(wanted) => {
                     let narrowed = alternatives
                         .iter()
@@ -195,6 +202,7 @@ impl NodeTemplate {
                 labels,
                 allocatable: allocatable.into_iter().collect(),
                 drivers,
+                features,
                 taints: Vec::new(),
             },
             requirements,
@@ -211,6 +219,7 @@ impl NewNode {
         node.metadata.name = name.clone();
         node.spec.taints = self.taints.clone();
         node.status.allocatable = self.allocatable.clone();
+        node.status.declared_features = self.features.clone();
 
         let csi_nodes = &state.cluster.csi_nodes;
         let registration = |driver: &Str| {

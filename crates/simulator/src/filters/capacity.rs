@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use zonewise_model::{Quantity, Rejection, Str, text};
+use zonewise_model::{Quantity, Rejection, Str, Version, text};
 
 use super::{Basis, Claims, Constraint, Need, Rule};
 use crate::candidate::Candidate;
@@ -14,7 +14,11 @@ pub struct Resource {
     pub request: Quantity,
     /// What the scheduler keeps for nominated pods.
     promised: BTreeMap<NodeId, Quantity>,
+    /// The scheduler then leaves a node that lists none of it to dynamic resource allocation, which is not modelled.
+    pub has_device_class: bool,
 }
+
+const DEVICE_CLASSES_SINCE: Version = Version(1, 36);
 
 impl Resource {
     pub fn free_on(&self, state: &State<'_>, node: NodeId) -> Quantity {
@@ -42,10 +46,14 @@ impl Constraint for Resource {
                 let sum = promised.entry(*node).or_default();
                 *sum = *sum + state.pod(*pod).spec.request(&name);
             }
+            let mut classes = state.cluster.device_classes.iter();
+            let has_device_class =
+                state.version >= DEVICE_CLASSES_SINCE && classes.any(|class| class.serves(&name));
             Some(Resource {
                 name,
                 request,
                 promised,
+                has_device_class,
             })
         };
         names.into_iter().filter_map(filter).collect()
@@ -65,6 +73,7 @@ impl Constraint for Resource {
         nodes.retain(|node| {
             free[node] >= self.request
                 || (state.partly_read.contains(node) && !self.is_too_small(state, node))
+                || (self.has_device_class && state.allocatable(node, &self.name) == Quantity::ZERO)
         });
         for node in self.promised.keys() {
             if self.free_on(state, *node) < self.request && !state.partly_read.contains(*node) {

@@ -10,7 +10,7 @@ use crate::state::{NodeId, Nodes, PodId, State};
 
 pub struct Driver {
     pub driver: Str,
-    claim: Str,
+    pub claim: Str,
     class: Str,
     /// Where the claim waits for its pod, an existing volume serves as well.
     binding: Option<Binding>,

@@ -1,13 +1,13 @@
 //! Constraints that are only a selector on nodes: the pod's own, and those that its volumes bring.
 
 use zonewise_model::keys::{HOSTNAME, OUTPOST};
-use zonewise_model::matcher::{NAME_FIELD, Requirement, Selector};
+use zonewise_model::matcher::{NAME_FIELD, Operator, Requirement, Selector};
 use zonewise_model::rejection::LabelMiss;
 use zonewise_model::{CsiNode, Rejection, Str, ZoneLabels, text};
 
 use super::{Basis, Claims, Constraint, Need, Rule};
 use crate::candidate::Candidate;
-use crate::state::{NodeId, Nodes, PodId, State};
+use crate::state::{NodeId, Nodes, Outage, PodId, State};
 
 pub struct NodeLabels {
     pub source: LabelSource,
@@ -64,6 +64,40 @@ impl NodeLabels {
         hosts.filter(|hosts| !hosts.is_empty())
     }
 
+    /// The outage that has taken every zone which it can match.
+    pub fn outage<'s>(&self, state: &'s State<'_>) -> Option<&'s Outage> {
+        let outages: Option<Vec<&Outage>> = self
+            .zones(state)?
+            .into_iter()
+            .map(|zone| state.outage_in(zone))
+            .collect();
+        outages?.pop()
+    }
+
+    /// A label that says where a node is, that it asks for, and that nodes lack which may be in the right place.
+    pub fn missing_label(&self, state: &State<'_>) -> Option<(&Requirement, Nodes)> {
+        let is_needed =
+            |wanted: &&Requirement| state.zones.is_place_key(&wanted.key) && !wanted.accepts(None);
+        let in_use = state.nodes_in_use();
+        self.selector(state)
+            .requirements()
+            .filter(is_needed)
+            .find_map(|wanted| {
+                let mut nodes = &in_use
+                    & &state.matching(&Selector::all_of([Requirement::new(
+                        wanted.key.clone(),
+                        Operator::DoesNotExist,
+                        None::<Str>,
+                    )]));
+                nodes.retain(|node| {
+                    state
+                        .true_label(node, &wanted.key)
+                        .is_none_or(|value| wanted.accepts(Some(&value)))
+                });
+                (!nodes.is_clear()).then_some((wanted, nodes))
+            })
+    }
+
     /// The only zones that it can match, if it lists them.
     pub fn zones(&self, state: &State<'_>) -> Option<Vec<&Str>> {
         let key = self
@@ -93,6 +127,14 @@ impl NodeLabels {
         self.hosts().is_some_and(|hosts| !hosts.iter().any(exists))
     }
 
+    /// The claim whose volume makes the demand.
+    pub fn claim(&self) -> Option<&Str> {
+        match &self.source {
+            LabelSource::VolumeAffinity { claim, .. } | LabelSource::VolumeLabel { claim, .. } => Some(claim),
+            _ => None,
+        }
+    }
+
     pub fn outpost(&self) -> Option<&Str> {
         self.selector.only_values(OUTPOST)?.first().copied()
     }
@@ -119,7 +161,7 @@ impl NodeLabels {
     }
 
     /// Where a volume is, to follow "is".
-    fn whereabouts(&self, state: &State<'_>) -> String {
+    pub fn whereabouts(&self, state: &State<'_>) -> String {
         let is_about_place =
             |wanted: &Requirement| state.zones.is_zone_key(&wanted.key) || wanted.key.ends_with("region");
         if let Some(outpost) = self.outpost() {

@@ -1,4 +1,4 @@
-//! The filters of kube-scheduler 1.34, one [`Filter`] for each constraint that a pod has.
+//! The filters of kube-scheduler, up to 1.36, one [`Filter`] for each constraint that a pod has.
 //!
 //! Only [`Constraint::retain`] decides, and it builds no text. The other methods describe what it decided.
 
@@ -8,10 +8,12 @@ mod binding;
 mod capacity;
 mod claims;
 mod driver;
+mod features;
 mod findings;
 mod labels;
 mod rule;
 mod spread;
+mod storage_capacity;
 mod taints;
 
 pub use affinity::{Attraction, Repulsion};
@@ -20,10 +22,12 @@ pub use binding::Binding;
 pub use capacity::{HostPort, Resource};
 pub use claims::{BlockedClaim, ClaimFault, Claims};
 pub use driver::Driver;
+pub use features::Feature;
 pub use findings::Findings;
 pub use labels::{LabelSource, NodeLabels};
 pub use rule::Rule;
 pub use spread::TopologySpread;
+pub use storage_capacity::Capacity;
 pub use taints::{Cordon, Taints};
 
 use zonewise_model::matcher::Selector;
@@ -53,6 +57,7 @@ pub enum Need {
     Labels(Selector),
     Room(Str, Quantity),
     Driver(Str),
+    Feature(Str),
 }
 
 pub trait Constraint {
@@ -116,8 +121,8 @@ macro_rules! filters {
 
 // In the order in which a cause names them: what pins the pod comes before what other pods leave it.
 filters! {
-    BlockedClaim, NodeLabels, Binding, Driver, Cordon, Taints,
-    Attraction, Repulsion, TopologySpread, HostPort, AttachLimit, Resource
+    BlockedClaim, NodeLabels, Binding, Driver, Feature, Cordon, Taints,
+    Attraction, Repulsion, TopologySpread, Capacity, HostPort, AttachLimit, Resource
 }
 
 impl Filter {

@@ -102,6 +102,14 @@ impl Goal {
         }
     }
 
+    /// How many of the pods that it replaces were waiting for a node.
+    pub fn waiting(&self, state: &State<'_>) -> usize {
+        self.leaving
+            .iter()
+            .filter(|pod| state.pod(**pod).is_unscheduled())
+            .count()
+    }
+
     pub fn count(&self) -> usize {
         match &self.arrivals {
             Arrivals::Copies(count) => *count,
@@ -171,8 +179,11 @@ impl Goal {
         number: usize,
         must_bind: bool,
     ) -> Result<(), Obstacle> {
+        // A pod that stands in for one that waits has been past the webhooks.
+        let exists = || number < self.waiting(state);
         if self.needs_admission
             && let Some(refusal) = admission::refusal(state, candidate)
+            && !(matches!(refusal, Refusal::Webhook { .. }) && exists())
         {
             return Err(Obstacle::Refused(refusal));
         }

@@ -6,9 +6,11 @@
 mod attachments;
 mod census;
 mod groups;
+mod health;
 mod ids;
 mod node_index;
 mod objects;
+mod outages;
 mod pod_index;
 mod spare_volumes;
 mod zones;
@@ -21,13 +23,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use index_vec::IndexVec;
-use zonewise_model::{Cluster, CsiNode, Node, Pod, Quantity, Str};
+use zonewise_model::{Addon, Cluster, CsiNode, Node, Pod, Quantity, Str, Version, Workload};
 use zonewise_topology::labelling::Survey;
 
 pub use attachments::Attachment;
 pub use ids::{ByNode, NodeId, Nodes, PodId};
 use node_index::NodeIndex;
 use objects::Objects;
+pub use outages::{Outage, OutageKind};
 pub use pod_index::Namespaces;
 use pod_index::PodIndex;
 pub use spare_volumes::{SpareVolume, SpareVolumes};
@@ -63,7 +66,10 @@ pub struct State<'c> {
     pub names: Arc<[Str]>,
     /// Nodes of which only some pods were read.
     pub partly_read: Nodes,
-    pub karpenter_version: Option<(u32, u32)>,
+    pub version: Version,
+    pub karpenter_version: Option<Version>,
+    pub outages: Vec<Outage>,
+    karpenter: Option<&'c Workload>,
     /// Waiting pods, each with the node that preemption is clearing for it.
     nominated: Vec<(PodId, NodeId)>,
     nodes: ByNode<NodeEntry<'c>>,
@@ -107,8 +113,11 @@ impl<'c> State<'c> {
                 }
             });
         }
-        Self {
+        let mut state = Self {
             cluster,
+            version: cluster.version(),
+            outages: Vec::new(),
+            karpenter: cluster.addon(Addon::Karpenter),
             zones: Zones::new(survey),
             partly_read: Nodes::default(),
             karpenter_version: cluster
@@ -128,7 +137,9 @@ impl<'c> State<'c> {
             censuses: census::Censuses::default(),
             spare_volumes: OnceCell::new(),
             lingering: OnceCell::new(),
-        }
+        };
+        state.outages = state.find_outages();
+        state
     }
 
     /// Runs `attempt`, and then takes back all that it changed.

@@ -23,6 +23,8 @@ pub struct Objects {
     out_of_use: Nodes,
     /// A zone where no node can be added, as it has failed.
     closed_zone: Option<Str>,
+    /// Webhooks by name, each with a namespace that it now passes over.
+    exemptions: Vec<(Str, Str)>,
     pub(super) added_spares: Vec<Rc<SpareVolume>>,
 }
 
@@ -52,6 +54,11 @@ impl State<'_> {
 
     pub fn closed_zone(&self) -> Option<&Str> {
         self.objects.closed_zone.as_ref()
+    }
+
+    /// Whether no node can be added there, in a scenario or in the cluster as it is.
+    pub fn is_closed(&self, zone: &Str) -> bool {
+        self.closed_zone() == Some(zone) || self.outage_in(zone).is_some()
     }
 
     pub fn close_zone(&mut self, zone: Str) {
@@ -99,6 +106,17 @@ impl State<'_> {
 
     pub fn node_class(&self, kind: Kind, name: &str) -> Option<&NodeClass> {
         find(&self.objects.node_classes, kind.name(), name).or_else(|| self.cluster.node_class(kind, name))
+    }
+
+    pub fn exempt(&mut self, webhook: &Str, namespace: &Str) {
+        self.changed()
+            .exemptions
+            .push((webhook.clone(), namespace.clone()));
+    }
+
+    pub fn is_exempt(&self, webhook: &Str, namespace: &Str) -> bool {
+        let mut exemptions = self.objects.exemptions.iter();
+        exemptions.any(|exempt| exempt.0 == *webhook && exempt.1 == *namespace)
     }
 
     pub fn put_node_pool(&mut self, pool: NodePool) {

@@ -29,6 +29,13 @@ impl Namespaces {
         }
     }
 
+    pub fn matching(selected: Selector) -> Self {
+        Self {
+            listed: Vec::new(),
+            selected,
+        }
+    }
+
     /// Those of `term`, in a pod of the namespace `home`.
     pub fn of(term: &PodAffinityTerm, home: &Str) -> Self {
         match &term.namespace_selector {

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use zonewise_model::keys::{ZONAL, ZONE_ID};
+use zonewise_model::keys::{BETA, BETA_REGION, KARPENTER_POOL, REGION, ZONAL, ZONE, ZONE_ID};
 use zonewise_model::{Str, Style, ZoneTable};
 use zonewise_topology::labelling::Survey;
 
-use super::ByNode;
+use super::{ByNode, NodeId, State};
 
 pub struct Zones {
     pub table: ZoneTable,
@@ -22,6 +22,8 @@ pub struct Zones {
     pub occupied: BTreeSet<Str>,
     /// Other keys that repeat the zone's name on every node, as CSI drivers' own keys do.
     pub aliases: Vec<Str>,
+    /// The deprecated keys that Karpenter's nodes lack or, where it has none, all nodes do.
+    pub retired_keys: Vec<&'static str>,
 }
 
 impl Zones {
@@ -49,6 +51,7 @@ impl Zones {
         }
         Self {
             table: survey.table.clone(),
+            retired_keys: retired_keys(survey),
             table_is_complete: survey.table_is_complete,
             style: survey.policy.style().unwrap_or(Style::Name),
             occupied: of_node.iter().flatten().cloned().collect(),
@@ -65,6 +68,11 @@ impl Zones {
             of_node,
             regions,
         }
+    }
+
+    /// Whether a label under this key says where a node is.
+    pub fn is_place_key(&self, key: &str) -> bool {
+        self.is_zone_key(key) || [REGION, BETA_REGION].contains(&key)
     }
 
     pub fn is_zone_key(&self, key: &str) -> bool {
@@ -106,6 +114,44 @@ impl Zones {
     /// Whether it is a Local or a Wavelength zone.
     pub fn is_at_the_edge(zone: &str) -> bool {
         Style::by_shape(zone).is_some_and(|style| split(zone, style).1.contains('-'))
+    }
+}
+
+fn retired_keys(survey: &Survey<'_>) -> Vec<&'static str> {
+    let (of_pools, others): (Vec<_>, Vec<_>) = survey
+        .nodes
+        .iter()
+        .map(|(node, _)| *node)
+        .partition(|node| node.label(KARPENTER_POOL).is_some());
+    let nodes = if of_pools.is_empty() { others } else { of_pools };
+    let is_retired = |key: &&str| !nodes.is_empty() && nodes.iter().all(|node| node.label(key).is_none());
+    [BETA, BETA_REGION].into_iter().filter(is_retired).collect()
+}
+
+impl State<'_> {
+    /// What a key that says where a node is would hold on this one. `None` where the input does not show that.
+    pub fn true_label(&self, node: NodeId, key: &str) -> Option<Str> {
+        let name = || {
+            self.zones
+                .of_node
+                .get(node)?
+                .clone()
+                .filter(|zone| Style::by_shape(zone) != Some(Style::Id))
+        };
+        let id = || self.zones.id_of_node.get(node)?.clone();
+        let standard = || {
+            if self.zones.style == Style::Id {
+                id()
+            } else {
+                name()
+            }
+        };
+        match key {
+            REGION | BETA_REGION => self.node(node).region().cloned(),
+            ZONE_ID => id(),
+            ZONE | BETA => self.node(node).label(ZONE).cloned().or_else(standard),
+            _ => name(),
+        }
     }
 }
 

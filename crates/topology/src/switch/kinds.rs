@@ -44,6 +44,11 @@ impl Stake {
             | Kind::LimitRange
             | Kind::ResourceQuota
             | Kind::VolumeAttachment
+            | Kind::CSIStorageCapacity
+            | Kind::DeviceClass
+            | Kind::Event
+            | Kind::MutatingWebhookConfiguration
+            | Kind::ValidatingWebhookConfiguration
             | Kind::NodeClaim
             | Kind::EC2NodeClass
             | Kind::NodeClass => Self::None,

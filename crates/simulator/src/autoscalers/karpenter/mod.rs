@@ -14,11 +14,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 pub use launch::launch;
-pub use node_claims::node_claim_notes;
+pub use node_claims::{LaunchFailure, node_claim_notes};
 pub use pool::{Offering, Pool, standard_key};
 
 use zonewise_model::matcher::Requirement;
-use zonewise_model::{Quantity, Str, Taint, text};
+use zonewise_model::{Quantity, Str, Taint, Version, text};
 
 use super::requirements::Requirements;
 use crate::candidate::Candidate;
@@ -28,7 +28,7 @@ use topology::Topology;
 use wants::{Source, Wants};
 
 /// The version whose rules hold where the cluster does not show one.
-pub const ASSUMED_VERSION: (u32, u32) = (1, 13);
+pub const ASSUMED_VERSION: Version = Version(1, 13);
 
 /// What one NodePool would do for a pod.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -64,6 +64,9 @@ pub struct PoolRejection {
 #[strum(serialize_all = "kebab-case")]
 pub enum PoolRule {
     Ignored,
+    NotRunning,
+    InstanceType,
+    Launch,
     Readiness,
     Limit,
     Taint,
@@ -95,6 +98,7 @@ pub enum Fault {
         zones: Vec<Str>,
         is_asked_for: bool,
     },
+    Launch(LaunchFailure),
     /// `phantoms` holds each zone where no pool can launch, with a pool that declares it.
     Spread {
         position: usize,
@@ -111,6 +115,14 @@ pub struct Offer {
 }
 
 impl PoolVerdict {
+    /// For what Karpenter itself has said of the pod.
+    pub fn overrule(&mut self, rejection: PoolRejection) {
+        (self.may_launch, self.warning) = (false, None);
+        self.zones.clear();
+        self.offers.clear();
+        self.rejected.push(rejection);
+    }
+
     /// To follow the pool's name.
     pub fn outcome(&self) -> String {
         match &self.zones[..] {
@@ -122,7 +134,7 @@ impl PoolVerdict {
 }
 
 impl PoolRejection {
-    fn new(rule: PoolRule, message: String, fault: Fault) -> Self {
+    pub fn new(rule: PoolRule, message: String, fault: Fault) -> Self {
         Self { rule, message, fault }
     }
 }
@@ -141,7 +153,12 @@ pub fn judge(state: &State<'_>, pod: &Candidate) -> Vec<PoolVerdict> {
         .map(|wants| Topology::new(state, pod, wants, &filters, &pools))
         .collect();
     let verdict = |pool: &Pool<'_>| {
-        let mut rejected: Vec<PoolRejection> = ignored.iter().cloned().chain(pool.refusals(pod)).collect();
+        let mut rejected: Vec<PoolRejection> = ignored
+            .iter()
+            .cloned()
+            .chain(pool.stopped())
+            .chain(pool.refusals(pod))
+            .collect();
         let tries: Vec<_> = alternatives
             .iter()
             .zip(&topologies)
@@ -160,6 +177,7 @@ pub fn judge(state: &State<'_>, pod: &Candidate) -> Vec<PoolVerdict> {
             .flatten()
             .filter(|_| rejected.is_empty())
             .collect();
+        let offers = node_claims::unless_failing(state, pool, offers, &mut rejected);
         let zones: BTreeSet<Str> = offers
             .iter()
             .filter_map(|offer| offer.offering.zone.clone())
@@ -265,7 +283,9 @@ pub fn outlook(verdicts: &[PoolVerdict]) -> Option<String> {
     Some(match (nearest.rejected.first(), &nearest.warning) {
         (None, None) => format!("Karpenter may launch a node for it, from the pool {pool}."),
         (None, Some(warning)) => format!("Karpenter may launch a node from the pool {pool}, but {warning}."),
-        (Some(rejection), _) if rejection.rule == PoolRule::Ignored => text::sentence(&rejection.message),
+        (Some(rejection), _) if matches!(rejection.rule, PoolRule::Ignored | PoolRule::NotRunning) => {
+            text::sentence(&rejection.message)
+        }
         (Some(rejection), _) if verdicts.len() == 1 => {
             format!(
                 "Karpenter's pool {pool} will launch no node for it: {}.",

@@ -1,80 +1,158 @@
 //! Nodes that Karpenter has asked for, and that are not there yet.
 
 use zonewise_model::keys::{KARPENTER_POOL, ZONE};
-use zonewise_model::{Condition, NodeClaim};
+use zonewise_model::{Condition, Kind, NodeClaim, Str, Time, text};
 
 use super::pool::standard;
-use super::{PoolRule, PoolVerdict};
+use super::{Fault, Offer, Pool, PoolRejection, PoolRule, PoolVerdict};
 use crate::state::State;
 
 const MOST_SHOWN: usize = 3;
+/// A node joins within a minute or two. Karpenter itself gives up after 15, and then tries again.
+const SECONDS_TO_JOIN: i64 = 300;
 
-/// The NodeClaims that may be for the pod, and the pools whose nodes fail to join.
+/// Why a pool's launches bring no node, and the object that shows it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LaunchFailure {
+    pub kind: Kind,
+    pub name: Str,
+    /// Its type is the stage that was not reached.
+    pub condition: Condition,
+}
+
+impl LaunchFailure {
+    pub const LAUNCHED: &str = "Launched";
+    pub const INITIALIZED: &str = "Initialized";
+
+    fn of_pool(pool: &Pool<'_>) -> Option<Self> {
+        let health = Condition::find(&pool.object.status.conditions, "NodeRegistrationHealthy");
+        let condition = health.filter(|health| health.status == "False")?.clone();
+        Some(Self {
+            kind: Kind::NodePool,
+            name: pool.name().clone(),
+            condition,
+        })
+    }
+
+    fn of_claim(state: &State<'_>, claim: &NodeClaim) -> Option<Self> {
+        let stage = [Self::LAUNCHED, "Registered", Self::INITIALIZED]
+            .into_iter()
+            .find(|stage| !claim.has_reached(stage))?;
+        let condition = Condition::find(&claim.status.conditions, stage).cloned();
+        let condition = condition.unwrap_or(Condition {
+            r#type: stage.into(),
+            ..Condition::default()
+        });
+        let age = state
+            .cluster
+            .seconds_since(Time::parse(&claim.metadata.creation_timestamp));
+        let is_refused =
+            stage == Self::LAUNCHED && !matches!(condition.reason.as_str(), "" | "AwaitingReconciliation");
+        (is_refused || age >= Some(SECONDS_TO_JOIN)).then(|| Self {
+            kind: Kind::NodeClaim,
+            name: claim.metadata.name.clone(),
+            condition,
+        })
+    }
+
+    fn rejection(self) -> PoolRejection {
+        let (name, limit) = (&self.name, text::duration(SECONDS_TO_JOIN));
+        let what = match (self.kind, self.condition.r#type.as_str()) {
+            (Kind::NodePool, _) => "its nodes have failed to launch, or never register".to_owned(),
+            (_, Self::LAUNCHED) => format!("the NodeClaim {name} failed to launch"),
+            (_, Self::INITIALIZED) => {
+                format!("the node of the NodeClaim {name} is not ready after over {limit}")
+            }
+            _ => format!("its nodes do not register: the NodeClaim {name} has not joined after over {limit}"),
+        };
+        let message = match self.condition.status.is_empty() {
+            true => what,
+            false => format!("{what} ({})", self.condition.explanation()),
+        };
+        PoolRejection::new(PoolRule::Launch, message, Fault::Launch(self))
+    }
+}
+
+fn claims_of<'s>(state: &'s State<'_>, pool: &'s Str) -> impl Iterator<Item = &'s NodeClaim> {
+    let claims = state.cluster.node_claims.iter();
+    claims.filter(move |claim| {
+        claim.metadata.labels.get(KARPENTER_POOL) == Some(pool) && !claim.metadata.is_terminating()
+    })
+}
+
+fn may_be_in(claim: &NodeClaim, zone: &Str) -> bool {
+    let requirements = claim.spec.requirements().map(|written| standard(&written));
+    claim.metadata.labels.get(ZONE).is_none_or(|own| own == zone)
+        && requirements
+            .filter(|wanted| wanted.key == ZONE)
+            .all(|wanted| wanted.accepts(Some(zone)))
+}
+
+/// Takes away the offers in zones where the pool's launches fail. Where none is left, `rejected` gains why.
+pub(super) fn unless_failing(
+    state: &State<'_>,
+    pool: &Pool<'_>,
+    mut offers: Vec<Offer>,
+    rejected: &mut Vec<PoolRejection>,
+) -> Vec<Offer> {
+    let mut first = None;
+    for claim in claims_of(state, pool.name()) {
+        let is_hit = |offer: &Offer| offer.offering.zone.iter().all(|zone| may_be_in(claim, zone));
+        if let Some(failure) = LaunchFailure::of_claim(state, claim).filter(|_| offers.iter().any(is_hit)) {
+            // Karpenter counts on that node, and asks for no other meanwhile.
+            let stands_for_all = failure.condition.r#type != LaunchFailure::LAUNCHED;
+            offers.retain(|offer| !is_hit(offer) && !stands_for_all);
+            first.get_or_insert(failure);
+        }
+    }
+    if let Some(failure) = LaunchFailure::of_pool(pool).filter(|_| !offers.is_empty()) {
+        offers.clear();
+        first.get_or_insert(failure);
+    }
+    rejected.extend(first.filter(|_| offers.is_empty()).map(LaunchFailure::rejection));
+    offers
+}
+
+/// The NodeClaims that may be for the pod.
 pub fn node_claim_notes(state: &State<'_>, verdicts: &[PoolVerdict]) -> Vec<String> {
-    let mut notes = Vec::new();
     // The node on its way may be the one that has used up the limit.
-    for verdict in verdicts.iter().filter(|verdict| {
+    let is_open = |verdict: &&PoolVerdict| {
         verdict
             .rejected
             .iter()
             .all(|rejection| rejection.rule == PoolRule::Limit)
-    }) {
-        let claims = state
-            .cluster
-            .node_claims
-            .iter()
-            .filter(|claim| may_be_for(claim, verdict));
-        notes.extend(claims.map(|claim| describe(claim, &verdict.pool)));
-        let pool = state.node_pool(&verdict.pool);
-        let health =
-            pool.and_then(|pool| Condition::find(&pool.status.conditions, "NodeRegistrationHealthy"));
-        let unhealthy = health.filter(|health| health.status == "False");
-        notes.extend(unhealthy.map(|why| {
-            format!(
-                "nodes of the pool {} have failed to launch or join ({})",
-                verdict.pool,
-                why.explanation()
-            )
-        }));
-    }
-    notes.truncate(MOST_SHOWN);
-    notes
-}
-
-fn may_be_for(claim: &NodeClaim, verdict: &PoolVerdict) -> bool {
-    let in_zone = |zone: &zonewise_model::Str| {
-        let mut on_zone = claim
-            .spec
-            .requirements()
-            .map(|written| standard(&written))
-            .filter(|wanted| wanted.key == ZONE);
-        claim.metadata.labels.get(ZONE).is_none_or(|own| own == zone)
-            && on_zone.all(|wanted| wanted.accepts(Some(zone)))
     };
-    claim.metadata.labels.get(KARPENTER_POOL) == Some(&verdict.pool)
-        && !claim.metadata.is_terminating()
-        && (verdict.zones.is_empty() || verdict.zones.iter().any(in_zone))
+    let notes = verdicts.iter().filter(is_open).flat_map(|verdict| {
+        let may_be_for_it = |claim: &&NodeClaim| {
+            verdict.zones.is_empty() || verdict.zones.iter().any(|zone| may_be_in(claim, zone))
+        };
+        claims_of(state, &verdict.pool)
+            .filter(may_be_for_it)
+            .map(|claim| describe(state, claim, &verdict.pool))
+    });
+    notes.take(MOST_SHOWN).collect()
 }
 
-fn describe(claim: &NodeClaim, pool: &str) -> String {
+fn describe(state: &State<'_>, claim: &NodeClaim, pool: &str) -> String {
+    if let Some(failure) = LaunchFailure::of_claim(state, claim) {
+        return format!("in the pool {pool}, {}", failure.rejection().message);
+    }
     let zone = claim
         .metadata
         .labels
         .get(ZONE)
         .map(|zone| format!(", in {zone}"))
         .unwrap_or_default();
-    let subject = format!("the NodeClaim {} (pool {pool}{zone})", claim.metadata.name);
-    let is_failure = |launched: &&Condition| {
-        launched.status != "True" && !matches!(launched.reason.as_str(), "" | "AwaitingReconciliation")
+    let progress = match (
+        claim.has_reached("Registered"),
+        claim.has_reached(LaunchFailure::LAUNCHED),
+    ) {
+        (true, _) => "its node has joined, and is not ready yet",
+        (_, true) => "its instance has launched, and has not joined yet",
+        _ => "its instance is being launched",
     };
-    match Condition::find(&claim.status.conditions, "Launched").filter(is_failure) {
-        Some(failure) => format!("{subject} failed to launch ({})", failure.explanation()),
-        None if claim.has_reached("Registered") => {
-            format!("{subject} is on its way: its node has joined, and is not ready yet")
-        }
-        None if claim.has_reached("Launched") => {
-            format!("{subject} is on its way: its instance has launched, and has not joined yet")
-        }
-        None => format!("{subject} is on its way: its instance is being launched"),
-    }
+    format!(
+        "the NodeClaim {} (pool {pool}{zone}) is on its way: {progress}",
+        claim.metadata.name
+    )
 }

@@ -6,7 +6,7 @@ use zonewise_model::keys::{
     BETA, BETA_REGION, COMPUTE_TYPE, EBS_ZONE, HOSTNAME, KARPENTER_POOL, REGION, ZONE, ZONE_ID,
 };
 use zonewise_model::matcher::{Operator, Requirement};
-use zonewise_model::{Condition, Coverage, Kind, NodeClass, NodePool, Quantity, Str, text};
+use zonewise_model::{Addon, Condition, Kind, NodeClass, NodePool, Quantity, Str, text};
 
 use super::{Fault, PoolRejection, PoolRule};
 use crate::autoscalers::requirements::Requirements;
@@ -259,7 +259,10 @@ impl<'s> Pool<'s> {
     pub fn offerings(&self, labels: &Requirements) -> Vec<Offering> {
         let mut offerings = self.subnets(labels);
         let is_closed = |offering: &Offering| {
-            offering.zone.is_some() && offering.zone.as_ref() == self.state.closed_zone()
+            offering
+                .zone
+                .as_ref()
+                .is_some_and(|zone| self.state.is_closed(zone))
         };
         offerings.retain(|offering| offering.meets(labels) && !is_closed(offering));
         if offerings.is_empty() && !self.knows_subnets() && labels.values(ZONE).is_none() {
@@ -321,8 +324,7 @@ impl<'s> Pool<'s> {
             let ready = Condition::find(conditions, "Ready").filter(|ready| ready.status != "True")?;
             Some(ready.explanation())
         };
-        let class_is_missing = self.class.is_none()
-            && self.state.cluster.coverage.get(&self.object.class_kind()) == Some(&Coverage::All);
+        let class_is_missing = self.class.is_none() && self.state.cluster.has_all(self.object.class_kind());
         if self.object.metadata.is_terminating() {
             Some("the pool is being deleted".into())
         } else if let Some(replicas) = self.object.spec.replicas {
@@ -337,6 +339,19 @@ impl<'s> Pool<'s> {
             (class_is_missing && self.object.status.conditions.is_empty())
                 .then(|| format!("{} does not exist", self.class_title()))
         }
+    }
+
+    /// On EKS Auto Mode, AWS runs Karpenter.
+    pub(super) fn stopped(&self) -> Option<PoolRejection> {
+        let karpenter = self
+            .state
+            .stopped(Addon::Karpenter)
+            .filter(|_| self.object.class_kind() != Kind::NodeClass)?;
+        let message = format!(
+            "Karpenter is not running, so no node will come: its Deployment {} has no ready pod",
+            karpenter.metadata.path()
+        );
+        Some(PoolRejection::new(PoolRule::NotRunning, message, Fault::Other))
     }
 
     /// What rules the pod out, whatever labels it asks for.

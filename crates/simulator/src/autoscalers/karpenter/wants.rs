@@ -1,8 +1,8 @@
 //! What a pod asks of a new node's labels, as Karpenter reads it.
 
-use zonewise_model::Str;
 use zonewise_model::keys::{HOSTNAME, ZONE, ZONE_ID};
 use zonewise_model::matcher::{Requirement, Selector};
+use zonewise_model::{Str, Version};
 
 use super::pool::standard;
 use super::{ASSUMED_VERSION, Fault, PoolRejection, PoolRule};
@@ -12,7 +12,7 @@ use crate::filters::{ClaimFault, Claims, Filter};
 use crate::state::State;
 
 /// Up to this version, a volume's zone also narrowed the domains that a spread counts.
-const LAST_WITH_VOLUMES_IN_SPREAD: (u32, u32) = (1, 8);
+const LAST_WITH_VOLUMES_IN_SPREAD: Version = Version(1, 8);
 /// Terms of affinity and of volumes multiply. No real pod comes near this.
 const MOST_ALTERNATIVES: usize = 256;
 
@@ -142,6 +142,8 @@ pub fn why_ignored(state: &State<'_>, pod: &Candidate, filters: &[Filter]) -> Op
         "a pod that selects nodes by name"
     } else if selector.terms.is_empty() {
         "a pod whose node affinity matches nothing"
+    } else if !spec.resource_claims.is_empty() {
+        "a pod with resourceClaims, by default"
     } else if !pod.pod.nominated_node.is_empty() {
         "a pod for which preemption is making room"
     } else {
