@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use zonewise_builders::{object, using};
+use zonewise_builders::{object, using, with};
 use zonewise_e2e::{ControlPlane, Zonewise, eventually, project_root};
 
 use crate::{cluster, pod};
@@ -157,6 +157,10 @@ async fn the_shipped_role_reads_all_that_an_administrator_would() -> Result<()> 
         .env("KUBECONFIG", plane.kubeconfig())
         .output(&["snapshot"])
         .await?;
-    assert_eq!((ours.stderr.as_str(), ours.json()?), ("", administrators.json()?));
+    let timeless = |snapshot| with(snapshot, json!({"zonewise": {"clock": null}}));
+    assert_eq!(
+        (ours.stderr.as_str(), timeless(ours.json()?)),
+        ("", timeless(administrators.json()?))
+    );
     Ok(())
 }

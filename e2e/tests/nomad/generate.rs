@@ -138,7 +138,8 @@ fn constraints(rng: &mut Rng) -> Vec<Value> {
 fn task(name: &str, cpu: u32, memory: u32) -> Value {
     json!({
         "Name": name, "Driver": "raw_exec", "Config": {"command": "/bin/sleep", "args": ["3600"]},
-        "Resources": {"CPU": cpu, "MemoryMB": memory},
+        // Room for secrets comes on top of the memory.
+        "Resources": {"CPU": cpu, "MemoryMB": memory, "SecretsMB": if memory >= 1024 { memory / 2 } else { 0 }},
     })
 }
 

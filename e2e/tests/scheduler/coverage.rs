@@ -20,6 +20,7 @@ const REFUSALS: &[&str] = &[
     "no available volume zone",
     "didn't find available persistent volumes to bind",
     "exceed max volume count",
+    "did not have enough free storage",
     "ReadWriteOncePod access mode",
     "unbound immediate PersistentVolumeClaims",
     "waiting for ephemeral volume controller",

@@ -15,8 +15,7 @@ const DEFAULT_PODS: u64 = 200;
 /// From this size on, `explain` reads only the pods on the nodes that are still in question.
 const LARGE: usize = 200;
 const NAMESPACES: [&str; 2] = ["shop", "lake"];
-const KINDS: &str =
-    "namespaces,nodes,pods,pv,pvc,storageclasses,csinodes,volumeattachments,runtimeclasses,deployments";
+const KINDS: &str = "namespaces,nodes,pods,pv,pvc,storageclasses,csinodes,volumeattachments,runtimeclasses,deployments,csidrivers,csistoragecapacities";
 
 pub struct Stage {
     pub plane: ControlPlane,
@@ -147,6 +146,10 @@ impl Stage {
                 .await?;
             api.delete(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"))
                 .await?;
+            api.delete(&format!(
+                "/apis/storage.k8s.io/v1/namespaces/{namespace}/csistoragecapacities"
+            ))
+            .await?;
         }
         for path in ["nodes", "persistentvolumes"] {
             api.delete(&format!("/api/v1/{path}")).await?;

@@ -176,7 +176,7 @@ async fn predict(dump: &Path, outcome: &Outcome) -> Result<Prediction> {
 }
 
 async fn what_if(dump: &Path, outcome: &Outcome, format: &[&str]) -> Result<Output> {
-    let mut command = Zonewise::offline().command(&["what-if", "-f"])?;
+    let mut command = Zonewise::offline().command(&["what-if", "--accept=one-namespace", "-f"])?;
     command.arg(dump).args(&outcome.flags).args(format);
     let manifests = outcome
         .manifests

@@ -71,6 +71,20 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     if nodes <= SIZE_WITH_TARGETS {
         over_a_slow_link(&rig, target(1.1)).await?;
     }
+    rig.plane
+        .kubectl(&[
+            "delete",
+            "pods",
+            "-A",
+            "--field-selector=status.phase=Pending",
+            "--force",
+            "--wait=false",
+        ])
+        .await?;
+    table::heading("The same cluster, once no pod is stuck");
+    let healthy = measure::command(&mut measure::report(&rig.admin(), "explain -A")?, &[0], runs).await?;
+    table::cost("`explain -A`", healthy);
+    beside_kubectl(healthy, 0.1);
     Ok(())
 }
 

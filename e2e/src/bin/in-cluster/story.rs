@@ -5,8 +5,9 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use zonewise_builders::{csi_volume, reachable_from, runnable_pod, sized_claim, with_spec};
 use zonewise_e2e::{
-    ControlPlane, Ec2, LabelRecorder, Node, ZONE, ZONE_ID, eventually, eventually_some, pod_zones,
+    ControlPlane, Ec2, LabelRecorder, Node, ZONE, ZONE_ID, Zonewise, eventually, eventually_some, pod_zones,
 };
 
 use crate::csi::{DRIVER, Plugin};
@@ -16,7 +17,8 @@ use crate::{exec, image};
 
 const NODE: &str = "worker";
 const ZONE_NAME: &str = "us-east-1a";
-const CONTROLLERS: [&str; 6] = [
+const CONTROLLERS: [&str; 7] = [
+    "persistentvolume-binder-controller",
     "serviceaccount-controller",
     "deployment-controller",
     "replicaset-controller",
@@ -85,6 +87,7 @@ impl Story<'_> {
         self.the_way_back_mends_it().await?;
         self.a_zone_map_replaces_aws().await?;
         self.a_container_sees_its_zone_id().await?;
+        self.a_volume_that_cannot_be_mounted_is_explained().await?;
 
         let labels = api.labels(NODE).await?;
         self.release.uninstall().await?;
@@ -235,6 +238,37 @@ impl Story<'_> {
             "the container printed {printed}"
         );
         println!("ok   with podZoneId, a container prints {printed} from its environment");
+        Ok(())
+    }
+
+    async fn a_volume_that_cannot_be_mounted_is_explained(&self) -> Result<()> {
+        let here = reachable_from("kubernetes.io/hostname", &[NODE]);
+        let volume = with_spec(
+            csi_volume("disk", DRIVER, "1Gi"),
+            json!({"csi": null, "local": {"path": "/no/such/disk"}, "nodeAffinity": here, "claimRef": {"namespace": "default", "name": "data"}}),
+        );
+        let claim = with_spec(sized_claim("default/data", "1Gi"), json!({"volumeName": "disk"}));
+        let container = json!({"name": "main", "image": image::PAUSE, "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+        let spec = json!({"hostNetwork": true, "containers": [container], "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+        self.plane
+            .api
+            .create_all([volume, claim, runnable_pod("default/db", spec)])
+            .await?;
+        let event = self.plane.api.wait_for_event("FailedMount", "db").await?;
+
+        let zonewise = Zonewise::offline().env("KUBECONFIG", self.plane.kubeconfig());
+        let output = zonewise.output(&["explain", "-o", "json"]).await?;
+        let entry = &output.json()?["pods"][0];
+        ensure!(
+            output.code == Some(1)
+                && entry["cause"]["rules"] == json!(["volume-mount"])
+                && entry["evidence"][0]["message"] == event["note"],
+            "explain says {entry:#}"
+        );
+        println!(
+            "ok   explain quotes the kubelet on a volume that it cannot mount: {}",
+            event["note"]
+        );
         Ok(())
     }
 

@@ -54,14 +54,16 @@ async fn cure_each(stage: &Stage, scenario: &Scenario, tally: &mut Tally) -> Res
         if !verdicts[&pod.id()].fits.is_empty() && !lacks_driver {
             continue;
         }
-        if items(&entry["cures"]).next().is_none() {
+        // One that is not proven rests on what this cluster lacks, such as EC2.
+        let proven = || items(&entry["cures"]).filter(|cure| cure["proven"] == true);
+        if proven().next().is_none() {
             tally.without_cure.push(format!(
                 "{:?}: {}",
                 pod.features,
                 text(&entry["cause"]["message"])
             ));
         }
-        for (rank, cure) in items(&entry["cures"]).enumerate() {
+        for (rank, cure) in proven().enumerate() {
             if rank > 0 && !tally.has_a_rare_change(cure) {
                 continue;
             }

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
-use zonewise_builders::{annotated, api_version, manifest};
-use zonewise_e2e::{Api, ControlPlane, ZONE, path_of};
+use zonewise_builders::{ZONES, annotated, api_version, manifest};
+use zonewise_e2e::{Api, ControlPlane, EBS_KEY, ZONE, path_of};
 
 use super::binding::{claim_name, evict, schedule};
 use crate::generate::{EBS, HOSTNAME, PendingPod, Scenario, with};
@@ -108,7 +108,7 @@ impl<'a> Treatment<'a> {
         let node = json!({
             "apiVersion": "v1", "kind": "Node",
             "metadata": {"name": name, "labels": with(change["labels"].clone(), json!({HOSTNAME: name}))},
-            "status": {"capacity": change["allocatable"], "allocatable": change["allocatable"]},
+            "status": {"capacity": change["allocatable"], "allocatable": change["allocatable"], "declaredFeatures": change["features"]},
         });
         let drivers = items(&change["drivers"]).map(|driver| registration(text(driver), &name));
         let migrated = "storage.alpha.kubernetes.io/migrated-plugins";
@@ -137,7 +137,14 @@ impl<'a> Treatment<'a> {
     }
 
     async fn install_driver(&self, driver: &str) -> Result<()> {
-        for node in self.api.all_labels().await?.keys() {
+        for (node, labels) in &self.api.all_labels().await? {
+            // The kubelet adds the label under which the driver reports its zone.
+            let zone = ZONES
+                .iter()
+                .find(|(name, id)| labels.get(ZONE).is_some_and(|zone| zone == name || zone == id));
+            if let Some((zone, _)) = zone.filter(|_| driver == EBS) {
+                self.api.set_labels(node, json!({EBS_KEY: zone})).await?;
+            }
             let empty = csi_node(node, Vec::new());
             let path = path_of(&empty);
             let known = match self.api.find(&path).await? {

@@ -10,6 +10,9 @@ pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 /// A driver that attaches only a few volumes to a node.
 pub const SCARCE_DRIVER: &str = "scarce.csi.example.com";
 
+/// A driver that reports its capacity.
+pub const TRACKED_DRIVER: &str = "tracked.csi.example.com";
+
 pub type Feature = (&'static str, fn(&mut Draft));
 
 #[derive(Clone, Copy)]

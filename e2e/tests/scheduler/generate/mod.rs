@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use zonewise_builders::{labelled, namespace, object, read};
+use zonewise_builders::{inert, labelled, manifest, namespace, object, read};
 
 use draft::{Draft, Feature, World};
 pub use draft::{EBS, HOSTNAME};
@@ -104,7 +104,16 @@ pub fn fixtures() -> Vec<Value> {
     let namespace = |name, team| labelled(namespace(name), json!({"team": team}));
     let kata = json!({"handler": "kata", "overhead": {"podFixed": {"cpu": "1", "memory": "1Gi"}}});
     let sandboxed = object("RuntimeClass", "sandboxed", kata);
-    vec![namespace("shop", "web"), namespace("lake", "data"), sandboxed]
+    vec![
+        namespace("shop", "web"),
+        namespace("lake", "data"),
+        sandboxed,
+        manifest(
+            "CSIDriver",
+            draft::TRACKED_DRIVER,
+            json!({"storageCapacity": true}),
+        ),
+    ]
 }
 
 pub struct Generator {
@@ -112,6 +121,8 @@ pub struct Generator {
     node_deck: Deck,
     resident_deck: Deck,
     pod_deck: Deck,
+    /// The fields of no effect that have yet to be dealt.
+    inert: Vec<(&'static str, Value)>,
 }
 
 impl Generator {
@@ -120,6 +131,7 @@ impl Generator {
             rng: Rng::with_seed(seed),
             node_deck: Deck::new(nodes::FEATURES.to_vec()),
             resident_deck: Deck::new(residents::FEATURES.to_vec()),
+            inert: Vec::new(),
             pod_deck: Deck::new([FAMILIES, LONERS].concat().concat()),
         }
     }
@@ -138,7 +150,7 @@ impl Generator {
 
         for index in 0..world.nodes {
             let mut node = nodes::plain(index, world, self.rng.fork());
-            if self.rng.u8(..10) < 7 {
+            if self.rng.u8(..10) < 8 {
                 node.apply(self.node_deck.deal(&mut self.rng));
             }
             scenario.surroundings.extend(&node.features);
@@ -176,6 +188,14 @@ impl Generator {
         for family in others.into_iter().take(self.rng.usize(..=2)) {
             pod.apply(family[self.rng.usize(..family.len())]);
         }
+        // The deck holds them all, so a short run has each. Two at once could contradict each other.
+        if self.inert.is_empty() {
+            self.inert = inert::pod_fields();
+        }
+        inert::set(
+            &mut pod.object["spec"],
+            self.inert.swap_remove(self.rng.usize(..self.inert.len())),
+        );
         pod
     }
 }

@@ -43,6 +43,7 @@ pub fn plain(index: usize, world: World, rng: Rng) -> Draft {
         }},
         "spec": {"drivers": [
             {"name": EBS, "nodeID": name, "topologyKeys": [EBS_KEY]},
+            {"name": TRACKED_DRIVER, "nodeID": name},
             {"name": SCARCE_DRIVER, "nodeID": name, "allocatable": {"count": limit}},
         ]},
     }));
@@ -92,6 +93,9 @@ pub const FEATURES: &[Feature] = &[
     }),
     ("node: a label that is no number", |d| {
         labels(d)["generation"] = d.pick(&["new", "6.5", "007"]).into()
+    }),
+    ("node: declares features", |d| {
+        d.object["status"]["declaredFeatures"] = json!(["RestartAllContainersOnContainerExits"])
     }),
     ("node: no CSINode", |d| d.companions.clear()),
     ("node: no driver registered", |d| {

@@ -65,6 +65,14 @@ pub const FEATURES: &[Feature] = &[
             "resources": {"requests": held}, "allocatedResources": held,
         }]);
     }),
+    ("resident: still shrinking at pod level", |d| {
+        d.spec(|_| resources::requests(json!({"cpu": "500m"})));
+        let held = json!({"cpu": "2"});
+        merge(
+            &mut d.object["status"],
+            json!({"resources": {"requests": held}, "allocatedResources": held}),
+        );
+    }),
     ("resident: anti-affinity by host", |d| {
         neighbours::repel(d, |_| json!({"topologyKey": HOSTNAME}))
     }),

@@ -70,6 +70,10 @@ pub const REQUESTS: &[Feature] = &[
         d.spec(|_| json!({"resources": {"limits": {"cpu": "3", "memory": "12Gi"}}}));
     }),
     ("requests: extended resource", gpu),
+    ("a feature that nodes have to declare", |d| {
+        let rule = json!({"action": "RestartAllContainers", "exitCodes": {"operator": "In", "values": [1]}});
+        d.container(|_| json!({"restartPolicy": "Never", "restartPolicyRules": [rule]}));
+    }),
     ("requests: huge pages", |d| {
         d.container(|_| json!({"resources": {"limits": {"hugepages-2Mi": "512Mi", "memory": "128Mi"}}}));
     }),

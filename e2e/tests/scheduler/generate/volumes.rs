@@ -1,6 +1,7 @@
 //! What a pod's claims can be: bound, waiting, ephemeral or broken.
 
-use serde_json::json;
+use serde_json::{Value, json};
+use zonewise_builders::object;
 
 use super::draft::*;
 use super::storage::*;
@@ -107,6 +108,12 @@ pub const UNBOUND: &[Feature] = &[
         let class = class(d, allowed_zones);
         free_volume(d, &class, json!({}));
         mount(d, of_class(&class));
+    }),
+    ("waiting claim: storage capacity by zone", |d| {
+        tracked(d, |d| json!({ZONE: d.zone()}))
+    }),
+    ("waiting claim: storage capacity by node", |d| {
+        tracked(d, |d| json!({HOSTNAME: d.node()}))
     }),
     ("local volumes: free", |d| local(d, json!({}), json!({}))),
     ("local volumes: some too small", |d| {
@@ -224,4 +231,21 @@ pub const BROKEN: &[Feature] = &[
 
 pub fn zonal(d: &mut Draft) {
     bound(d, |d| pinned_to_zone(d, ZONE));
+}
+
+/// A claim of 10Gi, whose driver reports its room in a few segments.
+fn tracked(d: &mut Draft, segment: fn(&mut Draft) -> Value) {
+    let class = class(d, |_| json!({"provisioner": TRACKED_DRIVER}));
+    for index in 0..3 {
+        let report = json!({
+            "storageClassName": class, "nodeTopology": {"matchLabels": segment(d)},
+            "capacity": d.pick(&["9Gi", "10Gi", "1Ti"]), "maximumVolumeSize": d.pick(&[None, None, Some("5Gi"), Some("10Gi")]),
+        });
+        d.companions.push(object(
+            "CSIStorageCapacity",
+            &d.beside(&format!("{class}-{index}")),
+            report,
+        ));
+    }
+    mount(d, of_class(&class));
 }
