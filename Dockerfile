@@ -1,5 +1,5 @@
 # The runtime base needs libgcc and a glibc no older than the build base's.
-ARG BUILD_IMAGE=docker.io/library/rust:1.95-trixie
+ARG BUILD_IMAGE=docker.io/library/rust:1.100-trixie
 ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 FROM ${BUILD_IMAGE} AS build

@@ -110,7 +110,7 @@ impl ZoneIdTable {
                 Some(earlier) if earlier.withdraws_zone => return Some(earlier.clone()),
                 Some(earlier) => (Some(&earlier.id), false),
                 // An ID that disagrees is either another account's or plain wrong, and only EC2 can tell.
-                None => (Some(own_id?).filter(|_| own_id == agreed), false),
+                None => ((own_id == agreed).then_some(own_id?), false),
             },
             // No known account owns it, so only its own label can speak for it.
             Some(Problem::Foreign(_) | Problem::InstanceNotFound(_) | Problem::AddressNotFound(_)) => {

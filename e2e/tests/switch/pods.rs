@@ -128,7 +128,7 @@ impl Pods {
 
 /// Starts each pod that is given a node, and ends each that is deleted.
 async fn act_as_kubelets(api: Api) {
-    for round in 0_u32.. {
+    for round in 0..u32::MAX {
         let pods = api
             .list(&format!("{PODS}?fieldSelector=spec.nodeName!%3D"))
             .await

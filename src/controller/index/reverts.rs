@@ -45,7 +45,7 @@ impl Reverts {
     /// The key for which `changes` have to wait, and until when.
     pub fn hold(&self, changes: &Changes, now: Instant) -> Option<(&'static str, Instant)> {
         let until = self.last_write? + self.delay();
-        Some((self.reverted_key(changes)?, until)).filter(|_| until > now)
+        (until > now).then_some((self.reverted_key(changes)?, until))
     }
 
     pub fn record_write(&mut self, changes: &Changes, now: Instant) {

@@ -68,7 +68,10 @@ pub fn diagnose(
             .map(|pod| evidence::of_unscheduled(state.cluster, pod))
             .unwrap_or_default();
         // A label that no node has is no slip where a pool can supply it.
-        let hints = Some(&search.advisor.hints).filter(|_| pools.iter().all(|pool| !pool.may_launch));
+        let hints = pools
+            .iter()
+            .all(|pool| !pool.may_launch)
+            .then_some(&search.advisor.hints);
         let diagnosis = Diagnosis {
             cause: None,
             proposals: Vec::new(),

@@ -13,10 +13,14 @@ use crate::candidate::Candidate;
 use crate::controllers::{self, MOST_PODS, PodMaker, Replaces, Revision, RollingUpdate, Slot, Wants};
 use crate::state::{Place, PodId, State};
 
-index_vec::define_index_type! { pub struct SetId = u32; }
+index_vec::define_index_type! {
+    pub struct SetId = u32;
+    MAX_INDEX = u32::MAX as usize;
+}
 index_vec::define_index_type! {
     /// A pod of a set, and those that take its place in turn.
     pub struct MemberId = u32;
+    MAX_INDEX = u32::MAX as usize;
 }
 
 pub type BySet<T> = IndexVec<SetId, T>;

@@ -7,11 +7,13 @@ use fixedbitset::{Block, FixedBitSet};
 index_vec::define_index_type! {
     /// Those that were read come first, by name.
     pub struct NodeId = u32;
+    MAX_INDEX = u32::MAX as usize;
 }
 
 index_vec::define_index_type! {
     /// Those that were read come first, by namespace and name.
     pub struct PodId = u32;
+    MAX_INDEX = u32::MAX as usize;
 }
 
 /// A value for each node.
