@@ -59,7 +59,7 @@ impl Zonewise {
             Some(path) => PathBuf::from(path),
             None => {
                 let this = env::current_exe()?;
-                let profile = this.ancestors().nth(if is_test() { 2 } else { 1 });
+                let profile = this.ancestors().nth(if is_test() { 5 } else { 1 });
                 profile
                     .context("this program is not in a target folder")?
                     .join("zonewise")
@@ -104,9 +104,9 @@ impl Zonewise {
     }
 }
 
-/// Cargo keeps test programs in `deps`, one level below the binaries.
+/// Cargo keeps test programs in `build/PACKAGE/HASH/out`, below the binaries.
 fn is_test() -> bool {
-    env::current_exe().is_ok_and(|this| this.parent().is_some_and(|folder| folder.ends_with("deps")))
+    env::current_exe().is_ok_and(|this| this.parent().is_some_and(|folder| folder.ends_with("out")))
 }
 
 /// A running `zonewise run`.
