@@ -265,10 +265,7 @@ pub const WORKLOAD_SPEC: Fields = &[
             "suspend",
         ],
     ),
-    (
-        Within(&[(Modelled, &["metadata"]), (Within(POD_SPEC), &["spec"])]),
-        &["template"],
-    ),
+    (Within(TEMPLATE), &["template"]),
     (
         Within(&[(Modelled, &["metadata"]), (Within(&[]), &["spec"])]),
         &[JOB_TEMPLATE],
@@ -298,7 +295,7 @@ pub const WORKLOAD_SPEC: Fields = &[
         ],
     ),
     (
-        NoEffect("it says what a Job does once a pod has failed, which shows in its status"),
+        Modelled,
         &[
             "backoffLimit",
             "backoffLimitPerIndex",
@@ -313,6 +310,8 @@ pub const WORKLOAD_SPEC: Fields = &[
     ),
     (Gap, &["managedBy"]),
 ];
+
+pub const TEMPLATE: Fields = &[(Modelled, &["metadata"]), (Within(POD_SPEC), &["spec"])];
 
 /// Its spec is a workload's again, which a constant cannot say of itself.
 pub const JOB_TEMPLATE: &str = "jobTemplate";

@@ -45,3 +45,9 @@ pub const READ_BY_CONTROLLER: [&str; 8] = [
 
 /// The API group of zonewise's own custom resource.
 pub const OWN_GROUP: &str = "zonewise.internal";
+/// The same as [`TEMPLATE_HASH`], for an Argo Rollout.
+pub const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
+/// Names the managed node group of a node of EKS.
+pub const NODE_GROUP: &str = "eks.amazonaws.com/nodegroup";
+/// The node's type of instance.
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";

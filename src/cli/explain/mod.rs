@@ -5,10 +5,12 @@ mod quick_look;
 pub mod read;
 
 use anyhow::{Result, bail, ensure};
+use zonewise_diagnosis::what_if::ScenarioError;
 use zonewise_diagnosis::{Accepted, Explainer, Subject};
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Cluster, Coverage, Kind, Meta, Pod, text};
 use zonewise_nomad as nomad;
+use zonewise_simulator::controllers::MOST_ORDINALS;
 
 use super::ExitStatus;
 use super::source::{self, Input, NomadFlag, ReportArgs};
@@ -145,6 +147,8 @@ impl Query {
             .iter()
             .map(|name| name.find(cluster, namespace))
             .collect::<Result<Vec<_>>>()?;
+        let is_huge = |subject: &Subject<'_>| matches!(subject, Subject::Workload(Kind::StatefulSet, set) if set.replicas() > MOST_ORDINALS);
+        ensure!(!subjects.iter().any(is_huge), ScenarioError::TooManyOrdinals);
         if self.names.is_empty() {
             ensure!(
                 cluster.has_read(Kind::Pod),

@@ -51,12 +51,15 @@ impl Question {
             | Kind::ReplicaSet
             | Kind::Job
             | Kind::CronJob
+            | Kind::ReplicationController
+            | Kind::HorizontalPodAutoscaler
+            | Kind::APIService
             | Kind::Service => Some(Self::WhatIf),
             // Only where there is a NodePool: see `autoscalers`.
             Kind::NodeClaim | Kind::EC2NodeClass | Kind::NodeClass => None,
             // Only for the pods in question: see `evidence`.
             Kind::Event => None,
-            Kind::EndpointSlice | Kind::NetworkPolicy | Kind::ReplicationController | Kind::ENIConfig => None,
+            Kind::EndpointSlice | Kind::NetworkPolicy | Kind::ENIConfig => None,
         }
     }
 

@@ -16,16 +16,21 @@ use crate::{Cluster, Coverage, CustomKind, Kind, Object, Str, nomad};
 enum Type {
     Known(Kind),
     Custom(CustomKind),
-    PassedOver,
+    /// With its API version and its kind.
+    PassedOver(Str, Str),
 }
 
 impl Type {
     fn of(api_version: Option<&str>, name: &str) -> Self {
-        let custom = || Some(Self::Custom(CustomKind::searched(api_version?, name)?));
+        let custom = || {
+            Some(Self::Custom(
+                CustomKind::searched(api_version?, name)?.with_effect(),
+            ))
+        };
         Kind::identify(api_version, name)
             .map(Self::Known)
             .or_else(custom)
-            .unwrap_or(Self::PassedOver)
+            .unwrap_or_else(|| Self::PassedOver(api_version.unwrap_or_default().into(), name.into()))
     }
 }
 
@@ -78,7 +83,10 @@ impl<'a> Decoder<'a> {
                 self.cluster.add(object);
             }
             Type::Custom(kind) => self.cluster.custom.add(kind.decode(body)?),
-            Type::PassedOver => drop(IgnoredAny::deserialize(body)?),
+            Type::PassedOver(api_version, kind) => {
+                IgnoredAny::deserialize(body)?;
+                self.cluster.passed_over.insert((api_version, kind));
+            }
         }
         Ok(())
     }

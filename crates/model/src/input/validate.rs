@@ -86,6 +86,8 @@ fn fields_and_amounts(object: &Object) -> (Checked, Checked) {
         | Object::EndpointSlice(_)
         | Object::NetworkPolicy(_)
         | Object::PodDisruptionBudget(_)
+        | Object::HorizontalPodAutoscaler(_)
+        | Object::APIService(_)
         | Object::RuntimeClass(_)
         | Object::PriorityClass(_)
         | Object::VolumeAttachment(_)

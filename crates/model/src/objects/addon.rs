@@ -5,6 +5,7 @@ use crate::{APP_NAME, Cluster, Kind, Workload, setting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addon<'a> {
+    Dns,
     Karpenter,
     ClusterAutoscaler,
     /// What makes and attaches the volumes of this CSI driver.
@@ -37,6 +38,14 @@ impl Addon<'_> {
             !is_auto_modes && word.is_some_and(|word| format!("-{name}-").contains(&format!("-{word}-")))
         };
         match self {
+            Self::Dns => {
+                let names = ["k8s-app", APP_NAME]
+                    .into_iter()
+                    .filter_map(|key| template.metadata.labels.get(key));
+                names
+                    .chain([name])
+                    .any(|name| name == "kube-dns" || name == "coredns")
+            }
             Self::Karpenter => {
                 let is_named = template
                     .metadata

@@ -50,9 +50,7 @@ impl Cluster {
                 self.without_namespace.insert((kind, metadata.name.clone()));
             }
             let keeps = |field| kind.kept().contains(&field);
-            let keeps_labels =
-                keeps(Kept::Labels) || (keeps(Kept::KarpenterLabels) && metadata.is_karpenters());
-            if !keeps_labels {
+            if !keeps(Kept::Labels) {
                 metadata.labels = Labels::default();
             }
             if !keeps(Kept::Uid) {
@@ -92,6 +90,7 @@ impl Cluster {
             }
             Object::EndpointSlice(slice) => slice.trim(),
             Object::NetworkPolicy(policy) => policy.trim(),
+            Object::APIService(api) if api.spec.service.is_none() => return,
             Object::NodeClaim(claim) if claim.has_reached("Initialized") => return,
             Object::NodeClaim(claim) => {
                 self.clock = self.clock.max(Condition::last_change(&claim.status.conditions))
@@ -127,6 +126,8 @@ impl Cluster {
             | Object::CSIDriver(_)
             | Object::Service(_)
             | Object::PodDisruptionBudget(_)
+            | Object::HorizontalPodAutoscaler(_)
+            | Object::APIService(_)
             | Object::RuntimeClass(_)
             | Object::PriorityClass(_)
             | Object::LimitRange(_)
@@ -158,6 +159,7 @@ impl Cluster {
         self.server_version = self.server_version.max(other.server_version);
         self.without_namespace.extend(other.without_namespace);
         self.custom.merge(other.custom);
+        self.passed_over.extend(other.passed_over);
         self.nomad.merge(other.nomad);
         self.recognised += other.recognised;
     }
@@ -278,6 +280,12 @@ impl Cluster {
 
     pub fn workloads_of(&self, kind: Kind) -> &[Workload] {
         self.workloads.get(&kind).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn workloads_in(&self, kind: Kind, namespace: &str) -> &[Workload] {
+        let all = self.workloads_of(kind);
+        let from_it = &all[all.partition_point(|one| one.metadata.namespace.as_str() < namespace)..];
+        &from_it[..from_it.partition_point(|one| one.metadata.namespace == namespace)]
     }
 
     pub fn workload(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Workload> {

@@ -13,7 +13,7 @@ use super::search;
 use crate::input::buffered::UpTo;
 use crate::matcher::{Requirement, Selector};
 use crate::wire::wire;
-use crate::{Coverage, Kind, Str};
+use crate::{Coverage, Effect, Kind, Str};
 
 /// These compute their answers, and store nothing that could hold a selector.
 const METRICS_GROUPS: [&str; 4] = [
@@ -30,6 +30,9 @@ wire! {
         pub namespace: Str,
         pub name: Str,
         pub selectors: Vec<FoundSelector>,
+        /// Worked out only for files, which may be manifests.
+        #[serde(skip)]
+        pub effect: Effect,
     }
 
     pub struct FoundSelector {
@@ -96,6 +99,10 @@ impl CustomResources {
             .filter(|object| !object.selectors.is_empty())
     }
 
+    pub(super) fn into_all(self) -> impl Iterator<Item = CustomResource> {
+        self.objects.into_values()
+    }
+
     /// Adds another reading of the same cluster. The fuller account of each group stays.
     pub fn merge(&mut self, other: Self) {
         self.discovery = self.discovery.max(other.discovery);
@@ -117,6 +124,7 @@ const MOST_FIELD_BYTES: usize = 4 << 20;
 pub struct CustomKind {
     group: Str,
     kind: Str,
+    reads_effect: bool,
 }
 
 impl CustomKind {
@@ -127,7 +135,15 @@ impl CustomKind {
         is_searched.then(|| Self {
             group: group.into(),
             kind: kind.into(),
+            reads_effect: false,
         })
+    }
+
+    pub(crate) fn with_effect(self) -> Self {
+        Self {
+            reads_effect: true,
+            ..self
+        }
     }
 
     pub fn searches_group(group: &str) -> bool {
@@ -154,21 +170,24 @@ impl<'de> Visitor<'de> for &CustomKind {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<CustomResource, A::Error> {
-        #[derive(Default, Deserialize)]
+        #[derive(Default, Serialize, Deserialize)]
         #[serde(default)]
         struct Identity {
             name: Value,
             namespace: Value,
+            labels: Value,
+            annotations: Value,
         }
         let mut object = CustomResource {
             group: self.group.clone(),
             kind: self.kind.clone(),
             ..Default::default()
         };
+        let (mut identity, mut spec) = (Identity::default(), Value::Null);
         while let Some(key) = map.next_key::<Str>()? {
             match key.as_str() {
                 "metadata" => {
-                    let identity = map.next_value::<Option<Identity>>()?.unwrap_or_default();
+                    identity = map.next_value::<Option<Identity>>()?.unwrap_or_default();
                     object.name = identity.name.as_str().unwrap_or_default().into();
                     object.namespace = identity.namespace.as_str().unwrap_or_default().into();
                 }
@@ -180,8 +199,14 @@ impl<'de> Visitor<'de> for &CustomKind {
                         .parse()
                         .map_err(A::Error::custom)?;
                     object.selectors.extend(search::selectors(&key, &value));
+                    if key == "spec" {
+                        spec = value;
+                    }
                 }
             }
+        }
+        if self.reads_effect {
+            object.effect = Effect::of_custom(&self.group, &self.kind, &serde_json::json!(identity), &spec);
         }
         Ok(object)
     }

@@ -152,7 +152,9 @@ impl Cluster {
         let deployments = || self.workloads_of(Kind::Deployment).iter();
         let templates = deployments().map(|deployment| &deployment.template().spec);
         let from_label = || {
-            deployments().find_map(|deployment| Version::parse(deployment.metadata.labels.get(APP_VERSION)?))
+            deployments()
+                .filter(|deployment| deployment.metadata.is_karpenters())
+                .find_map(|deployment| Version::parse(deployment.metadata.labels.get(APP_VERSION)?))
         };
         templates
             .chain(self.pods.iter().map(|pod| &pod.spec))

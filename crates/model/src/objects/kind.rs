@@ -22,6 +22,9 @@ kinds! {
         slices: EndpointSlice = EndpointSlice("discovery.k8s.io/v1", "endpointslices", Namespaced, [Labels]);
         network_policies: NetworkPolicy = NetworkPolicy("networking.k8s.io/v1", "networkpolicies", Namespaced, []);
         budgets: DisruptionBudget = PodDisruptionBudget("policy/v1", "poddisruptionbudgets", Namespaced, [Generation]);
+        pod_autoscalers: PodAutoscaler = HorizontalPodAutoscaler("autoscaling/v2", "horizontalpodautoscalers", Namespaced, []);
+        /// Only those that a Service serves.
+        api_services: ApiService = APIService("apiregistration.k8s.io/v1", "apiservices", Cluster, []);
         runtime_classes: RuntimeClass = RuntimeClass("node.k8s.io/v1", "runtimeclasses", Cluster, []);
         priority_classes: PriorityClass = PriorityClass("scheduling.k8s.io/v1", "priorityclasses", Cluster, []);
         limit_ranges: LimitRange = LimitRange("v1", "limitranges", Namespaced, []);
@@ -38,12 +41,12 @@ kinds! {
     // Kinds that share a type. The cluster has a list for each.
     by_kind {
         workloads: Workload = [
-            Deployment("apps/v1", "deployments", Namespaced, [KarpenterLabels]),
-            StatefulSet("apps/v1", "statefulsets", Namespaced, []),
-            DaemonSet("apps/v1", "daemonsets", Namespaced, []),
+            Deployment("apps/v1", "deployments", Namespaced, [Labels]),
+            StatefulSet("apps/v1", "statefulsets", Namespaced, [Labels]),
+            DaemonSet("apps/v1", "daemonsets", Namespaced, [Labels]),
             ReplicaSet("apps/v1", "replicasets", Namespaced, []),
-            Job("batch/v1", "jobs", Namespaced, []),
-            CronJob("batch/v1", "cronjobs", Namespaced, []),
+            Job("batch/v1", "jobs", Namespaced, [Labels]),
+            CronJob("batch/v1", "cronjobs", Namespaced, [Labels]),
             ReplicationController("v1", "replicationcontrollers", Namespaced, []),
         ];
         node_classes: NodeClass = [

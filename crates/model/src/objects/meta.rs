@@ -17,6 +17,8 @@ pub mod annotation {
     pub const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    pub const MIN_AVAILABLE: &str = "zonewise/min-available";
+    pub const ACCEPT: &str = "zonewise/accept";
     pub const REVISIONS: [&str; 2] = [
         "deployment.kubernetes.io/revision",
         "rollout.argoproj.io/revision",
@@ -35,6 +37,8 @@ pub mod annotation {
             NODE_SELECTOR,
             DO_NOT_DISRUPT,
             SAFE_TO_EVICT,
+            MIN_AVAILABLE,
+            ACCEPT,
         ]
         .contains(&key)
             || DEFAULT_CLASS.contains(&key)
@@ -89,6 +93,12 @@ pub last_heartbeat_time: Time,
     pub struct ConfigMap {
         pub metadata: Meta,
         pub data: BTreeMap<String, String>,
+    }
+}
+
+impl OwnerReference {
+    pub fn group(&self) -> &str {
+        super::kind::group_of(&self.api_version)
     }
 }
 

@@ -3,7 +3,7 @@ use std::net::IpAddr;
 
 use crate::matcher::Target;
 use crate::wire::wire;
-use crate::{Condition, Labels, Present, Resources, Str, Time, keys};
+use crate::{Condition, Labels, Present, Resources, Str, Time, Toleration, keys};
 
 wire! {
     pub struct Node {
@@ -212,6 +212,11 @@ impl Taint {
             "ToBeDeletedByClusterAutoscaler",
         ];
         !of_state.iter().any(|prefix| self.key.starts_with(prefix)) && !self.key.ends_with("not-ready")
+    }
+
+    /// Whether it keeps a pod with these tolerations away.
+    pub fn repels(&self, tolerations: &[Toleration]) -> bool {
+        self.effect != "PreferNoSchedule" && !tolerations.iter().any(|toleration| toleration.tolerates(self))
     }
 
     pub fn key_and_value(&self) -> String {

@@ -60,7 +60,7 @@ impl Owner {
     }
 
     pub fn replica_sets<'c>(&self, cluster: &'c Cluster) -> impl Iterator<Item = &'c Workload> {
-        let sets = cluster.workloads_of(Kind::ReplicaSet).iter();
+        let sets = cluster.workloads_in(Kind::ReplicaSet, &self.namespace).iter();
         sets.filter(|set| Self::controller_of(&set.metadata).as_ref() == Some(self))
     }
 }

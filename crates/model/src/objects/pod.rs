@@ -103,9 +103,12 @@ impl From<SavedPod> for Pod {
         spec.unmodelled_fields.extend(unmodelled);
         spec.trim();
         status.apply_resizes(&mut spec);
-        metadata
-            .annotations
-            .keep_only(&[annotation::DO_NOT_DISRUPT, annotation::SAFE_TO_EVICT]);
+        metadata.annotations.keep_only(&[
+            annotation::DO_NOT_DISRUPT,
+            annotation::SAFE_TO_EVICT,
+            annotation::MIN_AVAILABLE,
+            annotation::ACCEPT,
+        ]);
         let node = std::mem::take(&mut spec.node_name);
         let is_bound = !node.is_empty();
         let is_troubled = is_bound && status.shows_trouble();

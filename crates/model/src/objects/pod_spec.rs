@@ -233,9 +233,7 @@ impl PodSpec {
 
     /// The taints among `taints` that keep this pod away.
     pub fn repelled_by<'a>(&self, taints: &'a [Taint]) -> impl Iterator<Item = &'a Taint> {
-        taints
-            .iter()
-            .filter(|taint| taint.effect != "PreferNoSchedule" && !self.tolerates(taint))
+        taints.iter().filter(|taint| taint.repels(&self.tolerations))
     }
 
     /// The host ports that the pod holds for as long as it runs.

@@ -45,6 +45,7 @@ wire! {
     }
 
     pub struct PreferredPods {
+        pub weight: i32,
         pub pod_affinity_term: PodAffinityTerm,
     }
 

@@ -13,8 +13,7 @@ pub(crate) enum Kept {
     /// Uids tie claims to pods and volumes, and tell one cluster from another.
     Uid,
     Labels,
-    /// The labels, only where they show the object to be Karpenter's own.
-    KarpenterLabels,
+
     CreationTime,
     Generation,
 }
@@ -172,6 +171,8 @@ macro_rules! kinds {
             pub sifted_by: Option<crate::ZoneTable>,
             /// The objects that named no namespace, and were put in `default`.
             pub(crate) without_namespace: std::collections::BTreeSet<(Kind, crate::Str)>,
+            /// The API version and the kind of objects that were neither read nor searched.
+            pub(crate) passed_over: std::collections::BTreeSet<(crate::Str, crate::Str)>,
             /// How many lists and objects the input had, those of unknown kinds included.
             pub recognised: usize,
             pub(crate) shared: super::shared::Shared,

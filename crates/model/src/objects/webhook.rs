@@ -1,4 +1,4 @@
-//! Admission webhooks. A URL or a condition can hold a secret, so only its presence is kept.
+//! Admission webhooks and aggregated APIs. A URL or a condition can hold a secret, so only its presence is kept.
 
 use crate::wire::wire;
 use crate::{LabelSelector, Meta, Present, Str};
@@ -21,6 +21,18 @@ wire! {
 
     pub struct WebhookClient {
         /// `None` where it is called by URL.
+        pub service: Option<ServiceReference>,
+    }
+
+    /// An API that the API server passes on to a Service.
+    pub struct ApiService {
+        pub metadata: Meta,
+        pub spec: ApiServiceSpec,
+    }
+
+    pub struct ApiServiceSpec {
+        pub group: Str,
+        /// `None` where the API server serves it itself.
         pub service: Option<ServiceReference>,
     }
 

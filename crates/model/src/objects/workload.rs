@@ -1,11 +1,10 @@
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use crate::fields::{self, Accounted, Fields, Spec};
 use crate::keys::{TEMPLATE_HASH, ZONE};
 use crate::wire::wire;
 use crate::{
-    ClaimTemplate, Condition, Kind, LabelSelector, Labels, Meta, OwnerReference, PodSpec, Str, annotation,
+    ClaimTemplate, Condition, Kind, LabelSelector, Meta, OwnerReference, PodTemplate, Str, annotation,
 };
 
 wire! {
@@ -15,9 +14,6 @@ wire! {
         pub metadata: Meta,
         pub spec: WorkloadSpec,
         pub status: WorkloadStatus,
-        /// Tells templates apart by what is dropped from them, such as images. It is never saved.
-        #[serde(skip)]
-        pub fingerprint: Option<u64>,
         #[serde(skip)]
         pub(crate) lacks_spec: bool,
     }
@@ -39,6 +35,10 @@ wire! {
         pub update_strategy: Option<Box<Strategy>>,
         pub parallelism: Option<i64>,
         pub completions: Option<i64>,
+        pub backoff_limit: Option<u32>,
+        pub backoff_limit_per_index: Option<u32>,
+        pub pod_failure_policy: Option<Box<PodFailurePolicy>>,
+        pub pod_replacement_policy: Str,
         pub ordinals: Ordinals,
         pub template: PodTemplate,
         pub job_template: Option<Box<JobTemplate>>,
@@ -64,16 +64,24 @@ wire! {
         pub spec: WorkloadSpec,
     }
 
-    pub struct PodTemplate {
-        pub metadata: TemplateMeta,
-        pub spec: Arc<PodSpec>,
+    pub struct PodFailurePolicy {
+        pub rules: Vec<PodFailureRule>,
     }
 
-    pub struct TemplateMeta {
-        pub labels: Labels,
-        /// Read for the workload's fingerprint, and never saved.
-        #[serde(skip_serializing)]
-        pub annotations: Labels,
+    pub struct PodFailureRule {
+        pub action: Str,
+        pub on_exit_codes: Option<ExitCodes>,
+        pub on_pod_conditions: Vec<ConditionPattern>,
+    }
+
+    pub struct ExitCodes {
+        pub operator: Str,
+        pub values: Vec<i32>,
+    }
+
+    pub struct ConditionPattern {
+        pub r#type: Str,
+        pub status: Str,
     }
 
     #[serde(from = "SavedBudget")]
@@ -110,6 +118,7 @@ wire! {
         pub conditions: Vec<Condition>,
         pub update_revision: Str,
         pub succeeded: i64,
+        pub failed: u32,
         /// Above zero once a controller has written the status.
         pub replicas: i64,
         pub ready_replicas: i64,
@@ -127,6 +136,16 @@ pub enum CountOrShare {
 }
 
 impl CountOrShare {
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.trim().strip_suffix('%') {
+            Some(percent) => percent
+                .parse::<u8>()
+                .is_ok_and(|percent| percent <= 100)
+                .then(|| Self::Share(text.trim().into())),
+            None => text.trim().parse().ok().map(Self::Count),
+        }
+    }
+
     pub fn rounded_up_of(&self, total: usize) -> usize {
         self.hundredths_of(total).div_ceil(100)
     }
@@ -161,7 +180,6 @@ impl From<SavedWorkload> for Workload {
             lacks_spec,
             spec,
             status: saved.status,
-            fingerprint: None,
         };
         Arc::make_mut(&mut workload.template_mut().spec)
             .unmodelled_fields
@@ -259,28 +277,6 @@ impl Workload {
         self.template().metadata.labels.get(TEMPLATE_HASH)
     }
 
-    /// Whether this ReplicaSet makes the pods that `deployment` asks for, as far as can be told.
-    pub fn has_template_of(&self, deployment: &Self) -> bool {
-        let essence = |workload: &Self| {
-            let PodTemplate {
-                metadata: TemplateMeta { mut labels, .. },
-                spec,
-            } = workload.template().clone();
-            labels.retain(|key| key != TEMPLATE_HASH);
-            // A manifest lacks the default that the API server fills in.
-            let scheduler_name = spec.scheduler_name.trim_end_matches("default-scheduler").into();
-            (
-                labels,
-                PodSpec {
-                    scheduler_name,
-                    ..PodSpec::clone(&spec)
-                },
-            )
-        };
-        let fingerprints = self.fingerprint.zip(deployment.fingerprint);
-        essence(self) == essence(deployment) && fingerprints.is_none_or(|(ours, theirs)| ours == theirs)
-    }
-
     /// Why its controller could not create a pod.
     pub fn replica_failure(&self) -> Option<&Str> {
         self.status
@@ -309,12 +305,7 @@ impl Workload {
 
     pub fn trim(&mut self) {
         self.spec.selector.take_if(|selector| !selector.mentions(ZONE));
-        let mut annotations = std::mem::take(&mut self.template_mut().metadata.annotations);
-        // A manifest lacks this one, and applying it leaves the annotation in place.
-        annotations.retain(|key| key != "kubectl.kubernetes.io/restartedAt");
-        self.fingerprint = self
-            .fingerprint
-            .or_else(|| fingerprint(&self.template().spec, &annotations));
+
         Arc::make_mut(&mut self.template_mut().spec).trim();
         self.status
             .conditions
@@ -331,25 +322,6 @@ impl Workload {
     }
 }
 
-/// `None` where the images have been dropped already.
-fn fingerprint(spec: &PodSpec, annotations: &Labels) -> Option<u64> {
-    let containers = || spec.containers.iter().chain(&spec.init_containers);
-    let dropped: Vec<_> = containers()
-        .map(|container| {
-            (
-                &container.image,
-                &container.command,
-                &container.args,
-                &container.env,
-            )
-        })
-        .collect();
-    let hash = foldhash::fast::FixedState::default().hash_one((dropped, annotations));
-    containers()
-        .any(|container| !container.image.is_empty())
-        .then_some(hash)
-}
-
 fn is_replica_failure(condition: &Condition) -> bool {
     condition.status == "True" && condition.r#type == "ReplicaFailure"
 }
@@ -362,6 +334,7 @@ impl OwnerReference {
     /// The owner's kind, where it is one of Kubernetes's own workloads.
     pub fn workload_kind(&self) -> Option<Kind> {
         let api_version = Some(self.api_version.as_str()).filter(|version| !version.is_empty());
-        Kind::identify(api_version, &self.kind).filter(|kind| Kind::WORKLOADS.contains(kind))
+        Kind::identify(api_version, &self.kind)
+            .filter(|kind| Kind::WORKLOADS.contains(kind) || *kind == Kind::ReplicationController)
     }
 }

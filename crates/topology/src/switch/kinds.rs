@@ -46,6 +46,8 @@ impl Stake {
             | Kind::VolumeAttachment
             | Kind::CSIStorageCapacity
             | Kind::DeviceClass
+            | Kind::HorizontalPodAutoscaler
+            | Kind::APIService
             | Kind::Event
             | Kind::MutatingWebhookConfiguration
             | Kind::ValidatingWebhookConfiguration

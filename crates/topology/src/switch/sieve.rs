@@ -92,6 +92,8 @@ impl Sieve {
             | Object::VolumeAttachment(_)
             | Object::CSIStorageCapacity(_)
             | Object::DeviceClass(_)
+            | Object::HorizontalPodAutoscaler(_)
+            | Object::APIService(_)
             | Object::Event(_)
             | Object::WebhookConfiguration(..)
             | Object::NodePool(_)
