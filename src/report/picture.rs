@@ -9,8 +9,8 @@ pub const MOST_MARKS: usize = 12;
 
 pub fn tone(workload: &WorkloadOutcome) -> Tone {
     match workload.severity {
-        Severity::Down => Tone::Bad,
-        Severity::Degraded | Severity::AtRisk => Tone::Warning,
+        Severity::Down | Severity::Interrupted => Tone::Bad,
+        Severity::Degraded | Severity::AtRisk | Severity::NeedsNodes | Severity::Reduced => Tone::Warning,
         Severity::Fine if workload.cause.is_some() => Tone::Warning,
         Severity::Fine => Tone::Good,
         Severity::Daemon => Tone::Quiet,
@@ -69,6 +69,9 @@ fn row(workload: &WorkloadOutcome) -> PictureRow {
     let word = match workload.severity {
         Severity::Down => "Down",
         Severity::Degraded => "Degraded",
+        Severity::Interrupted => "Interrupted",
+        Severity::NeedsNodes => "Needs nodes",
+        Severity::Reduced => "Reduced",
         Severity::AtRisk => "At risk",
         Severity::Fine => "Whole",
         Severity::Daemon => "One a node",

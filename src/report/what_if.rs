@@ -84,6 +84,7 @@ fn headline(outcome: &Forecast) -> Span {
     }
     for (severity, one, several) in [
         (Severity::Down, "is down", "are down"),
+        (Severity::Interrupted, "is interrupted", "are interrupted"),
         (Severity::Degraded, "is degraded", "are degraded"),
         (Severity::AtRisk, "may end short", "may end short"),
     ] {
@@ -206,7 +207,12 @@ fn explain(page: &mut Page, workload: &WorkloadOutcome, most_cures: usize) {
         (Severity::Degraded, _) if *outdated > 0 => {
             format!("rolls out only {} of {wanted}", after - outdated)
         }
-        (Severity::Degraded | Severity::Daemon, _) => format!("stays at {after} of {wanted}"),
+        (Severity::Interrupted, _) => "is interrupted".to_owned(),
+        (Severity::AtRisk, _) => "is at risk".to_owned(),
+        (Severity::NeedsNodes, _) => "needs new nodes".to_owned(),
+        (Severity::Degraded | Severity::Reduced | Severity::Daemon, _) => {
+            format!("stays at {after} of {wanted}")
+        }
         (_, Some(added)) => format!("can add only {added}"),
         _ => "stops the drain".into(),
     };

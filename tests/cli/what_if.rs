@@ -111,7 +111,12 @@ fn a_scenario_that_names_nothing_real_is_an_error() {
         ("--scale=deploy/nothing=1", "not found"),
         ("--scale=deploy/web=-1", "KIND/NAME=N"),
         ("--scale=daemonset/aws-node=1", "KIND/NAME=N"),
+        (
+            "--scale=statefulset/kafka=60000",
+            "StatefulSets ask for more than 50000",
+        ),
         ("--scale=deploy/web=99999999999", "more than a cluster can run"),
+        ("--scale=statefulset/kafka=1000000", "more than"),
         ("--nodes-deleted --scale=deploy/web=1", "needs --zone-fails"),
         ("--apply=- -f -", "both read standard input"),
     ] {

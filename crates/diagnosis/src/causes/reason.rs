@@ -1,7 +1,9 @@
+use zonewise_model::Str;
 use zonewise_simulator::admission::Refusal;
-use zonewise_simulator::scenario::Blocker;
+use zonewise_simulator::scenario::Essential;
 
 use crate::Symptom;
+use crate::what_if::BelowNeed;
 
 /// The heart of a cause. Its words are a clause, and pods are named in words too.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -30,8 +32,26 @@ pub enum Reason {
     NodesRefused,
     #[error("the scheduler has refused it, and the reason may lie in what you may not list")]
     OutOfSight,
-    #[error("a StatefulSet does not replace {0} until someone deletes the dead Nodes")]
-    TerminatingOnDeadNodes(String),
+    #[error("a {kind} does not replace {pods} until someone deletes the dead Nodes")]
+    TerminatingOnDeadNodes { kind: Str, pods: String },
+    #[error(
+        "with podReplacementPolicy Failed, a Job does not replace {0} until someone deletes the dead Nodes"
+    )]
+    JobWaits(String),
+    #[error("the pods that it loses fail the Job, {}", .backoff_limit.map_or("by its policy on failures".into(), |limit| format!("as its backoffLimit is {limit}")))]
+    JobFails { backoff_limit: Option<u32> },
+    #[error(
+        "every node is down, and Kubernetes then evicts nothing, so no pod is replaced and no node is launched"
+    )]
+    AllNodesDown,
+    #[error("its pods wait for {0}, which is down")]
+    WaitsFor(Essential),
+    #[error("the volume of the claim {claim} is ReadWriteOnce, and {holder} has it on another node")]
+    VolumeHeld { claim: Str, holder: Str },
+    #[error("its pods that are not ready today are taken to stay so")]
+    NotReady,
+    #[error("{0}")]
+    BelowNeed(BelowNeed),
     #[error("an OrderedReady StatefulSet creates no pod while one before it is not ready")]
     OrderedReady,
     #[error(
@@ -40,10 +60,8 @@ pub enum Reason {
     ToleratesUnreachable(String),
     #[error("it has no controller, so nothing replaces it")]
     NoController,
-    #[error("its controller is not modelled, so only the pods that survive are counted")]
-    UnknownController,
-    #[error("{}", .blocker.describe(.pods))]
-    Undrainable { blocker: Blocker, pods: String },
+    #[error("{clause}")]
+    Undrainable { rule: &'static str, clause: String },
 }
 
 impl Reason {
@@ -56,16 +74,19 @@ impl Reason {
             Self::Refused(refusal) => refusal.into(),
             Self::ReplicaFailure => "replica-failure",
             Self::NodesRefused | Self::OutOfSight => "not-judged",
-            Self::TerminatingOnDeadNodes(_) | Self::OrderedReady => "stateful-set",
+            Self::TerminatingOnDeadNodes { .. } | Self::OrderedReady => "stateful-set",
+            Self::JobWaits(_) | Self::JobFails { .. } => "job",
+            Self::AllNodesDown => "all-nodes-down",
+            Self::WaitsFor(Essential::Webhook(_)) => "webhook",
+            Self::WaitsFor(Essential::CsiController(_)) => "driver-down",
+            Self::WaitsFor(_) => "operator-down",
+            Self::VolumeHeld { .. } => "volume-held",
+            Self::NotReady => "not-ready",
+            Self::BelowNeed(below) if below.is_quorum => "quorum",
+            Self::BelowNeed(_) => "below-need",
             Self::ToleratesUnreachable(_) => "tolerates-unreachable",
-            Self::NoController | Self::UnknownController => "no-controller",
-            Self::Undrainable { blocker, .. } => blocker.into(),
+            Self::NoController => "no-controller",
+            Self::Undrainable { rule, .. } => rule,
         }]
-    }
-}
-
-impl serde::Serialize for Reason {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }

@@ -114,10 +114,25 @@ pub enum Change {
         namespace: Str,
         name: Str,
     },
+    /// A merge patch for its spec.
+    PatchBudget {
+        namespace: Str,
+        name: Str,
+        spec: Value,
+    },
+    DeleteBudget {
+        namespace: Str,
+        name: Str,
+    },
+    AddReplica,
+    /// A Job's `backoffLimit` rises by this much.
+    AllowRetries {
+        more: u32,
+    },
     DeleteNodes {
         nodes: Vec<Str>,
     },
-    /// Karpenter launches what its pools may.
+    /// The autoscaler adds what it may.
     Launch,
     #[serde(untagged)]
     Nomad(super::NomadChange),
@@ -131,7 +146,24 @@ impl From<super::NomadChange> for Change {
 
 impl Change {
     pub(crate) fn edits_the_workload(&self) -> bool {
-        self.edits_the_template() || matches!(self, Self::SetMaxUnavailable { .. })
+        self.edits_the_template()
+            || matches!(
+                self,
+                Self::SetMaxUnavailable { .. } | Self::AddReplica | Self::AllowRetries { .. }
+            )
+    }
+
+    /// Whether a person makes it ahead of a scenario, and not once that has come about.
+    pub(crate) fn is_made_ahead(&self) -> bool {
+        self.edits_the_workload()
+            || matches!(
+                self,
+                Self::PatchPod { .. }
+                    | Self::RelaxBudget { .. }
+                    | Self::PatchBudget { .. }
+                    | Self::DeleteBudget { .. }
+                    | Self::ExemptNamespace { .. }
+            )
     }
 
     pub(super) fn edits_the_template(&self) -> bool {
@@ -250,7 +282,12 @@ impl Change {
                 state.put_node_class(kind, class);
             }
             // Only a scenario has a drain or dead nodes, and it makes these changes itself.
-            Self::RelaxBudget { .. } | Self::DeleteNodes { .. } => return None,
+            Self::RelaxBudget { .. }
+            | Self::PatchBudget { .. }
+            | Self::DeleteBudget { .. }
+            | Self::AddReplica
+            | Self::AllowRetries { .. }
+            | Self::DeleteNodes { .. } => return None,
             Self::Launch => goal.may_launch = true,
         }
         Some(())

@@ -81,7 +81,7 @@ impl CureSearch<'_> {
     }
 }
 
-fn editable(state: &State<'_>, owner: &Owner) -> Result<Editable, OffLimits> {
+pub(super) fn editable(state: &State<'_>, owner: &Owner) -> Result<Editable, OffLimits> {
     let workload = owner.workload(state.cluster);
     let workload = workload.ok_or_else(|| OffLimits::not_read(owner.kind, &owner.name))?;
     Editable::new(owner.kind, &workload.metadata)

@@ -1,32 +1,12 @@
-//! Cures that only a drain or a failed zone calls for.
+//! The cure that only a failed zone calls for.
 
-use serde_json::json;
+use zonewise_model::Node;
 use zonewise_model::text::{self, shell_word};
-use zonewise_model::{Kind, Meta, Node};
-use zonewise_topology::kubectl::Editable;
 
 use super::{Change, Proposal, Remedy, Step};
 
 /// More names than this do not make a command that anyone would check.
 const MOST_IN_COMMAND: usize = 12;
-
-/// `healthy` is how many ready pods the budget has when it stops the drain.
-pub fn relax_budget(budget: &Meta, healthy: usize) -> Proposal {
-    let Meta { namespace, name, .. } = budget.clone();
-    let patch = json!({"spec": {"minAvailable": null, "maxUnavailable": 1}});
-    let command = Editable::new(Kind::PodDisruptionBudget, budget).map(|budget| budget.merge_patch(&patch));
-    let message = format!("set maxUnavailable: 1 in the budget {}", budget.path());
-    let step = Step::new(
-        Remedy::RelaxBudget,
-        message,
-        [Change::RelaxBudget { namespace, name }],
-    )
-    .edit(command);
-    Proposal(vec![match healthy {
-        1 => step.last_resort("a drain then ends the last ready pod under that budget"),
-        _ => step.warning("From then on, any drain or autoscaler may evict one of its pods.".to_owned()),
-    }])
-}
 
 /// `nodes` are as they were read: in a scenario that is only imagined, they are alive.
 pub fn delete_nodes(nodes: &[&Node]) -> Proposal {

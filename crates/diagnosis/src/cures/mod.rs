@@ -4,6 +4,7 @@
 //! they fail. `review` weighs what each does to running pods, and only [`CureSearch::prove`] decides.
 
 mod add_node;
+pub(crate) mod budgets;
 mod change;
 mod choose;
 mod commands;
@@ -23,6 +24,7 @@ mod start_afresh;
 mod storage;
 mod volumes;
 pub(crate) mod webhooks;
+pub(crate) mod workloads;
 mod zone_labels;
 
 use itertools::Itertools;
@@ -30,9 +32,10 @@ use serde::Serialize;
 
 pub use change::{Change, PodName, patched};
 pub use choose::choose;
-pub use disruptions::{delete_nodes, relax_budget};
+pub use disruptions::delete_nodes;
 pub use nomad_change::{ClientEdit, NomadChange};
 pub(crate) use placement_rules::toleration_of;
+pub(crate) use pools::raise_limits;
 pub use remedy::{Harm, Remedy};
 
 use zonewise_model::text::{self, shell_word};
@@ -64,6 +67,8 @@ pub struct Cure {
     /// Whether it was shown to work on the copy of the cluster. If not, it rests on what Kubernetes reports.
     #[serde(rename = "proven")]
     pub is_proven: bool,
+    #[serde(skip)]
+    pub(crate) is_last_resort: bool,
 }
 
 impl Cure {
@@ -75,6 +80,7 @@ impl Cure {
             command: None,
             changes,
             is_proven: true,
+            is_last_resort: false,
         }
     }
 
@@ -131,6 +137,7 @@ impl Cure {
             command: commands.map(|commands| commands.join(" && ")),
             changes: parts.iter().flat_map(|part| part.changes.clone()).collect(),
             is_proven: parts.iter().all(|part| part.is_proven),
+            is_last_resort: parts.iter().any(|part| part.is_last_resort),
         }
     }
 }
@@ -156,7 +163,6 @@ pub struct Step {
     /// For a copy of a volume, each of which is a choice of its own.
     volume_and_zone: Option<(Str, Str)>,
     harm: Harm,
-    is_last_resort: bool,
     cure: Cure,
 }
 
@@ -177,7 +183,6 @@ impl Step {
             remedy,
             volume_and_zone: None,
             harm: remedy.usual_harm(),
-            is_last_resort: false,
             cure,
         }
     }
@@ -219,7 +224,7 @@ impl Step {
     /// Ranks it after every harmless cure, says `why` ahead of all else, and leaves nothing to paste.
     pub fn last_resort(mut self, why: &str) -> Self {
         let others = self.cure.warning.replace(text::last_resort(why));
-        self.is_last_resort = true;
+        self.cure.is_last_resort = true;
         self.warning(others).command(None)
     }
 }
@@ -247,7 +252,7 @@ impl Proposal {
     /// Among last resorts, the usual order holds.
     fn rank(&self) -> (Option<Harm>, Option<Harm>, usize) {
         let usual = self.0.iter().map(|step| step.harm).max();
-        let is_last_resort = self.0.iter().any(|step| step.is_last_resort);
+        let is_last_resort = self.0.iter().any(|step| step.cure.is_last_resort);
         (
             usual.max(is_last_resort.then_some(Harm::LastResort)),
             usual,

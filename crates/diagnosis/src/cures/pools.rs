@@ -331,3 +331,33 @@ fn drop_phantom(state: &State<'_>, pool: &Pool<'_>, zone: &Str) -> Option<Step> 
         .warning(warning),
     )
 }
+
+/// For a pool whose limits leave no room for more nodes like its own.
+pub fn raise_limits(state: &State<'_>, name: &Str) -> Vec<Proposal> {
+    let Some(pool) = state.node_pool(name) else {
+        return Vec::new();
+    };
+    let times = |factor: usize| {
+        let limits = Vec::from_iter(
+            pool.spec
+                .limits
+                .iter()
+                .map(|(resource, limit)| (resource, *limit * factor)),
+        );
+        let amounts = text::and(
+            limits
+                .iter()
+                .map(|(resource, limit)| format!("{resource}={limit}")),
+        );
+        let replace = |(resource, limit): &(&Str, Quantity)| json!({"op": "replace", "path": format!("/spec/limits/{}", labels::escaped(resource)), "value": limit});
+        let message = format!("raise the limits of the pool {name} to {amounts}");
+        Proposal(vec![patch(
+            state,
+            Remedy::RaisePoolLimit,
+            message,
+            pool,
+            limits.iter().map(replace).collect(),
+        )])
+    };
+    [2, 4].map(times).into()
+}

@@ -39,12 +39,12 @@ macro_rules! remedies {
 remedies! {
     None: LiftGate, Uncordon, RunZonewise, CopyZoneLabel, ExemptNamespace, CorrectTypo, RaiseQuota, Launch, DropPhantomZone,
         HonorTaints, HonorAffinity, SpreadByRevision, AntiAffinityByRevision, RaiseMaxUnavailable,
-        InstallDriver, CreateClaim, SetClaimClass, UntieClaim, CreateClass, CreateVolume;
-    Restart: MovePods, DeleteNodes;
-    Money: AddNode, RaisePoolLimit, WidenPool, DeclarePoolLabel, AddSubnet;
+        InstallDriver, CreateClaim, SetClaimClass, UntieClaim, CreateClass, CreateVolume, AlwaysAllow, AllowRetries;
+    Restart: MovePods, DeleteNodes, HeedCordons, Recreate;
+    Money: AddNode, AddReplica, RaisePoolLimit, WidenPool, DeclarePoolLabel, AddSubnet;
     Weakens: Tolerate, DropSelector, LabelNode, PreferAffinity, PreferAntiAffinity, ReplaceSiblings,
         SpreadAnyway, RaiseMaxSkew, LowerMinDomains, DropMinDomains, RequestLess, AllowTopology, RelaxBudget;
-    Displaces: StopOthers, RaisePriority;
+    Displaces: DeleteBudget, StopOthers, RaisePriority;
     CopiesData: CopyVolume;
     LosesData: StartAfresh;
 

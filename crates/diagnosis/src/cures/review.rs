@@ -1,6 +1,6 @@
 //! Weighs what a proposal does to the pods that run. A command gets pasted, so it may do no harm unnamed.
 
-use zonewise_model::{Kind, Pod, text};
+use zonewise_model::{Kind, Owner, Pod, text};
 use zonewise_simulator::controllers::Editing;
 use zonewise_simulator::state::{PodId, State};
 use zonewise_topology::kubectl::OffLimits;
@@ -27,7 +27,7 @@ impl CureSearch<'_> {
         if changes.iter().any(Change::edits_the_workload) {
             // A last resort has no command anyway.
             let matters =
-                |reason: &OffLimits| matches!(reason, OffLimits::Owned { .. }) || !last.is_last_resort;
+                |reason: &OffLimits| matches!(reason, OffLimits::Owned { .. }) || !last.cure.is_last_resort;
             let reason = self.why_off_limits(state).filter(matters);
             last = last.warning(reason.map(|reason| reason.to_string()));
         }
@@ -79,16 +79,21 @@ impl CureSearch<'_> {
         if self.editing() == Some(Editing::FromNextRun) {
             return step.warning("That holds from the CronJob's next run.".to_owned());
         }
-        let cluster = state.cluster;
-        let pods: Vec<&Pod> = state.real_pods_of(owner).map(|pod| state.pod(pod)).collect();
-        let are_all = state.partly_read.is_clear() && cluster.has_read(Kind::Pod);
-        let restart = owner
-            .workload(cluster)
-            .and_then(|workload| Restart::of(cluster, owner.kind, workload, &pods, are_all));
-        match restart {
-            Some(restart) if restart.is_outage => step.last_resort(&restart.to_string()),
-            Some(restart) => step.side_effect(&text::sentence(&restart.to_string())),
-            None => step,
-        }
+        with_restart(state, owner, step)
+    }
+}
+
+/// Says what changing the template of `owner` does to its pods.
+pub(super) fn with_restart(state: &State<'_>, owner: &Owner, step: Step) -> Step {
+    let cluster = state.cluster;
+    let pods: Vec<&Pod> = state.real_pods_of(owner).map(|pod| state.pod(pod)).collect();
+    let are_all = state.partly_read.is_clear() && cluster.has_read(Kind::Pod);
+    let restart = owner
+        .workload(cluster)
+        .and_then(|workload| Restart::of(cluster, owner.kind, workload, &pods, are_all));
+    match restart {
+        Some(restart) if restart.is_outage => step.last_resort(&restart.to_string()),
+        Some(restart) => step.side_effect(&text::sentence(&restart.to_string())),
+        None => step,
     }
 }

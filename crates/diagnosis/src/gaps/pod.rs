@@ -272,21 +272,23 @@ fn in_webhooks(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
         .into_iter()
         .filter(|hook| !hook.is_certain_in(state, pod.namespace()));
     let mut gaps = Vec::from_iter(doubtful.map(|hook| Unjudged::WebhookMatch(hook.webhook.name.clone())));
+    gaps.extend(unread_webhooks(cluster));
+    gaps
+}
+
+pub fn unread_webhooks(cluster: &Cluster) -> Option<Unjudged> {
     let mut kinds = vec![
         Kind::MutatingWebhookConfiguration,
         Kind::ValidatingWebhookConfiguration,
     ];
     // A dump may have one kind alone because the cluster has none of the other.
-    if kinds.iter().all(|kind| !cluster.has_read(*kind))
-        || kinds.iter().any(|kind| cluster.was_refused(*kind))
-    {
-        kinds.retain(|kind| !cluster.has_read(*kind));
-        gaps.push(Unjudged::NotRead {
-            about: "whether a webhook is down".into(),
-            kinds,
-        });
-    }
-    gaps
+    let matters = kinds.iter().all(|kind| !cluster.has_read(*kind))
+        || kinds.iter().any(|kind| cluster.was_refused(*kind));
+    kinds.retain(|kind| !cluster.has_read(*kind));
+    matters.then(|| Unjudged::NotRead {
+        about: "whether a webhook is down".into(),
+        kinds,
+    })
 }
 
 fn in_claims(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {

@@ -2,21 +2,59 @@
 
 use std::collections::BTreeMap;
 
-use zonewise_model::{Addition, Kind, text};
-use zonewise_simulator::controllers::Replaces;
-use zonewise_simulator::scenario::{Disruption, Run, SetId};
+use itertools::Itertools;
+use zonewise_model::{Addition, CountOrShare, Kind, annotation, text};
+use zonewise_simulator::scenario::{Disruption, Essential, Phase, Run, Scenario, SetId};
 use zonewise_simulator::state::State;
-use zonewise_simulator::words;
 
 use super::{Gap, InputGaps, Unjudged, pod};
+use crate::what_if::annotation_of;
 
-/// What `explain` would leave open about the set's pods that were placed. Their count is then not certain.
-pub fn in_placement(state: &State<'_>, run: &Run<'_>, set: SetId) -> Vec<Unjudged> {
-    let placed = run.running(set).find(|member| run.has_moved(*member));
-    let member = placed.or_else(|| run.pending(set).next());
-    member.map_or_else(Vec::new, |member| {
+/// What is left open for every workload.
+pub fn in_input(input: &InputGaps, scenario: &Scenario) -> impl Iterator<Item = Unjudged> {
+    input.of_scenario().chain(unmodelled_objects(scenario))
+}
+
+fn unmodelled_objects(scenario: &Scenario) -> Option<Unjudged> {
+    let objects = &scenario.applied.unmodelled;
+    (!objects.is_empty()).then(|| Unjudged::UnmodelledObject(objects.clone()))
+}
+
+/// What is left open about one set. Its count is then not certain.
+pub fn in_set(state: &State<'_>, run: &Run<'_>, id: SetId) -> Vec<Unjudged> {
+    let set = run.set(id);
+    let placed = set
+        .members()
+        .find(|member| run.has_moved(*member) && run.phase(*member).is_on_live_node());
+    let member = placed.or_else(|| run.in_phase(id, Phase::Pending).next());
+    let mut gaps = member.map_or_else(Vec::new, |member| {
         pod::in_placement(state, &run.candidate(state, member))
-    })
+    });
+    if placed.is_some() && set.operator.is_some() {
+        gaps.extend((!set.is_modelled).then_some(Unjudged::UnknownController));
+        gaps.extend(
+            set.dependencies
+                .iter()
+                .all(|one| one.on != Essential::Operator)
+                .then_some(Unjudged::OperatorNotSeen),
+        );
+    }
+    gaps.extend(run.has_guessed_size(id).then_some(Unjudged::InstanceSize));
+    for dependency in set
+        .dependencies
+        .iter()
+        .filter(|one| one.is_doubtful && member.is_some())
+    {
+        if let Essential::Webhook(name) = &dependency.on
+            && dependency.servers.iter().all(|server| run.serving(*server) == 0)
+        {
+            gaps.push(Unjudged::WebhookMatch(name.clone()));
+        }
+    }
+    let need = annotation_of(state, run, set, annotation::MIN_AVAILABLE)
+        .filter(|text| CountOrShare::parse(text).is_none());
+    gaps.extend(need.map(|text| Unjudged::BadAnnotation(annotation::MIN_AVAILABLE, text)));
+    gaps
 }
 
 /// `touched` are the sets that are reported.
@@ -25,21 +63,23 @@ pub fn list(
     input: &InputGaps,
     run: &Run<'_>,
     disruption: &Disruption,
+    scenario: &Scenario,
     touched: &[SetId],
 ) -> Vec<Gap> {
     let cluster = state.cluster;
-    let sets = || touched.iter().map(|set| run.set(*set));
-    let mut gaps = Vec::new();
-    for set in sets().filter(|set| set.replaces == Replaces::Unknown) {
-        let pods = words::pod_names(state, set.members().map(|member| run.pod(member)), 3);
-        gaps.push(Unjudged::UnknownController {
-            workload: set.title.clone(),
-            pods,
-        });
-    }
+    let is_placing = |set: &SetId| {
+        run.has_any(*set, Phase::Pending) || run.set(*set).members().any(|member| run.has_moved(member))
+    };
+    let places_pods = touched.iter().any(is_placing);
+    let mut gaps = Vec::from_iter(unmodelled_objects(scenario));
+    gaps.extend(
+        input
+            .of_scenario()
+            .filter(|_| places_pods || disruption.moves_pods()),
+    );
     for (matters, kind, about) in [
         (
-            !disruption.drained.is_clear(),
+            disruption.moves_pods(),
             Kind::PodDisruptionBudget,
             "disruption budgets",
         ),
@@ -48,38 +88,61 @@ pub fn list(
             Kind::Service,
             "which Services lose their endpoints",
         ),
-        (sets().any(|set| set.is_changed), Kind::ResourceQuota, "quotas"),
+        (
+            touched.iter().any(|set| run.set(*set).is_changed),
+            Kind::ResourceQuota,
+            "quotas",
+        ),
     ] {
         gaps.extend(Unjudged::unless_read(cluster, kind, about).filter(|_| matters));
     }
+    gaps.extend(pod::unread_webhooks(cluster).filter(|_| places_pods));
+    gaps.extend(in_budgets(state, run, touched).filter(|_| disruption.moves_pods()));
     gaps.extend(
         cluster
             .predates(Addition::Strategies)
             .then_some(Unjudged::OldSnapshot),
     );
-    if touched
-        .iter()
-        .any(|set| !run.set(*set).is_daemon() && run.shortfall(*set) > 0)
+    let has_launched = state.node_count() > cluster.nodes.len();
+    if has_launched
+        || touched
+            .iter()
+            .any(|set| !run.set(*set).is_daemon() && run.has_any(*set, Phase::Pending))
     {
         gaps.extend(pod::in_karpenter(state));
+        let groups = &run.fleet().unmapped_groups;
+        gaps.extend((!groups.is_empty()).then(|| Unjudged::NodeGroups(groups.clone())));
     }
-    gaps.extend(input.of_scenario());
+    let inert = &scenario.applied.inert;
+    gaps.extend((!inert.is_empty()).then(|| Unjudged::InertObject(inert.clone())));
 
     let mut workloads_by_gap = BTreeMap::<Gap, Vec<&str>>::new();
     for set in touched {
-        for gap in in_placement(state, run, *set) {
+        for gap in in_set(state, run, *set) {
             workloads_by_gap
                 .entry(input.gap(cluster, gap))
                 .or_default()
                 .push(&run.set(*set).title);
         }
     }
-    let of_pods = workloads_by_gap.into_iter().map(|(gap, workloads)| Gap {
+    let of_sets = workloads_by_gap.into_iter().map(|(gap, workloads)| Gap {
         message: format!("for {}: {}", text::list(workloads, 2), gap.message),
         ..gap
     });
     gaps.into_iter()
         .map(|gap| input.gap(cluster, gap))
-        .chain(of_pods)
+        .chain(of_sets)
         .collect()
+}
+
+fn in_budgets(state: &State<'_>, run: &Run<'_>, touched: &[SetId]) -> Option<Unjudged> {
+    let budgets = touched
+        .iter()
+        .flat_map(|set| run.set(*set).members())
+        .flat_map(|member| run.budgets.of(member));
+    let fields = budgets
+        .dedup()
+        .flat_map(|budget| &state.cluster.budgets[budget].spec.unmodelled_fields);
+    let fields = fields.unique().cloned().collect_vec();
+    (!fields.is_empty()).then_some(Unjudged::UnmodelledField(fields))
 }

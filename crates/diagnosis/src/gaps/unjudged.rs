@@ -73,8 +73,22 @@ pub enum Unjudged {
     NominatedPods,
     #[error("the namespace's node selector {0}, which holds only where PodNodeSelector is turned on")]
     NamespaceNodeSelector(Str),
-    #[error("{workload}, whose controller is not modelled ({pods})")]
-    UnknownController { workload: String, pods: String },
+    #[error("its controller, which is not modelled: it is taken to replace a pod at once")]
+    UnknownController,
+    #[error("whether its operator runs, which the input does not show")]
+    OperatorNotSeen,
+    #[error("the annotation {0}, which cannot be {1:?}")]
+    BadAnnotation(&'static str, Str),
+    #[error("what {} would do, which this version does not model", text::list(.0, 3))]
+    UnmodelledObject(Vec<String>),
+    #[error("{}, taken to make no pod", text::list(.0, 3))]
+    InertObject(Vec<String>),
+    #[error(
+        "whether its pool has a type of instance that takes the pod: it is larger than any that the pool runs"
+    )]
+    InstanceSize,
+    #[error("what the node groups {} would add: their nodes cannot be told", text::list(.0, 3))]
+    NodeGroups(Vec<Str>),
 
     #[error("conflicts and attach limits of the inline disk {0}")]
     InlineDisk(Str),
@@ -132,6 +146,9 @@ impl Unjudged {
             | Self::NodePools(_)
             | Self::Subnets(_)
             | Self::KarpenterVersion
+            | Self::OperatorNotSeen
+            | Self::InertObject(_)
+            | Self::NodeGroups(_)
             | Self::FurtherCures { .. } => false,
             _ => true,
         }

@@ -9,6 +9,8 @@ use zonewise_simulator::scenario::{Blocker, Run};
 use zonewise_simulator::scheduler::{bind, score};
 use zonewise_simulator::state::{NodeId, Nodes, State};
 
+use super::blockers;
+
 const MOST_NODES: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +27,8 @@ enum Hindrance {
     NoBudgetAtTimes(Str, Str),
     #[error("{0} has the annotation {DO_NOT_DISRUPT}")]
     ProtectedPod(String),
-    #[error("{}", .0.describe(.1))]
-    Undrainable(Blocker, String),
+    #[error("{0}")]
+    Undrainable(String),
     #[error(
         "it takes the ephemeral volume of {0} to pin the replacement, although that volume dies with the pod \
          (its own fault, karpenter#2803), so it can at most swap the node for a cheaper one"
@@ -65,7 +67,9 @@ fn in_pods(state: &mut State<'_>, run: &Run<'_>, node: NodeId) -> Vec<Hindrance>
             let blocker = run
                 .blocker(state, member)
                 .filter(|blocker| *blocker != Blocker::NoController);
-            hindrances.extend(blocker.map(|blocker| Hindrance::Undrainable(blocker, pod.metadata.path())));
+            hindrances.extend(blocker.map(|blocker| {
+                Hindrance::Undrainable(blockers::describe(state, run, &blocker, &pod.metadata.path()))
+            }));
             moving.push(run.pod(member));
         }
     }

@@ -1,10 +1,10 @@
 //! The report of `zonewise what-if`, for one scenario.
 
 use serde::Serialize;
-use zonewise_model::Resources;
+use zonewise_model::{Resources, Str};
 
-use super::PhysicalZone;
-use crate::{Answer, Cause, Cure, Gap, Reason};
+use super::{PhysicalZone, Severity};
+use crate::{Answer, Cause, Cure, Gap};
 
 /// How one scenario ends.
 #[derive(Clone, Debug, Serialize)]
@@ -21,7 +21,12 @@ pub struct Forecast {
     pub drained: Option<bool>,
     /// Whether it does so in every order that was tried.
     pub always_drained: Option<bool>,
-    pub blockers: Vec<Reason>,
+    /// The messages of `blocked_by`.
+    pub blockers: Vec<String>,
+    /// Where the typical run finishes: what stops another.
+    pub blocked_by: Vec<BlockedBy>,
+    /// The pods whose emptyDir volumes are lost.
+    pub loses_empty_dir: Vec<String>,
     /// The columns of each workload's `zones`.
     pub zones: Vec<PhysicalZone>,
     /// Those that the change touches, the worst first.
@@ -45,7 +50,7 @@ pub struct Contents {
     pub volumes: usize,
 }
 
-/// How one workload fares. Each count is of pods that run on a live node.
+/// How one workload fares. Each count is of pods that are ready, on a live node.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadOutcome {
@@ -53,13 +58,20 @@ pub struct WorkloadOutcome {
     pub workload: String,
     /// Its replicas, after the change.
     pub wanted: usize,
+    /// How many it takes to serve.
+    pub needs: usize,
+    /// The system whose majority that is, where one was assumed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quorum: Option<&'static str>,
+    /// The fewest at any moment. Like `needs`, it counts all the voters of a quorum.
+    pub lowest: usize,
     /// Before anything changes.
     pub before: usize,
     /// Those that the disruption leaves alone.
     pub survivors: usize,
     /// Once nothing moves, on the nodes that exist.
     pub after: usize,
-    /// At best, with what NodePools may launch.
+    /// Once the autoscalers have added what they may.
     pub after_new_nodes: usize,
     /// If the dead Nodes were then deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,20 +96,19 @@ pub struct WorkloadOutcome {
     pub cures: Vec<Cure>,
 }
 
-/// The worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Severity {
-    /// No pod is left.
-    Down,
-    /// It has fewer pods than it had, or than the change asks for.
-    Degraded,
-    /// It is whole, but in another order it may not be.
-    AtRisk,
-    /// It is whole again.
-    Fine,
-    /// A DaemonSet, which loses its pods with their nodes.
-    Daemon,
+/// What keeps one workload's pods on nodes that are being emptied.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BlockedBy {
+    pub workload: String,
+    pub rule: &'static str,
+    /// The first of `nodes`.
+    pub node: Str,
+    pub nodes: Vec<Str>,
+    /// `false` where waiting is enough, as for a Job.
+    pub for_good: bool,
+    /// As a clause.
+    pub message: String,
 }
 
 /// One workload's pods in one zone.
@@ -119,12 +130,9 @@ pub struct ServiceOutcome {
 }
 
 impl Forecast {
-    /// Whether, in every order that was tried, each workload is whole and a drain finishes. `verdict` also heeds the gaps.
+    /// Whether, in every order that was tried, no workload is harmed and a drain finishes. `verdict` also heeds the gaps.
     pub fn is_fine(&self) -> bool {
         self.always_drained != Some(false)
-            && self
-                .workloads
-                .iter()
-                .all(|workload| workload.severity >= Severity::Fine)
+            && self.workloads.iter().all(|workload| !workload.severity.is_harm())
     }
 }

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Quantity, Resources, Str, Volume, text};
+use zonewise_simulator::autoscalers::karpenter::Pool;
 use zonewise_simulator::filters;
-use zonewise_simulator::scenario::{Disruption, MemberId, Phase, Run, seconds_until_evicted};
+use zonewise_simulator::scenario::{Disruption, Phase, Run, seconds_until_evicted};
 use zonewise_simulator::state::{Namespaces, Nodes, State};
 
+use super::counts::Row;
 use super::{Contents, ServiceOutcome};
 
 /// How long Kubernetes takes to mark a node unreachable, and how long it then takes for each node.
@@ -19,6 +22,8 @@ pub struct ExposedService {
     path: String,
     selector: Selector,
     namespace: Namespaces,
+    /// Whether they all fail at once.
+    fails: bool,
 }
 
 /// `state` is as it was read.
@@ -43,16 +48,20 @@ pub fn exposed_services(state: &State<'_>, disruption: &Disruption) -> Vec<Expos
         let selector = Selector::equal_to(&service.spec.selector);
         let namespace = Namespaces::only(&service.metadata.namespace);
         let pods = state.selected(&selector, &namespace);
-        let mut endpoints = state
-            .placed(&pods)
-            .filter(|(pod, _)| state.pod(*pod).is_running())
-            .peekable();
-        if endpoints.peek().is_some() && endpoints.all(|(_, node)| disruption.empties(node)) {
+        let nodes = || {
+            state
+                .placed(&pods)
+                .filter(|(pod, _)| state.pod(*pod).is_ready())
+                .map(|(_, node)| node)
+        };
+        if nodes().next().is_some() && nodes().all(|node| disruption.empties(node)) {
+            let fails = nodes().all(|node| disruption.dead.contains(node));
             let path = service.metadata.path();
             exposed.push(ExposedService {
                 path,
                 selector,
                 namespace,
+                fails,
             });
         }
     }
@@ -60,24 +69,17 @@ pub fn exposed_services(state: &State<'_>, disruption: &Disruption) -> Vec<Expos
 }
 
 impl ExposedService {
-    /// `None` where a budget may keep a pod on its node, or have them go in turn.
-    pub fn outcome(
-        self,
-        state: &State<'_>,
-        run: &Run<'_>,
-        disruption: &Disruption,
-    ) -> Option<ServiceOutcome> {
+    /// `None` where its pods go in turn, or stay.
+    pub fn outcome(self, state: &State<'_>, run: &Run<'_>) -> Option<ServiceOutcome> {
         let pods = state.selected(&self.selector, &self.namespace);
-        let members = pods.iter().filter_map(|pod| run.member_of(*pod));
-        let running: Vec<MemberId> = members
-            .filter(|member| run.phase(*member) == Phase::Running)
-            .collect();
-        let pod = |member: &MemberId| state.pod(run.pod(*member));
-        let has_budget = |member| state.cluster.budgets_of(pod(member)).next().is_some();
-        let may_have_no_gap = disruption.dead.is_clear() && running.iter().any(has_budget);
-        (!may_have_no_gap).then_some(ServiceOutcome {
+        let members = Vec::from_iter(pods.iter().filter_map(|pod| run.member_of(*pod)));
+        let has_gap = self.fails
+            || members
+                .iter()
+                .all(|member| run.dip(run.member(*member).set) == Some(0));
+        has_gap.then(|| ServiceOutcome {
             service: self.path,
-            recovers: !running.is_empty(),
+            recovers: members.iter().any(|member| run.phase(*member) == Phase::Serving),
         })
     }
 }
@@ -89,7 +91,10 @@ pub fn lacks(state: &State<'_>, run: &Run<'_>) -> Resources {
         .sets()
         .filter(|(id, set)| !set.is_daemon() && run.shortfall(*id) > 0)
     {
-        let first = run.pending(set).next().map(|member| run.candidate(state, member));
+        let first = run
+            .in_phase(set, Phase::Pending)
+            .next()
+            .map(|member| run.candidate(state, member));
         let Some(pod) = first.filter(|pod| !filters::feasible_but_for_room(state, pod).is_clear()) else {
             continue;
         };
@@ -103,12 +108,54 @@ pub fn lacks(state: &State<'_>, run: &Run<'_>) -> Resources {
         .collect()
 }
 
+/// The pods that lose an emptyDir. The run has not been played.
+pub fn with_empty_dir(state: &State<'_>, run: &Run<'_>, disruption: &Disruption) -> Vec<String> {
+    let nodes = state.node_ids().filter(|node| disruption.empties(*node));
+    let leaving = nodes
+        .flat_map(|node| run.on(state, node))
+        .filter(|member| !run.set_of(*member).is_daemon());
+    let pods = leaving.map(|member| state.pod(run.pod(member)));
+    let losing = pods.filter(|pod| pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()));
+    losing.map(|pod| pod.metadata.path()).sorted().collect()
+}
+
+pub fn empty_dirs(pods: &[String], disruption: &Disruption) -> Option<String> {
+    let flag = if disruption.drained.is_clear() {
+        ""
+    } else {
+        " kubectl drain stops at such a pod, unless it is given --delete-emptydir-data."
+    };
+    (!pods.is_empty() && disruption.moves_pods()).then(|| {
+        format!(
+            "The data in emptyDir volumes is lost for {}.{flag}",
+            text::list(pods, 3)
+        )
+    })
+}
+
+pub fn failed_launches(state: &State<'_>, disruption: &Disruption, rows: &[Row]) -> Option<String> {
+    let zone = disruption.failed_zone.as_ref()?.short();
+    let has_launched = rows
+        .iter()
+        .any(|row| row.outcome.after_new_nodes > row.outcome.after)
+        && !Pool::all(state).is_empty();
+    has_launched.then(|| format!("Karpenter does not avoid a failed zone: each node that it tries in {zone} costs up to 15 minutes."))
+}
+
 /// When the pods of a failed zone are replaced, with Kubernetes' default settings.
 pub fn timing(state: &State<'_>, run: &Run<'_>, dead: &Nodes) -> Option<String> {
     let seconds: BTreeSet<i64> = run
         .sets()
-        .filter(|(set, _)| run.at_disruption(*set).iter().any(|node| dead.contains(*node)))
-        .filter_map(|(set, _)| run.running(set).find(|member| run.has_moved(*member)))
+        .filter(|(set, _)| {
+            run.at_disruption(*set)
+                .nodes
+                .iter()
+                .any(|node| dead.contains(*node))
+        })
+        .filter_map(|(set, _)| {
+            run.in_phase(set, Phase::Serving)
+                .find(|member| run.has_moved(*member))
+        })
         .filter_map(|member| seconds_until_evicted(state, run, member))
         .collect();
     let minutes = |seconds: i64| (seconds.max(0).saturating_add(SECONDS_UNTIL_TAINTED + 30) / 60).max(1);

@@ -1,173 +1,168 @@
-//! Cures for a workload that ends short, proven by playing the scenario with them.
+//! What might help a workload that ends short, or that stops a drain.
 
-use std::sync::Arc;
-
-use zonewise_model::PodSpec;
+use zonewise_model::Pod;
+use zonewise_simulator::admission::webhooks;
+use zonewise_simulator::autoscalers::fleet::Hindrance;
 use zonewise_simulator::autoscalers::karpenter;
 use zonewise_simulator::filters::Findings;
 use zonewise_simulator::goal::Goal;
-use zonewise_simulator::scenario::{BySet, Event, Phase, Run, SetId};
+use zonewise_simulator::scenario::{Blocker, Essential, Run, SetId};
 use zonewise_simulator::state::State;
 
+use super::blockers::Blocked;
 use super::causes;
-use crate::cures::{self, Advisor, Change, Cure, CureSearch, Proposal};
+use crate::Cure;
+use crate::cures::{self, Advisor, CureSearch, Proposal, budgets, workloads};
 
-/// What might help one workload.
 pub struct Remedies {
     pub set: SetId,
     /// How many pods it lacks. A drain that it stops counts as one more.
-    missing: usize,
+    pub missing: usize,
+    pub stops_drain: bool,
     pub proposals: Vec<Proposal>,
+    /// What cannot be tried on the copy.
+    pub untried: Vec<Cure>,
     /// The pod that changes to claims and quotas are about.
     pub goal: Option<Goal>,
 }
 
-/// A run to try cures on.
-pub struct Trial<'a> {
-    pub run: &'a Run<'a>,
-    /// What is still to happen to it.
-    pub events: &'a [Event],
-    /// What each set lacks with no cure. None may end up lacking more.
-    pub shortfalls: &'a BySet<usize>,
-}
-
-fn missing(state: &State<'_>, run: &Run<'_>, set: SetId) -> usize {
-    let stops_drain = (run.left_to_drain(state).iter()).any(|member| run.member(*member).set == set);
-    run.shortfall(set) + usize::from(stops_drain)
-}
-
 impl Remedies {
-    /// With the changes that get the set's first stuck pod a node.
-    pub fn propose(state: &mut State<'_>, run: &Run<'_>, advisor: &Advisor<'_>, set: SetId) -> Self {
+    pub fn propose(
+        state: &mut State<'_>,
+        run: &Run<'_>,
+        advisor: &Advisor<'_>,
+        set: SetId,
+        blocked: Option<&Blocked>,
+    ) -> Self {
+        let stops_drain = blocked.is_some();
+        let missing = run.shortfall(set) + usize::from(stops_drain);
         let mut remedies = Self {
             set,
-            missing: missing(state, run, set),
+            missing,
+            stops_drain,
             proposals: Vec::new(),
+            untried: Vec::new(),
             goal: None,
         };
-        if let Some((goal, stuck)) = causes::stuck(state, run, set) {
-            let search = CureSearch {
-                goal: &goal,
-                advisor,
-                is_hypothetical: true,
-            };
-            let pools = karpenter::judge_and_compare(state, &stuck.candidate);
-            let findings = Findings::new(state, &stuck.candidate);
-            remedies.proposals = search.propose(state, &stuck, &findings, &pools, goal.count());
-            remedies.goal = Some(goal);
+        if run.shortfall(set) > 0 || stops_drain {
+            remedies.for_node(state, run, advisor);
+            remedies.for_the_rest(state, run);
+        }
+        if let Some(blocked) = blocked {
+            remedies.for_blocker(
+                state,
+                run,
+                &blocked.blocker,
+                state.pod(run.pod(blocked.members[0])),
+            );
         }
         remedies
     }
-}
 
-impl Trial<'_> {
-    pub fn prove(&self, state: &mut State<'_>, all: &[Remedies]) -> Vec<(SetId, Vec<Cure>)> {
-        // At the end of a large run, deleting the dead Nodes moves every workload. So it is done once for all cures.
-        let mut once_deleted: Vec<(SetId, Vec<Change>, Option<usize>)> = Vec::new();
-        if self.events.is_empty() {
-            state.trial(|state| {
-                let mut run = self.run.clone();
-                run.play(state, &[Event::DeleteDeadNodes]);
-                let later = Trial { run: &run, ..*self };
-                for remedies in all {
-                    for proposal in &remedies.proposals {
-                        let changes: Vec<Change> = proposal.changes().cloned().collect();
-                        if let [Change::DeleteNodes { .. }, others @ ..] = &changes[..] {
-                            let missing = later.missing_after(state, remedies, others);
-                            once_deleted.push((remedies.set, changes, missing));
-                        }
-                    }
-                }
-            });
-        }
-        let prove = |remedies: &Remedies| {
-            let missing_after = |changes: &[Change]| match once_deleted
-                .iter()
-                .find(|(set, tried, _)| *set == remedies.set && tried == changes)
-            {
-                Some((.., missing)) => *missing,
-                None => self.missing_after(state, remedies, changes),
-            };
-            let mut cures = cures::choose(remedies.proposals.clone(), remedies.missing, missing_after);
-            // The next apply would undo a patch, so such a change belongs in the manifest.
-            for cure in cures.iter_mut().filter(|_| self.run.set(remedies.set).is_applied) {
-                cure.command
-                    .take_if(|_| cure.changes.iter().any(Change::edits_the_workload));
-            }
-            (remedies.set, cures)
+    /// The changes that get the set's first stuck pod a node.
+    fn for_node(&mut self, state: &mut State<'_>, run: &Run<'_>, advisor: &Advisor<'_>) {
+        let Some((goal, stuck)) = causes::stuck(state, run, self.set) else {
+            return;
         };
-        all.iter().map(prove).collect()
-    }
-
-    /// How many pods the set lacks with `changes`. `None` where they cannot be made, or harm another set.
-    fn missing_after(&self, state: &mut State<'_>, remedies: &Remedies, changes: &[Change]) -> Option<usize> {
-        let set = remedies.set;
-        // A person edits a workload or its budget ahead of the scenario.
-        let (ahead, afterwards): (Vec<&Change>, Vec<&Change>) = changes.iter().partition(|change| {
-            change.edits_the_workload()
-                || matches!(change, Change::PatchPod { .. } | Change::RelaxBudget { .. })
-        });
-        state.trial(|state| {
-            let mut run = self.run.clone();
-            for change in ahead {
-                make(state, &mut run, remedies, change)?;
+        let search = CureSearch {
+            goal: &goal,
+            advisor,
+            is_hypothetical: true,
+        };
+        let pools = karpenter::judge_and_compare(state, &stuck.candidate);
+        let findings = Findings::new(state, &stuck.candidate);
+        self.proposals = search.propose(state, &stuck, &findings, &pools, goal.count());
+        match causes::no_new_node(state, run, &stuck.candidate) {
+            Some(Hindrance::PoolFull(pool)) => self.proposals.extend(cures::raise_limits(state, &pool)),
+            Some(Hindrance::GroupFull(group, most)) => {
+                self.untried.push(Cure::unproven(format!(
+                    "raise the maximum size of the node group {group} above {most}"
+                )));
             }
-            run.play(state, self.events);
-            for change in afterwards {
-                make(state, &mut run, remedies, change)?;
-            }
-            run.play(state, &[Event::Retry(set)]);
-            let harms_another =
-                (self.shortfalls.iter_enumerated()).any(|(set, before)| run.shortfall(set) > *before);
-            (!harms_another).then(|| missing(state, &run, set))
-        })
-    }
-}
-
-fn make(state: &mut State<'_>, run: &mut Run<'_>, remedies: &Remedies, change: &Change) -> Option<()> {
-    let set = remedies.set;
-    let events = match change {
-        Change::PatchPod { patch } => respec(state, run, set, |spec| cures::patched(spec, patch))?,
-        &Change::RaisePriority { priority, .. } => respec(state, run, set, |spec| {
-            Some(PodSpec {
-                priority,
-                ..spec.clone()
-            })
-        })?,
-        Change::SetMaxUnavailable { count } => vec![Event::SetMaxUnavailable(set, *count)],
-        Change::RelaxBudget { namespace, name } => vec![Event::RelaxBudget(namespace.clone(), name.clone())],
-        Change::DeleteNodes { .. } => vec![Event::DeleteDeadNodes],
-        Change::Launch => vec![Event::AllowLaunches],
-        Change::DeletePod { pod } | Change::MovePod { pod, .. } => {
-            let member = run.member_of(state.pod_named(&pod.namespace, &pod.name)?)?;
-            // A changed template has replaced the set's own pods already.
-            Vec::from_iter((run.member(member).set != set).then_some(Event::MakeWay { member, for_set: set }))
+            _ => {}
         }
-        other => return other.apply(state, &mut remedies.goal.clone()?),
-    };
-    run.play(state, &events);
-    Some(())
-}
+        self.goal = Some(goal);
+    }
 
-/// The pods of an earlier template stay as they are: they may lack what `edit` changes.
-fn respec(
-    state: &State<'_>,
-    run: &Run<'_>,
-    set: SetId,
-    edit: impl Fn(&PodSpec) -> Option<PodSpec>,
-) -> Option<Vec<Event>> {
-    let mut last: Option<(&Arc<PodSpec>, Arc<PodSpec>)> = None;
-    let mut events = Vec::new();
-    for member in run.set(set).members() {
-        if run.phase(member) != Phase::Gone && !run.is_outdated(member) {
-            let old = &state.pod(run.pod(member)).spec;
-            let new = match last.filter(|(before, _)| *before == old) {
-                Some((_, new)) => new,
-                None => Arc::new(edit(old)?),
-            };
-            events.push(Event::Respec(member, new.clone()));
-            last = Some((old, new));
+    fn for_the_rest(&mut self, state: &State<'_>, run: &Run<'_>) {
+        let set = run.set(self.set);
+        if let Some(Essential::Webhook(name)) =
+            causes::hindrance(state, run, self.set).map(|dependency| &dependency.on)
+        {
+            self.for_webhook(state, name);
+        }
+        if let Some(retries) = set.retries.filter(|_| run.has_failed(self.set)) {
+            self.proposals.extend(
+                retries
+                    .backoff_limit
+                    .map(|limit| workloads::allow_retries(state, set, limit)),
+            );
+            self.untried.push(Cure::unproven(
+                "let the Job finish first, or have its podFailurePolicy ignore DisruptionTarget",
+            ));
+        }
+        if causes::held_volume(state, run, self.set).is_some() {
+            self.proposals
+                .extend(set.rolling_update.map(|_| workloads::recreate(state, set)));
+            let own = "give each pod a volume of its own with a StatefulSet, use a ReadWriteMany volume, or run one replica";
+            self.untried.extend((set.wanted > 1).then(|| Cure::unproven(own)));
         }
     }
-    Some(events)
+
+    fn for_webhook(&mut self, state: &State<'_>, name: &str) {
+        if let Some(hook) = webhooks::all(state).find(|hook| hook.webhook.name == name) {
+            self.proposals
+                .push(vec![cures::webhooks::exempt_own_namespace(hook)].into());
+            self.untried.push(cures::webhooks::fail_open(hook));
+        }
+    }
+
+    /// `pod` is one of those that stay.
+    fn for_blocker(&mut self, state: &State<'_>, run: &Run<'_>, blocker: &Blocker, pod: &Pod) {
+        let (set, all) = (run.set(self.set), &state.cluster.budgets);
+        if set.is_job() {
+            self.untried
+                .insert(0, Cure::unproven("wait for the Job to finish"));
+        }
+        match blocker {
+            Blocker::Budget {
+                budget,
+                standing,
+                is_pod_ready,
+            } => {
+                self.proposals
+                    .extend(budgets::ways_past(&all[*budget], *standing, *is_pod_ready));
+                self.proposals.extend(
+                    run.spare(self.set)
+                        .map(|_| vec![workloads::add_replica(state, set)].into()),
+                );
+            }
+            Blocker::SeveralBudgets(several) => self.proposals.extend(budgets::keep_one(&Vec::from_iter(
+                several.iter().map(|one| &all[*one]),
+            ))),
+            Blocker::Primary { budget, instances } => {
+                self.proposals
+                    .push(budgets::disable_for_database(&all[*budget], &set.metadata));
+                self.untried.push(Cure::unproven(match instances {
+                    1 => format!(
+                        "set instances: 2 in the Cluster {}, so that the operator can switch over",
+                        set.metadata.path()
+                    ),
+                    _ => "get every instance ready, and one of them onto a node that stays".to_owned(),
+                }));
+            }
+            Blocker::NoController => self.proposals.push(workloads::delete_bare_pod(pod)),
+            Blocker::ComesBack if set.node_name.is_empty() => {
+                self.proposals.push(workloads::heed_cordons(state, set, pod))
+            }
+            Blocker::ComesBack => self
+                .untried
+                .push(Cure::unproven("take nodeName out of its template")),
+            Blocker::Webhook(name) => self.for_webhook(state, name),
+            Blocker::DeadNode => self.untried.push(Cure::unproven(
+                "make sure that the instance is stopped, and delete its Node",
+            )),
+            Blocker::AddedBudget => {}
+        }
+    }
 }

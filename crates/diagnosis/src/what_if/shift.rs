@@ -5,7 +5,7 @@ use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::controllers::Replaces;
 use zonewise_simulator::filters::{self, Findings};
 use zonewise_simulator::goal::{Arrivals, Goal, Question};
-use zonewise_simulator::scenario::{Disruption, Run, SetId};
+use zonewise_simulator::scenario::{Disruption, Phase, Run, SetId};
 use zonewise_simulator::scheduler::bind;
 use zonewise_simulator::state::{NodeId, Nodes, State};
 
@@ -15,10 +15,18 @@ use crate::explain::diagnosis::cause_of;
 /// How many of the set's pods the disruption leaves alone. A shift takes no endpoint from a Service that has no other.
 pub fn survivors(run: &Run<'_>, disruption: &Disruption, set: SetId) -> usize {
     if disruption.is_none() {
-        return run.running(set).filter(|member| !run.has_moved(*member)).count();
+        return run
+            .in_phase(set, Phase::Serving)
+            .filter(|member| !run.has_moved(*member))
+            .count();
     }
-    let spared_by =
-        |harm: &dyn Fn(NodeId) -> bool| run.at_disruption(set).iter().filter(|node| !harm(**node)).count();
+    let spared_by = |harm: &dyn Fn(NodeId) -> bool| {
+        run.at_disruption(set)
+            .nodes
+            .iter()
+            .filter(|node| !harm(**node))
+            .count()
+    };
     match spared_by(&|node| disruption.hits(node)) {
         0 => spared_by(&|node| disruption.empties(node)),
         left => left,
@@ -32,13 +40,17 @@ pub fn scale_up(
     shifted: &Nodes,
 ) -> HashMap<SetId, (usize, Option<Cause>)> {
     let mut results = HashMap::default();
-    for (set, pod_set) in run.sets().filter(|(_, set)| set.replaces == Replaces::AtOnce) {
+    for (set, pod_set) in run
+        .sets()
+        .filter(|(_, set)| set.replaces == Replaces::AtOnce && !set.is_job())
+    {
         let lost = run
             .at_disruption(set)
+            .nodes
             .iter()
             .filter(|node| shifted.contains(**node))
             .count();
-        let Some(member) = run.running(set).next().filter(|_| lost > 0) else {
+        let Some(member) = run.in_phase(set, Phase::Serving).next().filter(|_| lost > 0) else {
             continue;
         };
         let first = Candidate::replacing(state, run.pod(member)).numbered(state, 1);

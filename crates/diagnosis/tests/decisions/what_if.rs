@@ -12,7 +12,7 @@ use crate::explain::*;
 const NODES: [&str; 3] = ["a", "b", "c"];
 
 /// The workload `it`, with its pods dealt out over the three nodes.
-fn running_workload(kind: Kind, count: usize, spec: Value) -> Vec<Value> {
+pub fn running_workload(kind: Kind, count: usize, spec: Value) -> Vec<Value> {
     let member = |number: usize| {
         owned(
             bound_pod(&format!("it-{number}"), NODES[number % 3], spec.clone()),
@@ -26,7 +26,7 @@ fn running_workload(kind: Kind, count: usize, spec: Value) -> Vec<Value> {
         .collect()
 }
 
-fn play(objects: impl IntoIterator<Item = Value>, manifests: &[Value], scenario: Scenario) -> Forecast {
+pub fn play(objects: impl IntoIterator<Item = Value>, manifests: &[Value], scenario: Scenario) -> Forecast {
     let mut world = live(objects);
     let applied = world.apply(cluster(manifests.to_vec()), "default");
     let scenario = Scenario { applied, ..scenario };
@@ -40,21 +40,21 @@ fn play(objects: impl IntoIterator<Item = Value>, manifests: &[Value], scenario:
     outcome
 }
 
-fn a_fails() -> Scenario {
+pub fn a_fails() -> Scenario {
     Scenario {
         zone_fails: Some(id(A).into()),
         ..Scenario::default()
     }
 }
 
-fn a_is_drained() -> Scenario {
+pub fn a_is_drained() -> Scenario {
     Scenario {
         drain: vec!["a".into()],
         ..Scenario::default()
     }
 }
 
-fn it(outcome: &Forecast) -> &WorkloadOutcome {
+pub fn it(outcome: &Forecast) -> &WorkloadOutcome {
     outcome
         .workloads
         .iter()
@@ -62,16 +62,16 @@ fn it(outcome: &Forecast) -> &WorkloadOutcome {
         .unwrap()
 }
 
-fn rules(outcome: &Forecast) -> Vec<&'static str> {
+pub fn rules(outcome: &Forecast) -> Vec<&'static str> {
     it(outcome).cause.as_ref().map(Cause::rules).unwrap_or_default()
 }
 
-fn spread(more: Value) -> Value {
+pub fn spread(more: Value) -> Value {
     let constraint = json!({"maxSkew": 1, "topologyKey": ZONE, "labelSelector": selector("db")});
     json!({"topologySpreadConstraints": [with(constraint, more)]})
 }
 
-fn db_budget(name: &str, spec: Value) -> Value {
+pub fn db_budget(name: &str, spec: Value) -> Value {
     budget(name, with(spec, json!({"selector": selector("db")})))
 }
 
@@ -155,7 +155,13 @@ fn a_budget_is_not_relaxed_for_an_operator_or_for_the_last_pod() {
     let relax = |count: usize, edit: fn(Value) -> Value| {
         let budget = edit(db_budget("all", json!({"minAvailable": count})));
         let objects = running_workload(Kind::Deployment, count, json!({}));
-        it(&play(objects.into_iter().chain([budget]), &[], a_is_drained())).cures[0].clone()
+        let outcome = play(objects.into_iter().chain([budget]), &[], a_is_drained());
+        it(&outcome)
+            .cures
+            .iter()
+            .find(|cure| cure.message.starts_with("set maxUnavailable"))
+            .unwrap()
+            .clone()
     };
     assert!(relax(2, |budget| budget).command.is_some());
     assert_eq!(relax(2, operated).command, None);
@@ -222,10 +228,10 @@ fn a_replacement_of_higher_priority_displaces_another_workload() {
         .collect();
     assert_eq!(
         counts,
-        [("Deployment/default/low", 1), ("Deployment/default/it", 1)]
+        [("Deployment/default/it", 1), ("Deployment/default/low", 1)]
     );
     assert!(
-        outcome.workloads[0]
+        outcome.workloads[1]
             .cause
             .as_ref()
             .unwrap()
@@ -256,14 +262,10 @@ fn pools_launch_elsewhere_and_never_in_the_failed_zone() {
 }
 
 #[test]
-fn services_and_controllers_that_are_not_modelled_are_named() {
-    let broker = with(
-        running("broker", "a"),
-        json!({"metadata": {"ownerReferences": [{"kind": "StrimziPodSet", "name": "it", "controller": true}]}}),
-    );
+fn a_service_that_loses_its_endpoints_is_named() {
     let outcome = play(
         [
-            broker,
+            running("it", "a"),
             manifest(Kind::Service, "db", json!({"selector": {"app": "db"}})),
         ],
         &[],
@@ -272,9 +274,6 @@ fn services_and_controllers_that_are_not_modelled_are_named() {
     assert_eq!(
         json!(outcome.services),
         json!([{"service": "default/db", "recovers": false}])
-    );
-    assert!(
-        outcome.gaps[0].message.contains("default/broker") && !it(&outcome).certain && !outcome.is_fine()
     );
 }
 
@@ -300,14 +299,9 @@ fn a_drain_stops_at_a_budget_at_two_budgets_and_at_a_bare_pod() {
     assert!(it(&strict).advice[0].starts_with("set maxUnavailable: 1 in the budget default/strict"));
     assert!(
         drained(&[one_at_a_time, db_budget("two", json!({"maxUnavailable": 2}))]).blockers[0]
-            .to_string()
             .contains("overlap")
     );
-    assert!(
-        drained(&[hog("bare", "a", "1")]).blockers[0]
-            .to_string()
-            .contains("--force")
-    );
+    assert!(drained(&[hog("bare", "a", "1")]).blockers[0].contains("--force"));
 }
 
 #[test]

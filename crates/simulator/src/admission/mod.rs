@@ -76,6 +76,11 @@ fn tolerate_extended_resources(spec: &mut PodSpec) {
 
 /// For a pod that [`complete`] has been through.
 pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
+    refusal_by_plugins(state, candidate).or_else(|| webhooks::refusal(state, candidate))
+}
+
+/// The same, but for webhooks.
+pub fn refusal_by_plugins(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
     let cluster = state.cluster;
     let spec = candidate.spec();
     let absence = |kind| cluster.has_read(kind).then(|| cluster.absence_of(kind));
@@ -106,5 +111,4 @@ pub fn refusal(state: &State<'_>, candidate: &Candidate) -> Option<Refusal> {
     by_runtime_class
         .or_else(|| limit_range::refusal(cluster, candidate))
         .or_else(|| quota::refusal(state, candidate))
-        .or_else(|| webhooks::refusal(state, candidate))
 }

@@ -1,7 +1,9 @@
 //! Webhooks that fail closed: with no endpoint, they stop every request that they match.
 
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Kind, Meta, Service, ServiceReference, Webhook, WebhookConfiguration, Workload};
+use zonewise_model::{
+    Kind, Labels, Meta, Service, ServiceReference, Webhook, WebhookConfiguration, Workload,
+};
 
 use super::Refusal;
 use crate::candidate::Candidate;
@@ -43,9 +45,19 @@ pub fn all<'c>(state: &State<'c>) -> impl Iterator<Item = Hook<'c>> + use<'c> {
 impl<'c> Hook<'c> {
     /// Its `matchConditions` are not evaluated, so one that has any may match less.
     pub fn may_match_creation(&self, state: &State<'_>, pod: &Meta) -> bool {
+        self.may_match(state, pod, "CREATE", "")
+    }
+
+    pub fn may_match(&self, state: &State<'_>, pod: &Meta, operation: &str, subresource: &str) -> bool {
         let webhook = self.webhook;
-        webhook.covers_pods("CREATE", "")
-            && webhook.object_selector.selector().matches_labels(&pod.labels)
+        // An Eviction or a Binding has no labels.
+        let labels = if subresource.is_empty() {
+            pod.labels.clone()
+        } else {
+            Labels::default()
+        };
+        webhook.covers_pods(operation, subresource)
+            && webhook.object_selector.selector().matches_labels(&labels)
             && state.covers(
                 &Namespaces::matching(webhook.namespace_selector.selector()),
                 &pod.namespace,

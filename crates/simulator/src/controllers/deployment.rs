@@ -46,6 +46,6 @@ fn template_hash<'m>(maker: &'m PodMaker<'_>) -> Option<&'m Str> {
     }
     let current = sets
         .into_iter()
-        .filter(|set| deployment.spec.paused || set.has_template_of(deployment));
+        .filter(|set| deployment.spec.paused || set.template().is_like(deployment.template()));
     current.max_by_key(|set| set.revision())?.template_hash()
 }

@@ -4,8 +4,10 @@ mod cron_job;
 mod daemon_set;
 mod deployment;
 mod job;
+pub mod operators;
 mod pod_maker;
 mod replica_set;
+mod retries;
 mod rolling_update;
 mod stateful_set;
 
@@ -13,11 +15,15 @@ use zonewise_model::{Kind, PodSpec, Str, Workload};
 
 use crate::candidate::Candidate;
 use crate::state::PodId;
-pub use pod_maker::{PodMaker, Revision};
+pub use pod_maker::{PodMaker, REVISION_HASH, Revision};
+pub use retries::Retries;
 pub use rolling_update::RollingUpdate;
 
 /// Twice what Kubernetes supports, so further replicas change no verdict.
 pub const MOST_PODS: usize = 300_000;
+
+/// Each pod of a StatefulSet has a spec and claims of its own, and so takes far more memory.
+pub const MOST_ORDINALS: usize = 50_000;
 
 pub fn of(kind: Kind) -> &'static dyn Controller {
     match kind {
@@ -92,8 +98,6 @@ pub enum Replaces {
     OnItsNode,
     /// The pod has no controller.
     Never,
-    /// Its controller is not modelled.
-    Unknown,
 }
 
 /// What comes of editing a workload's template.

@@ -12,7 +12,7 @@ use crate::state::{PodId, State};
 
 /// The value of a label that a controller has yet to make up.
 pub(super) const NEW: &str = "new";
-const REVISION_HASH: &str = "controller-revision-hash";
+pub const REVISION_HASH: &str = "controller-revision-hash";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Revision {

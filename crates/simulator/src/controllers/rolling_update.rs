@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use zonewise_model::Workload;
+use zonewise_model::{CountOrShare, Workload};
 
 use crate::state::{PodId, State};
 
@@ -23,6 +23,23 @@ impl RollingUpdate {
             max_surge: 0,
             max_unavailable: 1,
         })
+    }
+
+    /// For a DaemonSet with a pod on each of `nodes`.
+    pub fn of_daemon_set(workload: &Workload, nodes: usize) -> Self {
+        let limits = workload
+            .spec
+            .update_strategy
+            .as_deref()
+            .cloned()
+            .unwrap_or_default()
+            .rolling_update;
+        let share =
+            |limit: Option<CountOrShare>, usual| limit.map_or(usual, |limit| limit.rounded_up_of(nodes));
+        Self {
+            max_surge: share(limits.max_surge, 0),
+            max_unavailable: share(limits.max_unavailable, 1).max(1),
+        }
     }
 
     /// How many old pods may go now. `available` counts all old pods, and the new ones that run.

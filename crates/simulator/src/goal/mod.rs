@@ -194,7 +194,7 @@ impl Goal {
         if nodes.is_clear() {
             let launched = self
                 .may_launch
-                .then(|| karpenter::launch(state, candidate, 1))
+                .then(|| karpenter::launch(state, candidate))
                 .flatten();
             nodes = state.only(launched.ok_or(Obstacle::NoNode)?);
         }

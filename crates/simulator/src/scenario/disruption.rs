@@ -1,6 +1,7 @@
 //! The zones and nodes that a scenario names.
 
 use itertools::Itertools;
+use zonewise_model::keys::{ZONE, ZONE_ID};
 use zonewise_model::{Str, text};
 
 use super::{Event, Scale, Scenario, ScenarioError};
@@ -12,6 +13,16 @@ pub struct PhysicalZone {
     /// Its name, in the account of its first node.
     pub name: Option<Str>,
     pub id: Option<Str>,
+}
+
+impl PhysicalZone {
+    /// Its name or, with none, its ID.
+    pub fn short(&self) -> &str {
+        self.name
+            .as_ref()
+            .or(self.id.as_ref())
+            .map_or("no zone", Str::as_str)
+    }
 }
 
 impl std::fmt::Display for PhysicalZone {
@@ -61,6 +72,20 @@ impl PhysicalZones {
             of_node: of_node.iter().map(position).collect(),
             all,
         }
+    }
+
+    /// The node's position in `all`. One that was added may be in a zone that had none.
+    pub fn position(&self, state: &State<'_>, node: NodeId) -> Option<usize> {
+        let is_there = |zone: &PhysicalZone| {
+            [ZONE_ID, ZONE]
+                .into_iter()
+                .find_map(|key| state.label(node, key))
+                .is_some_and(|own| [&zone.id, &zone.name].contains(&&Some(own.clone())))
+        };
+        self.of_node
+            .get(node)
+            .copied()
+            .or_else(|| self.all.iter().position(is_there))
     }
 
     /// The place that a name or an ID means, and its nodes.
@@ -176,13 +201,17 @@ impl Disruption {
         self.dead.contains(node) || self.drained.contains(node)
     }
 
+    pub fn moves_pods(&self) -> bool {
+        !self.drained.is_clear()
+    }
+
     pub fn is_none(&self) -> bool {
         self.failed_zone.is_none() && self.shifted_zone.is_none() && self.drained.is_clear()
     }
 
     pub fn title(&self, state: &State<'_>, scenario: &Scenario) -> String {
         let applied = &scenario.applied;
-        let has_manifests = applied.workloads.len() + applied.pods.len() > 0
+        let has_manifests = applied.workloads.len() + applied.pods.len() + applied.rollouts.len() > 0
             || (self.is_none() && scenario.scales.is_empty());
         let mut parts = Vec::from_iter(has_manifests.then(|| "the manifests are applied".to_owned()));
         for Scale { workload, replicas } in &scenario.scales {

@@ -2,23 +2,34 @@
 //!
 //! A [`Scenario`] becomes [`PodSets`] and events. A [`Run`] plays those out in one order, and [`Odds`] compares many.
 
+mod budgets;
 mod chance;
+mod dependencies;
 mod disruption;
+mod drafts;
 mod drain;
+mod ending;
+mod eviction;
 mod members;
 mod odds;
 mod outage;
+mod pod_set;
 mod pod_sets;
 mod reconcile;
 mod request;
 mod run;
 mod scheduling;
+mod startup;
 
+pub use dependencies::{Dependency, Essential, Step};
 pub use disruption::{Disruption, PhysicalZone, PhysicalZones};
-pub use drain::Blocker;
+pub use ending::Ending;
+pub use eviction::Blocker;
 pub use members::{Members, Phase};
-pub use odds::Odds;
+pub use odds::{Odds, Sample};
 pub use outage::seconds_until_evicted;
-pub use pod_sets::{BySet, MemberId, PodSet, PodSets, Role, SetId};
+pub use pod_set::{BySet, MemberId, PodSet, Role, SetId};
+pub use pod_sets::PodSets;
 pub use request::{Scale, Scenario, ScenarioError};
-pub use run::{Event, Run};
+pub use run::{Event, Milestone, Run};
+pub use startup::holder_of_volume;

@@ -3,7 +3,7 @@
 use index_vec::index_vec;
 use itertools::Itertools;
 
-use super::{BySet, Event, MemberId, PodSets, Run, SetId};
+use super::{BySet, Ending, Event, MemberId, Phase, Run, SetId};
 use crate::filters;
 use crate::state::{NodeId, State};
 
@@ -14,17 +14,21 @@ const MOST_RUNS: u64 = 200;
 /// With fewer runs than this, that they agree is not enough.
 const ENOUGH_RUNS: usize = 40;
 
-struct Sample {
-    seed: u64,
+/// How one run has gone.
+pub struct Sample {
+    pub seed: u64,
     is_likely: bool,
-    running: BySet<usize>,
-    drains: bool,
+    /// Whether the real scheduler could have chosen as it did.
+    pub is_plausible: bool,
+    /// By set: how many pods serve on the nodes that exist, and how many it lacks there.
+    pub at_rest: BySet<(usize, usize)>,
+    /// With the nodes that autoscalers add.
+    pub endings: BySet<Ending>,
+    pub drains: bool,
 }
 
 pub struct Odds {
-    samples: Vec<Sample>,
-    /// By set: the most pods that it lacked at the end of any run.
-    pub worst_shortfall: BySet<usize>,
+    pub samples: Vec<Sample>,
     /// By set: whether it competed with others for room.
     competes: BySet<bool>,
     /// By set: whether it took room that preemption had left over. No run has the races that go with that.
@@ -33,13 +37,43 @@ pub struct Odds {
     pub effort: usize,
 }
 
+impl Sample {
+    pub fn at_rest(run: &Run<'_>) -> BySet<(usize, usize)> {
+        run.sets()
+            .map(|(set, _)| (run.serving(set), run.shortfall(set)))
+            .collect()
+    }
+
+    /// `run` has ended.
+    pub fn of(state: &State<'_>, run: &Run<'_>, seed: u64, at_rest: BySet<(usize, usize)>) -> Self {
+        Self {
+            is_likely: run.chance.is_likely(),
+            is_plausible: run.chance.is_plausible(),
+            endings: run.sets().map(|(set, _)| Ending::of(state, run, set)).collect(),
+            drains: run.left_to_drain(state).is_empty(),
+            seed,
+            at_rest,
+        }
+    }
+
+    fn outcomes(&self) -> impl Iterator<Item = (SetId, usize, usize, usize)> {
+        self.endings
+            .iter_enumerated()
+            .map(|(set, ending)| (set, self.at_rest[set].0, ending.serving, ending.lowest))
+    }
+}
+
+/// Setting a run up takes time too.
+fn effort_of(run: &Run<'_>) -> usize {
+    run.scheduler.attempts + run.sets.members.len() / 20
+}
+
 impl Odds {
     /// Seed 0 is left out. In a large scenario it is the only likely one, and the caller plays and records it anyway.
-    pub fn new(state: &mut State<'_>, sets: &PodSets, events: &[Event]) -> Self {
-        let count = sets.sets.len();
+    pub fn new(state: &mut State<'_>, start: &Run<'_>, events: &[Event]) -> Self {
+        let count = start.sets().count();
         let mut odds = Self {
             samples: Vec::new(),
-            worst_shortfall: index_vec![0; count],
             competes: index_vec![false; count],
             races: index_vec![false; count],
             effort: 0,
@@ -49,23 +83,22 @@ impl Odds {
             if seed >= FEWEST_RUNS && spent >= BUDGET {
                 break;
             }
-            state.trial(|state| {
-                let mut run = Run::new(state, sets, seed);
-                run.play(state, events);
-                odds.record(state, &run, seed);
-                // Setting a run up takes time too.
-                odds.effort = run.scheduler().attempts + sets.members.len() / 20;
-            });
-            spent += odds.effort;
+            let (sample, effort) = start.with_seed(seed).unfold(
+                state,
+                events,
+                |state, run| odds.look_at_rest(state, run),
+                |state, run, at_rest| (Sample::of(state, &run, seed, at_rest), effort_of(&run)),
+            );
+            odds.samples.push(sample);
+            odds.effort = effort;
+            spent += effort;
         }
         odds
     }
 
-    pub fn record(&mut self, state: &mut State<'_>, run: &Run<'_>, seed: u64) {
-        for (set, _) in run.sets() {
-            self.worst_shortfall[set] = self.worst_shortfall[set].max(run.shortfall(set));
-        }
-        for (node, priority) in &run.scheduler().cleared {
+    /// Notes what makes counts uncertain, and returns the counts.
+    pub fn look_at_rest(&mut self, state: &mut State<'_>, run: &Run<'_>) -> BySet<(usize, usize)> {
+        for (node, priority) in &run.scheduler.cleared {
             let lower = state
                 .pods_on(*node)
                 .iter()
@@ -77,15 +110,10 @@ impl Odds {
                 self.races[run.member(member).set] = true;
             }
         }
-        if self.samples.len() < FEWEST_RUNS as usize || seed == 0 {
+        if self.samples.len() < FEWEST_RUNS as usize {
             self.note_competition(state, run);
         }
-        self.samples.push(Sample {
-            is_likely: run.is_likely(),
-            running: run.sets().map(|(set, _)| run.running(set).count()).collect(),
-            drains: run.left_to_drain(state).is_empty(),
-            seed,
-        });
+        Sample::at_rest(run)
     }
 
     /// A node is contested where a pod that waits would have had room, but for those that came in this run.
@@ -96,7 +124,7 @@ impl Odds {
             .filter_map(|member| Some((member, state.node_of(run.pod(member))?)))
             .collect();
         let waiting = run.sets().filter_map(|(set, _)| {
-            let candidate = run.candidate(state, run.pending(set).next()?);
+            let candidate = run.candidate(state, run.listed(set, Phase::Pending).next()?);
             let wanted = filters::feasible_but_for_room(state, &candidate);
             (!wanted.is_clear()).then_some((set, candidate, wanted))
         });
@@ -116,7 +144,7 @@ impl Odds {
                 }
                 if !wanted.is_clear() {
                     self.competes[set] = true;
-                    rivals += run.pending(set).count();
+                    rivals += run.count(set, Phase::Pending);
                 }
                 contested.union_with(&wanted);
             }
@@ -135,7 +163,7 @@ impl Odds {
             });
             self.competes[run.member(member).set] |= choices <= rivals;
         }
-        for set in run.scheduler().preempted_by.keys() {
+        for set in run.scheduler.preempted_by.keys() {
             self.competes[*set] = true;
         }
     }
@@ -143,19 +171,20 @@ impl Odds {
     /// The likely run that most others agree with.
     pub fn typical_seed(&self) -> u64 {
         let likely: Vec<&Sample> = self.samples.iter().filter(|sample| sample.is_likely).collect();
-        let votes = likely
-            .iter()
-            .flat_map(|sample| sample.running.iter().enumerate())
-            .counts();
-        let support = |sample: &&Sample| -> usize {
-            sample.running.iter().enumerate().map(|count| votes[&count]).sum()
+        let votes = likely.iter().flat_map(|sample| sample.outcomes()).counts();
+        let drained = likely.iter().counts_by(|sample| sample.drains);
+        let support = |sample: &&Sample| {
+            (
+                drained[&sample.drains],
+                sample.outcomes().map(|outcome| votes[&outcome]).sum::<usize>(),
+            )
         };
         let typical = likely.iter().copied().rev().max_by_key(support);
         typical.map_or(0, |sample| sample.seed)
     }
 
     fn counts(&self, set: SetId) -> impl Iterator<Item = usize> {
-        self.samples.iter().map(move |sample| sample.running[set])
+        self.samples.iter().map(move |sample| sample.at_rest[set].0)
     }
 
     pub fn fewest(&self, set: SetId) -> usize {
@@ -166,6 +195,18 @@ impl Odds {
         self.counts(set).all_equal()
             && !self.races[set]
             && (self.samples.len() >= ENOUGH_RUNS || !self.competes[set])
+    }
+
+    /// By set: the most pods that it lacked at the end of any run.
+    pub fn worst_shortfalls(&self) -> BySet<usize> {
+        let worst = |set: SetId| {
+            self.samples
+                .iter()
+                .map(|sample| sample.endings[set].shortfall)
+                .max()
+                .unwrap_or(0)
+        };
+        self.competes.indices().map(worst).collect()
     }
 
     pub fn always_drains(&self) -> bool {

@@ -5,8 +5,8 @@ use zonewise_model::keys::HOSTNAME;
 use zonewise_model::{DEFAULT_TOLERATION_SECONDS, Pod, Taint};
 
 use super::chance::{Chance, Pace};
-use super::{BySet, MemberId, Members, Phase};
-use crate::controllers::Replaces;
+use super::{BySet, MemberId, Members, Phase, Step, startup};
+use crate::autoscalers::karpenter;
 use crate::state::{NodeId, Nodes, Place, State};
 
 /// With more dead nodes than this, they are emptied several at a time.
@@ -20,21 +20,26 @@ pub(super) fn begin(
     nodes: &Nodes,
 ) -> Vec<Vec<MemberId>> {
     state.take_out_of_use(nodes);
+    members.miss_those_on(state, nodes);
     let mut dead: Vec<NodeId> = nodes.ones().collect();
     chance.rng.shuffle(&mut dead);
     let mut by_node: Vec<Vec<MemberId>> = Vec::new();
     for node in dead {
         let taints = ["NoSchedule", "NoExecute"].map(|effect| Taint::of(Taint::UNREACHABLE, effect));
-        state.edit_node(node, |node, _| node.spec.taints.extend(taints));
+        state.edit_node_spec(node, |spec| spec.taints.extend(taints));
         by_node.push(
             members
                 .on(state, node)
-                .filter(|member| members.phase(*member) == Phase::Running)
+                .filter(|member| members.phase(*member).is_on_live_node())
                 .collect(),
         );
     }
     for member in by_node.iter().flatten() {
-        members.strand(*member);
+        members.set_phase(*member, Phase::Lingering);
+    }
+    // With every node down, Kubernetes takes itself to be the one that is cut off, and evicts nothing.
+    if state.are_all_nodes_down() {
+        return Vec::new();
     }
     match chance.pace {
         Pace::NodeByNode => by_node
@@ -70,21 +75,29 @@ pub fn seconds_until_evicted(state: &State<'_>, members: &Members<'_>, member: M
 }
 
 pub(super) fn evict(state: &mut State<'_>, members: &mut Members<'_>, member: MemberId) {
-    if members.phase(member) != Phase::Lingering || seconds_until_evicted(state, members, member).is_none() {
+    let is_refused = members
+        .hindrance(state, members.member(member).set, Step::Delete)
+        .is_some();
+    if members.phase(member) != Phase::Lingering
+        || is_refused
+        || seconds_until_evicted(state, members, member).is_none()
+    {
         return;
     }
-    let id = members.pod(member);
+    let (id, set) = (members.pod(member), members.set_of(member));
+    let is_awaited = set.has_identities() || set.retries.is_some_and(|job| job.waits_for_end);
+    let holds_volume = || !is_awaited && startup::exclusive_claims(state, id).next().is_some();
     if let Some(node) = state
         .node_of(id)
-        .filter(|_| is_seen_from_other_zones(state, state.pod(id)))
+        .filter(|_| is_seen_from_other_zones(state, state.pod(id)) || holds_volume())
     {
         let mut terminating = state.pod(id).clone();
         terminating.metadata.deletion_timestamp = "evicted".into();
         state.add_pod(terminating, node);
     }
-    match members.set_of(member).replaces {
-        Replaces::WhenGone { .. } => members.enter(state, member, Phase::Terminating),
-        _ => members.delete(state, member),
+    match is_awaited {
+        true => members.enter(state, member, Phase::Terminating),
+        false => members.delete(state, member),
     }
 }
 
@@ -93,6 +106,7 @@ pub(super) fn delete_nodes(state: &mut State<'_>, members: &mut Members<'_>, dea
         for pod in state.pods_on(node).to_vec() {
             state.evict(pod);
         }
+        karpenter::release(state, node);
         state.delete_node(node);
     }
     for member in members.all() {

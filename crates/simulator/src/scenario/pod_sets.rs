@@ -1,91 +1,83 @@
-//! The cluster's pods by the workload that looks after them, with those that the change would add.
+//! The cluster's pods by the controller that looks after them, with those that the change would add.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use foldhash::{HashMap, HashSet};
-use index_vec::IndexVec;
-use zonewise_model::{Claim, Owner, Str};
+use foldhash::HashMap;
+use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
+use zonewise_model::keys::{ROLLOUT_HASH, TEMPLATE_HASH};
+use zonewise_model::{Claim, Kind, Meta, Owner, OwnerReference, Pod, Quorum, ROLLOUT, Str, Workload};
 
-use super::{Scenario, ScenarioError};
+use super::budgets::Covers;
+use super::drafts::{self, Draft};
+use super::pod_set::Member;
+use super::{BySet, MemberId, PodSet, Role, Scenario, ScenarioError, SetId, dependencies};
 use crate::admission;
+use crate::autoscalers::fleet::Fleet;
 use crate::candidate::Candidate;
-use crate::controllers::{self, MOST_PODS, PodMaker, Replaces, Revision, RollingUpdate, Slot, Wants};
-use crate::state::{Place, PodId, State};
-
-index_vec::define_index_type! {
-    pub struct SetId = u32;
-    MAX_INDEX = u32::MAX as usize;
-}
-index_vec::define_index_type! {
-    /// A pod of a set, and those that take its place in turn.
-    pub struct MemberId = u32;
-    MAX_INDEX = u32::MAX as usize;
-}
-
-pub type BySet<T> = IndexVec<SetId, T>;
-
-pub struct PodSet {
-    pub title: String,
-    pub namespace: Str,
-    pub owner: Option<Owner>,
-    pub replaces: Replaces,
-    pub rolling_update: RollingUpdate,
-    /// In the order of their slots, if they have any.
-    members: Range<usize>,
-    pub wanted: usize,
-    pub before: usize,
-    /// Whether the scenario applies or scales it.
-    pub is_changed: bool,
-    pub is_applied: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Current,
-    /// A rollout replaces it.
-    Outdated,
-    /// It takes the place of the member before it, once that has gone.
-    Successor,
-    /// The change leaves no place for it.
-    Surplus,
-}
-
-pub struct Member {
-    pub pod: PodId,
-    pub set: SetId,
-    pub role: Role,
-    /// Whether it exists at the start.
-    pub exists: bool,
-}
+use crate::controllers::operators::Conduct;
+use crate::controllers::{self, MOST_ORDINALS, MOST_PODS, PodMaker, Replaces, Retries, Revision, Wants};
+use crate::state::{ByNode, NodeId, Place, PodId, State};
 
 #[derive(Default)]
 pub struct PodSets {
     pub sets: BySet<PodSet>,
     pub members: IndexVec<MemberId, Member>,
+    pub fleet: Fleet,
+    pub(super) covers: Covers,
     /// By namespace and name: claims that come into being with the change.
     pub(super) new_claims: HashMap<(Str, Str), Claim>,
+    /// For each node that was read, the members that DaemonSets keep there.
+    pub(super) daemons: ByNode<Vec<MemberId>>,
     member_of_pod: IndexVec<PodId, Option<MemberId>>,
+}
+
+/// What looks after a pod.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Keeper {
+    Workload(Owner),
+    Rollout { namespace: Str, name: Str },
+    Operator { kind: Str, namespace: Str, name: Str },
+    Nobody(PodId),
 }
 
 /// What the scenario does to one workload.
 #[derive(Clone, Copy, Default)]
-struct Edit {
+struct Edit<'s> {
     replicas: Option<usize>,
     is_applied: bool,
     has_new_template: bool,
+    rollout: Option<&'s Workload>,
 }
 
-/// A pod that exists, or one to be made.
-enum Draft {
-    Existing(PodId, Role),
-    New(Box<Candidate>, Role),
+impl Keeper {
+    fn of(state: &State<'_>, id: PodId) -> Option<Self> {
+        let pod = state.pod(id);
+        let namespace = pod.metadata.namespace.clone();
+        if let Some(name) = state.cluster.rollout_of(pod) {
+            return Some(Self::Rollout { namespace, name });
+        }
+        match (Owner::of(state.cluster, pod), pod.metadata.controller()) {
+            (Some(owner), _) => Some(Self::Workload(owner)),
+            // A static pod is part of its node.
+            (None, Some(controller)) if controller.kind == "Node" => None,
+            (None, Some(controller)) => Some(Self::Operator {
+                kind: controller.kind.clone(),
+                namespace,
+                name: controller.name.clone(),
+            }),
+            (None, None) => (!pod.metadata.is_terminating()).then_some(Self::Nobody(id)),
+        }
+    }
 }
 
 impl PodSets {
     pub fn new(state: &mut State<'_>, scenario: &Scenario) -> Result<Self, ScenarioError> {
         let edits = edits(state, scenario)?;
-        let mut sets = Self::default();
+        let mut sets = Self {
+            daemons: index_vec![Vec::new(); state.names.len()],
+            ..Self::default()
+        };
         for key in &scenario.applied.claims {
             sets.new_claims.extend(
                 state
@@ -93,42 +85,29 @@ impl PodSets {
                     .map(|claim| (key.clone(), claim.clone())),
             );
         }
-        let mut owned: HashMap<Owner, Vec<PodId>> =
-            edits.keys().map(|owner| (owner.clone(), Vec::new())).collect();
-        let (mut foreign, mut bare) = (BTreeMap::<String, Vec<PodId>>::new(), Vec::new());
-        for id in state.real_pods().filter(|pod| state.place(*pod) != Place::Gone) {
-            let pod = state.pod(id);
-            match (Owner::of(state.cluster, pod), pod.metadata.controller()) {
-                (Some(owner), _) => owned.entry(owner).or_default().push(id),
-                _ if pod.metadata.is_terminating() => {}
-                // A static pod is part of its node.
-                (None, Some(controller)) if controller.kind == "Node" => {}
-                (None, Some(controller)) => {
-                    let title = format!(
-                        "{}/{}/{}",
-                        controller.kind, pod.metadata.namespace, controller.name
-                    );
-                    foreign.entry(title).or_default().push(id);
-                }
-                (None, None) => bare.push(id),
+        let mut kept: HashMap<Keeper, Vec<PodId>> =
+            edits.keys().map(|keeper| (keeper.clone(), Vec::new())).collect();
+        for pod in state.real_pods().filter(|pod| state.place(*pod) != Place::Gone) {
+            if let Some(keeper) = Keeper::of(state, pod) {
+                kept.entry(keeper).or_default().push(pod);
             }
         }
-        for (owner, pods) in BTreeMap::from_iter(owned) {
-            sets.add_workload(state, edits.get(&owner).copied(), owner, &pods);
-        }
-        for (title, pods) in foreign {
-            let set = PodSet::new(
-                title,
-                &state.pod(pods[0]).metadata.namespace,
-                Replaces::Unknown,
-                pods.len(),
-            );
-            let drafts = existing(state, &pods, Role::Current);
+        check_size(state, &kept, &edits)?;
+        for (keeper, pods) in BTreeMap::from_iter(kept) {
+            let edit = edits.get(&keeper).copied();
+            let (set, drafts) = match keeper {
+                Keeper::Workload(owner) => of_workload(state, edit, owner, &pods),
+                Keeper::Rollout { namespace, name } => of_rollout(state, edit, &namespace, &name, &pods),
+                Keeper::Operator { kind, name, .. } => of_operator(state, &kind, &name, &pods),
+                Keeper::Nobody(pod) => of_bare_pod(state, scenario, pod),
+            };
             sets.add(state, set, drafts);
         }
-        for id in bare {
-            sets.add_bare_pod(state, scenario, id);
-        }
+        sets.join_quorums(state);
+        dependencies::find(state, &mut sets);
+        sets.covers = Covers::new(state, &sets);
+        let pods = |members: &Vec<MemberId>| members.iter().map(|member| sets.members[*member].pod).collect();
+        sets.fleet = Fleet::new(state, sets.daemons.iter().map(pods).collect());
         Ok(sets)
     }
 
@@ -136,189 +115,343 @@ impl PodSets {
         self.member_of_pod.get(pod).copied().flatten()
     }
 
-    fn add_bare_pod(&mut self, state: &mut State<'_>, scenario: &Scenario, id: PodId) {
-        let pod = state.pod(id);
-        let metadata = &pod.metadata;
-        let mut set = PodSet::new(
-            format!("Pod/{}", metadata.path()),
-            &metadata.namespace,
-            Replaces::Never,
-            1,
-        );
-        set.is_changed = (scenario.applied.pods).contains(&(set.namespace.clone(), metadata.name.clone()));
-        let mut draft = Draft::Existing(id, Role::Current);
-        if set.is_changed {
-            let mut spec = (*pod.spec).clone();
-            admission::complete(state, &set.namespace, &mut spec);
-            draft = Draft::New(
-                Candidate::new(state, metadata.clone(), spec.into()).into(),
-                Role::Current,
-            );
-            state.evict(id);
-        }
-        self.add(state, set, vec![draft]);
-    }
-
-    fn add_workload(&mut self, state: &mut State<'_>, edit: Option<Edit>, owner: Owner, pods: &[PodId]) {
-        let controller = controllers::of(owner.kind);
-        let mut workload = owner.workload(state.cluster).cloned();
-        let mut drafts = existing(state, pods, Role::Current);
-        let replaces = controller.replaces(workload.as_ref());
-        let mut set = PodSet::new(owner.to_string(), &owner.namespace, replaces, drafts.len());
-        set.is_changed = edit.is_some();
-        let edit = edit.unwrap_or_default();
-        set.is_applied = edit.is_applied;
-        if let Some(workload) = &mut workload {
-            workload.spec.replicas = edit.replicas.map(|count| count as i64).or(workload.spec.replicas);
-            let wants = controller.wants(workload);
-            let rolling_update = controller.rolling_update(workload);
-            set.rolling_update = rolling_update.unwrap_or_default();
-            if let Wants::Replicas(count) = wants {
-                set.wanted = count;
-            }
-            // Whatever else is missing from an unchanged workload has its own reasons, but an ordinal waits its turn.
-            if set.is_changed || matches!(replaces, Replaces::WhenGone { .. }) {
-                let revision = if edit.has_new_template {
-                    Revision::New
-                } else {
-                    Revision::Current
-                };
-                let maker = PodMaker::new(state, owner.kind, workload, revision);
-                let rolls = edit.has_new_template && rolling_update.is_some();
-                let slots = maker.slots();
-                set.wanted = wants.count().unwrap_or(slots.iter().flatten().count());
-                drafts = match slots {
-                    Some(slots) => in_slots(&maker, &slots, pods, rolls),
-                    None => copies(&maker, set.wanted, pods, rolls),
-                };
-            }
-        }
-        set.owner = Some(owner);
-        self.add(state, set, drafts);
+    /// One of the set's newest pods, which stands for them all.
+    pub(super) fn example<'s>(&self, state: &'s State<'_>, set: &PodSet) -> Option<&'s Pod> {
+        let members = set.members().map(|member| &self.members[member]);
+        let newest = members
+            .min_by_key(|member| matches!(member.role, Role::Outdated | Role::Surplus | Role::Spare))?;
+        Some(state.pod(newest.pod))
     }
 
     fn add(&mut self, state: &mut State<'_>, mut set: PodSet, drafts: Vec<Draft>) {
         set.members = self.members.len()..self.members.len() + drafts.len();
+        set.service = self.sets.next_idx();
         for draft in drafts {
-            let (pod, role, exists) = match draft {
-                Draft::Existing(pod, role) => (pod, role, true),
-                Draft::New(candidate, role) => {
+            let role = draft.role();
+            let (pod, exists) = match draft {
+                Draft::Existing(pod, _) => (pod, true),
+                Draft::New(candidate, _) => {
                     let is_ephemeral =
                         |claim: &Claim| claim.metadata.name.starts_with(candidate.name().as_str());
                     for claim in candidate.new_claims.iter().filter(|claim| !is_ephemeral(claim)) {
-                        let key = (set.namespace.clone(), claim.metadata.name.clone());
-                        self.new_claims.insert(key, claim.clone());
+                        self.new_claims.insert(
+                            (candidate.namespace().clone(), claim.metadata.name.clone()),
+                            claim.clone(),
+                        );
                     }
-                    (state.introduce(candidate.pod), role, false)
+                    (state.introduce(candidate.pod), false)
                 }
             };
-            set.before += usize::from(exists && state.pod(pod).is_running());
+            let is_on_live_node = state
+                .node_of(pod)
+                .is_none_or(|node| !state.node(node).is_unreachable());
+            let is_running = exists && state.pod(pod).is_running() && is_on_live_node;
+            let is_broken = is_running && !state.pod(pod).is_ready();
+            set.before += usize::from(is_running && !is_broken);
+            set.is_broken |= is_broken;
             let member = self.members.push(Member {
                 pod,
-                set: self.sets.next_idx(),
+                set: set.service,
                 role,
                 exists,
+                is_broken,
             });
             self.member_of_pod
                 .resize(self.member_of_pod.len().max(pod.index() + 1), None);
             self.member_of_pod[pod] = Some(member);
+            if set.is_daemon() && !matches!(role, Role::Outdated | Role::Kept | Role::Surplus) {
+                home_of(state, pod)
+                    .into_iter()
+                    .for_each(|node| self.daemons[node].push(member));
+            }
         }
+        set.is_broken &= set.before == 0;
         self.sets.push(set);
     }
-}
 
-impl PodSet {
-    fn new(title: String, namespace: &Str, replaces: Replaces, wanted: usize) -> Self {
-        Self {
-            title,
-            namespace: namespace.clone(),
-            owner: None,
-            replaces,
-            rolling_update: RollingUpdate::default(),
-            members: 0..0,
-            wanted,
-            before: 0,
-            is_changed: false,
-            is_applied: false,
+    fn join_quorums(&mut self, state: &State<'_>) {
+        let mut first_of_cluster = HashMap::<(Str, Quorum), SetId>::default();
+        for id in self.sets.indices() {
+            let set = &self.sets[id];
+            let quorum = self
+                .example(state, set)
+                .filter(|_| set.has_identities())
+                .and_then(Quorum::of);
+            if let Some(quorum) = quorum.clone().filter(|quorum| quorum.cluster.is_some()) {
+                self.sets[id].service = *first_of_cluster
+                    .entry((set.metadata.namespace.clone(), quorum))
+                    .or_insert(id);
+            }
+            self.sets[id].quorum = quorum;
         }
     }
+}
 
-    pub fn members(&self) -> impl Iterator<Item = MemberId> + use<> {
-        self.members.clone().map(MemberId::new)
-    }
+/// The node of a DaemonSet's pod, which one that is not bound names in its affinity.
+fn home_of(state: &State<'_>, pod: PodId) -> Option<NodeId> {
+    state.node_of(pod).or_else(|| {
+        let term = state
+            .pod(pod)
+            .spec
+            .required_node_affinity()?
+            .node_selector_terms
+            .first()?;
+        state
+            .cluster
+            .node_index(term.match_fields.first()?.values.first()?)
+            .map(NodeId::new)
+    })
+}
 
-    pub fn is_daemon(&self) -> bool {
-        self.replaces == Replaces::OnItsNode
-    }
-
-    /// With fewer running pods than this, it has ended short.
-    pub fn needed(&self) -> usize {
-        if self.is_changed { self.wanted } else { self.before }
+fn named_after(pod: &Pod, name: &Str) -> Meta {
+    let Meta {
+        namespace,
+        labels,
+        annotations,
+        ..
+    } = pod.metadata.clone();
+    Meta {
+        labels,
+        annotations,
+        ..Meta::named(&namespace, name)
     }
 }
 
-fn edits(state: &State<'_>, scenario: &Scenario) -> Result<HashMap<Owner, Edit>, ScenarioError> {
-    let mut edits = HashMap::<Owner, Edit>::default();
-    for (owner, has_new_template) in scenario.applied.workloads.iter().cloned() {
-        let edit = edits.entry(owner).or_default();
-        (edit.is_applied, edit.has_new_template) = (true, has_new_template);
+fn of_bare_pod(state: &mut State<'_>, scenario: &Scenario, id: PodId) -> (PodSet, Vec<Draft>) {
+    let pod = state.pod(id);
+    let Meta { namespace, name, .. } = &pod.metadata;
+    let mut set = PodSet::new(Kind::Pod.name(), named_after(pod, name), Replaces::Never, 1);
+    set.is_changed = scenario.applied.pods.contains(&(namespace.clone(), name.clone()));
+    if !set.is_changed {
+        return (set, vec![Draft::Existing(id, Role::Current)]);
+    }
+    let mut spec = (*pod.spec).clone();
+    admission::complete(state, namespace, &mut spec);
+    set.node_name = spec.node_name.clone();
+    let draft = Draft::New(
+        Candidate::new(state, pod.metadata.clone(), spec.into()).into(),
+        Role::Current,
+    );
+    state.evict(id);
+    (set, vec![draft])
+}
+
+fn of_operator(state: &State<'_>, kind: &str, name: &Str, pods: &[PodId]) -> (PodSet, Vec<Draft>) {
+    let pod = state.pod(pods[0]);
+    let conduct = Conduct::of(pod.metadata.controller().expect("an operator keeps it"), pod);
+    let mut set = PodSet::new(kind, named_after(pod, name), conduct.replaces, 0);
+    (set.operator, set.has_scale, set.is_modelled) =
+        (Some(conduct.operator), conduct.has_scale, conduct.is_known);
+    let drafts = match set.has_identities() {
+        true => pods
+            .iter()
+            .map(|pod| Draft::Existing(*pod, Role::Current))
+            .collect(),
+        false => drafts::existing(state, pods),
+    };
+    set.wanted = drafts.len();
+    (set, drafts)
+}
+
+fn of_rollout(
+    state: &State<'_>,
+    edit: Option<Edit<'_>>,
+    namespace: &Str,
+    name: &Str,
+    pods: &[PodId],
+) -> (PodSet, Vec<Draft>) {
+    let mut drafts = drafts::existing(state, pods);
+    let rollout = edit
+        .and_then(|edit| edit.rollout.cloned())
+        .or_else(|| state.cluster.rollout(namespace, name));
+    let metadata = rollout.as_ref().map_or_else(
+        || named_after(state.pod(pods[0]), name),
+        |one| one.metadata.clone(),
+    );
+    let mut set = PodSet::new(ROLLOUT, metadata, Replaces::AtOnce, drafts.len());
+    set.owner = pods
+        .first()
+        .and_then(|pod| Owner::of(state.cluster, state.pod(*pod)));
+    if let Some((edit, mut rollout)) = edit.zip(rollout) {
+        (set.is_changed, set.is_applied, set.has_new_template) = (true, true, edit.has_new_template);
+        set.wanted = rollout.replicas();
+        let current = pods
+            .first()
+            .and_then(|pod| state.pod(*pod).metadata.labels.get(ROLLOUT_HASH));
+        let hash = current
+            .filter(|_| !edit.has_new_template)
+            .cloned()
+            .unwrap_or("new".into());
+        let labels = &mut rollout.template_mut().metadata.labels;
+        *labels = labels.with([(ROLLOUT_HASH, hash)]);
+        drafts = drafts::copies(
+            &PodMaker::new(state, Kind::Deployment, &rollout, Revision::New),
+            &mut set,
+            pods,
+        );
+        let owner = OwnerReference {
+            kind: ROLLOUT.into(),
+            name: name.clone(),
+            controller: true,
+            ..OwnerReference::default()
+        };
+        for draft in &mut drafts {
+            if let Draft::New(candidate, _) = draft {
+                candidate.pod.metadata.owner_references = [owner.clone()].into();
+            }
+        }
+    }
+    drafts.extend(drafts::spare(state, &drafts));
+    (set, drafts)
+}
+
+fn of_workload(
+    state: &State<'_>,
+    edit: Option<Edit<'_>>,
+    owner: Owner,
+    pods: &[PodId],
+) -> (PodSet, Vec<Draft>) {
+    let controller = controllers::of(owner.kind);
+    let mut workload = owner.workload(state.cluster).cloned();
+    let mut drafts = drafts::existing(state, pods);
+    let metadata = workload.as_ref().map_or_else(
+        || named_after(state.pod(pods[0]), &owner.name),
+        |one| one.metadata.clone(),
+    );
+    let mut set = PodSet::new(
+        owner.kind.name(),
+        metadata,
+        controller.replaces(workload.as_ref()),
+        drafts.len(),
+    );
+    set.has_scale = !set.is_daemon() && !controller.runs_to_completion();
+    set.retries = controller
+        .runs_to_completion()
+        .then(|| retries(state, workload.as_ref(), pods));
+    set.is_changed = edit.is_some();
+    let edit = edit.unwrap_or_default();
+    (set.is_applied, set.has_new_template) = (edit.is_applied, edit.has_new_template);
+    if let Some(workload) = &mut workload {
+        workload.spec.replicas = edit.replicas.map(|count| count as i64).or(workload.spec.replicas);
+        set.node_name = workload.template().spec.node_name.clone();
+        set.recreates = workload
+            .spec
+            .strategy
+            .as_ref()
+            .is_some_and(|strategy| strategy.r#type == "Recreate");
+        let wants = controller.wants(workload);
+        if let Wants::Replicas(count) = wants {
+            set.wanted = count;
+        }
+        // Whatever else is missing from an unchanged workload has its own reasons, but an ordinal waits its turn.
+        if set.is_changed || set.has_identities() || is_rolling(state, pods) {
+            let revision = if edit.has_new_template {
+                Revision::New
+            } else {
+                Revision::Current
+            };
+            let maker = PodMaker::new(state, owner.kind, workload, revision);
+            let slots = maker.slots();
+            set.wanted = if workload.spec.suspend {
+                0
+            } else {
+                wants.count().unwrap_or(slots.iter().flatten().count())
+            };
+            drafts = match slots {
+                Some(slots) => drafts::in_slots(&maker, &mut set, &slots, pods),
+                None => drafts::copies(&maker, &mut set, pods),
+            };
+        }
+        if set.has_scale && set.replaces == Replaces::AtOnce {
+            drafts.extend(drafts::spare(state, &drafts));
+        }
+    }
+    set.owner = Some(owner);
+    (set, drafts)
+}
+
+/// Those of the pods' own Job or, where that was not read, of the CronJob above it.
+fn retries(state: &State<'_>, workload: Option<&Workload>, pods: &[PodId]) -> Retries {
+    let own = pods
+        .first()
+        .and_then(|pod| Owner::controller_of(&state.pod(*pod).metadata)?.workload(state.cluster));
+    let unread = Workload::default();
+    let job = own.or(workload).unwrap_or(&unread);
+    Retries::of(
+        job.spec
+            .job_template
+            .as_ref()
+            .map_or(&job.spec, |template| &template.spec),
+        job.status.failed,
+    )
+}
+
+fn edits<'s>(state: &State<'_>, scenario: &'s Scenario) -> Result<HashMap<Keeper, Edit<'s>>, ScenarioError> {
+    let mut edits = HashMap::<Keeper, Edit<'s>>::default();
+    let applied = |has_new_template, rollout| Edit {
+        replicas: None,
+        is_applied: true,
+        has_new_template,
+        rollout,
+    };
+    for (owner, has_new_template) in &scenario.applied.workloads {
+        edits.insert(Keeper::Workload(owner.clone()), applied(*has_new_template, None));
+    }
+    for (rollout, has_new_template) in &scenario.applied.rollouts {
+        let Meta { namespace, name, .. } = rollout.metadata.clone();
+        edits.insert(
+            Keeper::Rollout { namespace, name },
+            applied(*has_new_template, Some(rollout)),
+        );
     }
     for scale in &scenario.scales {
         if scale.workload.workload(state.cluster).is_none() {
             return Err(ScenarioError::UnknownWorkload(scale.workload.to_string()));
         }
-        edits.entry(scale.workload.clone()).or_default().replicas = Some(scale.replicas);
-    }
-    let asked = |(owner, edit): (&Owner, &Edit)| {
-        edit.replicas.or_else(|| {
-            controllers::of(owner.kind)
-                .wants(owner.workload(state.cluster)?)
-                .count()
-        })
-    };
-    if edits.iter().filter_map(asked).fold(0, usize::saturating_add) > MOST_PODS {
-        return Err(ScenarioError::TooManyPods);
+        edits
+            .entry(Keeper::Workload(scale.workload.clone()))
+            .or_default()
+            .replicas = Some(scale.replicas);
     }
     Ok(edits)
 }
 
-fn existing(state: &State<'_>, pods: &[PodId], role: Role) -> Vec<Draft> {
-    let staying = pods
-        .iter()
-        .filter(|pod| !state.pod(**pod).metadata.is_terminating());
-    staying.map(|pod| Draft::Existing(*pod, role)).collect()
-}
-
-fn copies(maker: &PodMaker<'_>, wanted: usize, pods: &[PodId], rolls: bool) -> Vec<Draft> {
-    let mut drafts = existing(
-        maker.state,
-        pods,
-        if rolls { Role::Outdated } else { Role::Current },
-    );
-    let missing = if rolls {
-        wanted
-    } else {
-        wanted.saturating_sub(drafts.len())
-    };
-    let next = maker.next_pod();
-    drafts.extend(
-        (1..=missing).map(|number| Draft::New(next.numbered(maker.state, number).into(), Role::Current)),
-    );
-    drafts
-}
-
-fn in_slots(maker: &PodMaker<'_>, slots: &[Slot], pods: &[PodId], rolls: bool) -> Vec<Draft> {
-    let mut drafts = Vec::new();
-    for slot in slots {
-        let new = |role| Draft::New(maker.pod_for(*slot).into(), role);
-        match slot.pod {
-            Some(old) if rolls => drafts.extend([Draft::Existing(old, Role::Outdated), new(Role::Successor)]),
-            Some(old) => drafts.push(Draft::Existing(old, Role::Current)),
-            None => drafts.push(new(Role::Current)),
-        }
+fn check_size(
+    state: &State<'_>,
+    kept: &HashMap<Keeper, Vec<PodId>>,
+    edits: &HashMap<Keeper, Edit<'_>>,
+) -> Result<(), ScenarioError> {
+    let (mut pods, mut ordinals) = (0_usize, 0_usize);
+    for (keeper, existing) in kept {
+        let edit = edits.get(keeper);
+        let (kind, workload) = match keeper {
+            Keeper::Workload(owner) => (owner.kind, owner.workload(state.cluster)),
+            _ => (Kind::Deployment, edit.and_then(|edit| edit.rollout)),
+        };
+        let own = workload.and_then(|workload| controllers::of(kind).wants(workload).count());
+        let wanted = edit.and_then(|edit| edit.replicas).or(own).unwrap_or(0);
+        pods = pods.saturating_add(if edit.is_some() || is_rolling(state, existing) {
+            wanted
+        } else {
+            0
+        });
+        ordinals = ordinals.saturating_add(if kind == Kind::StatefulSet {
+            wanted.saturating_sub(existing.len())
+        } else {
+            0
+        });
     }
-    let in_slots: HashSet<PodId> = slots.iter().filter_map(|slot| slot.pod).collect();
-    let surplus = pods.iter().filter(|pod| !in_slots.contains(pod));
-    drafts.extend(surplus.map(|pod| Draft::Existing(*pod, Role::Surplus)));
-    drafts
+    match (pods > MOST_PODS, ordinals > MOST_ORDINALS) {
+        (true, _) => Err(ScenarioError::TooManyPods),
+        (_, true) => Err(ScenarioError::TooManyOrdinals),
+        _ => Ok(()),
+    }
+}
+
+/// Whether the pods are of several of a Deployment's templates.
+fn is_rolling(state: &State<'_>, pods: &[PodId]) -> bool {
+    !pods
+        .iter()
+        .map(|pod| state.pod(*pod).metadata.labels.get(TEMPLATE_HASH))
+        .all_equal()
 }

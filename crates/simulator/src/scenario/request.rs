@@ -3,7 +3,7 @@
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Applied, Owner, Str};
 
-use crate::controllers::MOST_PODS;
+use crate::controllers::{MOST_ORDINALS, MOST_PODS};
 
 /// Changes to workloads, which settle first, and then what happens to nodes.
 #[derive(Clone, Debug, Default)]
@@ -47,4 +47,8 @@ pub enum ScenarioError {
     UnknownWorkload(String),
     #[error("the change asks for more than {MOST_PODS} pods, which is more than a cluster can run")]
     TooManyPods,
+    #[error(
+        "StatefulSets ask for more than {MOST_ORDINALS} pods that they do not have, which is more than zonewise judges"
+    )]
+    TooManyOrdinals,
 }

@@ -4,14 +4,25 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use zonewise_model::{PodSpec, Str, Taint};
+use foldhash::HashMap;
+use zonewise_model::keys::{ZONE, ZONE_ID};
+use zonewise_model::{DisruptionBudgetSpec, PodSpec, Str, Taint};
 
 use super::chance::{Chance, Pace};
-use super::drain::Drain;
+use super::drain::{self, Drain};
+use super::reconcile::Pass;
 use super::scheduling::Scheduler;
-use super::{Blocker, BySet, MemberId, Members, Phase, PodSets, SetId, outage, reconcile};
+use super::{Blocker, BySet, MemberId, Members, Phase, PodSets, SetId, outage, startup};
+use crate::autoscalers::fleet::Fleet;
 use crate::controllers::RollingUpdate;
 use crate::state::{NodeId, Nodes, State};
+
+/// A drain that goes pod by pod takes a large number of pods several at a time.
+const MOST_TURNS: usize = 100;
+/// A set whose pods have been refused this often in a row is tried ever less often, until the very end.
+const REFUSALS_BEFORE_BACKOFF: u32 = 16;
+
+const WAITING: [Phase; 3] = [Phase::Uncreated, Phase::Pending, Phase::Starting];
 
 /// Something that happens to the cluster, or that a person does to it.
 #[derive(Clone)]
@@ -30,12 +41,19 @@ pub enum Event {
     Settle,
     /// The same for one set, and those that it disturbs.
     Retry(SetId),
-    /// Karpenter may launch nodes from now on.
+    /// Everything that waits gets another turn, when the next event comes.
+    WakeAll,
+    /// Autoscalers may add nodes from now on.
     AllowLaunches,
     Respec(MemberId, Arc<PodSpec>),
     SetMaxUnavailable(SetId, usize),
-    /// The budget with this namespace and name gets `maxUnavailable: 1`.
-    RelaxBudget(Str, Str),
+    /// The budget at this position among the cluster's gets this spec, or is deleted.
+    PutBudget(usize, Option<Rc<DisruptionBudgetSpec>>),
+    AddReplica(SetId),
+    /// A person deletes the pod, whatever its budget.
+    Delete(MemberId),
+    /// A Job's `backoffLimit` rises by this much.
+    AllowRetries(SetId, u32),
     /// A pod is evicted, and a set gets its room before its replacement does.
     MakeWay {
         member: MemberId,
@@ -43,15 +61,28 @@ pub enum Event {
     },
 }
 
+/// One set, once the changes had settled.
+#[derive(Clone, Default)]
+pub struct Milestone {
+    /// Those of the pods that served.
+    pub nodes: Vec<NodeId>,
+    pub shortfall: usize,
+    pub serving_together: usize,
+    pub dip: Option<usize>,
+}
+
 /// Only [`Run::play`] changes it. To read it, go to its [`Members`].
 #[derive(Clone)]
 pub struct Run<'a> {
     members: Members<'a>,
-    chance: Chance,
-    scheduler: Scheduler,
+    pub(super) chance: Chance,
+    pub(super) scheduler: Scheduler,
+    dead: Nodes,
     drain: Drain,
     max_unavailable: Option<(SetId, usize)>,
-    at_disruption: Rc<BySet<Vec<NodeId>>>,
+    /// By set: how often it has had a turn since one of its pods last got a node.
+    turns: HashMap<SetId, u32>,
+    at_disruption: Rc<BySet<Milestone>>,
 }
 
 impl<'a> Deref for Run<'a> {
@@ -63,15 +94,27 @@ impl<'a> Deref for Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(state: &State<'_>, sets: &'a PodSets, seed: u64) -> Self {
+    pub fn new(state: &State<'_>, sets: &'a PodSets) -> Self {
         Self {
             members: Members::new(state, sets),
-            chance: Chance::new(seed),
+            chance: Chance::new(0),
             scheduler: Scheduler::default(),
+            dead: Nodes::default(),
             drain: Drain::default(),
             max_unavailable: None,
+            turns: HashMap::default(),
             at_disruption: Rc::default(),
         }
+    }
+
+    #[must_use]
+    pub fn with_seed(&self, seed: u64) -> Self {
+        let mut run = Self {
+            chance: Chance::new(seed),
+            ..self.clone()
+        };
+        run.members.has_surprises = run.chance.has_surprises;
+        run
     }
 
     pub fn play(&mut self, state: &mut State<'_>, events: &[Event]) {
@@ -82,15 +125,15 @@ impl<'a> Run<'a> {
                 Event::Cordon(nodes) => cordon(state, nodes),
                 Event::Fail(nodes) => self.fail(state, nodes),
                 Event::DeleteDeadNodes => {
-                    outage::delete_nodes(state, &mut self.members, &self.scheduler.dead);
-                    self.settle_all(state);
+                    outage::delete_nodes(state, &mut self.members, &self.dead);
+                    self.come_to_rest(state);
                 }
                 Event::Drain(nodes) => {
-                    self.drain.add(nodes);
+                    self.drain.add(state, &self.members, &mut self.chance.rng, nodes);
                     self.go_on_draining(state);
                 }
                 Event::Settle => {
-                    self.settle_all(state);
+                    self.come_to_rest(state);
                     self.go_on_draining(state);
                 }
                 Event::Retry(set) => {
@@ -98,10 +141,14 @@ impl<'a> Run<'a> {
                     self.settle(state);
                     self.go_on_draining(state);
                 }
-                Event::AllowLaunches => self.scheduler.may_launch = true,
+                Event::WakeAll => self.wake(&WAITING, false),
+                Event::AllowLaunches => self.scheduler.may_launch = self.fleet().can_grow(),
                 Event::Respec(member, spec) => self.members.respec(state, *member, spec.clone()),
                 Event::SetMaxUnavailable(set, count) => self.max_unavailable = Some((*set, *count)),
-                Event::RelaxBudget(namespace, name) => self.drain.relax(namespace, name),
+                Event::PutBudget(budget, spec) => self.members.budgets.edit(*budget, spec.clone()),
+                Event::AddReplica(set) => self.members.add_replica(state, *set),
+                Event::Delete(member) => self.members.delete(state, *member),
+                Event::AllowRetries(set, more) => self.members.allow_retries(*set, *more),
                 Event::MakeWay { member, for_set } => {
                     self.members.enter(state, *member, Phase::Gone);
                     self.members.unsettle(*for_set);
@@ -112,9 +159,53 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Where the set's pods were once the changes had settled.
-    pub fn at_disruption(&self, set: SetId) -> &[NodeId] {
+    /// Plays `events` on a copy, and takes all back. `at_rest` sees where the pods get on the nodes that exist, and
+    /// `at_end` where they get once the autoscalers have added what they may.
+    pub fn unfold<'c, R, T>(
+        &self,
+        state: &mut State<'c>,
+        events: &[Event],
+        at_rest: impl FnOnce(&mut State<'c>, &Self) -> R,
+        at_end: impl FnOnce(&mut State<'c>, Self, R) -> T,
+    ) -> T {
+        let can_grow = self.fleet().can_grow();
+        let outcome = state.trial(|state| {
+            let mut run = self.clone();
+            run.play(state, events);
+            let rest = at_rest(state, &run);
+            // The nodes that a change needs come before the disruption does, and can be lost to it.
+            if can_grow
+                && !events.is_empty()
+                && run.at_disruption.iter().any(|milestone| milestone.shortfall > 0)
+            {
+                return Err((rest, at_end, run.scheduler.attempts));
+            }
+            if can_grow && run.sets_with(Phase::Pending).next().is_some() {
+                run.play(state, &[Event::AllowLaunches, Event::Settle]);
+            }
+            Ok(at_end(state, run, rest))
+        });
+        outcome.unwrap_or_else(|(rest, at_end, attempts)| {
+            state.trial(|state| {
+                let mut run = self.clone();
+                run.scheduler.attempts = attempts;
+                run.play(state, &[Event::AllowLaunches]);
+                run.play(state, events);
+                at_end(state, run, rest)
+            })
+        })
+    }
+
+    pub fn fleet(&self) -> &'a Fleet {
+        &self.members.sets.fleet
+    }
+
+    pub fn at_disruption(&self, set: SetId) -> &Milestone {
         &self.at_disruption[set]
+    }
+
+    pub fn is_dead(&self, node: NodeId) -> bool {
+        self.dead.contains(node)
     }
 
     /// The set that has preempted a pod of this one.
@@ -122,75 +213,124 @@ impl<'a> Run<'a> {
         self.scheduler.preempted_by.get(&set).copied()
     }
 
-    pub fn left_to_drain(&self, state: &State<'_>) -> Vec<MemberId> {
+    /// Whether the set has got a node of a size that nothing shows its pool to have.
+    pub fn has_guessed_size(&self, set: SetId) -> bool {
+        self.scheduler.guessed_sizes.contains(&set)
+    }
+
+    /// The pods that keep a drain from finishing, each with its node.
+    pub fn left_to_drain(&self, state: &State<'_>) -> Vec<(MemberId, NodeId, Blocker)> {
         self.drain.left(state, self)
     }
 
     pub fn blocker(&self, state: &State<'_>, member: MemberId) -> Option<Blocker> {
-        self.drain.blocker(state, self, member)
+        drain::blocker(state, self, member)
     }
 
-    pub(super) fn scheduler(&self) -> &Scheduler {
-        &self.scheduler
-    }
-
-    pub(super) fn is_likely(&self) -> bool {
-        self.chance.is_likely()
+    fn pass<'p, 'c>(&'p mut self, state: &'p mut State<'c>, set: SetId) -> Pass<'p, 'c, 'a> {
+        Pass {
+            state,
+            members: &mut self.members,
+            chance: &mut self.chance,
+            set,
+        }
     }
 
     fn apply_changes(&mut self, state: &mut State<'_>) {
-        for (set, _) in self.members.sets() {
-            reconcile::remove_surplus(state, &mut self.members, &mut self.chance.rng, set);
+        for (set, pod_set) in self.members.sets() {
+            self.pass(state, set).remove_surplus();
+            if pod_set.rolling_update.is_some() || pod_set.is_changed {
+                self.members.unsettle(set);
+            }
         }
-        self.settle_all(state);
-        self.at_disruption = self.nodes_by_set(state).into();
+        // An outage may be under way already.
+        let stranded = self
+            .sets_with(Phase::Lingering)
+            .flat_map(|set| self.listed(set, Phase::Lingering));
+        for member in Vec::from_iter(stranded.filter(|_| !state.are_all_nodes_down())) {
+            outage::evict(state, &mut self.members, member);
+        }
+        self.come_to_rest(state);
+        let milestone = |(set, nodes): (SetId, Vec<NodeId>)| Milestone {
+            nodes,
+            shortfall: if self.set(set).is_changed {
+                self.shortfall(set)
+            } else {
+                0
+            },
+            serving_together: self.serving_together(set),
+            dip: self.dip(set),
+        };
+        self.at_disruption = Rc::new(
+            self.nodes_by_set(state)
+                .into_iter_enumerated()
+                .map(milestone)
+                .collect(),
+        );
+        self.members.forget_dips();
     }
 
     fn fail(&mut self, state: &mut State<'_>, nodes: &Nodes) {
-        self.scheduler.dead.union_with(nodes);
-        for wave in outage::begin(state, &mut self.members, &mut self.chance, nodes) {
+        let zone_of = |node| state.label(node, ZONE_ID).or(state.label(node, ZONE));
+        let zone = nodes.ones().find_map(zone_of);
+        let added = state
+            .node_ids()
+            .skip(state.names.len())
+            .filter(|node| zone.is_some() && zone_of(*node) == zone);
+        self.dead = &state.nodes(added) | nodes;
+        for wave in outage::begin(state, &mut self.members, &mut self.chance, &self.dead) {
             for member in wave {
                 outage::evict(state, &mut self.members, member);
             }
             self.settle(state);
         }
-    }
-
-    fn go_on_draining(&mut self, state: &mut State<'_>) {
-        // A pod that tolerates the cordon can come straight back, and a drain evicts each pod only once.
-        let mut left = self.left_to_drain(state);
-        while !left.is_empty() {
-            self.chance.rng.shuffle(&mut left);
-            let before = left.len();
-            left.retain(|member| {
-                if self.phase(*member) == Phase::Running {
-                    if self.blocker(state, *member).is_some() {
-                        return true;
-                    }
-                    self.members.delete(state, *member);
-                }
-                if self.chance.pace == Pace::PodByPod {
-                    self.settle(state);
-                }
-                false
-            });
-            self.settle_all(state);
-            if left.len() == before {
-                return;
-            }
+        // A webhook that has refused to let a pod go may be back.
+        let stranded = self
+            .sets_with(Phase::Lingering)
+            .filter(|set| !self.set(*set).dependencies.is_empty());
+        for member in Vec::from_iter(
+            stranded
+                .flat_map(|set| self.listed(set, Phase::Lingering))
+                .filter(|_| !state.are_all_nodes_down()),
+        ) {
+            outage::evict(state, &mut self.members, member);
         }
     }
 
+    fn go_on_draining(&mut self, state: &mut State<'_>) {
+        let most = match self.chance.pace {
+            Pace::PodByPod => self.drain.remaining().div_ceil(MOST_TURNS),
+            _ => usize::MAX,
+        };
+        while self.drain.evict_some(state, &mut self.members, most) > 0 {
+            while self.drain_round(state, most) {}
+            self.come_to_rest(state);
+        }
+    }
+
+    fn drain_round(&mut self, state: &mut State<'_>, most: usize) -> bool {
+        while self.retry_waiting(state, true) {}
+        self.drain.evict_some(state, &mut self.members, most) > 0
+    }
+
     /// A pod that starts can open the way for one of another set, so this goes round until none does.
-    fn settle_all(&mut self, state: &mut State<'_>) {
-        loop {
-            for (set, _) in self.members.sets() {
-                if self.has_any(set, Phase::Uncreated) || self.has_any(set, Phase::Pending) {
-                    self.members.unsettle(set);
-                }
-            }
-            if !self.settle(state) {
-                return;
+    fn come_to_rest(&mut self, state: &mut State<'_>) {
+        while self.retry_waiting(state, false) {}
+    }
+
+    /// Returns whether any pod started.
+    fn retry_waiting(&mut self, state: &mut State<'_>, backs_off: bool) -> bool {
+        self.wake(&WAITING, backs_off);
+        self.settle(state)
+    }
+
+    fn wake(&mut self, phases: &[Phase], backs_off: bool) {
+        let waiting = Vec::from_iter(phases.iter().flat_map(|phase| self.sets_with(*phase)));
+        for set in waiting {
+            let turns = self.turns.entry(set).or_default();
+            *turns += 1;
+            if !backs_off || *turns <= REFUSALS_BEFORE_BACKOFF || turns.is_power_of_two() {
+                self.members.unsettle(set);
             }
         }
     }
@@ -199,42 +339,56 @@ impl<'a> Run<'a> {
     fn settle(&mut self, state: &mut State<'_>) -> bool {
         let mut has_started_any = false;
         loop {
-            let unsettled = self.members.take_unsettled();
-            if unsettled.is_empty() {
+            let mut sets = self.members.take_unsettled();
+            if sets.is_empty() {
                 return has_started_any;
             }
-            let mut queue = Vec::new();
-            for set in unsettled {
-                let limits = self.rolling_update(set);
-                reconcile::pass(state, &mut self.members, &mut self.chance.rng, set, limits);
-                queue.extend(self.pending(set));
+            for set in &sets {
+                let limits = self.rolling_update(*set);
+                self.pass(state, *set).run(limits);
+                for member in Vec::from_iter(self.listed(*set, Phase::Starting)) {
+                    has_started_any |= startup::try_to_start(state, &mut self.members, member);
+                }
             }
-            has_started_any |= self
+            // The pods that were waiting already can take the room that an old pod frees.
+            if std::mem::take(&mut self.members.has_freed_room) {
+                self.wake(&[Phase::Pending], true);
+                let woken = self.members.take_unsettled();
+                woken.iter().for_each(|set| self.members.unsettle(*set));
+                sets.extend(woken);
+            }
+            let queue = sets
+                .iter()
+                .flat_map(|set| self.listed(*set, Phase::Pending))
+                .collect();
+            for set in self
                 .scheduler
-                .work_through(state, &mut self.members, &mut self.chance, queue);
+                .work_through(state, &mut self.members, &mut self.chance, queue)
+            {
+                self.turns.remove(&set);
+                has_started_any = true;
+            }
         }
     }
 
-    fn rolling_update(&self, set: SetId) -> RollingUpdate {
-        let own = self.set(set).rolling_update;
-        match self.max_unavailable {
+    fn rolling_update(&self, set: SetId) -> Option<RollingUpdate> {
+        let own = self.set(set).rolling_update?;
+        Some(match self.max_unavailable {
             Some((cured, max_unavailable)) if cured == set => RollingUpdate {
                 max_unavailable,
                 ..own
             },
             _ => own,
-        }
+        })
     }
 }
 
 fn cordon(state: &mut State<'_>, nodes: &Nodes) {
     state.take_out_of_use(nodes);
     for node in nodes.ones() {
-        state.edit_node(node, |node, _| {
-            node.spec.unschedulable = true;
-            node.spec
-                .taints
-                .push(Taint::of(Taint::UNSCHEDULABLE, "NoSchedule"));
+        state.edit_node_spec(node, |spec| {
+            spec.unschedulable = true;
+            spec.taints.push(Taint::of(Taint::UNSCHEDULABLE, "NoSchedule"));
         });
     }
 }

@@ -28,6 +28,10 @@ impl<'c> State<'c> {
         has_its_pods || (status.ready_replicas == 0 && says_so)
     }
 
+    pub fn are_all_nodes_down(&self) -> bool {
+        self.all_nodes().ones().all(|node| self.node(node).is_down())
+    }
+
     /// The workload of `addon`, where that is down.
     pub fn stopped(&self, addon: Addon<'_>) -> Option<&'c Workload> {
         let workload = match addon {

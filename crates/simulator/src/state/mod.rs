@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use index_vec::IndexVec;
-use zonewise_model::{Addon, Cluster, CsiNode, Node, Pod, Quantity, Str, Version, Workload};
+use zonewise_model::{Addon, Cluster, CsiNode, Node, NodeSpec, Pod, Quantity, Str, Version, Workload};
 use zonewise_topology::labelling::Survey;
 
 pub use attachments::Attachment;
@@ -236,11 +236,27 @@ impl<'c> State<'c> {
         id
     }
 
-    /// For a node that was read. Its pods are the caller's to evict.
+    /// Its pods are the caller's to evict.
     pub fn delete_node(&mut self, id: NodeId) {
+        self.deleted.grow(self.nodes.len());
         self.deleted.insert(id);
         self.journal.push(Undo::DeleteNode(id));
-        self.forget_matches();
+        self.unindex_deleted(id);
+    }
+
+    pub fn is_deleted(&self, id: NodeId) -> bool {
+        self.deleted.contains(id)
+    }
+
+    /// For its taints and its cordon.
+    pub fn edit_node_spec(&mut self, id: NodeId, edit: impl FnOnce(&mut NodeSpec)) {
+        let entry = &mut self.nodes[id];
+        self.journal.push(Undo::EditNode(
+            id,
+            Box::new((entry.node.clone(), entry.csi_node.clone())),
+        ));
+        edit(&mut entry.node.to_mut().spec);
+        self.index_new_taints(id);
     }
 
     pub fn edit_node(&mut self, id: NodeId, edit: impl FnOnce(&mut Node, &mut Option<CsiNode>)) {

@@ -244,7 +244,36 @@ impl State<'_> {
             groups.push(view);
         }
         self.recount(node);
-        self.forget_matches();
+        let (count, target) = (self.nodes.len(), self.nodes[node].node.target());
+        for (selector, nodes) in self.node_index.matches.get_mut() {
+            nodes.grow(count);
+            nodes.set(node, selector.matches(target));
+        }
+        self.index_taints(node);
+    }
+
+    /// Thousands of nodes may come, be tainted and go in turn, so what is known is kept up to date.
+    pub(super) fn index_taints(&mut self, node: NodeId) {
+        let (count, spec) = (self.nodes.len(), &self.nodes[node].node.spec);
+        for (tolerations, nodes) in self.node_index.repelling.get_mut() {
+            nodes.grow(count);
+            nodes.set(node, spec.taints.iter().any(|taint| taint.repels(tolerations)));
+        }
+        if let Some(nodes) = self.node_index.cordoned.get_mut() {
+            nodes.grow(count);
+            nodes.set(node, spec.unschedulable);
+        }
+    }
+
+    pub(super) fn index_new_taints(&mut self, node: NodeId) {
+        self.node_index.taints.take();
+        self.index_taints(node);
+    }
+
+    pub(super) fn unindex_deleted(&mut self, node: NodeId) {
+        for nodes in self.node_index.matches.get_mut().values_mut() {
+            nodes.remove(node);
+        }
     }
 
     pub(super) fn forget_matches(&mut self) {

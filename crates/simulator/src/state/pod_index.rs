@@ -3,7 +3,7 @@
 //! It lists pods wherever they are, those that have gone included, so it only grows. [`State::place`]
 //! says where each is now.
 
-use std::cell::{OnceCell, RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::hash::Hash;
 use std::rc::Rc;
 
@@ -115,7 +115,8 @@ pub struct PodIndex {
     by_claim: RefCell<PodsBy<(Str, Str)>>,
     selections: RefCell<HashMap<(Selector, Namespaces), Selection>>,
     repellers: RefCell<Repellers>,
-    lowest_priority: OnceCell<i64>,
+    /// How many pods it has looked at, and the lowest priority among them.
+    lowest_priority: Cell<(usize, Option<i64>)>,
 }
 
 /// The requirements that list the only values which a selector takes under their key.
@@ -212,13 +213,15 @@ impl State<'_> {
         Some(pods.sorted_unstable().dedup().collect())
     }
 
-    /// Of the pods that were read.
     pub fn lowest_priority(&self) -> i64 {
-        let priorities = self.cluster.pods.iter().map(|pod| pod.spec.priority);
-        *self
-            .pod_index
-            .lowest_priority
-            .get_or_init(|| priorities.min().unwrap_or(0))
+        let (mut seen, lowest) = self.pod_index.lowest_priority.get();
+        let lowest = self
+            .ids_from(&mut seen)
+            .map(|pod| self.pod(pod).spec.priority)
+            .chain(lowest)
+            .min();
+        self.pod_index.lowest_priority.set((seen, lowest));
+        lowest.unwrap_or(0)
     }
 
     pub fn pods_in(&self, namespace: &Str) -> Rc<Vec<PodId>> {

@@ -8,7 +8,7 @@ use crate::candidate::Candidate;
 use crate::filters::{self, Rule};
 use crate::state::{NodeId, State};
 
-fn pool_of<'s>(state: &'s State<'_>, verdict: &PoolVerdict) -> &'s NodePool {
+pub(super) fn pool_of<'s>(state: &'s State<'_>, verdict: &PoolVerdict) -> &'s NodePool {
     let pool = state.node_pool(&verdict.pool);
     pool.expect("a verdict is about a pool of the state")
 }
@@ -29,39 +29,48 @@ fn node_for(state: &State<'_>, pod: &Candidate, pool: &NodePool, offer: &Offer) 
 }
 
 /// Launches a node that the scheduler accepts for `pod`, if a pool may, and counts it against the pool's limits.
-/// Where those are far off, it has room for `copies` of the pod.
-pub fn launch(state: &mut State<'_>, pod: &Candidate, copies: usize) -> Option<NodeId> {
-    for verdict in judge(state, pod) {
-        let mut pool = pool_of(state, &verdict).clone();
-        for offer in &verdict.offers {
-            let mut node = node_for(state, pod, &pool, offer);
-            if node.results(state, pod).into_iter().all(|passes| passes) {
-                let times = |count: usize| -> Resources {
-                    node.allocatable
-                        .iter()
-                        .map(|(name, amount)| (name.clone(), *amount * count))
-                        .collect()
-                };
-                // Each copy may turn out to need a node of its own.
-                let at_worst = with_more(&pool.status.resources, &times(copies * copies));
-                if pool
-                    .spec
-                    .limits
+pub fn launch(state: &mut State<'_>, pod: &Candidate) -> Option<NodeId> {
+    judge(state, pod)
+        .iter()
+        .find_map(|verdict| launch_from(state, pod, verdict, 1))
+}
+
+/// Where the pool's limits are far off, the node has room for `copies` of the pod.
+pub(super) fn launch_from(
+    state: &mut State<'_>,
+    pod: &Candidate,
+    verdict: &PoolVerdict,
+    copies: usize,
+) -> Option<NodeId> {
+    let mut pool = pool_of(state, verdict).clone();
+    for offer in &verdict.offers {
+        let mut node = node_for(state, pod, &pool, offer);
+        if node.results(state, pod).into_iter().all(|passes| passes) {
+            let times = |count: usize| -> Resources {
+                node.allocatable
                     .iter()
-                    .all(|(name, limit)| at_worst.get(name).is_none_or(|used| used <= limit))
-                {
-                    node.allocatable = times(copies);
-                }
-                pool.status.resources = with_more(&pool.status.resources, &node.allocatable);
-                state.put_node_pool(pool);
-                return Some(node.add_to(state));
+                    .map(|(name, amount)| (name.clone(), *amount * count))
+                    .collect()
+            };
+            // Each copy may turn out to need a node of its own.
+            let at_worst = with_more(&pool.status.resources, &times(copies * copies));
+            if pool
+                .spec
+                .limits
+                .iter()
+                .all(|(name, limit)| at_worst.get(name).is_none_or(|used| used <= limit))
+            {
+                node.allocatable = times(copies);
             }
+            pool.status.resources = with_more(&pool.status.resources, &node.allocatable);
+            state.put_node_pool(pool);
+            return Some(node.add_to(state));
         }
     }
     None
 }
 
-fn with_more(used: &Resources, more: &Resources) -> Resources {
+pub(super) fn with_more(used: &Resources, more: &Resources) -> Resources {
     let sum = |(name, amount): (&Str, &Quantity)| (name.clone(), *amount + used.amount(name));
     used.with(more.iter().map(sum))
 }

@@ -4,6 +4,7 @@
 //! are not in the cluster, so "no" is certain and "may" is only may.
 
 mod launch;
+mod like_its_own;
 mod node_claims;
 mod pool;
 mod topology;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 pub use launch::launch;
+pub use like_its_own::{launch_like_its_own, release};
 pub use node_claims::{LaunchFailure, node_claim_notes};
 pub use pool::{Offering, Pool, standard_key};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use zonewise_model::keys::{
-    BETA, BETA_REGION, COMPUTE_TYPE, EBS_ZONE, HOSTNAME, KARPENTER_POOL, REGION, ZONE, ZONE_ID,
+    BETA, BETA_REGION, COMPUTE_TYPE, EBS_ZONE, HOSTNAME, INSTANCE_TYPE, KARPENTER_POOL, REGION, ZONE, ZONE_ID,
 };
 use zonewise_model::matcher::{Operator, Requirement};
 use zonewise_model::{Addon, Condition, Kind, NodeClass, NodePool, Quantity, Str, text};
@@ -16,7 +16,7 @@ use crate::words;
 
 const ARCH: &str = "kubernetes.io/arch";
 const OS: &str = "kubernetes.io/os";
-const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+
 const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 /// All the values that EC2 has under these keys.
 const KNOWN_VALUES: [(&str, &[&str]); 3] = [
