@@ -10,11 +10,13 @@ use zonewise_builders::read::text;
 use super::{Cluster, items, name_of, pod};
 use crate::eventually;
 
-/// Running pods by workload, named like `Deployment/default/web`.
+/// Ready pods by workload, named like `Deployment/default/web`.
 pub type Counts = BTreeMap<String, u64>;
 
 /// What a scenario makes. Owners come before what they own, so that nothing deleted is made again.
-const SCENARIO: [&str; 11] = [
+const SCENARIO: [&str; 13] = [
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
+    "/apis/batch/v1/namespaces/default/jobs",
     "/apis/apps/v1/namespaces/default/deployments",
     "/apis/apps/v1/namespaces/default/statefulsets",
     "/apis/apps/v1/namespaces/default/daemonsets",
@@ -35,21 +37,42 @@ const FIXTURES: [&str; 3] = [
     "/apis/storage.k8s.io/v1/storageclasses",
 ];
 
+pub(super) fn collection_of(kind: &str) -> String {
+    format!(
+        "/apis/{}/v1/{}s",
+        if kind == "Job" { "batch" } else { "apps" },
+        kind.to_lowercase()
+    )
+}
+
 impl Cluster {
-    /// Each workload's pods that are bound to a live node and not terminating.
+    /// Each workload's pods that are ready, on a live node, and not terminating.
     pub async fn running(&self) -> Result<Counts> {
+        self.running_on(|_| true).await
+    }
+
+    pub async fn running_on(&self, counts: impl Fn(&str) -> bool) -> Result<Counts> {
+        self.count(|pod| {
+            pod::node(pod).is_some_and(|node| counts(node) && !self.shared.is_dead(node))
+                && pod::is_ready(pod)
+        })
+        .await
+    }
+
+    /// Each workload's pods that have no node.
+    pub async fn waiting(&self) -> Result<Counts> {
+        self.count(|pod| pod::node(pod).is_none()).await
+    }
+
+    async fn count(&self, counts: impl Fn(&Value) -> bool) -> Result<Counts> {
         let mut pods = self.api.list(pod::ALL).await?;
-        pods.retain(|pod| {
-            pod::node(pod).is_some_and(|node| !self.shared.is_dead(node)) && !pod::is_terminating(pod)
-        });
+        pods.retain(|pod| counts(pod) && !pod::is_terminating(pod));
 
         let mut counts = Counts::new();
-        for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
-            for workload in self
-                .api
-                .list(&format!("/apis/apps/v1/{}s", kind.to_lowercase()))
-                .await?
-            {
+        for kind in ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"] {
+            let mut workloads = self.api.list(&collection_of(kind)).await?;
+            workloads.retain(|workload| workload["metadata"]["ownerReferences"].is_null());
+            for workload in workloads {
                 let namespace = text(&workload["metadata"]["namespace"]);
                 let running = pods.iter().filter(|pod| pod::belongs_to(pod, &workload)).count();
                 counts.insert(

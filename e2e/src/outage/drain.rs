@@ -3,15 +3,20 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Cluster, is_outdated, items, pod, status_code};
+use super::{Cluster, is_outdated, pod, status_code};
 use crate::Api;
 
-/// The Eviction API's answer where a budget allows no disruption.
-const TOO_MANY_REQUESTS: u16 = 429;
+/// The Eviction API's answers where a budget allows no disruption, and where two cover the pod.
+const REFUSALS: [u16; 2] = [429, 500];
 
 impl Cluster {
-    /// Cordons the nodes and evicts their pods, except those of DaemonSets. Returns whether all went.
+    /// Cordons the nodes and evicts their pods, except those of DaemonSets. Returns whether they are empty in the end.
     pub async fn drain(&mut self, nodes: &[String]) -> Result<bool> {
+        self.cordon(nodes).await?;
+        self.empty(nodes).await
+    }
+
+    async fn cordon(&self, nodes: &[String]) -> Result<()> {
         for node in nodes {
             self.api
                 .patch(
@@ -21,10 +26,20 @@ impl Cluster {
                 .await?;
         }
         // The scheduler must hear of the cordon before it sees a replacement.
-        self.pause().await?;
+        self.pause().await
+    }
 
-        let mut left = self.api.list(pod::ALL).await?;
-        left.retain(|pod| nodes.iter().any(|node| pod::node(pod) == Some(node)) && !is_daemon(pod));
+    /// The pods on `nodes`, except those of DaemonSets.
+    pub async fn pods_to_evict(&self, nodes: &[String]) -> Result<Vec<Value>> {
+        let mut pods = self.api.list(pod::ALL).await?;
+        pods.retain(|pod| {
+            nodes.iter().any(|node| pod::node(pod) == Some(node)) && !pod::is_owned_by(pod, "DaemonSet")
+        });
+        Ok(pods)
+    }
+
+    async fn empty(&mut self, nodes: &[String]) -> Result<bool> {
+        let mut left = self.pods_to_evict(nodes).await?;
         let mut is_settled = false;
         loop {
             let tried = left.len();
@@ -40,7 +55,7 @@ impl Cluster {
                 self.pause().await?;
                 is_settled = false;
             } else if is_settled {
-                return Ok(left.is_empty());
+                return Ok(self.pods_to_evict(nodes).await?.is_empty());
             } else {
                 // A budget may yet open, once the replacements have started.
                 self.settle().await?;
@@ -64,15 +79,13 @@ impl Cluster {
                 .post(&format!("{}/eviction", pod::path(&pod)), &eviction)
                 .await
             {
-                Err(error) if status_code(&error) == Some(TOO_MANY_REQUESTS) => kept.push(pod),
+                Err(error) if status_code(&error).is_some_and(|code| REFUSALS.contains(&code)) => {
+                    kept.push(pod)
+                }
                 Err(error) if !is_outdated(&error) => return Err(error),
                 _ => {}
             }
         }
         Ok(kept)
     }
-}
-
-fn is_daemon(pod: &Value) -> bool {
-    items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "DaemonSet")
 }

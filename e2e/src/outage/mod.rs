@@ -28,6 +28,7 @@ use zonewise_builders::{EBS, csi_node, storage_class};
 use crate::{Api, ControlPlane, Process};
 pub use contents::Counts;
 pub use disks::STORAGE_CLASS;
+pub use kubelets::NEVER;
 pub use zone::UNREACHABLE;
 
 const API_SERVER_FLAGS: [&str; 2] = [
@@ -35,12 +36,13 @@ const API_SERVER_FLAGS: [&str; 2] = [
     "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
 ];
 
-const CONTROLLERS: [&str; 10] = [
+const CONTROLLERS: [&str; 11] = [
     "daemonset-controller",
     "deployment-controller",
     "disruption-controller",
     "ephemeral-volume-controller",
     "garbage-collector-controller",
+    "job-controller",
     "node-lifecycle-controller",
     "persistentvolume-binder-controller",
     "replicaset-controller",

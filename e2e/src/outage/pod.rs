@@ -28,6 +28,10 @@ pub(super) fn is_ready(pod: &Value) -> bool {
     has_condition(pod, "Ready", "True")
 }
 
+pub(super) fn is_owned_by(pod: &Value, kind: &str) -> bool {
+    items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == kind)
+}
+
 /// Whether the scheduler has tried the pod and found no node.
 pub(super) fn is_refused(pod: &Value) -> bool {
     has_condition(pod, "PodScheduled", "False")
@@ -43,6 +47,6 @@ pub(super) fn belongs_to(pod: &Value, workload: &Value) -> bool {
         && wanted.all(|(key, value)| pod["metadata"]["labels"][key] == *value)
 }
 
-fn has_condition(pod: &Value, kind: &str, status: &str) -> bool {
+pub(super) fn has_condition(pod: &Value, kind: &str, status: &str) -> bool {
     items(&pod["status"]["conditions"]).any(|found| found["type"] == kind && found["status"] == status)
 }

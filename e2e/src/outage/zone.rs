@@ -1,9 +1,11 @@
 //! The failure of a zone, and the deletion of its Nodes.
 
 use anyhow::{Result, ensure};
+use http::Request;
+use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
-use super::{Cluster, items, name_of, pod, remove_pod};
+use super::{Cluster, items, kubelets, name_of, pod};
 use crate::{ZONE, eventually};
 
 /// The taint of a node that has stopped answering.
@@ -30,11 +32,8 @@ impl Cluster {
         let all_tainted = async || Ok(self.api.list(&in_zone).await?.iter().all(is_tainted));
         eventually("the zone's nodes to be tainted", all_tainted).await?;
 
-        let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
         for pod in self.pods_on_dead_nodes().await? {
-            self.api
-                .patch(&format!("{}/status", pod::path(&pod)), &not_ready)
-                .await?;
+            self.set_condition(&pod, "Ready", "False").await?;
         }
         self.settle().await
     }
@@ -56,9 +55,18 @@ impl Cluster {
         // The pod garbage collector does this after about a minute, which no flag shortens.
         self.pause().await?;
         for pod in self.pods_on_dead_nodes().await? {
-            remove_pod(&self.api, &pod).await?;
+            self.set_condition(&pod, "DisruptionTarget", "True").await?;
+            kubelets::stop(&self.api, &pod).await?;
         }
         self.settle().await
+    }
+
+    /// The others stay, as a Job reads them.
+    async fn set_condition(&self, pod: &Value, kind: &str, status: &str) -> Result<()> {
+        let request = Request::patch(format!("{}/status", pod::path(pod)))
+            .header(CONTENT_TYPE, "application/strategic-merge-patch+json");
+        let patch = json!({"status": {"conditions": [{"type": kind, "status": status}]}});
+        self.api.send(request, Some(&patch)).await.map(drop)
     }
 
     async fn pods_on_dead_nodes(&self) -> Result<Vec<Value>> {

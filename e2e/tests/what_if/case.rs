@@ -15,6 +15,7 @@ pub struct Case {
     /// The dump from before any change.
     pub cluster: Value,
     pub before: Counts,
+    pub waiting: Counts,
     pub outcomes: Vec<Outcome>,
 }
 
@@ -26,6 +27,10 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifests: Option<Value>,
     pub after: Counts,
+    /// The pods that have no node.
+    pub waiting: Counts,
+    /// The workloads whose ready pods were all on the nodes that failed or were drained.
+    pub exposed: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drained: Option<bool>,
 }

@@ -11,18 +11,26 @@ use tempfile::NamedTempFile;
 use zonewise_e2e::{Output, Zonewise, run_with_input};
 
 use crate::case::{Case, Outcome};
+use zonewise_e2e::outage::Counts;
 
 #[derive(Deserialize)]
-struct Prediction {
+#[serde(rename_all = "camelCase")]
+pub struct Prediction {
+    verdict: String,
     drained: Option<bool>,
-    workloads: Vec<Answer>,
+    always_drained: Option<bool>,
+    pub workloads: Vec<Answer>,
+    pub blocked_by: Vec<Value>,
 }
 
 #[derive(Deserialize)]
-struct Answer {
-    workload: String,
-    after: u64,
-    certain: bool,
+pub struct Answer {
+    pub workload: String,
+    wanted: u64,
+    pub after: u64,
+    pub certain: bool,
+    severity: String,
+    pub cures: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -30,6 +38,8 @@ pub struct Tally {
     outcomes: usize,
     drains: usize,
     exact_drains: usize,
+    pub harmless: usize,
+    pub harmless_passed: usize,
     /// Workloads that a report lists, or that really changed.
     pub touched: usize,
     pub exact: usize,
@@ -52,8 +62,8 @@ impl Tally {
                 .with_context(|| label.clone())?;
             self.outcomes += 1;
             self.compare_workloads(&label, case, outcome, &prediction);
-            self.compare_drain(&label, dump.path(), outcome, &prediction)
-                .await?;
+            self.compare_drain(&label, outcome, &prediction);
+            self.compare_verdict(&label, case, outcome, &prediction);
         }
         if self.wrong.len() > wrong_so_far {
             // Playing the seed again would place its pods otherwise.
@@ -102,33 +112,48 @@ impl Tally {
         }
     }
 
-    async fn compare_drain(
-        &mut self,
-        label: &str,
-        dump: &Path,
-        outcome: &Outcome,
-        prediction: &Prediction,
-    ) -> Result<()> {
-        let Some(real) = outcome.drained else {
-            return Ok(());
-        };
-        let predicted = prediction
-            .drained
-            .with_context(|| format!("{label}: `drained` is null"))?;
+    fn compare_drain(&mut self, label: &str, outcome: &Outcome, prediction: &Prediction) {
+        let Some(real) = outcome.drained else { return };
         self.drains += 1;
-        if predicted == real {
+        if prediction.drained == Some(real) {
             self.exact_drains += 1;
-            return Ok(());
+        } else {
+            self.differ(
+                prediction.always_drained == Some(true),
+                format!("{label}: drained is really {real}"),
+            );
         }
-        // `drained` has no field for chance. An uncertain workload owns up to it, and so does the headline.
-        let text = what_if(dump, outcome, &[]).await?.stdout;
-        let certain = prediction.workloads.iter().all(|answer| answer.certain)
-            && !text.contains("the drain may not finish");
-        self.differ(
-            certain,
-            format!("{label}: drained is really {real}, predicted {predicted}"),
-        );
-        Ok(())
+    }
+
+    fn compare_verdict(&mut self, label: &str, case: &Case, outcome: &Outcome, prediction: &Prediction) {
+        let answer = |name: &str| prediction.workloads.iter().find(|answer| answer.workload == name);
+        let is_short = |name: &&String| {
+            let had = |counts: &Counts| counts.get(*name).copied().unwrap_or(0);
+            let was_down = case.before.get(*name) == Some(&0) && had(&case.waiting) == 0;
+            let lacks_pods = outcome.after[*name]
+                < had(&case.before).min(answer(name).map_or(u64::MAX, |answer| answer.wanted));
+            (lacks_pods && !name.starts_with("DaemonSet/"))
+                || (outcome.waiting[*name] > had(&case.waiting) && !was_down)
+        };
+        let short = Vec::from_iter(outcome.after.keys().filter(is_short));
+        let is_reduced = |name: &&String| {
+            outcome.after[*name] > 0
+                && answer(name)
+                    .is_some_and(|answer| ["reduced", "daemon"].contains(&answer.severity.as_str()))
+        };
+        let is_interrupted = outcome.drained.is_none() && !outcome.exposed.is_empty();
+        let (passes, is_blocked) = (prediction.verdict == "pass", outcome.drained == Some(false));
+        if passes && (is_blocked || is_interrupted || !short.iter().all(is_reduced)) {
+            self.wrong.push(format!(
+                "{label}: exit 0 is false: {short:?} end short, and {:?} stop",
+                outcome.exposed
+            ));
+        } else if short.is_empty() && outcome.exposed.is_empty() && !is_blocked {
+            self.harmless += 1;
+            self.harmless_passed += usize::from(passes);
+            self.missed
+                .extend((!passes).then(|| format!("{label}: it is harmless, and does not pass")));
+        }
     }
 
     fn differ(&mut self, certain: bool, difference: String) {
@@ -155,7 +180,12 @@ impl fmt::Display for Tally {
             self.certain,
             self.percent(self.certain)
         )?;
-        writeln!(f, "  certain and wrong: {}", self.wrong.len())?;
+        writeln!(f, "  certain and wrong, or falsely clear: {}", self.wrong.len())?;
+        writeln!(
+            f,
+            "  harmless, and passed: {} of {}",
+            self.harmless_passed, self.harmless
+        )?;
         writeln!(
             f,
             "  drains judged rightly: {} of {}",
@@ -168,16 +198,17 @@ impl fmt::Display for Tally {
     }
 }
 
-async fn predict(dump: &Path, outcome: &Outcome) -> Result<Prediction> {
-    let mut report = what_if(dump, outcome, &["-o", "json"]).await?.json()?;
+pub async fn predict(dump: &Path, outcome: &Outcome) -> Result<Prediction> {
+    let mut report = what_if(dump, outcome).await?.json()?;
     let [prediction]: [Prediction; 1] =
         serde_json::from_value(report["scenarios"].take()).context("expected one scenario")?;
     Ok(prediction)
 }
 
-async fn what_if(dump: &Path, outcome: &Outcome, format: &[&str]) -> Result<Output> {
-    let mut command = Zonewise::offline().command(&["what-if", "--accept=one-namespace", "-f"])?;
-    command.arg(dump).args(&outcome.flags).args(format);
+async fn what_if(dump: &Path, outcome: &Outcome) -> Result<Output> {
+    let mut command =
+        Zonewise::offline().command(&["what-if", "--output=json", "--accept=one-namespace", "-f"])?;
+    command.arg(dump).args(&outcome.flags);
     let manifests = outcome
         .manifests
         .as_ref()

@@ -4,13 +4,16 @@
 //! |---|---|
 //! | `ZONEWISE_WHAT_IF_SCENARIOS` | How many scenarios to play |
 //! | `ZONEWISE_WHAT_IF_SEED` | The first one's seed. The others count up from it |
+//! | `ZONEWISE_WHAT_IF_CURES` | How many cures to try |
 //! | `ZONEWISE_WHAT_IF_RECORD` | A file to which each played case is appended, as a line of JSON |
 //! | `ZONEWISE_WHAT_IF_REPLAY` | Such a file, to compare with in place of playing |
 
 mod case;
 mod compare;
+mod cures;
 mod generate;
 mod play;
+mod webhook;
 
 use std::env;
 use std::path::PathBuf;
@@ -48,10 +51,14 @@ async fn what_if_predicts_what_a_real_cluster_does() -> Result<()> {
         tally.wrong.join("\n")
     );
     if cases.len() >= LARGE_RUN {
-        assert!(tally.percent(tally.exact) >= 90.0, "too few answers are exact");
+        assert!(tally.percent(tally.exact) >= 95.0, "too few answers are exact");
         assert!(
-            tally.percent(tally.certain) >= 70.0,
+            tally.percent(tally.certain) >= 80.0,
             "too few answers are certain"
+        );
+        assert!(
+            tally.harmless_passed * 10 >= tally.harmless * 9,
+            "too few harmless changes pass"
         );
     }
     Ok(())

@@ -5,16 +5,17 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 use zonewise_builders::list;
 use zonewise_e2e::outage::Cluster;
-use zonewise_e2e::path_of;
+use zonewise_e2e::{ZONE, path_of};
 
 use crate::case::{Case, Outcome};
 use crate::generate::{Change, Scenario, priority_classes};
+use crate::webhook::{self, Webhook};
 
 /// A scenario is mostly waiting, so a few control planes can share two cores.
-const MOST_PLANES: usize = 3;
+const MOST_PLANES: usize = 6;
 /// Fewer scenarios than this do not repay the start of a control plane.
 const SCENARIOS_PER_PLANE: usize = 2;
 
@@ -33,11 +34,10 @@ pub async fn play_all(seeds: Range<u64>, record: Option<&Path>) -> Result<Vec<Ca
 }
 
 async fn play_on_one_plane(seeds: impl Iterator<Item = u64>, record: Option<&Path>) -> Result<Vec<Case>> {
-    let mut cluster = Cluster::start().await?;
-    cluster.api.create_all(priority_classes()).await?;
+    let (mut cluster, webhook) = start().await?;
     let mut cases = Vec::new();
     for seed in seeds {
-        let case = play(&mut cluster, seed)
+        let case = play(&mut cluster, &webhook, seed)
             .await
             .with_context(|| format!("cannot play seed {seed}"))?;
         if let Some(file) = record {
@@ -48,8 +48,15 @@ async fn play_on_one_plane(seeds: impl Iterator<Item = u64>, record: Option<&Pat
     Ok(cases)
 }
 
-async fn play(cluster: &mut Cluster, seed: u64) -> Result<Case> {
-    let scenario = Scenario::generate(seed);
+pub async fn start() -> Result<(Cluster, Webhook)> {
+    let cluster = Cluster::start().await?;
+    cluster.api.create_all(priority_classes()).await?;
+    let webhook = Webhook::start(&cluster.plane).await?;
+    Ok((cluster, webhook))
+}
+
+/// Returns the dump.
+pub async fn set_up(cluster: &mut Cluster, webhook: &Webhook, scenario: &Scenario) -> Result<Value> {
     cluster.clear().await?;
     cluster.join(&scenario.nodes).await?;
     for object in &scenario.objects {
@@ -57,9 +64,21 @@ async fn play(cluster: &mut Cluster, seed: u64) -> Result<Case> {
     }
     cluster.settle().await?;
 
+    let Some(configuration) = &scenario.webhook else {
+        return cluster.dump().await;
+    };
+    cluster.api.create(&webhook.serving(configuration)).await?;
+    let mut dump = cluster.dump().await?;
+    webhook::restore(&mut dump, configuration)?;
+    Ok(dump)
+}
+
+async fn play(cluster: &mut Cluster, webhook: &Webhook, seed: u64) -> Result<Case> {
+    let scenario = Scenario::generate(seed);
     let mut case = Case {
         seed,
-        cluster: cluster.dump().await?,
+        cluster: set_up(cluster, webhook, &scenario).await?,
+        waiting: cluster.waiting().await?,
         before: cluster.running().await?,
         outcomes: Vec::new(),
     };
@@ -68,18 +87,17 @@ async fn play(cluster: &mut Cluster, seed: u64) -> Result<Case> {
     for change in &scenario.changes {
         make(cluster, change, &mut outcome).await?;
         outcome.after = cluster.running().await?;
+        outcome.waiting = cluster.waiting().await?;
         case.outcomes.push(outcome.clone());
     }
     Ok(case)
 }
 
 /// Makes a change, waits until nothing moves, and notes how to ask `what-if` about it.
-async fn make(cluster: &mut Cluster, change: &Change, outcome: &mut Outcome) -> Result<()> {
+pub async fn make(cluster: &mut Cluster, change: &Change, outcome: &mut Outcome) -> Result<()> {
+    outcome.flags.extend(change.flags());
     match change {
         Change::Scale { workload, replicas } => {
-            let kind = workload["kind"].as_str().context("a kind")?.to_lowercase();
-            let name = workload["metadata"]["name"].as_str().context("a name")?;
-            outcome.flags.push(format!("--scale={kind}/{name}={replicas}"));
             cluster
                 .api
                 .patch(&path_of(workload), &json!({"spec": {"replicas": replicas}}))
@@ -87,25 +105,36 @@ async fn make(cluster: &mut Cluster, change: &Change, outcome: &mut Outcome) -> 
             cluster.settle().await
         }
         Change::Apply(workload) => {
-            outcome.flags.push("--apply=-".to_owned());
             outcome.manifests = Some(list([workload.clone()]));
             cluster.api.apply(workload).await?;
             cluster.settle().await
         }
-        Change::ZoneFails { name, asked_as } => {
-            outcome.flags.push(format!("--zone-fails={asked_as}"));
+        Change::ZoneFails { name, .. } => {
+            let mut nodes = cluster.api.all_labels().await?;
+            nodes.retain(|_, labels| labels[ZONE] == *name);
+            outcome.exposed = only_on(cluster, &Vec::from_iter(nodes.into_keys()), 1).await?;
             cluster.fail_zone(name).await
         }
-        Change::NodesDeleted => {
-            outcome.flags.push("--nodes-deleted".to_owned());
-            cluster.delete_dead_nodes().await
-        }
+        Change::NodesDeleted => cluster.delete_dead_nodes().await,
         Change::Drain(nodes) => {
-            outcome
-                .flags
-                .extend(nodes.iter().map(|node| format!("--drain={node}")));
+            outcome.exposed = only_on(cluster, nodes, 2).await?;
             outcome.drained = Some(cluster.drain(nodes).await?);
             Ok(())
         }
     }
+}
+
+/// The workloads that have `least` ready pods or more, all of them on `nodes`.
+async fn only_on(cluster: &Cluster, nodes: &[String], least: u64) -> Result<Vec<String>> {
+    let elsewhere = cluster
+        .running_on(|node| nodes.iter().all(|own| own != node))
+        .await?;
+    let mut all = cluster.running().await?;
+    all.retain(|name, count| {
+        *count >= least
+            && elsewhere[name] == 0
+            && !name.starts_with("Job/")
+            && !name.starts_with("DaemonSet/")
+    });
+    Ok(all.into_keys().collect())
 }

@@ -1,10 +1,11 @@
 //! What happens to a generated cluster.
 
 use serde_json::Value;
+use zonewise_builders::read::text;
 use zonewise_e2e::{HOME, ec2};
 
 use super::workload::{Kind, Workload};
-use super::{Dice, ZONES, placement};
+use super::{Dice, ZONES, inert, placement};
 
 pub enum Change {
     Scale {
@@ -21,9 +22,26 @@ pub enum Change {
     Drain(Vec<String>),
 }
 
+impl Change {
+    /// How to ask `what-if` about it.
+    pub fn flags(&self) -> Vec<String> {
+        match self {
+            Self::Scale { workload, replicas } => vec![format!(
+                "--scale={}/{}={replicas}",
+                text(&workload["kind"]).to_lowercase(),
+                text(&workload["metadata"]["name"])
+            )],
+            Self::Apply(_) => vec!["--apply=-".to_owned()],
+            Self::ZoneFails { asked_as, .. } => vec![format!("--zone-fails={asked_as}")],
+            Self::NodesDeleted => vec!["--nodes-deleted".to_owned()],
+            Self::Drain(nodes) => nodes.iter().map(|node| format!("--drain={node}")).collect(),
+        }
+    }
+}
+
 /// The changes, in the order in which `what-if` makes them. A new workload is called `new_name`.
 pub fn generate(dice: &mut Dice, new_name: &str, nodes: &[Value], workloads: &[Workload]) -> Vec<Change> {
-    if dice.chance(25) {
+    if dice.chance(35) {
         return vec![drain(dice, nodes)];
     }
     let mut changes = Vec::new();
@@ -56,7 +74,7 @@ fn drain(dice: &mut Dice, nodes: &[Value]) -> Change {
 fn scale(dice: &mut Dice, workloads: &[Workload]) -> Change {
     let scalable: Vec<_> = workloads
         .iter()
-        .filter(|workload| workload.kind != Kind::DaemonSet)
+        .filter(|workload| !matches!(workload.kind, Kind::DaemonSet | Kind::Job))
         .collect();
     let workload = dice.pick(&scalable);
     let replicas = if dice.chance(30) {
@@ -72,10 +90,25 @@ fn scale(dice: &mut Dice, workloads: &[Workload]) -> Change {
 
 fn apply(dice: &mut Dice, new_name: &str, workloads: &[Workload]) -> Change {
     if dice.chance(40) {
-        return Change::Apply(Workload::generate(dice, new_name.to_owned(), workloads).json());
+        // No manifest shows that its pods will not get ready.
+        let mut workload = Workload::generate(dice, new_name.to_owned(), workloads);
+        workload.never = None;
+        return Change::Apply(workload.json());
     }
-    let mut workload = dice.pick(workloads);
-    workload.image = "app:2";
+    // A Job's template cannot change.
+    let mut workload = dice
+        .pick(&Vec::from_iter(
+            workloads.iter().filter(|workload| workload.kind != Kind::Job),
+        ))
+        .clone();
+    if dice.chance(50) {
+        workload.image = "app:2";
+    } else if dice.chance(85) {
+        inert::edit_template(dice, &mut workload);
+    }
+    if workload.kind == Kind::Deployment && dice.chance(12) {
+        workload.spec["paused"] = true.into();
+    }
     if dice.chance(35) {
         workload.millicpus *= dice.pick(&[2, 4]);
     }

@@ -3,11 +3,12 @@
 //! Names hold the seed, so that what a controller remembers of one scenario cannot reach the next.
 
 mod changes;
+mod inert;
 mod placement;
 mod workload;
 
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
 use zonewise_builders::priority_class;
 use zonewise_e2e::{EBS_KEY, Node};
 
@@ -21,6 +22,8 @@ const PRIORITIES: [(&str, i32); 2] = [("medium", 100), ("high", 1000)];
 pub struct Scenario {
     pub nodes: Vec<Value>,
     pub objects: Vec<Value>,
+    /// Its configuration comes once the pods run.
+    pub webhook: Option<Value>,
     pub changes: Vec<Change>,
 }
 
@@ -32,19 +35,35 @@ impl Scenario {
             let workload = Workload::generate(&mut dice, format!("s{seed}-app-{index}"), &workloads);
             workloads.push(workload);
         }
+        let webhook = dice.chance(25).then(|| webhook(&mut dice, &workloads[0]));
         let nodes = nodes(&mut dice, seed, &workloads);
         let changes = changes::generate(&mut dice, &format!("s{seed}-new"), &nodes, &workloads);
 
         let mut objects: Vec<Value> = workloads.iter().map(Workload::json).collect();
         for workload in &workloads {
-            objects.extend(workload.budget(&mut dice));
+            objects.extend(workload.budgets(&mut dice));
         }
         Self {
             nodes,
             objects,
+            webhook,
             changes,
         }
     }
+}
+
+/// One that fails closed, and that `server` serves.
+fn webhook(dice: &mut Dice, server: &Workload) -> Value {
+    let mut configuration = zonewise_builders::webhook("default", &server.name);
+    let webhook = &mut configuration["webhooks"][0];
+    if dice.chance(50) {
+        webhook["objectSelector"] =
+            json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [server.name]}]});
+    }
+    if dice.chance(15) {
+        webhook["rules"][0]["resources"] = json!(["pods", "pods/eviction"]);
+    }
+    configuration
 }
 
 pub fn priority_classes() -> [Value; 2] {
@@ -89,6 +108,29 @@ fn nodes(dice: &mut Dice, seed: u64, workloads: &[Workload]) -> Vec<Value> {
         nodes.push(node);
     }
     nodes
+}
+
+#[test]
+fn each_modelled_field_of_a_workload_and_a_budget_is_drawn() {
+    use zonewise_model::fields::{BUDGET_SPEC, Class, WORKLOAD_SPEC};
+    let mut objects = Vec::new();
+    for scenario in (0..1000).map(Scenario::generate) {
+        objects.extend(scenario.objects);
+        objects.extend(scenario.changes.into_iter().filter_map(|change| match change {
+            Change::Apply(workload) => Some(workload),
+            _ => None,
+        }));
+    }
+    let modelled = WORKLOAD_SPEC
+        .iter()
+        .chain(BUDGET_SPEC)
+        .filter(|(class, _)| matches!(class, Class::Modelled));
+    for name in modelled.flat_map(|(_, names)| *names) {
+        assert!(
+            objects.iter().any(|object| !object["spec"][name].is_null()),
+            "no scenario has {name}"
+        );
+    }
 }
 
 struct Dice(Rng);

@@ -98,7 +98,7 @@ fn term(target: &Workload, key: &str) -> Value {
     json!({"topologyKey": key, "labelSelector": target.selector()})
 }
 
-/// For ever, for longer than other pods, or so widely that a new pod may be bound to a dead node.
+/// For ever, for longer than other pods, or so widely that a new pod may be bound to a dead or cordoned node.
 fn toleration(dice: &mut Dice) -> Value {
     let for_ever = json!({"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute"});
     let mut for_longer = for_ever.clone();
@@ -108,5 +108,7 @@ fn toleration(dice: &mut Dice) -> Value {
         for_ever,
         for_longer,
         json!({"key": UNREACHABLE, "operator": "Exists"}),
+        json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}),
+        json!({"operator": "Exists"}),
     ])
 }

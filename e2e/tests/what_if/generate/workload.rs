@@ -1,16 +1,18 @@
-//! Deployments, StatefulSets and DaemonSets, and their disruption budgets.
+//! Workloads and their disruption budgets.
 
 use serde_json::{Value, json};
 use zonewise_builders::{budget, claim_spec, manifest, selector, with};
-use zonewise_e2e::outage::STORAGE_CLASS;
+use zonewise_e2e::outage::{NEVER, STORAGE_CLASS};
 
-use super::{Dice, PRIORITIES, placement};
+use super::{Dice, PRIORITIES, inert, placement};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Deployment,
     StatefulSet,
     DaemonSet,
+    ReplicaSet,
+    Job,
 }
 
 #[derive(Clone)]
@@ -23,17 +25,24 @@ pub struct Workload {
     pub image: &'static str,
     /// The pod's spec, without its containers.
     pub pod: Value,
+    pub container: Value,
+    /// What its pods never do, if they are broken.
+    pub never: Option<&'static str>,
     memory: &'static str,
     /// The fields of the spec that only this kind has.
-    spec: Value,
+    pub spec: Value,
 }
 
 impl Workload {
     /// Its affinities may refer to `others`.
     pub fn generate(dice: &mut Dice, name: String, others: &[Workload]) -> Self {
-        // The first is never a DaemonSet, so that there is always something to scale.
+        // The first can always be scaled.
         let kind = if !others.is_empty() && dice.chance(12) {
             Kind::DaemonSet
+        } else if !others.is_empty() && dice.chance(10) {
+            Kind::Job
+        } else if dice.chance(6) {
+            Kind::ReplicaSet
         } else if dice.chance(30) {
             Kind::StatefulSet
         } else {
@@ -46,14 +55,20 @@ impl Workload {
             millicpus: dice.pick(&[100, 250, 500, 500, 1000]),
             image: "app:1",
             pod: json!({}),
+            container: json!({}),
+            never: (kind != Kind::Job && dice.chance(6)).then(|| dice.pick(&["ready", "ready", "starts"])),
             memory: dice.pick(&["128Mi", "512Mi", "1Gi", "2Gi"]),
             spec: json!({}),
         };
         match kind {
             Kind::Deployment => workload.shape_deployment(dice),
             Kind::StatefulSet => workload.shape_stateful_set(dice),
-            Kind::DaemonSet => workload.millicpus = dice.pick(&[100, 250]),
+            Kind::DaemonSet => workload.shape_daemon_set(dice),
+            Kind::Job => workload.shape_job(dice),
+            Kind::ReplicaSet => {}
         }
+        inert::edit_template(dice, &mut workload);
+        inert::edit_spec(dice, &mut workload);
         placement::constrain(dice, &mut workload, others);
         if dice.chance(25) {
             workload.pod["priorityClassName"] = dice.pick(&PRIORITIES).0.into();
@@ -80,9 +95,43 @@ impl Workload {
         self.replicas = self.replicas.min(5);
         self.spec["serviceName"] = self.name.as_str().into();
         self.spec["podManagementPolicy"] = dice.pick(&["OrderedReady", "Parallel"]).into();
+        if dice.chance(35) {
+            self.spec["updateStrategy"] = dice.pick(&[
+                json!({"type": "OnDelete"}),
+                json!({"rollingUpdate": {"partition": 1}}),
+                json!({"rollingUpdate": {"partition": 2}}),
+            ]);
+        }
+        if dice.chance(10) {
+            self.spec["ordinals"] = json!({"start": 1});
+        }
         if dice.chance(60) {
             self.spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim()}]);
         }
+    }
+
+    fn shape_daemon_set(&mut self, dice: &mut Dice) {
+        self.millicpus = dice.pick(&[100, 250]);
+        self.spec["updateStrategy"] = dice.pick(&[
+            json!({}),
+            json!({"type": "OnDelete"}),
+            json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}),
+            json!({"rollingUpdate": {"maxUnavailable": "50%"}}),
+        ]);
+    }
+
+    fn shape_job(&mut self, dice: &mut Dice) {
+        // Each pod that it loses doubles the wait for the next.
+        self.replicas = self.replicas.min(2);
+        self.pod["restartPolicy"] = "Never".into();
+        let on_disruption = |action| json!({"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}]});
+        self.spec = dice.pick(&[
+json!({}), json!({"backoffLimit": 0}), json!({"backoffLimit": 0}), json!({"backoffLimit": 1}), json!({"completions": 1}), json!({"suspend": true}),
+json!({"podReplacementPolicy": "Failed"}),
+json!({"backoffLimit": 0, "podFailurePolicy": on_disruption("Ignore")}),
+json!({"podFailurePolicy": on_disruption("FailJob")}),
+json!({"completionMode": "Indexed", "completions": 2, "backoffLimitPerIndex": 0, "maxFailedIndexes": 0}),
+]);
     }
 
     pub fn total_millicpus(&self, nodes: usize) -> usize {
@@ -101,23 +150,31 @@ impl Workload {
     pub fn json(&self) -> Value {
         let requests = json!({"cpu": format!("{}m", self.millicpus), "memory": self.memory});
         let mut pod = self.pod.clone();
-        pod["containers"] =
-            json!([{"name": "main", "image": self.image, "resources": {"requests": requests}}]);
+        let container = json!({"name": "main", "image": self.image, "resources": {"requests": requests}});
+        pod["containers"] = json!([with(self.container.clone(), container)]);
 
         let mut spec = self.spec.clone();
-        spec["selector"] = self.selector();
         spec["template"] = json!({"metadata": {"labels": {"app": self.name}}, "spec": pod});
-        if self.kind != Kind::DaemonSet {
-            spec["replicas"] = self.replicas.into();
+        if let Some(never) = self.never {
+            spec["template"]["metadata"]["labels"][NEVER] = never.into();
         }
+        let own = match self.kind {
+            Kind::Job => json!({"parallelism": self.replicas}),
+            Kind::DaemonSet => json!({"selector": self.selector()}),
+            _ => json!({"selector": self.selector(), "replicas": self.replicas}),
+        };
+        let spec = with(spec, own);
         manifest(format!("{:?}", self.kind), &self.path(), spec)
     }
 
-    /// A disruption budget, for some workloads.
-    pub fn budget(&self, dice: &mut Dice) -> Option<Value> {
-        if self.kind == Kind::DaemonSet || !dice.chance(35) {
-            return None;
-        }
+    /// Some workloads have one, and a few have two.
+    pub fn budgets(&self, dice: &mut Dice) -> Vec<Value> {
+        let count =
+            usize::from(self.kind != Kind::DaemonSet && dice.chance(40)) * (1 + usize::from(dice.chance(7)));
+        (0..count).map(|number| self.budget(dice, number)).collect()
+    }
+
+    fn budget(&self, dice: &mut Dice, number: usize) -> Value {
         let mut spec = dice.pick(&[
             json!({"maxUnavailable": 1}),
             json!({"maxUnavailable": 1}),
@@ -125,9 +182,15 @@ impl Workload {
             json!({"minAvailable": "50%"}),
             json!({"minAvailable": self.replicas - 1}),
             json!({"minAvailable": self.replicas}),
+            json!({"minAvailable": 1}),
+            json!({"maxUnavailable": 0}),
+            json!({}),
         ]);
+        if dice.chance(25) {
+            spec["unhealthyPodEvictionPolicy"] = "AlwaysAllow".into();
+        }
         spec["selector"] = self.selector();
-        Some(budget(&self.path(), spec))
+        budget(&format!("{}-{number}", self.path()), spec)
     }
 
     fn path(&self) -> String {
