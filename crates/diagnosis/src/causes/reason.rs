@@ -32,7 +32,7 @@ pub enum Reason {
     NodesRefused,
     #[error("the scheduler has refused it, and the reason may lie in what you may not list")]
     OutOfSight,
-    #[error("a {kind} does not replace {pods} until someone deletes the dead Nodes")]
+    #[error("its {kind} does not replace {pods} until someone deletes the dead Nodes")]
     TerminatingOnDeadNodes { kind: Str, pods: String },
     #[error(
         "with podReplacementPolicy Failed, a Job does not replace {0} until someone deletes the dead Nodes"
@@ -52,6 +52,8 @@ pub enum Reason {
     NotReady,
     #[error("{0}")]
     BelowNeed(BelowNeed),
+    #[error("that is fewer than its disruption budget asks for")]
+    BelowBudget,
     #[error("an OrderedReady StatefulSet creates no pod while one before it is not ready")]
     OrderedReady,
     #[error(
@@ -81,6 +83,7 @@ impl Reason {
             Self::WaitsFor(Essential::CsiController(_)) => "driver-down",
             Self::WaitsFor(_) => "operator-down",
             Self::VolumeHeld { .. } => "volume-held",
+            Self::BelowBudget => "disruption-budget",
             Self::NotReady => "not-ready",
             Self::BelowNeed(below) if below.is_quorum => "quorum",
             Self::BelowNeed(_) => "below-need",

@@ -1,10 +1,13 @@
 //! Cures for a disruption budget that stops a drain.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
-use zonewise_model::{DisruptionBudget, Kind, Meta};
+use zonewise_model::{DisruptionBudget, Kind, Meta, Pod, text};
 use zonewise_simulator::admission::budgets::Standing;
-use zonewise_topology::kubectl::Editable;
+use zonewise_simulator::scenario::PodSet;
+use zonewise_topology::kubectl::{self, Editable};
 
+use super::spreading::naming_labels;
 use super::{Change, Proposal, Remedy, Step};
 
 const ENDS_THE_LAST: &str = "a drain then ends the last ready pod under that budget";
@@ -116,4 +119,28 @@ pub fn disable_for_database(budget: &DisruptionBudget, cluster: &Meta) -> Propos
     Proposal(vec![
         step.last_resort("the database then stops while its primary moves"),
     ])
+}
+
+/// For a set that has none. `pod` is one of its own.
+pub fn add(set: &PodSet, pod: &Pod) -> Step {
+    let selector = naming_labels(pod)
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .join(",");
+    let target = kubectl::target(
+        Kind::PodDisruptionBudget,
+        &set.metadata.namespace,
+        &set.metadata.name,
+    );
+    let command = format!(
+        "kubectl create {target} --selector={} --max-unavailable=1",
+        text::shell_word(&selector)
+    );
+    Step::new(
+        Remedy::AddBudget,
+        "give it a disruption budget with maxUnavailable: 1",
+        [Change::AddBudget],
+    )
+    .warning("Drains then wait for each of its replacements to get ready.".to_owned())
+    .command((!selector.is_empty() && !set.metadata.name.starts_with('-')).then_some(command))
 }

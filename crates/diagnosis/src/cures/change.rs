@@ -125,6 +125,13 @@ pub enum Change {
         name: Str,
     },
     AddReplica,
+    /// With `maxUnavailable: 1`.
+    AddBudget,
+    /// The workload's pods are all made again.
+    RollOut,
+    RestartPod {
+        pod: PodName,
+    },
     /// A Job's `backoffLimit` rises by this much.
     AllowRetries {
         more: u32,
@@ -166,6 +173,16 @@ impl Change {
             )
     }
 
+    /// Whether it still makes sense where the scenario never comes about.
+    pub(crate) fn can_be_a_precaution(&self) -> bool {
+        self.is_made_ahead() || matches!(self, Self::AddNode(_) | Self::PatchPool { .. })
+    }
+
+    /// Whether it means something else for each workload.
+    pub(crate) fn is_for_one_workload(&self) -> bool {
+        self.edits_the_workload() || matches!(self, Self::AddBudget | Self::RollOut)
+    }
+
     pub(super) fn edits_the_template(&self) -> bool {
         match self {
             Self::PatchPod { patch } => needs_new_pod(patch),
@@ -195,8 +212,6 @@ impl Change {
     /// `None` where the change cannot be made.
     pub(crate) fn apply(&self, state: &mut State<'_>, goal: &mut Goal) -> Option<()> {
         match self {
-            Self::Nomad(_) => return None,
-            Self::AddNode(node) => drop(node.add_to(state)),
             Self::Uncordon { node } => state.edit_node(state.node_named(node)?, |node, _| {
                 node.spec.unschedulable = false;
                 node.spec.taints.retain(|taint| taint.key != Taint::UNSCHEDULABLE);
@@ -249,15 +264,6 @@ impl Change {
             Self::PutClaim { claim } => put_claim(state, goal, claim),
             Self::PutClass { class } => state.put_class((**class).clone()),
             Self::CreateVolume { volume } => state.put_volume((**volume).clone()),
-            Self::CopyVolume {
-                volume,
-                node_affinity,
-            } => {
-                let mut copy = state.volume(volume)?.clone();
-                copy.spec.node_affinity = node_affinity.clone();
-                copy.metadata.labels = Labels::default();
-                state.put_volume(copy);
-            }
             Self::RaiseQuota { quota, hard } => {
                 let mut raised = state
                     .quotas(goal.first.namespace())
@@ -265,9 +271,6 @@ impl Change {
                     .clone();
                 raised.spec.hard = hard.or(&raised.spec.hard);
                 state.put_quota(raised);
-            }
-            Self::PatchPool { pool, patch } => {
-                state.put_node_pool(patched(state.node_pool(pool)?, patch)?);
             }
             Self::AddSubnet { pool, zone } => {
                 let pool = state.node_pool(pool)?;
@@ -281,14 +284,29 @@ impl Change {
                 });
                 state.put_node_class(kind, class);
             }
-            // Only a scenario has a drain or dead nodes, and it makes these changes itself.
-            Self::RelaxBudget { .. }
-            | Self::PatchBudget { .. }
-            | Self::DeleteBudget { .. }
-            | Self::AddReplica
-            | Self::AllowRetries { .. }
-            | Self::DeleteNodes { .. } => return None,
             Self::Launch => goal.may_launch = true,
+            other => other.apply_to_cluster(state)?,
+        }
+        Some(())
+    }
+
+    /// For the changes that are about no pod. A scenario makes the rest itself.
+    pub(crate) fn apply_to_cluster(&self, state: &mut State<'_>) -> Option<()> {
+        match self {
+            Self::AddNode(node) => drop(node.add_to(state)),
+            Self::CopyVolume {
+                volume,
+                node_affinity,
+            } => {
+                let mut copy = state.volume(volume)?.clone();
+                copy.spec.node_affinity = node_affinity.clone();
+                copy.metadata.labels = Labels::default();
+                state.put_volume(copy);
+            }
+            Self::PatchPool { pool, patch } => {
+                state.put_node_pool(patched(state.node_pool(pool)?, patch)?);
+            }
+            _ => return None,
         }
         Some(())
     }

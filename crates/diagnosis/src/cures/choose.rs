@@ -106,7 +106,8 @@ impl Proven {
         let mut cure = Cure::joined(&Vec::from_iter(
             self.proposal.0.iter().map(|step| step.cure.clone()),
         ));
-        if self.left > 0 {
+        cure.is_partial = self.left > 0;
+        if cure.is_partial {
             cure.message += &format!(" ({} would still wait)", text::count(self.left, "replica"));
         }
         cure

@@ -20,6 +20,7 @@ mod pools;
 mod priority;
 mod remedy;
 mod review;
+pub(crate) mod spreading;
 mod start_afresh;
 mod storage;
 mod volumes;
@@ -69,6 +70,9 @@ pub struct Cure {
     pub is_proven: bool,
     #[serde(skip)]
     pub(crate) is_last_resort: bool,
+    /// Whether some pods would still wait.
+    #[serde(skip)]
+    pub(crate) is_partial: bool,
 }
 
 impl Cure {
@@ -81,6 +85,7 @@ impl Cure {
             changes,
             is_proven: true,
             is_last_resort: false,
+            is_partial: false,
         }
     }
 
@@ -123,7 +128,11 @@ impl Cure {
         }
     }
 
-    fn joined(parts: &[Self]) -> Self {
+    pub(crate) fn of_steps(steps: impl IntoIterator<Item = Step>) -> Self {
+        Self::joined(&Vec::from_iter(steps.into_iter().map(Step::into_cure)))
+    }
+
+    pub(crate) fn joined(parts: &[Self]) -> Self {
         let mut warnings = parts
             .iter()
             .filter_map(|part| part.warning.as_ref())
@@ -138,6 +147,7 @@ impl Cure {
             changes: parts.iter().flat_map(|part| part.changes.clone()).collect(),
             is_proven: parts.iter().all(|part| part.is_proven),
             is_last_resort: parts.iter().any(|part| part.is_last_resort),
+            is_partial: parts.iter().any(|part| part.is_partial),
         }
     }
 }

@@ -39,8 +39,8 @@ macro_rules! remedies {
 remedies! {
     None: LiftGate, Uncordon, RunZonewise, CopyZoneLabel, ExemptNamespace, CorrectTypo, RaiseQuota, Launch, DropPhantomZone,
         HonorTaints, HonorAffinity, SpreadByRevision, AntiAffinityByRevision, RaiseMaxUnavailable,
-        InstallDriver, CreateClaim, SetClaimClass, UntieClaim, CreateClass, CreateVolume, AlwaysAllow, AllowRetries;
-    Restart: MovePods, DeleteNodes, HeedCordons, Recreate;
+        InstallDriver, CreateClaim, SetClaimClass, UntieClaim, CreateClass, CreateVolume, AlwaysAllow, AllowRetries, AddBudget;
+    Restart: MovePods, DeleteNodes, HeedCordons, Recreate, Spread;
     Money: AddNode, AddReplica, RaisePoolLimit, WidenPool, DeclarePoolLabel, AddSubnet;
     Weakens: Tolerate, DropSelector, LabelNode, PreferAffinity, PreferAntiAffinity, ReplaceSiblings,
         SpreadAnyway, RaiseMaxSkew, LowerMinDomains, DropMinDomains, RequestLess, AllowTopology, RelaxBudget;

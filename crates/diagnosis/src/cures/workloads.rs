@@ -1,7 +1,7 @@
 //! Cures that edit a workload ahead of a scenario.
 
 use serde_json::{Value, json};
-use zonewise_model::{Kind, Owner, Pod, Taint, Toleration, text};
+use zonewise_model::{Kind, Owner, Pod, PodSpec, Taint, Toleration, text};
 use zonewise_simulator::scenario::PodSet;
 use zonewise_simulator::state::State;
 use zonewise_topology::kubectl::{Editable, OffLimits};
@@ -29,6 +29,12 @@ fn with_command(
     }
 }
 
+/// The spec as its owner wrote it or, where that was not read, as `pod` has it.
+pub fn template_of<'a>(state: &'a State<'_>, set: &PodSet, pod: &'a Pod) -> &'a PodSpec {
+    let workload = owner_of(set).and_then(|owner| owner.workload(state.cluster));
+    workload.map_or(&pod.spec, |workload| &workload.template().spec)
+}
+
 /// Sets one field of the pods' spec.
 pub fn edit_template(state: &State<'_>, set: &PodSet, step: Step, field: &str, value: &Value) -> Step {
     let patch = json!([{"op": "add", "path": format!("/spec/template/spec/{field}"), "value": value}]);
@@ -44,7 +50,13 @@ pub fn edit_template(state: &State<'_>, set: &PodSet, step: Step, field: &str, v
 
 pub fn add_replica(state: &State<'_>, set: &PodSet) -> Step {
     let replicas = set.wanted + 1;
-    let step = |message| Step::new(Remedy::AddReplica, message, [Change::AddReplica]);
+    // Nothing shows that the program can share its work.
+    let proviso = if set.wanted == 1 {
+        ", if two may run at once"
+    } else {
+        ""
+    };
+    let step = |message: String| Step::new(Remedy::AddReplica, message + proviso, [Change::AddReplica]);
     let step = match state
         .cluster
         .pod_autoscaler_of(&set.kind, &set.metadata.namespace, &set.metadata.name)
@@ -69,13 +81,12 @@ pub fn add_replica(state: &State<'_>, set: &PodSet) -> Step {
             |workload| format!("kubectl scale {workload} --replicas={replicas}"),
         ),
     };
-    // Nothing shows that the program can share its work.
-    match (set.wanted, set.has_identities()) {
-        (_, true) => step
+    match set.has_identities() {
+        true => step
             .warning("The application may have to be told of its new member.".to_owned())
             .command(None),
-        (1, _) => step.warning("First make sure that two of its pods may run at once.".to_owned()),
-        _ => step,
+
+        false => step,
     }
 }
 
@@ -123,13 +134,7 @@ pub fn delete_bare_pod(pod: &Pod) -> Proposal {
 /// It goes on tolerating the taints that reserve the node of `pod`.
 pub fn heed_cordons(state: &State<'_>, set: &PodSet, pod: &Pod) -> Proposal {
     let cordon = Taint::of(Taint::UNSCHEDULABLE, "NoSchedule");
-    let template = set
-        .owner
-        .as_ref()
-        .and_then(|owner| owner.workload(state.cluster))
-        .map(|one| &one.template().spec);
-    let (wide, narrow): (Vec<&Toleration>, Vec<_>) = template
-        .unwrap_or(&pod.spec)
+    let (wide, narrow): (Vec<&Toleration>, Vec<_>) = template_of(state, set, pod)
         .tolerations
         .iter()
         .partition(|one| one.tolerates(&cordon));

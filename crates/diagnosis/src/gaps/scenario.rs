@@ -57,20 +57,21 @@ pub fn in_set(state: &State<'_>, run: &Run<'_>, id: SetId) -> Vec<Unjudged> {
     gaps
 }
 
-/// `touched` are the sets that are reported.
+/// `reported` has each set with whether it decides. A gap about one that does not withholds nothing.
 pub fn list(
     state: &State<'_>,
     input: &InputGaps,
     run: &Run<'_>,
     disruption: &Disruption,
     scenario: &Scenario,
-    touched: &[SetId],
+    reported: &[(SetId, bool)],
 ) -> Vec<Gap> {
     let cluster = state.cluster;
+    let touched = &reported.iter().map(|(set, _)| *set).collect_vec();
     let is_placing = |set: &SetId| {
         run.has_any(*set, Phase::Pending) || run.set(*set).members().any(|member| run.has_moved(member))
     };
-    let places_pods = touched.iter().any(is_placing);
+    let places_pods = reported.iter().any(|(set, decides)| *decides && is_placing(set));
     let mut gaps = Vec::from_iter(unmodelled_objects(scenario));
     gaps.extend(
         input
@@ -117,10 +118,14 @@ pub fn list(
     gaps.extend((!inert.is_empty()).then(|| Unjudged::InertObject(inert.clone())));
 
     let mut workloads_by_gap = BTreeMap::<Gap, Vec<&str>>::new();
-    for set in touched {
+    for (set, decides) in reported {
         for gap in in_set(state, run, *set) {
+            let mut gap = input.gap(cluster, gap);
+            // A replacement that does not start could stop a drain.
+
+            gap.withholds &= *decides || disruption.moves_pods();
             workloads_by_gap
-                .entry(input.gap(cluster, gap))
+                .entry(gap)
                 .or_default()
                 .push(&run.set(*set).title);
         }

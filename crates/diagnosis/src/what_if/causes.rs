@@ -212,6 +212,12 @@ pub fn of_harm(
     let short = (ending.shortfall > 0 || ending.has_failed)
         .then(|| of_shortfall(state, run, set))
         .flatten();
+    let is_only_its_budget = ending.is_tied && ending.is_below_budget && ending.serving_together >= need.pods;
+    let short = if is_only_its_budget {
+        Some(Cause::from(Reason::BelowBudget).followed_by("And", short))
+    } else {
+        short
+    };
     let is_back = ending.serving_together >= need.pods;
     // Where one pod would do and none comes back, why not is what matters.
     let is_news = !run.set(set).is_job() && ending.lowest < need.pods && (is_back || need.pods > 1);

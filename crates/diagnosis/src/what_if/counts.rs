@@ -1,9 +1,10 @@
 //! The counts of a workload's part of the report.
 
-use zonewise_simulator::scenario::{BySet, Odds, Phase, Run, Sample, SetId};
+use zonewise_simulator::scenario::{BySet, Odds, Phase, PodSet, Run, Sample, SetId};
 use zonewise_simulator::state::{NodeId, State};
 
-use super::{Reporter, Severity, WorkloadOutcome, ZoneCount, shift};
+use super::gate::Say;
+use super::{Reporter, Severity, Utilization, WorkloadOutcome, ZoneCount, notes, shift};
 use crate::gaps;
 
 /// A workload's part of the report.
@@ -89,11 +90,8 @@ impl Reporter<'_> {
                 &typical.endings[id],
                 typical.at_rest[id],
             );
-            let usual = Severity::in_run(typical, id, set, need);
-            let (severity, seed) = match Severity::at_worst(odds, id, set, need) {
-                Some((worst, seed)) if worst.is_harm() && !usual.is_harm() => (Severity::AtRisk, seed),
-                _ => (usual, typical.seed),
-            };
+            let (range, seed) = Severity::range(&odds.samples, typical, id, set, need);
+            let severity = range.typical;
             let is_disturbed = after != set.before
                 || !odds.is_certain(id)
                 || ending.is_preempted
@@ -101,6 +99,7 @@ impl Reporter<'_> {
             if !(set.is_changed || rest.is_hit || is_disturbed) {
                 continue;
             }
+            let say = self.gate.say(state, run, set, &self.scenario.zone_fails, range);
             let has_other_indexes = ending.has_failed && set.retries.is_some_and(|job| job.is_per_index);
             let is_modelled =
                 !has_other_indexes && !gaps::scenario::in_set(state, run, id).into_iter().any(withholds);
@@ -121,6 +120,16 @@ impl Reporter<'_> {
                 certain: odds.is_certain(id) && is_fully_read && is_modelled,
                 severity,
                 zones: rest.zones,
+                decides: say == Say::Decides,
+                accepted: say == Say::Accepted,
+                fails: say == Say::Decides && severity <= self.gate.fail_on,
+                changed: set.is_changed,
+                batch: set.is_job(),
+                provides: set.provides.iter().map(ToString::to_string).collect(),
+                stops_for_minutes: (severity == Severity::Interrupted && ending.has_lost_a_node)
+                    .then(|| notes::minutes_until_replaced(state, run, id))
+                    .flatten(),
+                utilization: utilization(state, set, rest.survivors, ending.serving),
                 cause: None,
                 advice: Vec::new(),
                 cures: Vec::new(),
@@ -131,7 +140,29 @@ impl Reporter<'_> {
                 seed,
             });
         }
-        rows.sort_by_key(|row| (row.outcome.severity, &run.set(row.set).title));
+        rows.sort_by_key(|row| {
+            (
+                row.outcome.severity,
+                row.outcome.batch,
+                row.outcome.quorum.is_none(),
+                &run.set(row.set).title,
+            )
+        });
         rows
     }
+}
+
+/// The load stays, and fewer pods share it.
+fn utilization(state: &State<'_>, set: &PodSet, survivors: usize, in_the_end: usize) -> Option<Utilization> {
+    let autoscaler =
+        state
+            .cluster
+            .pod_autoscaler_of(&set.kind, &set.metadata.namespace, &set.metadata.name)?;
+    let before = autoscaler.cpu_utilization().filter(|_| survivors < set.before)? as usize;
+    let shared_by = |pods: usize| (before * set.before + pods / 2).checked_div(pods);
+    Some(Utilization {
+        before,
+        survivors: shared_by(survivors)?,
+        after: shared_by(in_the_end)?,
+    })
 }

@@ -1,10 +1,33 @@
-//! The report of `zonewise what-if`, for one scenario.
+//! The report of `zonewise what-if`.
 
 use serde::Serialize;
 use zonewise_model::{Resources, Str};
 
 use super::{PhysicalZone, Severity};
 use crate::{Answer, Cause, Cure, Gap};
+
+/// The scenarios that were asked about together.
+#[derive(Clone, Debug, Serialize)]
+pub struct Assessment {
+    /// The worst of theirs.
+    pub verdict: Answer,
+    /// The workloads that decide it, where not all do.
+    pub scope: Option<String>,
+    pub scenarios: Vec<Forecast>,
+    /// What to do beforehand, the most urgent first. They were proven together.
+    pub fixes: Vec<Fix>,
+}
+
+/// A change that takes a workload's findings out of every scenario.
+#[derive(Clone, Debug, Serialize)]
+pub struct Fix {
+    /// The one that it is made to, and any others that need the very same.
+    pub workloads: Vec<String>,
+    #[serde(flatten)]
+    pub cure: Cure,
+    /// The worst severity that they are left with.
+    pub leaves: Severity,
+}
 
 /// How one scenario ends.
 #[derive(Clone, Debug, Serialize)]
@@ -86,6 +109,23 @@ pub struct WorkloadOutcome {
     /// `false` where order or chance could change `after`.
     pub certain: bool,
     pub severity: Severity,
+    /// `false` where it is out of scope, or accepted.
+    pub decides: bool,
+    pub accepted: bool,
+    /// Whether it decides, and fares badly enough to fail the check.
+    pub fails: bool,
+    /// Whether the scenario applies or scales it.
+    pub changed: bool,
+    /// Whether it is a Job.
+    pub batch: bool,
+    /// What others depend on it for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub provides: Vec<String>,
+    /// Where a zone's failure interrupts it: until its replacements are created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stops_for_minutes: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub utilization: Option<Utilization>,
     /// One for each of the scenario's `zones`.
     pub zones: Vec<ZoneCount>,
     /// Why it ends short, stops the drain, or cannot scale up.
@@ -111,6 +151,15 @@ pub struct BlockedBy {
     pub message: String,
 }
 
+/// What a workload's pods use of their request for CPU, in percent, going by its HorizontalPodAutoscaler.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Utilization {
+    pub before: usize,
+    /// While only the survivors serve.
+    pub survivors: usize,
+    pub after: usize,
+}
+
 /// One workload's pods in one zone.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct ZoneCount {
@@ -130,9 +179,36 @@ pub struct ServiceOutcome {
 }
 
 impl Forecast {
-    /// Whether, in every order that was tried, no workload is harmed and a drain finishes. `verdict` also heeds the gaps.
+    /// Whether, in every order that was tried, no workload fails the check and a drain finishes. `verdict` also heeds the gaps.
     pub fn is_fine(&self) -> bool {
-        self.always_drained != Some(false)
-            && self.workloads.iter().all(|workload| !workload.severity.is_harm())
+        self.always_drained != Some(false) && self.workloads.iter().all(|workload| !workload.fails)
+    }
+}
+
+impl WorkloadOutcome {
+    /// Whether it provides for others, and stops doing so.
+    pub fn stops_others(&self) -> bool {
+        !self.provides.is_empty() && self.severity <= Severity::Interrupted
+    }
+
+    /// Whether a lone pod stops until it is replaced, which is common and mostly known.
+    pub fn is_lone_pod(&self) -> bool {
+        self.severity == Severity::Interrupted
+            && self.wanted == 1
+            && self.needs == 1
+            && self.provides.is_empty()
+    }
+
+    /// The least first: what everyone depends on, then what stops serving, and batch work last.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        let is_harmed = self.severity.is_harm();
+        (
+            !self.stops_others(),
+            !is_harmed,
+            self.batch,
+            self.is_lone_pod(),
+            self.severity,
+            self.quorum.is_none(),
+        )
     }
 }

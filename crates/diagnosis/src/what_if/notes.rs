@@ -6,8 +6,9 @@ use itertools::Itertools;
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Quantity, Resources, Str, Volume, text};
 use zonewise_simulator::autoscalers::karpenter::Pool;
+use zonewise_simulator::controllers::operators::Operator;
 use zonewise_simulator::filters;
-use zonewise_simulator::scenario::{Disruption, Phase, Run, seconds_until_evicted};
+use zonewise_simulator::scenario::{Disruption, Phase, Run, SetId, seconds_until_evicted};
 use zonewise_simulator::state::{Namespaces, Nodes, State};
 
 use super::counts::Row;
@@ -77,9 +78,16 @@ impl ExposedService {
             || members
                 .iter()
                 .all(|member| run.dip(run.member(*member).set) == Some(0));
+        // The operator moves the labels of the primary to another instance.
+        let fails_over = |member| {
+            run.set_of(member).operator == Some(Operator::CloudNativePg)
+                && run.serving(run.member(member).set) > 0
+        };
         has_gap.then(|| ServiceOutcome {
             service: self.path,
-            recovers: members.iter().any(|member| run.phase(*member) == Phase::Serving),
+            recovers: members
+                .iter()
+                .any(|member| run.phase(*member) == Phase::Serving || fails_over(*member)),
         })
     }
 }
@@ -142,6 +150,24 @@ pub fn failed_launches(state: &State<'_>, disruption: &Disruption, rows: &[Row])
     has_launched.then(|| format!("Karpenter does not avoid a failed zone: each node that it tries in {zone} costs up to 15 minutes."))
 }
 
+fn seconds_until_replaced(state: &State<'_>, run: &Run<'_>, set: SetId) -> Option<i64> {
+    seconds_until_evicted(
+        state,
+        run,
+        run.in_phase(set, Phase::Serving)
+            .find(|member| run.has_moved(*member))?,
+    )
+}
+
+/// From the failure, for a pod that stays on its dead node for `seconds`.
+fn minutes(seconds: i64) -> i64 {
+    (seconds.max(0).saturating_add(SECONDS_UNTIL_TAINTED + 30) / 60).max(1)
+}
+
+pub fn minutes_until_replaced(state: &State<'_>, run: &Run<'_>, set: SetId) -> Option<i64> {
+    seconds_until_replaced(state, run, set).map(minutes)
+}
+
 /// When the pods of a failed zone are replaced, with Kubernetes' default settings.
 pub fn timing(state: &State<'_>, run: &Run<'_>, dead: &Nodes) -> Option<String> {
     let seconds: BTreeSet<i64> = run
@@ -152,13 +178,8 @@ pub fn timing(state: &State<'_>, run: &Run<'_>, dead: &Nodes) -> Option<String> 
                 .iter()
                 .any(|node| dead.contains(*node))
         })
-        .filter_map(|(set, _)| {
-            run.in_phase(set, Phase::Serving)
-                .find(|member| run.has_moved(*member))
-        })
-        .filter_map(|member| seconds_until_evicted(state, run, member))
+        .filter_map(|(set, _)| seconds_until_replaced(state, run, set))
         .collect();
-    let minutes = |seconds: i64| (seconds.max(0).saturating_add(SECONDS_UNTIL_TAINTED + 30) / 60).max(1);
     let first = minutes(*seconds.first()?);
     let last = minutes(
         seconds
@@ -170,6 +191,6 @@ pub fn timing(state: &State<'_>, run: &Run<'_>, dead: &Nodes) -> Option<String> 
         false => format!("{first} to {last} minutes"),
     };
     Some(format!(
-        "Replacements are created {when} after the failure, with Kubernetes' default timings. Until then only the survivors serve."
+        "Replacements are created {when} after the failure, with Kubernetes' default timings."
     ))
 }

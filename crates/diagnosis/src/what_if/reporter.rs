@@ -12,7 +12,7 @@ use super::blockers::{self, Blocked};
 use super::counts::Row;
 use super::remedies::Remedies;
 use super::trial::Trial;
-use super::{Forecast, Need, Severity, causes, consolidation, notes, shift};
+use super::{Forecast, Gate, Need, Severity, causes, consolidation, notes, shift};
 use crate::cures::{self, Advisor};
 use crate::gaps::{self, InputGaps, Unjudged};
 use crate::{Answer, Cause, Change, Cure};
@@ -34,6 +34,7 @@ pub struct Reporter<'a> {
     /// Before anything has been played.
     pub start: &'a Run<'a>,
     pub needs: &'a BySet<Need>,
+    pub gate: &'a Gate,
 }
 
 /// The report, while it is being filled in.
@@ -130,7 +131,10 @@ impl Reporter<'_> {
                 forecast
                     .notes
                     .extend(notes::failed_launches(state, disruption, &rows));
-                let touched = rows.iter().map(|row| row.set).collect_vec();
+                let touched = rows
+                    .iter()
+                    .map(|row| (row.set, row.outcome.decides))
+                    .collect_vec();
                 forecast.gaps =
                     gaps::scenario::list(state, self.gaps, &run, disruption, self.scenario, &touched);
 
@@ -236,8 +240,11 @@ impl Reporter<'_> {
         let blocked_sets: HashMap<SetId, &Blocked> = blocked.iter().rev().map(|one| (one.set, one)).collect();
         let mut rows = draft.rows.iter_mut().collect_vec();
         rows.sort_by_key(|row| {
-            let is_elsewhere = Some(&run.set(row.set).metadata.namespace) != self.scenario.namespace.as_ref();
-            (!blocked_sets.contains_key(&row.set), is_elsewhere)
+            (
+                !blocked_sets.contains_key(&row.set),
+                !row.outcome.fails,
+                row.outcome.urgency(),
+            )
         });
         let mut all = Vec::new();
         for Row {
@@ -259,6 +266,10 @@ impl Reporter<'_> {
                 Some(cause) => Some(cause.followed_by("So", blocker)),
                 None => blocker,
             };
+            // A chart's author can do nothing about the others.
+            if blocked.is_none() && !outcome.decides && self.gate.baseline.is_some() {
+                continue;
+            }
             let remedies = (draft.troubled < MOST_WITH_CURES)
                 .then(|| Remedies::propose(state, run, self.advisor, *set, blocked));
             draft.troubled += usize::from(remedies.as_ref().is_none_or(|remedies| remedies.missing > 0));

@@ -1,9 +1,12 @@
 //! How much a workload needs to serve, and how badly it fares against that.
 
+use itertools::Itertools;
 use serde::Serialize;
 use zonewise_model::{CountOrShare, Str, annotation};
-use zonewise_simulator::scenario::{BySet, Ending, Odds, PodSet, Run, Sample, SetId};
+use zonewise_simulator::scenario::{BySet, Ending, PodSet, Run, Sample, SetId};
 use zonewise_simulator::state::State;
+
+use super::gate::Range;
 
 /// The worst first.
 #[derive(
@@ -17,7 +20,7 @@ use zonewise_simulator::state::State;
     Serialize,
     strum::Display,
     strum::EnumString,
-    strum::VariantNames,
+    strum::IntoStaticStr,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -118,6 +121,16 @@ impl Need {
 }
 
 impl Severity {
+    /// Those that a check can be told to fail on.
+    pub const FAILING: [Self; 6] = [
+        Self::Down,
+        Self::Interrupted,
+        Self::Degraded,
+        Self::AtRisk,
+        Self::NeedsNodes,
+        Self::Reduced,
+    ];
+
     /// In one run. `Self::AtRisk` takes several.
     pub(super) fn in_run(sample: &Sample, id: SetId, set: &PodSet, need: Need) -> Self {
         let (ending, (_, shortfall_at_rest)) = (&sample.endings[id], sample.at_rest[id]);
@@ -144,15 +157,38 @@ impl Severity {
     }
 
     /// The worst of the runs, with its seed. Where the scheduler would not choose as a run did, only a lack of room counts.
-    pub(super) fn at_worst(odds: &Odds, id: SetId, set: &PodSet, need: Need) -> Option<(Self, u64)> {
+    pub(super) fn at_worst(samples: &[Sample], id: SetId, set: &PodSet, need: Need) -> Option<(Self, u64)> {
         let counts = |sample: &&Sample| {
             let ending = &sample.endings[id];
             sample.is_plausible || ending.has_failed || (ending.shortfall > 0 && !ending.is_tied)
         };
-        let samples = odds.samples.iter().filter(counts);
         samples
+            .iter()
+            .filter(counts)
             .map(|sample| (Self::in_run(sample, id, set, need), sample.seed))
             .min()
+    }
+
+    /// Over all the runs, with the seed of the one that shows the typical severity.
+    pub(super) fn range(
+        samples: &[Sample],
+        typical: &Sample,
+        id: SetId,
+        set: &PodSet,
+        need: Need,
+    ) -> (Range, u64) {
+        let usual = Self::in_run(typical, id, set, need);
+        let (typical, seed) = match Self::at_worst(samples, id, set, need) {
+            Some((worst, seed)) if worst.is_harm() && !usual.is_harm() => (Self::AtRisk, seed),
+            _ => (usual, typical.seed),
+        };
+        let (worst, best) = samples
+            .iter()
+            .map(|sample| Self::in_run(sample, id, set, need))
+            .minmax()
+            .into_option()
+            .unwrap_or((usual, usual));
+        (Range { worst, typical, best }, seed)
     }
 
     /// Whether it stops serving or ends short, or may.

@@ -93,7 +93,10 @@ impl Trial<'_> {
             let warning = "The drain then finishes, but not all of its pods come back.";
             cures = cures
                 .into_iter()
-                .map(|cure| cure.warning(warning.to_owned()).command(None))
+                .map(|cure| Cure {
+                    is_partial: true,
+                    ..cure.warning(warning.to_owned()).command(None)
+                })
                 .collect();
         }
         // The next apply would undo a patch, so such a change belongs in the manifest.
@@ -177,6 +180,11 @@ pub fn make(
             })
         })?,
         Change::SetMaxUnavailable { count } => vec![Event::SetMaxUnavailable(set, *count)],
+        Change::AddBudget => vec![Event::AddBudget(set)],
+        Change::RollOut => vec![Event::RollOut(set)],
+        Change::RestartPod { pod } => vec![Event::Restart(
+            run.member_of(state.pod_named(&pod.namespace, &pod.name)?)?,
+        )],
         Change::AddReplica => vec![Event::AddReplica(set)],
         Change::AllowRetries { more } => vec![Event::AllowRetries(set, *more)],
         Change::RelaxBudget { namespace, name } => {
@@ -203,7 +211,12 @@ pub fn make(
                 true => Vec::new(),
             }
         }
-        other => return other.apply(state, &mut goal?.clone()),
+        other => {
+            return match goal {
+                Some(goal) => other.apply(state, &mut goal.clone()),
+                None => other.apply_to_cluster(state),
+            };
+        }
     };
     run.play(state, &events);
     Some(())

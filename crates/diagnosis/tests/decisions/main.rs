@@ -6,6 +6,7 @@ mod dependencies;
 mod evictions;
 mod evidence;
 mod explain;
+mod gate;
 mod karpenter;
 mod manifests;
 mod patches;

@@ -29,7 +29,11 @@ pub fn running_workload(kind: Kind, count: usize, spec: Value) -> Vec<Value> {
 pub fn play(objects: impl IntoIterator<Item = Value>, manifests: &[Value], scenario: Scenario) -> Forecast {
     let mut world = live(objects);
     let applied = world.apply(cluster(manifests.to_vec()), "default");
-    let scenario = Scenario { applied, ..scenario };
+    let scenario = Scenario {
+        applied,
+        has_manifests: !manifests.is_empty(),
+        ..scenario
+    };
     let mut explainer = Explainer::new(&world, &known());
     let outcome = explainer.what_if(&scenario).unwrap();
     assert_eq!(

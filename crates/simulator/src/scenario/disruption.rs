@@ -210,10 +210,11 @@ impl Disruption {
     }
 
     pub fn title(&self, state: &State<'_>, scenario: &Scenario) -> String {
-        let applied = &scenario.applied;
-        let has_manifests = applied.workloads.len() + applied.pods.len() + applied.rollouts.len() > 0
-            || (self.is_none() && scenario.scales.is_empty());
-        let mut parts = Vec::from_iter(has_manifests.then(|| "the manifests are applied".to_owned()));
+        let mut parts = Vec::from_iter(
+            scenario
+                .has_manifests
+                .then(|| "the manifests are applied".to_owned()),
+        );
         for Scale { workload, replicas } in &scenario.scales {
             parts.push(format!("{workload} is scaled to {replicas}"));
         }

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{MemberId, Phase, Run, SetId};
+use crate::controllers::operators::Operator;
 use crate::filters::Claims;
 use crate::state::State;
 
@@ -61,7 +62,7 @@ impl Ending {
     }
 }
 
-/// Its budgets count together, as a failover moves a pod from one to another.
+/// CloudNativePG's budgets count together, as a failover moves a pod from one to the other.
 fn is_below_budget(run: &Run<'_>, set: SetId) -> bool {
     let budgets = run
         .set(set)
@@ -71,7 +72,12 @@ fn is_below_budget(run: &Run<'_>, set: SetId) -> bool {
     let standings = budgets
         .map(|budget| run.budgets.standing(budget))
         .filter(|standing| standing.fault.is_none());
-    standings.map(|standing| standing.spare()).sum::<i64>() < 0
+    match run.set(set).operator {
+        Some(Operator::CloudNativePg) => {
+            run.serving(set) < standings.map(|standing| standing.needed).sum::<usize>()
+        }
+        _ => standings.into_iter().any(|standing| standing.spare() < 0),
+    }
 }
 
 fn is_tied(state: &State<'_>, run: &Run<'_>, member: MemberId) -> bool {

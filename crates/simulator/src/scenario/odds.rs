@@ -44,6 +44,16 @@ impl Sample {
             .collect()
     }
 
+    /// `start` has been given `seed`.
+    pub fn take(state: &mut State<'_>, start: &Run<'_>, events: &[Event], seed: u64) -> Self {
+        start.unfold(
+            state,
+            events,
+            |_, run| Self::at_rest(run),
+            |state, run, at_rest| Self::of(state, &run, seed, at_rest),
+        )
+    }
+
     /// `run` has ended.
     pub fn of(state: &State<'_>, run: &Run<'_>, seed: u64, at_rest: BySet<(usize, usize)>) -> Self {
         Self {

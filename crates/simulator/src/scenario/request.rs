@@ -10,6 +10,8 @@ use crate::controllers::{MOST_ORDINALS, MOST_PODS};
 pub struct Scenario {
     /// Manifests that have been laid over the cluster.
     pub applied: Applied,
+    /// Set even where they hold no workload.
+    pub has_manifests: bool,
     /// New numbers of replicas.
     pub scales: Vec<Scale>,
     /// A zone, by name or ID, whose nodes become unreachable.
@@ -21,8 +23,6 @@ pub struct Scenario {
     /// Nodes to drain, by name.
     pub drain: Vec<Str>,
     pub drain_selectors: Vec<Selector>,
-    /// Where cures cannot be sought for all, this namespace's workloads come first.
-    pub namespace: Option<Str>,
 }
 
 /// A workload's new number of replicas.
@@ -51,4 +51,6 @@ pub enum ScenarioError {
         "StatefulSets ask for more than {MOST_ORDINALS} pods that they do not have, which is more than zonewise judges"
     )]
     TooManyOrdinals,
+    #[error("no workload is {0}, so nothing would decide the exit code")]
+    EmptyScope(String),
 }

@@ -50,6 +50,12 @@ pub enum Event {
     /// The budget at this position among the cluster's gets this spec, or is deleted.
     PutBudget(usize, Option<Rc<DisruptionBudgetSpec>>),
     AddReplica(SetId),
+    /// The set's pods are all made again, with new nodes if need be. That is taken to cause no gap in its service.
+    RollOut(SetId),
+    /// The same for one pod.
+    Restart(MemberId),
+    /// The set gets a budget of `maxUnavailable: 1`.
+    AddBudget(SetId),
     /// A person deletes the pod, whatever its budget.
     Delete(MemberId),
     /// A Job's `backoffLimit` rises by this much.
@@ -148,6 +154,9 @@ impl<'a> Run<'a> {
                 Event::PutBudget(budget, spec) => self.members.budgets.edit(*budget, spec.clone()),
                 Event::AddReplica(set) => self.members.add_replica(state, *set),
                 Event::Delete(member) => self.members.delete(state, *member),
+                Event::RollOut(set) => self.restart(state, *set, self.set(*set).members()),
+                Event::Restart(member) => self.restart(state, self.member(*member).set, [*member]),
+                Event::AddBudget(set) => drop(self.members.budgets.added.insert(*set)),
                 Event::AllowRetries(set, more) => self.members.allow_retries(*set, *more),
                 Event::MakeWay { member, for_set } => {
                     self.members.enter(state, *member, Phase::Gone);
@@ -267,6 +276,22 @@ impl<'a> Run<'a> {
                 .map(milestone)
                 .collect(),
         );
+        self.members.forget_dips();
+    }
+
+    fn restart(&mut self, state: &mut State<'_>, set: SetId, members: impl IntoIterator<Item = MemberId>) {
+        for member in members {
+            if self.phase(member).is_on_live_node() && !self.is_outdated(member) {
+                // It is a rollout, so the pods that are left answer for any webhook that they serve.
+                self.members.enter(state, member, Phase::Pending);
+            }
+        }
+        let may_launch =
+            std::mem::replace(&mut self.scheduler.may_launch, self.members.sets.fleet.can_grow());
+        self.members.has_freed_room = false;
+        self.members.unsettle(set);
+        self.settle(state);
+        self.scheduler.may_launch = may_launch;
         self.members.forget_dips();
     }
 

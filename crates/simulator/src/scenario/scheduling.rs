@@ -1,5 +1,6 @@
 //! Places the pods that wait, with priority and preemption.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -21,6 +22,7 @@ const MOST_SCORED: usize = 12;
 const MOST_PODS_ON_A_NEW_NODE: usize = 100;
 /// A cluster that is no larger has all its nodes scored.
 const SMALL_CLUSTER: usize = 60;
+const MOST_HOPEFUL: usize = 16;
 const MOST_SIBLINGS_PLACED: usize = 48;
 /// How many attempts at placing a pod take as long as one launch.
 const ATTEMPTS_A_LAUNCH: usize = 20;
@@ -52,7 +54,24 @@ impl Scheduler {
         let mut placed = HashSet::default();
         // A replica that finds no node stands for those like it.
         let mut refused = HashSet::default();
+        // An autoscaler may count a spread otherwise than the scheduler, so these can depend on nodes that come for others.
+        let is_spread = |member: &MemberId| {
+            state
+                .pod(members.pod(*member))
+                .spec
+                .topology_spread_constraints
+                .iter()
+                .any(|spread| spread.is_required())
+        };
+        let mut hopeful = VecDeque::from_iter(
+            queue
+                .iter()
+                .copied()
+                .filter(|_| self.may_launch)
+                .filter(is_spread),
+        );
         for member in queue {
+            let nodes = state.node_count();
             let pod = state.pod(members.pod(member));
             let has_own_claims = members.is_as_read(member) && pod.claim_names().next().is_some();
             let is_like_others = members.set_of(member).replaces == Replaces::AtOnce && !has_own_claims;
@@ -66,7 +85,36 @@ impl Scheduler {
             } else {
                 refused.extend(likeness);
             }
+            if state.node_count() > nodes {
+                placed.extend(self.offer_new_room(state, members, chance, &mut hopeful));
+            }
         }
+        placed
+    }
+
+    /// Gives some of the `hopeful` pods a turn, with no launch. Returns the sets of those that got a node.
+    fn offer_new_room(
+        &mut self,
+        state: &mut State<'_>,
+        members: &mut Members<'_>,
+        chance: &mut Chance,
+        hopeful: &mut VecDeque<MemberId>,
+    ) -> Vec<SetId> {
+        let mut placed = Vec::new();
+        self.may_launch = false;
+        for _ in 0..hopeful.len().min(MOST_HOPEFUL) {
+            let Some(member) = hopeful
+                .pop_front()
+                .filter(|member| members.phase(*member) == Phase::Pending)
+            else {
+                continue;
+            };
+            match self.schedule(state, members, chance, member) {
+                true => placed.push(members.member(member).set),
+                false => hopeful.push_back(member),
+            }
+        }
+        self.may_launch = true;
         placed
     }
 
