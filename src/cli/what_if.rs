@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use zonewise_diagnosis::what_if::{Scale, Scenario};
-use zonewise_diagnosis::{Accepted, Answer, Explainer, Subject};
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use zonewise_diagnosis::what_if::{Gate, Scale, Scenario, Severity};
+use zonewise_diagnosis::{Accepted, Answer, Explainer, Gap, Subject};
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Kind, Owner};
+use zonewise_model::{Kind, Owner, Str};
 
 use super::ExitStatus;
 use super::explain::{Name, read};
@@ -13,14 +14,15 @@ use crate::cluster::access::Access;
 use crate::cluster::saved;
 use crate::report::{self, WhatIf};
 
-/// Say what comes back when a zone fails, a node drains, or manifests are applied
+/// Say what keeps serving when a zone fails, a node drains, or manifests are applied
 #[derive(clap::Args)]
 #[command(
     after_help = "It never writes to the cluster. Manifests and scaling settle first, and then the disruption comes. \
 With no change given, each zone fails in turn.
 
-Exits 1 when a workload other than a DaemonSet may end with fewer running pods than it had or than the change asks \
-for, or when a drain may not finish.
+Exits 1 when a workload stops serving or ends short, or may; when a drain may not finish; or when the answer is \
+unknown. With -n or -l, only those workloads decide. With --apply or --scale, only those that are changed or made \
+worse do, and -n is their default namespace.
 
 Examples:
   zonewise what-if
@@ -50,9 +52,18 @@ pub struct Args {
     /// Lay these manifests over the cluster: a file, a folder or `-` (repeatable)
     #[arg(long, value_name = "PATH")]
     apply: Vec<PathBuf>,
-    /// Judge as if gaps with this code were not there (repeatable)
-    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = super::gap_code(), hide_possible_values = true)]
+    /// Exit 1 for this severity or worse
+    #[arg(long, value_name = "SEVERITY", default_value = "at-risk", value_parser = severity())]
+    fail_on: Severity,
+    /// A workload that is reported and fails nothing, or the code of a gap to judge without (repeatable)
+    #[arg(long, value_name = "KIND/NAMESPACE/NAME|CODE", value_delimiter = ',', value_parser = acceptable)]
     accept: Vec<String>,
+    /// Only workloads with these labels decide the exit code
+    #[arg(short = 'l', long, value_name = "LABELS")]
+    selector: Option<Selector>,
+    /// Show every workload, cause and command
+    #[arg(long)]
+    all_reasons: bool,
     #[command(flatten)]
     pub report: ReportArgs,
 }
@@ -110,20 +121,8 @@ impl Args {
                 "the input has no {kind}s; `zonewise snapshot` saves all that what-if reads"
             );
         }
-        let applied =
-            manifests.map(|manifests| cluster.apply(manifests, namespace.as_deref().unwrap_or("default")));
-        let cluster = source::never_freed(cluster);
-        let scale = |(name, replicas): &(Name, usize)| match name.find(cluster, namespace.as_deref())? {
-            Subject::Workload(kind, workload) => Ok(Scale {
-                workload: Owner::new(kind, &workload.metadata),
-                replicas: *replicas,
-            }),
-            Subject::Pod(_) => unreachable!("only workloads are scaled"),
-        };
         let mut scenario = Scenario {
-            applied: applied.unwrap_or_default(),
-            scales: scales.iter().map(scale).collect::<Result<_>>()?,
-            zone_fails: None,
+            has_manifests: manifests.is_some(),
             nodes_deleted: self.nodes_deleted,
             zone_shift: self.zone_shift.map(Into::into),
             drain: self
@@ -132,27 +131,83 @@ impl Args {
                 .map(|node| node.strip_prefix("node/").unwrap_or(node).into())
                 .collect(),
             drain_selectors: self.drain_selector,
-            namespace: namespace.map(Into::into),
+            ..Scenario::default()
         };
-
-        let mut explainer = Explainer::new(cluster, &source::known_zones(cluster, &zone_map))
-            .accepting(Accepted(self.accept));
-        let zones = match zone_fails {
-            Some(EACH_ZONE) => explainer.occupied_zones().into_iter().map(Some).collect(),
-            zone => vec![zone.map(Into::into)],
-        };
-        ensure!(
-            !zones.is_empty(),
-            "no node shows its zone, so none can be made to fail; `zonewise nodes` says why"
-        );
-        let mut scenarios = Vec::new();
-        for zone in zones {
-            scenario.zone_fails = zone;
-            scenarios.push(explainer.what_if(&scenario)?);
+        let has_changes = manifests.is_some() || !scales.is_empty();
+        let baseline = has_changes
+            .then(|| {
+                let mut explainer = Explainer::new(&cluster, &source::known_zones(&cluster, &zone_map));
+                let zones = failing_zones(&explainer, zone_fails)?;
+                anyhow::Ok(explainer.baseline(&scenario, &zones)?)
+            })
+            .transpose()?;
+        if let Some(manifests) = manifests {
+            scenario.applied = cluster.apply(manifests, namespace.as_deref().unwrap_or("default"));
         }
-        let is_fine = scenarios.iter().all(|outcome| outcome.verdict == Answer::Pass);
-        report::print(self.report.output, &WhatIf { scenarios }, explainer.zones())?;
-        Ok(ExitStatus::faults_if(!is_fine))
+        let cluster = source::never_freed(cluster);
+        let scale = |(name, replicas): &(Name, usize)| match name.find(cluster, namespace.as_deref())? {
+            Subject::Workload(kind, workload) => Ok(Scale {
+                workload: Owner::new(kind, &workload.metadata),
+                replicas: *replicas,
+            }),
+            Subject::Pod(_) => unreachable!("only workloads are scaled"),
+        };
+        scenario.scales = scales.iter().map(scale).collect::<Result<_>>()?;
+
+        let (workloads, codes) = self.accept.into_iter().partition(|name| name.contains('/'));
+        let gate = Gate {
+            fail_on: self.fail_on,
+            accepted: workloads,
+            namespace: source
+                .namespace
+                .as_deref()
+                .filter(|_| !has_changes)
+                .map(Into::into),
+            selector: self.selector,
+            baseline,
+        };
+        let mut explainer =
+            Explainer::new(cluster, &source::known_zones(cluster, &zone_map)).accepting(Accepted(codes));
+        let assessment = explainer.assess(&scenario, &failing_zones(&explainer, zone_fails)?, &gate)?;
+        let status = ExitStatus::faults_if(assessment.verdict != Answer::Pass);
+        report::print(
+            self.report.output,
+            &WhatIf {
+                assessment,
+                all_reasons: self.all_reasons,
+            },
+            explainer.zones(),
+        )?;
+        Ok(status)
+    }
+}
+
+fn failing_zones(explainer: &Explainer<'_>, asked: Option<&str>) -> Result<Vec<Option<Str>>> {
+    let zones = match asked {
+        Some(EACH_ZONE) => explainer.occupied_zones().into_iter().map(Some).collect(),
+        zone => vec![zone.map(Into::into)],
+    };
+    ensure!(
+        !zones.is_empty(),
+        "no node shows its zone, so none can be made to fail; `zonewise nodes` says why"
+    );
+    Ok(zones)
+}
+
+fn severity() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(Severity::FAILING.map(<&str>::from)).try_map(|name| name.parse::<Severity>())
+}
+
+/// A workload as reports name it, or the code of a gap.
+fn acceptable(text: &str) -> Result<String> {
+    match text.split('/').collect::<Vec<_>>()[..] {
+        [code] if Gap::CODES.contains(&code) => Ok(code.into()),
+        [kind, namespace, name] if [kind, namespace, name].iter().all(|part| !part.is_empty()) => {
+            // An operator's kind has no short name here.
+            let kind = Name::parse(text).map_or(kind, |known| known.kind.name());
+            Ok(format!("{kind}/{namespace}/{name}"))
+        }
+        _ => bail!("use KIND/NAMESPACE/NAME, or the code that the report gives for a gap"),
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use askama::Template;
 
 use super::page::{Block, Page};
-use super::picture::MOST_MARKS;
+use super::what_if::MOST_MARKS;
 
 #[derive(Template)]
 #[template(path = "report.html")]

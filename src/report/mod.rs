@@ -6,7 +6,7 @@ mod grid;
 mod html;
 mod nodes;
 mod page;
-mod picture;
+
 mod plan;
 mod segments;
 mod terminal;

@@ -47,6 +47,24 @@ pub struct Entry {
     /// Lines under the title, each with a short label.
     pub details: Vec<(&'static str, Span)>,
     pub command: Option<Span>,
+    /// Only in HTML: whether all but the title is folded away.
+    pub is_folded: bool,
+}
+
+impl Entry {
+    pub fn of_cure(position: usize, cure: &Cure) -> Self {
+        Self {
+            tag: Span::plain(format!("{}.", position + 1)),
+            title: Span::plain(text::sentence(&cure.title())),
+            details: cure
+                .warning
+                .iter()
+                .map(|warning| ("", Span::new(Tone::Warning, warning)))
+                .collect(),
+            command: cure.command.as_ref().map(Span::plain),
+            is_folded: false,
+        }
+    }
 }
 
 pub struct Picture {
@@ -88,6 +106,10 @@ pub enum Block {
     /// Only in HTML. What follows is folded away under this title, up to [`Block::EndOfFold`].
     Fold(Span),
     EndOfFold,
+    /// Only in HTML. What follows, up to [`Block::NextPane`], stands beside the rest, up to [`Block::EndOfPanes`].
+    Panes,
+    NextPane,
+    EndOfPanes,
 }
 
 pub struct Page {
@@ -154,19 +176,12 @@ impl Page {
         }
     }
 
-    pub fn cures(&mut self, cures: &[Cure]) {
-        for (position, cure) in cures.iter().enumerate() {
-            self.blocks.push(Block::Entry(Entry {
-                tag: Span::plain(format!("{}.", position + 1)),
-                title: Span::plain(text::sentence(&cure.title())),
-                details: cure
-                    .warning
-                    .iter()
-                    .map(|warning| ("", Span::new(Tone::Warning, warning)))
-                    .collect(),
-                command: cure.command.as_ref().map(Span::plain),
-            }));
-        }
+    pub fn cures<'a>(&mut self, cures: impl IntoIterator<Item = &'a Cure>) {
+        let entries = cures
+            .into_iter()
+            .enumerate()
+            .map(|(position, cure)| Entry::of_cure(position, cure));
+        self.blocks.extend(entries.map(Block::Entry));
     }
 
     pub fn zones(&mut self, zones: &ZoneTable) {
@@ -227,6 +242,7 @@ impl Page {
                     title: Span::plain(&rejection.message),
                     details: vec![("", Span::new(Tone::Quiet, nodes))],
                     command: None,
+                    is_folded: false,
                 }));
             }
             self.overflow(

@@ -80,6 +80,7 @@ fn section(page: &mut Page, heading: &str, tone: Tone, findings: &[&Finding], mo
                 When::NewNode => "with the next new node",
             };
             page.blocks.push(Block::Entry(Entry {
+                is_folded: false,
                 tag: Span::new(tone, finding.rule.as_str()),
                 title: Span::plain(format!("{} ({when})", finding.object)),
                 details: vec![

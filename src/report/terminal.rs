@@ -115,8 +115,14 @@ impl<W: Write> Pen<W> {
                     )?;
                 }
             }
-            Block::Contents(_) | Block::Anchor(_) | Block::Picture(_) | Block::Fold(_) | Block::EndOfFold => {
-            }
+            Block::Contents(_)
+            | Block::Anchor(_)
+            | Block::Picture(_)
+            | Block::Fold(_)
+            | Block::EndOfFold
+            | Block::Panes
+            | Block::NextPane
+            | Block::EndOfPanes => {}
         }
         Ok(())
     }
@@ -129,7 +135,14 @@ pub fn write(page: &Page, colour: bool, width: Option<usize>, out: &mut impl Wri
         let opens_a_part = match block {
             Block::Conclusion(_) | Block::Heading(_) => true,
             Block::Table { .. } => !matches!(previous, Some(&Block::Heading(_))),
-            Block::Contents(_) | Block::Anchor(_) | Block::Picture(_) | Block::Fold(_) | Block::EndOfFold => {
+            Block::Contents(_)
+            | Block::Anchor(_)
+            | Block::Picture(_)
+            | Block::Fold(_)
+            | Block::EndOfFold
+            | Block::Panes
+            | Block::NextPane
+            | Block::EndOfPanes => {
                 continue;
             }
             _ => false,

@@ -76,15 +76,39 @@ fn certain_answers_are_what_real_clusters_did() {
 fn each_kind_of_scenario_reads_as_reviewed_and_fits_80_columns() {
     for (name, flags, code) in [
         ("zone_fails", "--zone-fails=use1-az6", 1),
+        ("each_zone", "", 1),
         ("zone_shift", "--zone-shift us-east-1b", 0),
         ("drain", "--drain ip-10-0-1-122.ec2.internal", 1),
         ("scale", "--scale deploy/web=24 -n shop", 0),
         ("apply", "--apply - -n shop", 1),
     ] {
-        let run = zonewise(&format!("what-if {EKS} {flags}"), CHART);
+        let run = zonewise(format!("what-if {EKS} {flags}").trim_end(), CHART);
         assert_eq!((run.code, run.stderr.as_str()), (code, ""), "{flags}");
         assert_eq!(run.stdout.lines().find(|line| line.chars().count() > 80), None);
         insta::assert_snapshot!(name, run.stdout);
+    }
+}
+
+#[test]
+fn flags_narrow_and_loosen_the_gate() {
+    for (flags, code) in [
+        ("-n shop", 1),
+        ("-n shop --fail-on=down", 0),
+        (
+            "-n shop --accept=deploy/shop/web --accept=Deployment/shop/gateway",
+            0,
+        ),
+        ("-n pg", 0),
+        ("-n pg --fail-on=reduced", 1),
+        ("-l app=pg", 0),
+    ] {
+        let run = zonewise(&format!("what-if {EKS} --zone-fails=us-east-1a {flags}"), "");
+        assert_eq!(
+            (run.code, run.stderr.as_str()),
+            (code, ""),
+            "{flags}: {}",
+            run.stdout
+        );
     }
 }
 
@@ -118,6 +142,9 @@ fn a_scenario_that_names_nothing_real_is_an_error() {
         ("--scale=deploy/web=99999999999", "more than a cluster can run"),
         ("--scale=statefulset/kafka=1000000", "more than"),
         ("--nodes-deleted --scale=deploy/web=1", "needs --zone-fails"),
+        ("-n nowhere", "no workload is in the namespace nowhere"),
+        ("--accept=shop/web", "KIND/NAMESPACE/NAME"),
+        ("--fail-on=fine", "at-risk"),
         ("--apply=- -f -", "both read standard input"),
     ] {
         zonewise(&format!("what-if {EKS} {flags}"), "").assert_refused(&[words]);

@@ -242,6 +242,7 @@ fn pools(page: &mut Page, verdict: &Verdict) {
             .map(|warning| ("but", Span::new(Tone::Warning, warning)));
         let details = reasons.chain(warning).collect();
         page.blocks.push(Block::Entry(Entry {
+            is_folded: false,
             tag: Span::plain(&pool.pool),
             title,
             details,

@@ -1,5 +1,6 @@
 //! A tour of zonewise on a real Kubernetes control plane, with a stand-in for EC2.
 
+mod gate;
 mod zone_failure;
 
 use std::io::IsTerminal;

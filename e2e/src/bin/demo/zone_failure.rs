@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use zonewise_e2e::outage::Cluster;
 use zonewise_e2e::{HOME, Node, Zonewise, ec2};
 
-use crate::{say, show, show_report};
+use crate::{gate, say, show, show_report};
 
 const WEB: &str = include_str!("web.yaml");
 const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
@@ -33,8 +33,10 @@ pub async fn show_the_spread_trap() -> Result<()> {
         .as_str()
         .context("what-if gave no command as its first cure")?;
 
+    gate::show_the_gate(&zonewise).await?;
+
     say(
-        "Now it does fail. Its pods are evicted after a second here, and the real scheduler refuses their replacements.",
+        "Now that zone does fail. Its pods are evicted after a second here, and the real scheduler refuses their replacements.",
     );
     cluster.fail_zone(FAILING).await?;
     show(&cluster.plane, "kubectl get nodes").await?;

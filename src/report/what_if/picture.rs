@@ -2,20 +2,12 @@
 
 use zonewise_diagnosis::what_if::{Forecast, Severity, WorkloadOutcome, ZoneCount};
 
-use super::page::{Block, Marks, Page, Picture, PictureRow, Span, Tone};
+use crate::report::page::{Block, Marks, Page, Picture, PictureRow, Span, Tone};
+
+use super::words::{tone, word};
 
 /// More pods than this are given as a number.
 pub const MOST_MARKS: usize = 12;
-
-pub fn tone(workload: &WorkloadOutcome) -> Tone {
-    match workload.severity {
-        Severity::Down | Severity::Interrupted => Tone::Bad,
-        Severity::Degraded | Severity::AtRisk | Severity::NeedsNodes | Severity::Reduced => Tone::Warning,
-        Severity::Fine if workload.cause.is_some() => Tone::Warning,
-        Severity::Fine => Tone::Good,
-        Severity::Daemon => Tone::Quiet,
-    }
-}
 
 /// That a DaemonSet loses the pods of lost nodes is no news.
 pub fn worth_showing(outcome: &Forecast) -> Vec<&WorkloadOutcome> {
@@ -61,25 +53,20 @@ fn row(workload: &WorkloadOutcome) -> PictureRow {
             ("new", after.saturating_sub(before)),
         ])
     };
-    let missing = if workload.severity < Severity::AtRisk {
+    let missing = if workload.severity < Severity::AtRisk || workload.severity == Severity::Reduced {
         (workload.wanted + workload.outdated).saturating_sub(workload.after)
     } else {
         0
     };
-    let word = match workload.severity {
-        Severity::Down => "Down",
-        Severity::Degraded => "Degraded",
-        Severity::Interrupted => "Interrupted",
-        Severity::NeedsNodes => "Needs nodes",
-        Severity::Reduced => "Reduced",
-        Severity::AtRisk => "At risk",
-        Severity::Fine => "Whole",
-        Severity::Daemon => "One a node",
-    };
+    let word = word(workload);
     let mut verdict = format!(
         "{word}: {}{} of {}",
         if workload.certain { "" } else { "about " },
-        workload.after - workload.outdated,
+        if workload.changed {
+            workload.after - workload.outdated
+        } else {
+            workload.after
+        },
         workload.wanted
     );
     if workload.after_new_nodes > workload.after {
