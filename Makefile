@@ -32,7 +32,8 @@ oracle: build ## Compare `explain` with the real scheduler and controllers: 2,00
 	  cargo test --locked --workspace --test scheduler -- --nocapture a_pending_pod workloads:: cures::
 
 oracle-what-if: build ## Compare `what-if` with real controllers on 200 generated scenarios
-	ZONEWISE_WHAT_IF_SCENARIOS=200 ZONEWISE_WHAT_IF_CURES=12 cargo test --locked --workspace --test what_if -- --nocapture
+	ZONEWISE_WHAT_IF_SCENARIOS=200 ZONEWISE_WHAT_IF_UPGRADES=48 ZONEWISE_WHAT_IF_CURES=12 \
+	  cargo test --locked --workspace --test what_if -- --nocapture --test-threads=1
 
 oracle-nomad: build iproute2 ## Compare `explain` with a real Nomad server on 2,000 generated jobs
 	ZONEWISE_NOMAD_JOBS=2000 cargo test --locked --workspace --test nomad -- --nocapture explain_finds

@@ -1,3 +1,4 @@
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,20 +15,20 @@ use crate::cluster::access::Access;
 use crate::cluster::saved;
 use crate::report::{self, WhatIf};
 
-/// Say what keeps serving when a zone fails, a node drains, or manifests are applied
+/// Say what keeps serving when a zone fails, nodes are drained or replaced, or manifests are applied
 #[derive(clap::Args)]
 #[command(
     after_help = "It never writes to the cluster. Manifests and scaling settle first, and then the disruption comes. \
 With no change given, each zone fails in turn.
 
-Exits 1 when a workload stops serving or ends short, or may; when a drain may not finish; or when the answer is \
-unknown. With -n or -l, only those workloads decide. With --apply or --scale, only those that are changed or made \
+Exits 1 when a workload stops serving or ends short, or may; when a drain or an upgrade may not finish; or when \
+the answer is unknown. With -n or -l, only those workloads decide. With --apply or --scale, only those that are changed or made \
 worse do, and -n is their default namespace.
 
 Examples:
   zonewise what-if
   zonewise what-if --zone-fails=use1-az4 -o html > outage.html
-  zonewise what-if --drain-selector=karpenter.sh/nodepool=general
+  zonewise what-if --replace=karpenter.sh/nodepool=general
   helm template shop ./chart | zonewise what-if --apply - -n shop --zone-fails"
 )]
 pub struct Args {
@@ -46,6 +47,12 @@ pub struct Args {
     /// Drain the nodes with these labels (repeatable)
     #[arg(long, value_name = "LABELS")]
     drain_selector: Vec<Selector>,
+    /// Replace the nodes with these labels, as an upgrade of their node group or pool does
+    #[arg(long, value_name = "LABELS")]
+    replace: Option<Selector>,
+    /// With --replace: how many nodes at a time [default: 1, or the NodePool's budget]
+    #[arg(long, value_name = "N", requires = "replace")]
+    max_unavailable: Option<NonZeroUsize>,
     /// Set a workload's replicas (repeatable)
     #[arg(long, value_name = "KIND/NAME=N")]
     scale: Vec<String>,
@@ -79,11 +86,9 @@ impl Args {
             !(reads_stdin(&self.apply) && reads_stdin(&source.files)),
             "-f and --apply cannot both read standard input"
         );
-        let is_unchanged = self.zone_shift.is_none()
-            && self.drain.is_empty()
-            && self.drain_selector.is_empty()
-            && self.scale.is_empty()
-            && self.apply.is_empty();
+        let drains = !self.drain.is_empty() || !self.drain_selector.is_empty() || self.replace.is_some();
+        let is_unchanged =
+            self.zone_shift.is_none() && !drains && self.scale.is_empty() && self.apply.is_empty();
         let zone_fails = self.zone_fails.as_deref().or(is_unchanged.then_some(EACH_ZONE));
         ensure!(
             zone_fails.is_some() || !self.nodes_deleted,
@@ -96,14 +101,13 @@ impl Args {
             .collect::<Result<Vec<_>>>()?;
         let zone_map = self.report.zone_map()?;
         let manifests = (!self.apply.is_empty())
-            .then(|| saved::read(&self.apply))
+            .then(|| saved::read_manifests(&self.apply))
             .transpose()?;
 
         let mut namespace = source.namespace.clone();
         let mut cluster = match source.open_with_any_rights(access)? {
             Input::Saved(cluster) => *cluster,
             Input::Live(live) => {
-                let drains = !self.drain.is_empty() || !self.drain_selector.is_empty();
                 let needed: Vec<Kind> = scales
                     .iter()
                     .map(|(name, _)| name.kind)
@@ -131,6 +135,8 @@ impl Args {
                 .map(|node| node.strip_prefix("node/").unwrap_or(node).into())
                 .collect(),
             drain_selectors: self.drain_selector,
+            replace: self.replace,
+            max_unavailable: self.max_unavailable,
             ..Scenario::default()
         };
         let has_changes = manifests.is_some() || !scales.is_empty();

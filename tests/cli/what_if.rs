@@ -113,6 +113,20 @@ fn flags_narrow_and_loosen_the_gate() {
 }
 
 #[test]
+fn a_manifest_that_is_not_modelled_is_named() {
+    for (api_version, kind) in [("apps/v1", "DEPLOYMENT"), ("postgresql.cnpg.io/v1", "Cluster")] {
+        let manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "db"}, "spec": {"instances": 3}});
+        let run = zonewise(&format!("what-if {EKS} --apply -"), manifest.to_string());
+        assert!(
+            run.code == 1 && run.stdout.contains(kind),
+            "{}{}",
+            run.stdout,
+            run.stderr
+        );
+    }
+}
+
+#[test]
 fn with_no_change_each_zone_fails_in_turn() {
     for flags in ["", " --zone-fails"] {
         let report = zonewise(&format!("what-if -o json {EKS}{flags}"), "").json();

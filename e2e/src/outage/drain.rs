@@ -3,8 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Cluster, is_outdated, pod, status_code};
-use crate::Api;
+use super::{Cluster, is_outdated, name_of, pod, status_code};
+use crate::{Api, eventually};
+use zonewise_builders::keys::HOSTNAME;
+use zonewise_builders::with;
 
 /// The Eviction API's answers where a budget allows no disruption, and where two cover the pod.
 const REFUSALS: [u16; 2] = [429, 500];
@@ -14,6 +16,32 @@ impl Cluster {
     pub async fn drain(&mut self, nodes: &[String]) -> Result<bool> {
         self.cordon(nodes).await?;
         self.empty(nodes).await
+    }
+
+    /// Cordons `nodes`. Then, for each in turn, one like it joins, and it is drained and deleted. Returns whether all were.
+    pub async fn replace(&mut self, nodes: &[Value]) -> Result<bool> {
+        let names = Vec::from_iter(nodes.iter().map(|node| name_of(node).to_owned()));
+        self.cordon(&names).await?;
+        for (node, name) in nodes.iter().zip(names) {
+            let twin = format!("{name}-new");
+            self.join(&[with(
+                node.clone(),
+                json!({"metadata": {"name": twin, "labels": {HOSTNAME: twin}}}),
+            )])
+            .await?;
+            let is_open = async || {
+                Ok(self.api.get(&format!("/api/v1/nodes/{twin}")).await?["spec"]["taints"].is_null())
+            };
+            eventually("the new node to lose its taint", is_open).await?;
+            self.pause().await?;
+            if !self.empty(std::slice::from_ref(&name)).await? {
+                return Ok(false);
+            }
+            self.shared.kill(&name);
+            self.remove_dead_nodes().await?;
+        }
+        self.settle().await?;
+        Ok(true)
     }
 
     async fn cordon(&self, nodes: &[String]) -> Result<()> {

@@ -40,6 +40,11 @@ impl Cluster {
 
     /// Deletes the Nodes of the zones that have failed, and waits until nothing moves.
     pub async fn delete_dead_nodes(&mut self) -> Result<()> {
+        self.remove_dead_nodes().await?;
+        self.settle().await
+    }
+
+    pub(super) async fn remove_dead_nodes(&self) -> Result<()> {
         for node in self
             .api
             .all_labels()
@@ -58,7 +63,7 @@ impl Cluster {
             self.set_condition(&pod, "DisruptionTarget", "True").await?;
             kubelets::stop(&self.api, &pod).await?;
         }
-        self.settle().await
+        Ok(())
     }
 
     /// The others stay, as a Job reads them.

@@ -38,6 +38,9 @@ pub struct Tally {
     outcomes: usize,
     drains: usize,
     exact_drains: usize,
+    /// The drains that really finished, and those of them that were foretold to.
+    pub finished: usize,
+    pub foretold_to_finish: usize,
     pub harmless: usize,
     pub harmless_passed: usize,
     /// Workloads that a report lists, or that really changed.
@@ -115,6 +118,8 @@ impl Tally {
     fn compare_drain(&mut self, label: &str, outcome: &Outcome, prediction: &Prediction) {
         let Some(real) = outcome.drained else { return };
         self.drains += 1;
+        self.finished += usize::from(real);
+        self.foretold_to_finish += usize::from(real && prediction.drained == Some(true));
         if prediction.drained == Some(real) {
             self.exact_drains += 1;
         } else {
@@ -190,6 +195,11 @@ impl fmt::Display for Tally {
             f,
             "  drains judged rightly: {} of {}",
             self.exact_drains, self.drains
+        )?;
+        writeln!(
+            f,
+            "  finished, and foretold to: {} of {}",
+            self.foretold_to_finish, self.finished
         )?;
         for difference in &self.missed {
             writeln!(f, "uncertain: {difference}")?;

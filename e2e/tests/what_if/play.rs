@@ -20,24 +20,32 @@ const MOST_PLANES: usize = 6;
 const SCENARIOS_PER_PLANE: usize = 2;
 
 /// Plays a scenario for each seed, and appends each to `record` as it ends.
-pub async fn play_all(seeds: Range<u64>, record: Option<&Path>) -> Result<Vec<Case>> {
+pub async fn play_all(
+    generate: fn(u64) -> Scenario,
+    seeds: Range<u64>,
+    record: Option<&Path>,
+) -> Result<Vec<Case>> {
     let planes = seeds
         .clone()
         .count()
         .div_ceil(SCENARIOS_PER_PLANE)
         .min(MOST_PLANES);
     let shares = (0..planes).map(|plane| seeds.clone().skip(plane).step_by(planes));
-    let played = try_join_all(shares.map(|share| play_on_one_plane(share, record))).await?;
+    let played = try_join_all(shares.map(|share| play_on_one_plane(generate, share, record))).await?;
     let mut cases: Vec<Case> = played.into_iter().flatten().collect();
     cases.sort_by_key(|case| case.seed);
     Ok(cases)
 }
 
-async fn play_on_one_plane(seeds: impl Iterator<Item = u64>, record: Option<&Path>) -> Result<Vec<Case>> {
+async fn play_on_one_plane(
+    generate: fn(u64) -> Scenario,
+    seeds: impl Iterator<Item = u64>,
+    record: Option<&Path>,
+) -> Result<Vec<Case>> {
     let (mut cluster, webhook) = start().await?;
     let mut cases = Vec::new();
     for seed in seeds {
-        let case = play(&mut cluster, &webhook, seed)
+        let case = play(&mut cluster, &webhook, seed, &generate(seed))
             .await
             .with_context(|| format!("cannot play seed {seed}"))?;
         if let Some(file) = record {
@@ -73,11 +81,10 @@ pub async fn set_up(cluster: &mut Cluster, webhook: &Webhook, scenario: &Scenari
     Ok(dump)
 }
 
-async fn play(cluster: &mut Cluster, webhook: &Webhook, seed: u64) -> Result<Case> {
-    let scenario = Scenario::generate(seed);
+async fn play(cluster: &mut Cluster, webhook: &Webhook, seed: u64, scenario: &Scenario) -> Result<Case> {
     let mut case = Case {
         seed,
-        cluster: set_up(cluster, webhook, &scenario).await?,
+        cluster: set_up(cluster, webhook, scenario).await?,
         waiting: cluster.waiting().await?,
         before: cluster.running().await?,
         outcomes: Vec::new(),
@@ -114,6 +121,10 @@ pub async fn make(cluster: &mut Cluster, change: &Change, outcome: &mut Outcome)
             nodes.retain(|_, labels| labels[ZONE] == *name);
             outcome.exposed = only_on(cluster, &Vec::from_iter(nodes.into_keys()), 1).await?;
             cluster.fail_zone(name).await
+        }
+        Change::Replace(nodes) => {
+            outcome.drained = Some(cluster.replace(nodes).await?);
+            Ok(())
         }
         Change::NodesDeleted => cluster.delete_dead_nodes().await,
         Change::Drain(nodes) => {

@@ -47,6 +47,22 @@ pub fn read(paths: &[PathBuf]) -> Result<Cluster> {
     Ok(cluster)
 }
 
+/// Every object counts here, as one that is not modelled has to be named.
+pub fn read_manifests(paths: &[PathBuf]) -> Result<Cluster> {
+    let mut manifests = Cluster::default();
+    for path in paths {
+        let before = manifests.objects_seen();
+        read_path(path, &mut manifests)?;
+        ensure!(
+            manifests.objects_seen() > before,
+            "{}: no Kubernetes object to apply",
+            title(path)
+        );
+    }
+    manifests.sort();
+    Ok(manifests)
+}
+
 fn read_path(path: &Path, cluster: &mut Cluster) -> Result<Origin> {
     if path.is_dir() {
         read_folder(path, cluster)

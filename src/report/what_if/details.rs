@@ -30,8 +30,8 @@ pub fn blockers(page: &mut Page, scenarios: &[Forecast], is_whole: bool) {
         .collect_vec();
     let shown = if is_whole { all.len() } else { MOST_HEADINGS };
     for (forecast, blocked) in all.iter().take(shown) {
-        let (tone, verb) = match (blocked.for_good, forecast.drained) {
-            (_, Some(true)) => (Tone::Warning, "may block"),
+        let (tone, verb) = match (blocked.for_good, blocked.typical) {
+            (_, false) => (Tone::Warning, "may block"),
             (true, _) => (Tone::Bad, "blocks"),
             (false, _) => (Tone::Warning, "holds up"),
         };

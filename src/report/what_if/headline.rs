@@ -33,6 +33,12 @@ pub fn draw(page: &mut Page, assessment: &Assessment) {
     if !asides.is_empty() {
         page.aside(asides.join(" "));
     }
+    page.blocks.extend(
+        assessment.scenarios[0]
+            .hint
+            .iter()
+            .map(|hint| Block::Text(Span::new(Tone::Warning, hint))),
+    );
 }
 
 fn tone(verdict: Answer) -> Tone {
@@ -142,11 +148,23 @@ fn worst_of(forecasts: &[&Forecast]) -> Option<String> {
 }
 
 pub fn of_one(forecast: &Forecast) -> Span {
-    let mut harms = Vec::from_iter(match (forecast.drained, forecast.always_drained) {
-        (Some(false), _) => Some("the drain does not finish".to_owned()),
-        (_, Some(false)) => Some("the drain may not finish".to_owned()),
-        _ => None,
-    });
+    let task = if forecast.replaces {
+        "the upgrade"
+    } else {
+        "the drain"
+    };
+    let typical = forecast
+        .blocked_by
+        .iter()
+        .filter(|blocked| blocked.typical)
+        .collect_vec();
+    let mut harms = Vec::from_iter((forecast.always_drained == Some(false)).then(|| {
+        match typical.iter().any(|blocked| blocked.for_good) {
+            true => format!("{task} does not finish"),
+            false if typical.is_empty() => format!("{task} may not finish"),
+            false => format!("{task} has to wait"),
+        }
+    }));
     let count = |severity: Severity, counts: fn(&WorkloadOutcome) -> bool, is_first: bool| {
         let count = forecast
             .workloads
@@ -182,20 +200,19 @@ pub fn of_one(forecast: &Forecast) -> Span {
         .iter()
         .filter(|workload| workload.can_add.is_some() && workload.cause.is_some())
         .count();
-    let failing = forecast
+    let are_all_down = forecast
         .workloads
         .iter()
-        .filter(|workload| workload.fails)
-        .count();
+        .all(|workload| !workload.fails || (workload.severity == Severity::Down && !workload.batch));
     let lesser = counts(|workload| workload.decides || workload.accepted);
     let finishes = if forecast.drained.is_some() {
-        "the drain finishes, and "
+        format!("{task} finishes, and ")
     } else {
-        ""
+        String::new()
     };
     let ending = match (forecast.verdict, fate(forecast)) {
         (Answer::Fail, _) => match worst_of(&[forecast]) {
-            Some(worst) if forecast.always_drained != Some(false) && failing == 1 => worst,
+            Some(worst) if forecast.always_drained != Some(false) && are_all_down => worst,
             Some(worst) if forecast.always_drained != Some(false) => {
                 format!("{worst}. In all, {}", text::and(harms))
             }

@@ -244,6 +244,17 @@ fn the_rest(rows: &[&Row<'_>]) -> Vec<String> {
             words::fate(first)
         )
     }));
+    let restarting = own
+        .iter()
+        .filter(|row| row.worst.restarts())
+        .map(|row| &row.worst.workload)
+        .collect_vec();
+    sentences.extend((!restarting.is_empty()).then(|| {
+        format!(
+            "Only restarting, with a short gap: {}.",
+            words::names(restarting, 4)
+        )
+    }));
     let harmless = [
         (Severity::NeedsNodes, "whole with new nodes"),
         (Severity::Reduced, "reduced as designed"),

@@ -27,7 +27,7 @@ pub fn word(workload: &WorkloadOutcome) -> String {
         (Severity::AtRisk, _) => "at risk",
         (Severity::NeedsNodes, _) => "needs nodes",
         (Severity::Reduced, _) => "reduced",
-        (Severity::Fine, _) if workload.lowest < workload.needs.min(workload.before) => "restarts",
+        (Severity::Fine, _) if workload.restarts() => "restarts",
         (Severity::Fine | Severity::Daemon, _) => "ok",
     }
     .to_owned()

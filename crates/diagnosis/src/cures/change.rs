@@ -132,6 +132,10 @@ pub enum Change {
     RestartPod {
         pod: PodName,
     },
+    /// Nothing is disrupted until the Job has finished.
+    AwaitJob,
+    /// The pods lose the annotation `karpenter.sh/do-not-disrupt`.
+    AllowDisruption,
     /// A Job's `backoffLimit` rises by this much.
     AllowRetries {
         more: u32,
@@ -170,12 +174,15 @@ impl Change {
                     | Self::PatchBudget { .. }
                     | Self::DeleteBudget { .. }
                     | Self::ExemptNamespace { .. }
+                    | Self::AwaitJob
+                    | Self::AllowDisruption
             )
     }
 
     /// Whether it still makes sense where the scenario never comes about.
     pub(crate) fn can_be_a_precaution(&self) -> bool {
-        self.is_made_ahead() || matches!(self, Self::AddNode(_) | Self::PatchPool { .. })
+        (self.is_made_ahead() && !matches!(self, Self::AwaitJob | Self::AllowDisruption))
+            || matches!(self, Self::AddNode(_) | Self::PatchPool { .. })
     }
 
     /// Whether it means something else for each workload.

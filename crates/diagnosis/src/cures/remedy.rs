@@ -39,11 +39,11 @@ macro_rules! remedies {
 remedies! {
     None: LiftGate, Uncordon, RunZonewise, CopyZoneLabel, ExemptNamespace, CorrectTypo, RaiseQuota, Launch, DropPhantomZone,
         HonorTaints, HonorAffinity, SpreadByRevision, AntiAffinityByRevision, RaiseMaxUnavailable,
-        InstallDriver, CreateClaim, SetClaimClass, UntieClaim, CreateClass, CreateVolume, AlwaysAllow, AllowRetries, AddBudget;
+        InstallDriver, CreateClaim, SetClaimClass, UntieClaim, CreateClass, CreateVolume, AlwaysAllow, AllowRetries, AddBudget, AwaitJob;
     Restart: MovePods, DeleteNodes, HeedCordons, Recreate, Spread;
     Money: AddNode, AddReplica, RaisePoolLimit, WidenPool, DeclarePoolLabel, AddSubnet;
     Weakens: Tolerate, DropSelector, LabelNode, PreferAffinity, PreferAntiAffinity, ReplaceSiblings,
-        SpreadAnyway, RaiseMaxSkew, LowerMinDomains, DropMinDomains, RequestLess, AllowTopology, RelaxBudget;
+        SpreadAnyway, RaiseMaxSkew, LowerMinDomains, DropMinDomains, RequestLess, AllowTopology, RelaxBudget, AllowDisruption;
     Displaces: DeleteBudget, StopOthers, RaisePriority;
     CopiesData: CopyVolume;
     LosesData: StartAfresh;

@@ -1,6 +1,7 @@
 //! Cures that edit a workload ahead of a scenario.
 
 use serde_json::{Value, json};
+use zonewise_model::annotation::DO_NOT_DISRUPT;
 use zonewise_model::{Kind, Owner, Pod, PodSpec, Taint, Toleration, text};
 use zonewise_simulator::scenario::PodSet;
 use zonewise_simulator::state::State;
@@ -116,6 +117,27 @@ pub fn recreate(state: &State<'_>, set: &PodSet) -> Proposal {
     Proposal(vec![with_command(state, set, step, |workload| {
         workload.merge_patch(&patch)
     })])
+}
+
+pub fn await_job() -> Proposal {
+    Proposal(vec![Step::new(
+        Remedy::AwaitJob,
+        "wait for the Job to finish",
+        [Change::AwaitJob],
+    )])
+}
+
+/// It has no command, as only its owner knows when the pod may go.
+pub fn allow_disruption(pod: &Pod) -> Proposal {
+    let message = format!(
+        "remove the annotation {DO_NOT_DISRUPT} from its template, or from {} once that may be evicted",
+        pod.metadata.name
+    );
+    Proposal(vec![Step::new(
+        Remedy::AllowDisruption,
+        message,
+        [Change::AllowDisruption],
+    )])
 }
 
 pub fn delete_bare_pod(pod: &Pod) -> Proposal {

@@ -1,8 +1,10 @@
 //! What stops a drain, in words.
 
 use itertools::Itertools;
-use zonewise_model::text;
-use zonewise_simulator::scenario::{Blocker, MemberId, Run, SetId};
+use std::mem::discriminant;
+use zonewise_model::annotation::DO_NOT_DISRUPT;
+use zonewise_model::{Pod, Str, text};
+use zonewise_simulator::scenario::{Blocker, Hold, MemberId, Phase, Replacement, Run, SetId};
 use zonewise_simulator::state::{NodeId, State};
 use zonewise_simulator::words;
 
@@ -36,6 +38,16 @@ pub fn all(state: &State<'_>, run: &Run<'_>) -> Vec<Blocked> {
     let of_alike = |alike: &[((SetId, Blocker), MemberId, NodeId)]| {
         let (set, blocker) = alike[0].0.clone();
         let members = alike.iter().map(|(_, member, _)| *member).collect_vec();
+        let is_for_a_time = |member: &MemberId| {
+            state
+                .pod(run.pod(*member))
+                .metadata
+                .annotations
+                .get(DO_NOT_DISRUPT)
+                .is_some_and(|value| value != "true")
+        };
+        let only_waits =
+            run.set(set).is_job() || (blocker == Blocker::DoNotDisrupt && members.iter().all(is_for_a_time));
         let nodes = alike
             .iter()
             .map(|(.., node)| *node)
@@ -47,7 +59,8 @@ pub fn all(state: &State<'_>, run: &Run<'_>) -> Vec<Blocked> {
             workload: run.set(set).title.clone(),
             rule: (&blocker).into(),
             node: nodes[0].clone(),
-            for_good: !run.set(set).is_job(),
+            for_good: !only_waits,
+            typical: true,
             message: describe(
                 state,
                 run,
@@ -63,10 +76,75 @@ pub fn all(state: &State<'_>, run: &Run<'_>) -> Vec<Blocked> {
             report,
         }
     };
-    left.chunk_by(|a, b| a.0 == b.0)
+    let same_rule = |(a, b): (&(SetId, Blocker), &(SetId, Blocker))| {
+        a.0 == b.0 && discriminant(&a.1) == discriminant(&b.1)
+    };
+    let all = left
+        .chunk_by(|a, b| same_rule((&a.0, &b.0)))
         .map(of_alike)
+        .collect_vec();
+    let follows = all
+        .iter()
+        .map(|blocked| {
+            all.iter().any(|other| {
+                waits_for(state, run, blocked.set, other) && !waits_for(state, run, other.set, blocked)
+            })
+        })
+        .collect_vec();
+    let own_causes = all
+        .into_iter()
+        .zip(follows)
+        .filter_map(|(blocked, follows)| (!follows).then_some(blocked));
+    own_causes
         .sorted_by_key(|blocked| !blocked.report.for_good)
         .collect()
+}
+
+/// Whether a replacement in `set` has to be beside a pod that `other` keeps where it is.
+fn waits_for(state: &State<'_>, run: &Run<'_>, set: SetId, other: &Blocked) -> bool {
+    let labels = &state.pod(run.pod(other.members[0])).metadata.labels;
+    let needs_it = |pod: &Pod| {
+        pod.spec
+            .required_affinity()
+            .iter()
+            .any(|term| term.selector(&pod.metadata.labels).matches_labels(labels))
+    };
+    set != other.set
+        && run
+            .in_phase(set, Phase::Pending)
+            .take(1)
+            .any(|member| needs_it(state.pod(run.pod(member))))
+}
+
+/// The nodes that Karpenter does not start on, each pool or node with its cure.
+pub fn of_holds(state: &State<'_>, replacement: &Replacement) -> Vec<BlockedBy> {
+    let by_hold = replacement
+        .holds
+        .iter()
+        .map(|(node, hold)| (hold, state.node(*node).name().clone()))
+        .into_group_map();
+    let report = |(hold, nodes): (&Hold, Vec<Str>)| {
+        let (workload, cure) = match hold {
+            Hold::ProtectedNode => (format!("Node/{}", nodes[0]), "Remove it"),
+            Hold::Budget(pool, 0) => (format!("NodePool/{pool}"), "Allow at least one"),
+            Hold::Budget(pool, _) => (format!("NodePool/{pool}"), "Delete those, or raise the budget"),
+            Hold::Limits(pool) => (format!("NodePool/{pool}"), "Raise them"),
+            Hold::NotRunning => (
+                "Karpenter".to_owned(),
+                "`zonewise explain` on its Deployment says why",
+            ),
+        };
+        BlockedBy {
+            workload,
+            rule: hold.into(),
+            node: nodes[0].clone(),
+            nodes,
+            for_good: true,
+            typical: true,
+            message: format!("{hold}. {cure}"),
+        }
+    };
+    by_hold.into_iter().sorted().map(report).collect()
 }
 
 /// A clause.
@@ -127,6 +205,12 @@ pub fn describe(state: &State<'_>, run: &Run<'_>, blocker: &Blocker, pods: &str)
         Blocker::Webhook(name) => format!(
             "the webhook {name} fails closed and has no endpoint, so the API server refuses to evict {pods}"
         ),
+        Blocker::DoNotDisrupt => {
+            format!("{pods} has the annotation {DO_NOT_DISRUPT}, and its node has no terminationGracePeriod")
+        }
+        Blocker::TiedToNode => {
+            format!("a local volume or a selector ties {pods} to its node, so Karpenter leaves that alone")
+        }
         Blocker::DeadNode => format!("the node is down, so no kubelet confirms that {pods} stopped"),
     }
 }

@@ -82,6 +82,7 @@ impl Reporter<'_> {
         let withholds = |gap| self.gaps.gap(state.cluster, gap).withholds;
         let is_fully_read =
             !self.lacks_budgets(state) && !gaps::scenario::in_input(self.gaps, self.scenario).any(withholds);
+        let replaces = !self.disruption.replacement.nodes.is_clear();
         let mut rows = Vec::new();
         for (id, rest) in at_rest.into_iter_enumerated() {
             let (set, need, ending, (after, _)) = (
@@ -101,8 +102,14 @@ impl Reporter<'_> {
             }
             let say = self.gate.say(state, run, set, &self.scenario.zone_fails, range);
             let has_other_indexes = ending.has_failed && set.retries.is_some_and(|job| job.is_per_index);
-            let is_modelled =
-                !has_other_indexes && !gaps::scenario::in_set(state, run, id).into_iter().any(withholds);
+            // A real upgrade stops at its first blocker, and this one has gone on.
+            let is_cut_short =
+                replaces && !odds.always_drains() && (set.is_daemon() || odds.fewest(id) != set.before);
+            let may_gain_pods = replaces && set.is_daemon() && run.has_any(id, Phase::Pending);
+            let is_modelled = !is_cut_short
+                && !may_gain_pods
+                && !has_other_indexes
+                && !gaps::scenario::in_set(state, run, id).into_iter().any(withholds);
             let outcome = WorkloadOutcome {
                 workload: set.title.clone(),
                 wanted: set.wanted,

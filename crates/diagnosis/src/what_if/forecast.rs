@@ -38,15 +38,19 @@ pub struct Forecast {
     pub verdict: Answer,
     /// The zone that fails, or that traffic is shifted away from.
     pub zone: Option<PhysicalZone>,
+    /// Whether nodes are replaced, and not only drained.
+    pub replaces: bool,
+    /// A question that was more likely meant.
+    pub hint: Option<String>,
     /// What is in that zone, or on the drained nodes.
     pub contents: Option<Contents>,
-    /// Whether a drain finishes.
+    /// Whether a drain finishes, or every node is replaced.
     pub drained: Option<bool>,
     /// Whether it does so in every order that was tried.
     pub always_drained: Option<bool>,
     /// The messages of `blocked_by`.
     pub blockers: Vec<String>,
-    /// Where the typical run finishes: what stops another.
+    /// From every order that was tried.
     pub blocked_by: Vec<BlockedBy>,
     /// The pods whose emptyDir volumes are lost.
     pub loses_empty_dir: Vec<String>,
@@ -147,6 +151,8 @@ pub struct BlockedBy {
     pub nodes: Vec<Str>,
     /// `false` where waiting is enough, as for a Job.
     pub for_good: bool,
+    /// `false` where it does so only in some of the orders that were tried.
+    pub typical: bool,
     /// As a clause.
     pub message: String,
 }
@@ -189,6 +195,11 @@ impl WorkloadOutcome {
     /// Whether it provides for others, and stops doing so.
     pub fn stops_others(&self) -> bool {
         !self.provides.is_empty() && self.severity <= Severity::Interrupted
+    }
+
+    /// Whether it has a gap in its service that it asks for, with one replica or with Recreate.
+    pub fn restarts(&self) -> bool {
+        !self.severity.is_harm() && !self.batch && self.lowest < self.needs.min(self.before)
     }
 
     /// Whether a lone pod stops until it is replaced, which is common and mostly known.

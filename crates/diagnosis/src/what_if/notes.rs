@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use zonewise_model::keys::{KARPENTER_POOL, NODE_GROUP};
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Quantity, Resources, Str, Volume, text};
 use zonewise_simulator::autoscalers::karpenter::Pool;
 use zonewise_simulator::controllers::operators::Operator;
 use zonewise_simulator::filters;
-use zonewise_simulator::scenario::{Disruption, Phase, Run, SetId, seconds_until_evicted};
+use zonewise_simulator::scenario::{Disruption, Phase, Run, Scenario, SetId, seconds_until_evicted};
 use zonewise_simulator::state::{Namespaces, Nodes, State};
 
 use super::counts::Row;
@@ -138,6 +139,39 @@ pub fn empty_dirs(pods: &[String], disruption: &Disruption) -> Option<String> {
             "The data in emptyDir volumes is lost for {}.{flag}",
             text::list(pods, 3)
         )
+    })
+}
+
+pub fn grace_periods(disruption: &Disruption) -> Option<String> {
+    let nodes = disruption.replacement.with_grace_period.count();
+    (nodes > 0).then(|| format!("On {}, terminationGracePeriod ends in the deletion of any pod that a budget or do-not-disrupt holds.", text::count(nodes, "node")))
+}
+
+/// For a drain of all the nodes of a pool or a node group.
+pub fn hint(state: &State<'_>, scenario: &Scenario, disruption: &Disruption) -> Option<String> {
+    let selector = scenario
+        .drain_selectors
+        .first()
+        .filter(|_| disruption.drained.count() > 1)?;
+    let is_whole = |key: &str| {
+        let mut names = disruption
+            .drained
+            .ones()
+            .filter_map(|node| state.label(node, key))
+            .unique();
+        names.any(|name| {
+            state
+                .all_nodes()
+                .ones()
+                .all(|node| state.label(node, key) != Some(name) || disruption.drained.contains(node))
+        })
+    };
+    let names_a_pool = selector
+        .requirements()
+        .any(|wanted| wanted.key.contains("pool") || wanted.key.contains("group"));
+    let flag = text::shell_word(&format!("--replace={selector}"));
+    (names_a_pool || is_whole(KARPENTER_POOL) || is_whole(NODE_GROUP)).then(|| {
+        format!("That empties a whole pool at once, and replaces no node. For an upgrade, ask with {flag}.")
     })
 }
 

@@ -121,8 +121,7 @@ impl Remedies {
     fn for_blocker(&mut self, state: &State<'_>, run: &Run<'_>, blocker: &Blocker, pod: &Pod) {
         let (set, all) = (run.set(self.set), &state.cluster.budgets);
         if set.is_job() {
-            self.untried
-                .insert(0, Cure::unproven("wait for the Job to finish"));
+            self.proposals.push(workloads::await_job());
         }
         match blocker {
             Blocker::Budget {
@@ -161,6 +160,15 @@ impl Remedies {
             Blocker::Webhook(name) => self.for_webhook(state, name),
             Blocker::DeadNode => self.untried.push(Cure::unproven(
                 "make sure that the instance is stopped, and delete its Node",
+            )),
+            Blocker::DoNotDisrupt => {
+                self.proposals.push(workloads::allow_disruption(pod));
+                self.untried.push(Cure::unproven(
+                    "set terminationGracePeriod in the NodePool, for the nodes that it launches from now on",
+                ));
+            }
+            Blocker::TiedToNode => self.untried.push(Cure::unproven(
+                "move its data or widen its selector, and then delete the node",
             )),
             Blocker::AddedBudget => {}
         }

@@ -1,6 +1,6 @@
 //! Turns one typical run into the report.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use zonewise_model::{Coverage, Kind};
 use zonewise_simulator::scenario::{
@@ -12,7 +12,7 @@ use super::blockers::{self, Blocked};
 use super::counts::Row;
 use super::remedies::Remedies;
 use super::trial::Trial;
-use super::{Forecast, Gate, Need, Severity, causes, consolidation, notes, shift};
+use super::{BlockedBy, Forecast, Gate, Need, Severity, causes, consolidation, notes, shift};
 use crate::cures::{self, Advisor};
 use crate::gaps::{self, InputGaps, Unjudged};
 use crate::{Answer, Cause, Change, Cure};
@@ -43,6 +43,8 @@ struct Draft {
     rows: Vec<Row>,
     /// By the seed of their run: the remedies that are still to be proven.
     unproven: Vec<(u64, Vec<Remedies>)>,
+    /// The sets that have been seen to stop a drain.
+    blocking: HashSet<SetId>,
     /// How many workloads have needed a cure.
     troubled: usize,
 }
@@ -56,6 +58,7 @@ impl Reporter<'_> {
             mut rows,
             unproven,
             troubled,
+            ..
         } = draft;
         let shortfalls = &odds.worst_shortfalls();
         for (seed, remedies) in unproven {
@@ -117,7 +120,12 @@ impl Reporter<'_> {
                     ));
                 }
                 if disruption.moves_pods() {
-                    forecast.drained = Some(typical.drains);
+                    // Nobody chooses the order of an upgrade, so it has to finish in each.
+                    forecast.drained = Some(if forecast.replaces {
+                        odds.always_drains()
+                    } else {
+                        typical.drains
+                    });
                     forecast.always_drained = Some(odds.always_drains() && !self.lacks_budgets(state));
                 }
                 forecast.services.extend(
@@ -143,19 +151,11 @@ impl Reporter<'_> {
                     rows,
                     unproven: Vec::new(),
                     troubled: 0,
+                    blocking: HashSet::default(),
                 };
                 let mut remedies = self.explain(state, &run, seed, true, &mut draft);
                 self.look_further(state, &run, &mut draft.rows, &mut remedies);
-                // A scenario that is too large to play again for each cure goes on from its end.
-                if odds.spare_runs() < RUNS_FOR_CURES * remedies.len() {
-                    let trial = Trial {
-                        run: &run,
-                        events: &[],
-                        shortfalls: &odds.worst_shortfalls(),
-                    };
-                    add_cures(state, &trial, &std::mem::take(&mut remedies), &mut draft.rows);
-                }
-                draft.unproven.push((seed, remedies));
+                prove_or_put_off(state, &run, seed, odds, remedies, &mut draft);
                 draft
             },
         )
@@ -165,6 +165,7 @@ impl Reporter<'_> {
         let disruption = self.disruption;
         let loses_empty_dir = notes::with_empty_dir(state, self.start, disruption);
         let mut notes = Vec::from_iter(notes::empty_dirs(&loses_empty_dir, disruption));
+        notes.extend(notes::grace_periods(disruption));
         notes.extend(consolidation::notes(state, self.start, &disruption.drained));
         Forecast {
             title: disruption.title(state, self.scenario),
@@ -174,7 +175,9 @@ impl Reporter<'_> {
             drained: None,
             always_drained: None,
             blockers: Vec::new(),
-            blocked_by: Vec::new(),
+            blocked_by: blockers::of_holds(state, &disruption.replacement),
+            replaces: !disruption.replacement.nodes.is_clear(),
+            hint: notes::hint(state, self.scenario, disruption),
             zones: self.zones.all.clone(),
             workloads: Vec::new(),
             services: Vec::new(),
@@ -195,27 +198,32 @@ impl Reporter<'_> {
 
     /// Finds out what harms the workloads that are at risk, and what stops a drain that typically finishes.
     fn look_at_other_runs(&self, state: &mut State<'_>, odds: &Odds, draft: &mut Draft) {
+        let mut named = HashSet::from_iter(draft.blocking.iter().copied());
+        let names_another =
+            |sample: &&Sample| sample.blocking.iter().filter(|set| named.insert(**set)).count() > 0;
         let blocked = odds
             .samples
             .iter()
-            .find(|sample| !sample.drains && draft.forecast.drained == Some(true));
-        let blocked = blocked.map(|sample| sample.seed);
+            .filter(names_another)
+            .map(|sample| sample.seed)
+            .collect_vec();
         let at_risk = draft
             .rows
             .iter()
             .filter(|row| row.outcome.severity == Severity::AtRisk);
-        let seeds = blocked.into_iter().chain(at_risk.map(|row| row.seed)).unique();
+        let seeds = blocked
+            .iter()
+            .copied()
+            .chain(at_risk.map(|row| row.seed))
+            .unique();
         for seed in seeds.take(odds.spare_runs().clamp(1, MOST_REPLAYS)).collect_vec() {
             let explain = |state: &mut State<'_>, run: Run<'_>, ()| {
-                self.explain(state, &run, seed, blocked == Some(seed), draft)
+                let remedies = self.explain(state, &run, seed, false, draft);
+                prove_or_put_off(state, &run, seed, odds, remedies, draft);
             };
-            let remedies = self
-                .start
+            self.start
                 .with_seed(seed)
                 .unfold(state, self.events, |_, _| (), explain);
-            if odds.spare_runs() >= RUNS_FOR_CURES {
-                draft.unproven.push((seed, remedies));
-            }
         }
     }
 
@@ -225,18 +233,23 @@ impl Reporter<'_> {
         state: &mut State<'_>,
         run: &Run<'_>,
         seed: u64,
-        names_blockers: bool,
+        is_typical: bool,
         draft: &mut Draft,
     ) -> Vec<Remedies> {
-        let blocked = if names_blockers {
-            blockers::all(state, run)
-        } else {
-            Vec::new()
-        };
+        let mut blocked = blockers::all(state, run);
+        blocked.retain(|one| !draft.blocking.contains(&one.set));
+        draft.blocking.extend(
+            run.left_to_drain(state)
+                .iter()
+                .map(|(member, ..)| run.member(*member).set),
+        );
         draft
             .forecast
             .blocked_by
-            .extend(blocked.iter().map(|one| one.report.clone()));
+            .extend(blocked.iter().map(|one| BlockedBy {
+                typical: is_typical,
+                ..one.report.clone()
+            }));
         let blocked_sets: HashMap<SetId, &Blocked> = blocked.iter().rev().map(|one| (one.set, one)).collect();
         let mut rows = draft.rows.iter_mut().collect_vec();
         rows.sort_by_key(|row| {
@@ -339,6 +352,27 @@ impl Reporter<'_> {
                 remedies.goal = besides.goal;
             }
         }
+    }
+}
+
+/// A scenario that is too large to play again for each cure goes on from its end, which `run` has reached.
+fn prove_or_put_off(
+    state: &mut State<'_>,
+    run: &Run<'_>,
+    seed: u64,
+    odds: &Odds,
+    remedies: Vec<Remedies>,
+    draft: &mut Draft,
+) {
+    if odds.spare_runs() < RUNS_FOR_CURES * remedies.len() {
+        let trial = Trial {
+            run,
+            events: &[],
+            shortfalls: &odds.worst_shortfalls(),
+        };
+        add_cures(state, &trial, &remedies, &mut draft.rows);
+    } else {
+        draft.unproven.push((seed, remedies));
     }
 }
 

@@ -138,8 +138,9 @@ impl Trial<'_> {
                         .left_to_drain(state)
                         .iter()
                         .any(|(member, ..)| run.member(*member).set == set);
-                    // To be rid of a pod that has no controller is the point.
-                    let is_lost_anyway = remedies.stops_drain && run.set(set).replaces == Replaces::Never;
+                    // To be rid of these pods is the point.
+                    let is_lost_anyway = changes.contains(&Change::AwaitJob)
+                        || (remedies.stops_drain && run.set(set).replaces == Replaces::Never);
                     (!harms_another).then(|| Fate {
                         shortfall: if is_lost_anyway { 0 } else { run.shortfall(set) },
                         stops_drain,
@@ -180,6 +181,8 @@ pub fn make(
             })
         })?,
         Change::SetMaxUnavailable { count } => vec![Event::SetMaxUnavailable(set, *count)],
+        Change::AwaitJob => vec![Event::Complete(set)],
+        Change::AllowDisruption => vec![Event::AllowDisruption(set)],
         Change::AddBudget => vec![Event::AddBudget(set)],
         Change::RollOut => vec![Event::RollOut(set)],
         Change::RestartPod { pod } => vec![Event::Restart(

@@ -12,5 +12,6 @@ mod manifests;
 mod patches;
 mod placement;
 mod recovery;
+mod upgrades;
 mod what_if;
 mod workloads;

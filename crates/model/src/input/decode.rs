@@ -85,7 +85,7 @@ impl<'a> Decoder<'a> {
             Type::Custom(kind) => self.cluster.custom.add(kind.decode(body)?),
             Type::PassedOver(api_version, kind) => {
                 IgnoredAny::deserialize(body)?;
-                self.cluster.passed_over.insert((api_version, kind));
+                self.cluster.passed_over.push((api_version, kind));
             }
         }
         Ok(())

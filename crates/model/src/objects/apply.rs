@@ -1,5 +1,7 @@
 //! Lays manifests over a cluster, as `kubectl apply` would.
 
+use std::collections::BTreeSet;
+
 use super::effect;
 use crate::{
     Cluster, CustomResource, Effect, Kind, Meta, Object, Owner, PodAutoscaler, ROLLOUT, Str, Workload,
@@ -26,12 +28,17 @@ fn key(metadata: &Meta) -> (Str, Str) {
 }
 
 impl Cluster {
+    /// It rises with each object that is read, whether or not the model has its kind.
+    pub fn objects_seen(&self) -> usize {
+        self.recognised + self.passed_over.len() + self.custom.len()
+    }
+
     /// `namespace` is for the objects that name none. What only a cluster knows, such as a claim's volume, stays.
     pub fn apply(&mut self, mut manifests: Self, namespace: &str) -> Applied {
         let unplaced = std::mem::take(&mut manifests.without_namespace);
         let mut applied = Applied::default();
         let mut objects = Vec::new();
-        for (api_version, kind) in &manifests.passed_over {
+        for (api_version, kind) in BTreeSet::from_iter(&manifests.passed_over) {
             if !effect::is_inert(api_version, kind) {
                 applied.unmodelled.push(format!(
                     "{kind} of {}",

@@ -91,7 +91,7 @@ impl Cluster {
             Object::EndpointSlice(slice) => slice.trim(),
             Object::NetworkPolicy(policy) => policy.trim(),
             Object::APIService(api) if api.spec.service.is_none() => return,
-            Object::NodeClaim(claim) if claim.has_reached("Initialized") => return,
+            Object::NodeClaim(claim) if claim.has_reached("Initialized") => claim.trim(),
             Object::NodeClaim(claim) => {
                 self.clock = self.clock.max(Condition::last_change(&claim.status.conditions))
             }

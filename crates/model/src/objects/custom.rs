@@ -99,6 +99,10 @@ impl CustomResources {
             .filter(|object| !object.selectors.is_empty())
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.objects.len()
+    }
+
     pub(super) fn into_all(self) -> impl Iterator<Item = CustomResource> {
         self.objects.into_values()
     }

@@ -48,6 +48,7 @@ wire! {
         pub requirements: Vec<Requirement>,
         pub taints: Vec<Taint>,
         pub node_class_ref: NodeClassRef,
+pub termination_grace_period: Str,
     }
 
     pub struct NodeClassRef {
@@ -85,6 +86,7 @@ wire! {
 
     pub struct NodeClaimStatus {
         pub conditions: Vec<Condition>,
+pub node_name: Str,
     }
 }
 
@@ -123,6 +125,18 @@ impl NodeClaimSpec {
 }
 
 impl NodeClaim {
+    /// Of one whose node has come up, only what decides how that node ends.
+    pub(crate) fn trim(&mut self) {
+        self.status
+            .conditions
+            .retain(|condition| condition.r#type == "Initialized");
+        self.metadata.labels = Default::default();
+        self.spec = NodeClaimSpec {
+            termination_grace_period: self.spec.termination_grace_period.clone(),
+            ..NodeClaimSpec::default()
+        };
+    }
+
     pub fn has_reached(&self, stage: &str) -> bool {
         Condition::find(&self.status.conditions, stage).is_some_and(|condition| condition.status == "True")
     }

@@ -172,7 +172,7 @@ macro_rules! kinds {
             /// The objects that named no namespace, and were put in `default`.
             pub(crate) without_namespace: std::collections::BTreeSet<(Kind, crate::Str)>,
             /// The API version and the kind of objects that were neither read nor searched.
-            pub(crate) passed_over: std::collections::BTreeSet<(crate::Str, crate::Str)>,
+            pub(crate) passed_over: Vec<(crate::Str, crate::Str)>,
             /// How many lists and objects the input had, those of unknown kinds included.
             pub recognised: usize,
             pub(crate) shared: super::shared::Shared,

@@ -1,10 +1,13 @@
 //! The zones and nodes that a scenario names.
 
+use std::rc::Rc;
+
 use itertools::Itertools;
 use zonewise_model::keys::{ZONE, ZONE_ID};
+use zonewise_model::matcher::Selector;
 use zonewise_model::{Str, text};
 
-use super::{Event, Scale, Scenario, ScenarioError};
+use super::{Event, Replacement, Scale, Scenario, ScenarioError};
 use crate::state::{ByNode, NodeId, Nodes, State};
 
 /// A zone as a place: nodes of other accounts may know it by other names.
@@ -134,6 +137,7 @@ pub struct Disruption {
     pub deletes_dead: bool,
     pub shifted: Nodes,
     pub drained: Nodes,
+    pub replacement: Rc<Replacement>,
 }
 
 impl Disruption {
@@ -161,10 +165,13 @@ impl Disruption {
             .map(named)
             .process_results(|nodes| state.nodes(nodes))?;
         for selector in &scenario.drain_selectors {
-            let nodes = Some(state.matching(selector)).filter(|nodes| !nodes.is_clear());
-            let nodes = nodes.ok_or_else(|| ScenarioError::NoNodeMatches(selector.to_string()))?;
+            let nodes = selected(state, selector)?;
             drained.union_with(&nodes);
         }
+        let replaced = scenario
+            .replace
+            .as_ref()
+            .map_or(Ok(state.no_nodes()), |selector| selected(state, selector))?;
         Ok(Self {
             failed_zone,
             shifted_zone,
@@ -172,6 +179,7 @@ impl Disruption {
             deletes_dead: scenario.nodes_deleted,
             shifted,
             drained,
+            replacement: Rc::new(Replacement::new(state, replaced, scenario.max_unavailable)),
         })
     }
 
@@ -188,6 +196,7 @@ impl Disruption {
             Some(Event::Settle),
             self.deletes_dead.then_some(Event::DeleteDeadNodes),
             Some(Event::Drain(self.drained.clone())),
+            (!self.replacement.nodes.is_clear()).then(|| Event::Replace(self.replacement.clone())),
         ];
         events.into_iter().flatten().collect()
     }
@@ -198,15 +207,15 @@ impl Disruption {
 
     /// A shift leaves the pods where they are.
     pub fn empties(&self, node: NodeId) -> bool {
-        self.dead.contains(node) || self.drained.contains(node)
+        self.dead.contains(node) || self.drained.contains(node) || self.replacement.nodes.contains(node)
     }
 
     pub fn moves_pods(&self) -> bool {
-        !self.drained.is_clear()
+        !self.drained.is_clear() || !self.replacement.nodes.is_clear()
     }
 
     pub fn is_none(&self) -> bool {
-        self.failed_zone.is_none() && self.shifted_zone.is_none() && self.drained.is_clear()
+        self.failed_zone.is_none() && self.shifted_zone.is_none() && !self.moves_pods()
     }
 
     pub fn title(&self, state: &State<'_>, scenario: &Scenario) -> String {
@@ -233,6 +242,20 @@ impl Disruption {
             )),
             count => parts.push(format!("{count} nodes are drained")),
         }
+        match self.replacement.nodes.count() {
+            0 => {}
+            1 => parts.push(format!(
+                "{} is replaced",
+                crate::words::node_names(state, &self.replacement.nodes, 1)
+            )),
+            count => parts.push(format!("{count} nodes are replaced")),
+        }
         text::and(parts)
     }
+}
+
+fn selected(state: &State<'_>, selector: &Selector) -> Result<Nodes, ScenarioError> {
+    Some(state.matching(selector))
+        .filter(|nodes| !nodes.is_clear())
+        .ok_or_else(|| ScenarioError::NoNodeMatches(selector.to_string()))
 }

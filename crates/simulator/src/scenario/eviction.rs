@@ -32,6 +32,9 @@ pub enum Blocker {
     #[strum(serialize = "tolerates-cordon")]
     ComesBack,
     Webhook(Str),
+    DoNotDisrupt,
+    /// Karpenter leaves a node alone whose pod could go nowhere else.
+    TiedToNode,
     /// No kubelet confirms that the pod has stopped.
     #[strum(serialize = "node-down")]
     DeadNode,

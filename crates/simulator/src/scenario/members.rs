@@ -93,6 +93,8 @@ pub struct Members<'a> {
     /// The pod that a member is now, where a cure has patched it.
     patched: HashMap<MemberId, PodId>,
     member_of_patched: HashMap<PodId, MemberId>,
+    /// The sets whose pods a cure has taken `karpenter.sh/do-not-disrupt` off.
+    pub(super) unprotected: BTreeSet<SetId>,
     /// Sets that may have something to do.
     unsettled: BTreeSet<SetId>,
     /// Whether a pod has left a node that others may use.
@@ -129,6 +131,7 @@ impl<'a> Members<'a> {
             patched: HashMap::default(),
             member_of_patched: HashMap::default(),
             unsettled: BTreeSet::new(),
+            unprotected: BTreeSet::new(),
             has_freed_room: false,
         };
         for member in members.all() {

@@ -25,6 +25,8 @@ pub struct Sample {
     /// With the nodes that autoscalers add.
     pub endings: BySet<Ending>,
     pub drains: bool,
+    /// The sets whose pods stay.
+    pub blocking: Vec<SetId>,
 }
 
 pub struct Odds {
@@ -60,7 +62,13 @@ impl Sample {
             is_likely: run.chance.is_likely(),
             is_plausible: run.chance.is_plausible(),
             endings: run.sets().map(|(set, _)| Ending::of(state, run, set)).collect(),
-            drains: run.left_to_drain(state).is_empty(),
+            drains: run.has_drained(state),
+            blocking: run
+                .left_to_drain(state)
+                .iter()
+                .map(|(member, ..)| run.member(*member).set)
+                .unique()
+                .collect(),
             seed,
             at_rest,
         }

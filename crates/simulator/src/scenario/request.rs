@@ -1,5 +1,7 @@
 //! What `what-if` is asked to play out.
 
+use std::num::NonZeroUsize;
+
 use zonewise_model::matcher::Selector;
 use zonewise_model::{Applied, Owner, Str};
 
@@ -23,6 +25,9 @@ pub struct Scenario {
     /// Nodes to drain, by name.
     pub drain: Vec<Str>,
     pub drain_selectors: Vec<Selector>,
+    /// The nodes to replace, and how many at a time.
+    pub replace: Option<Selector>,
+    pub max_unavailable: Option<NonZeroUsize>,
 }
 
 /// A workload's new number of replicas.

@@ -8,10 +8,12 @@ use foldhash::HashMap;
 use zonewise_model::keys::{ZONE, ZONE_ID};
 use zonewise_model::{DisruptionBudgetSpec, PodSpec, Str, Taint};
 
+use super::Replacement;
 use super::chance::{Chance, Pace};
-use super::drain::{self, Drain};
+use super::drain::Drain;
 use super::reconcile::Pass;
 use super::scheduling::Scheduler;
+use super::upgrade::Leftovers;
 use super::{Blocker, BySet, MemberId, Members, Phase, PodSets, SetId, outage, startup};
 use crate::autoscalers::fleet::Fleet;
 use crate::controllers::RollingUpdate;
@@ -37,6 +39,7 @@ pub enum Event {
     DeleteDeadNodes,
     /// Evicts the nodes' pods, as far as their budgets allow.
     Drain(Nodes),
+    Replace(Rc<Replacement>),
     /// Everything that waits is tried again, until nothing moves.
     Settle,
     /// The same for one set, and those that it disturbs.
@@ -56,6 +59,10 @@ pub enum Event {
     Restart(MemberId),
     /// The set gets a budget of `maxUnavailable: 1`.
     AddBudget(SetId),
+    /// Its pods lose the annotation `karpenter.sh/do-not-disrupt`.
+    AllowDisruption(SetId),
+    /// A Job's pods finish.
+    Complete(SetId),
     /// A person deletes the pod, whatever its budget.
     Delete(MemberId),
     /// A Job's `backoffLimit` rises by this much.
@@ -80,7 +87,8 @@ pub struct Milestone {
 /// Only [`Run::play`] changes it. To read it, go to its [`Members`].
 #[derive(Clone)]
 pub struct Run<'a> {
-    members: Members<'a>,
+    pub(super) members: Members<'a>,
+    pub(super) leftovers: Leftovers,
     pub(super) chance: Chance,
     pub(super) scheduler: Scheduler,
     dead: Nodes,
@@ -107,6 +115,7 @@ impl<'a> Run<'a> {
             scheduler: Scheduler::default(),
             dead: Nodes::default(),
             drain: Drain::default(),
+            leftovers: Leftovers::default(),
             max_unavailable: None,
             turns: HashMap::default(),
             at_disruption: Rc::default(),
@@ -137,7 +146,16 @@ impl<'a> Run<'a> {
                 Event::Drain(nodes) => {
                     self.drain.add(state, &self.members, &mut self.chance.rng, nodes);
                     self.go_on_draining(state);
+                    if !nodes.is_clear() {
+                        self.come_to_rest(state);
+                    }
                 }
+                Event::Replace(replacement) => self.replace(state, replacement),
+                Event::AllowDisruption(set) => drop(self.members.unprotected.insert(*set)),
+                Event::Complete(set) => self
+                    .set(*set)
+                    .members()
+                    .for_each(|member| self.members.enter(state, member, Phase::Gone)),
                 Event::Settle => {
                     self.come_to_rest(state);
                     self.go_on_draining(state);
@@ -146,6 +164,7 @@ impl<'a> Run<'a> {
                     self.members.unsettle(*set);
                     self.settle(state);
                     self.go_on_draining(state);
+                    self.retry_leftovers(state, *set);
                 }
                 Event::WakeAll => self.wake(&WAITING, false),
                 Event::AllowLaunches => self.scheduler.may_launch = self.fleet().can_grow(),
@@ -229,11 +248,15 @@ impl<'a> Run<'a> {
 
     /// The pods that keep a drain from finishing, each with its node.
     pub fn left_to_drain(&self, state: &State<'_>) -> Vec<(MemberId, NodeId, Blocker)> {
-        self.drain.left(state, self)
+        [self.drain.left(state, self), self.leftovers.pods.clone()].concat()
+    }
+
+    pub fn has_drained(&self, state: &State<'_>) -> bool {
+        !self.leftovers.has_held_nodes && self.left_to_drain(state).is_empty()
     }
 
     pub fn blocker(&self, state: &State<'_>, member: MemberId) -> Option<Blocker> {
-        drain::blocker(state, self, member)
+        Drain::default().blocker(state, self, member)
     }
 
     fn pass<'p, 'c>(&'p mut self, state: &'p mut State<'c>, set: SetId) -> Pass<'p, 'c, 'a> {
@@ -323,23 +346,32 @@ impl<'a> Run<'a> {
     }
 
     fn go_on_draining(&mut self, state: &mut State<'_>) {
+        let mut drain = std::mem::take(&mut self.drain);
+        self.work_on(state, &mut drain);
+        self.drain = drain;
+    }
+
+    pub(super) fn work_on(&mut self, state: &mut State<'_>, drain: &mut Drain) {
         let most = match self.chance.pace {
-            Pace::PodByPod => self.drain.remaining().div_ceil(MOST_TURNS),
+            Pace::PodByPod => drain.remaining().div_ceil(MOST_TURNS),
             _ => usize::MAX,
         };
-        while self.drain.evict_some(state, &mut self.members, most) > 0 {
-            while self.drain_round(state, most) {}
-            self.come_to_rest(state);
+        let mut has_rested = false;
+        while drain.remaining() > 0 {
+            if drain.evict_some(state, &mut self.members, most) > 0 {
+                has_rested = false;
+                self.settle(state);
+                while self.retry_waiting(state, true) {}
+            } else if std::mem::replace(&mut has_rested, true) {
+                return;
+            } else {
+                self.come_to_rest(state);
+            }
         }
     }
 
-    fn drain_round(&mut self, state: &mut State<'_>, most: usize) -> bool {
-        while self.retry_waiting(state, true) {}
-        self.drain.evict_some(state, &mut self.members, most) > 0
-    }
-
     /// A pod that starts can open the way for one of another set, so this goes round until none does.
-    fn come_to_rest(&mut self, state: &mut State<'_>) {
+    pub(super) fn come_to_rest(&mut self, state: &mut State<'_>) {
         while self.retry_waiting(state, false) {}
     }
 
@@ -361,7 +393,7 @@ impl<'a> Run<'a> {
     }
 
     /// Looks only at the sets that something has happened to. Returns whether any pod started.
-    fn settle(&mut self, state: &mut State<'_>) -> bool {
+    pub(super) fn settle(&mut self, state: &mut State<'_>) -> bool {
         let mut has_started_any = false;
         loop {
             let mut sets = self.members.take_unsettled();
@@ -408,7 +440,7 @@ impl<'a> Run<'a> {
     }
 }
 
-fn cordon(state: &mut State<'_>, nodes: &Nodes) {
+pub(super) fn cordon(state: &mut State<'_>, nodes: &Nodes) {
     state.take_out_of_use(nodes);
     for node in nodes.ones() {
         state.edit_node_spec(node, |spec| {

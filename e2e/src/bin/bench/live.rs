@@ -13,12 +13,13 @@ use crate::table::{self, Unit};
 
 const SIZE_WITH_TARGETS: usize = 1000;
 
-pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
+/// Loads the cluster, and times kubectl on it.
+async fn start(cluster: &Cluster, title: &str, runs: usize) -> Result<(Rig, Cost)> {
+    let nodes = cluster.nodes.len();
     let mut rig = Rig::start().await?;
-    etcd::load(&mut rig, &Cluster::new(nodes)).await?;
+    etcd::load(&mut rig, cluster).await?;
     etcd::convert_pods(&rig).await?;
-    let target = |limit| (nodes == SIZE_WITH_TARGETS).then_some(limit);
-    table::heading(&format!("Live: {nodes} nodes, {} pods", nodes * PODS_PER_NODE));
+    table::heading(&format!("{title}: {nodes} nodes, {} pods", nodes * PODS_PER_NODE));
 
     let mut read_pods = rig.plane.kubectl_command().await?;
     read_pods.args(["get", "--raw", "/api/v1/pods"]);
@@ -26,7 +27,12 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     measure::command(&mut read_pods, &[0], 1).await?;
     let kubectl = measure::command(&mut read_pods, &[0], runs).await?;
     table::cost("`kubectl get --raw /api/v1/pods`", kubectl);
+    Ok((rig, kubectl))
+}
 
+pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
+    let (rig, kubectl) = start(&Cluster::new(nodes), "Live", runs).await?;
+    let target = |limit| (nodes == SIZE_WITH_TARGETS).then_some(limit);
     for (encoding, accept) in [
         ("JSON", "application/json"),
         ("protobuf", "application/vnd.kubernetes.protobuf"),
@@ -71,20 +77,29 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     if nodes <= SIZE_WITH_TARGETS {
         over_a_slow_link(&rig, target(1.1)).await?;
     }
-    rig.plane
-        .kubectl(&[
-            "delete",
-            "pods",
-            "-A",
-            "--field-selector=status.phase=Pending",
-            "--force",
-            "--wait=false",
-        ])
-        .await?;
-    table::heading("The same cluster, once no pod is stuck");
+    Ok(())
+}
+
+/// `explain -A`, where no pod is stuck.
+pub async fn measure_healthy(nodes: usize, runs: usize) -> Result<()> {
+    let (rig, kubectl) = start(
+        &Cluster {
+            pending: 0,
+            ..Cluster::new(nodes)
+        },
+        "No pod is stuck",
+        runs,
+    )
+    .await?;
     let healthy = measure::command(&mut measure::report(&rig.admin(), "explain -A")?, &[0], runs).await?;
     table::cost("`explain -A`", healthy);
-    beside_kubectl(healthy, 0.1);
+    let target = (nodes == SIZE_WITH_TARGETS).then_some(0.1);
+    table::figure(
+        "↳ time",
+        healthy.wall / kubectl.wall,
+        Unit::Times("kubectl"),
+        target,
+    );
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 mod backlog;
 mod cluster;
 mod controller;
+mod drains;
 mod dump;
 mod etcd;
 mod files;
@@ -52,12 +53,16 @@ enum Benchmark {
     Files,
     /// `explain`, with as many different pending pods as there are nodes
     Backlog,
-    /// A zone that fails, and a large scale-up
+    /// Zones that fail, an upgrade of every node, and a large scale-up
     WhatIf,
+    /// How a drain and an upgrade grow with replicas and with budgets
+    Drains,
     /// `explain`, on Nomad's JSON
     Nomad,
     /// Every report, from the API server
     Live,
+    /// `explain -A`, from the API server of a cluster where no pod is stuck
+    Healthy,
     /// The controller's check before a switch
     Guard,
     /// Only write the dumps that `files` reads, for profiling
@@ -69,7 +74,7 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 11] = [
         Self::Controller,
         Self::Switch,
         Self::PodZones,
@@ -78,6 +83,8 @@ impl Benchmark {
         Self::WhatIf,
         Self::Nomad,
         Self::Live,
+        Self::Healthy,
+        Self::Drains,
         Self::Guard,
     ];
 
@@ -87,6 +94,8 @@ impl Benchmark {
             Self::Switch => &[1000],
             Self::Files | Self::Dump { .. } => &[files::SMALL, 50, 500, 5000],
             Self::Live => &[50, 1000],
+            Self::Healthy => &[1000],
+            Self::Drains => &[300],
             Self::PodZones | Self::Backlog | Self::WhatIf | Self::Nomad | Self::Guard => &[5000],
         }
     }
@@ -107,6 +116,8 @@ impl Benchmark {
                 Self::WhatIf => what_if::measure(nodes, runs).await?,
                 Self::Nomad => nomad::measure(nodes, runs).await?,
                 Self::Live => live::measure(nodes, runs).await?,
+                Self::Healthy => live::measure_healthy(nodes, runs).await?,
+                Self::Drains => drains::measure(nodes, runs).await?,
                 Self::Guard => {
                     guard::measure(nodes).await?;
                     guard::measure_large_pods(nodes).await?;

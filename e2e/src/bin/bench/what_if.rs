@@ -39,6 +39,21 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
         Some(20.0),
     );
 
+    beside_plan("what-if", &file, plan, 6.0).await?;
+
+    table::heading("The same cluster, with a budget for each workload");
+    let file = dump::write(
+        folder.path(),
+        &Cluster {
+            has_budgets: true,
+            ..Cluster::new(nodes)
+        },
+        Format::Json,
+    )?;
+    let plan = report("plan", &file, runs).await?;
+    table::cost("`plan`", plan);
+    beside_plan("what-if --replace=pool", &file, plan, 10.0).await?;
+
     table::heading(&format!(
         "{PODS_TO_PLACE} new replicas, spread over the zones of {NODES_FOR_PLACING} nodes"
     ));
@@ -60,6 +75,14 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     Ok(())
 }
 
+async fn beside_plan(arguments: &str, file: &Path, plan: Cost, most: f64) -> Result<()> {
+    let cost = report(arguments, file, 1).await?;
+    table::cost(&format!("`{arguments}`"), cost);
+    table::figure("↳ time", cost.wall / plan.wall, Unit::Times("plan"), Some(most));
+    table::figure("↳ peak memory", cost.peak_memory, Unit::Mebibytes, Some(300.0));
+    Ok(())
+}
+
 fn deployment() -> serde_json::Value {
     let container = json!({"name": "main", "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}}});
     let pods = with(spread_over("fleet", ZONE), json!({"containers": [container]}));
@@ -67,7 +90,7 @@ fn deployment() -> serde_json::Value {
     with_spec(workload("Deployment", "fleet", pods), spec)
 }
 
-async fn report(arguments: &str, file: &Path, runs: usize) -> Result<Cost> {
+pub async fn report(arguments: &str, file: &Path, runs: usize) -> Result<Cost> {
     let mut command = measure::report(&Zonewise::offline(), arguments)?;
     measure::command(command.arg("-f").arg(file), REPORT_CODES, runs).await
 }

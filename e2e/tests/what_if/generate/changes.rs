@@ -5,7 +5,7 @@ use zonewise_builders::read::text;
 use zonewise_e2e::{HOME, ec2};
 
 use super::workload::{Kind, Workload};
-use super::{Dice, ZONES, inert, placement};
+use super::{Dice, POOL, ZONES, inert, placement};
 
 pub enum Change {
     Scale {
@@ -20,6 +20,8 @@ pub enum Change {
     },
     NodesDeleted,
     Drain(Vec<String>),
+    /// The nodes of the pool `general`, in the order in which they go.
+    Replace(Vec<Value>),
 }
 
 impl Change {
@@ -33,6 +35,7 @@ impl Change {
             )],
             Self::Apply(_) => vec!["--apply=-".to_owned()],
             Self::ZoneFails { asked_as, .. } => vec![format!("--zone-fails={asked_as}")],
+            Self::Replace(_) => vec![format!("--replace={POOL}=general")],
             Self::NodesDeleted => vec!["--nodes-deleted".to_owned()],
             Self::Drain(nodes) => nodes.iter().map(|node| format!("--drain={node}")).collect(),
         }
@@ -58,6 +61,17 @@ pub fn generate(dice: &mut Dice, new_name: &str, nodes: &[Value], workloads: &[W
         changes.extend([Change::ZoneFails { name, asked_as }, Change::NodesDeleted]);
     }
     changes
+}
+
+pub fn replace(dice: &mut Dice, nodes: &[Value]) -> Change {
+    let mut nodes = Vec::from_iter(
+        nodes
+            .iter()
+            .filter(|node| node["metadata"]["labels"][POOL] == "general")
+            .cloned(),
+    );
+    dice.0.shuffle(&mut nodes);
+    Change::Replace(nodes)
 }
 
 fn drain(dice: &mut Dice, nodes: &[Value]) -> Change {

@@ -28,6 +28,15 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// The same cluster, and an upgrade in place of its changes.
+    pub fn upgrade(seed: u64) -> Self {
+        let scenario = Self::generate(seed);
+        Self {
+            changes: vec![changes::replace(&mut Dice(Rng::with_seed(seed)), &scenario.nodes)],
+            ..scenario
+        }
+    }
+
     pub fn generate(seed: u64) -> Self {
         let mut dice = Dice(Rng::with_seed(seed));
         let mut workloads: Vec<Workload> = Vec::new();

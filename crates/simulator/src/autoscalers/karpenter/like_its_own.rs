@@ -57,12 +57,7 @@ fn from_pool(
                 continue;
             }
             let used = with_more(&pool.status.resources, &size_of(state.node(*model)));
-            if pool
-                .spec
-                .limits
-                .iter()
-                .any(|(name, limit)| used.amount(name) > *limit)
-            {
+            if !is_within_limits(&pool, &used) {
                 is_full = true;
                 continue;
             }
@@ -132,6 +127,30 @@ fn with_usage(state: &State<'_>, pool: &NodePool) -> NodePool {
         });
     }
     pool
+}
+
+/// Whether the limits of the node's pool allow one more like it.
+pub fn has_room_for_twin(state: &State<'_>, node: NodeId) -> bool {
+    let pool = state
+        .label(node, KARPENTER_POOL)
+        .and_then(|name| state.node_pool(name))
+        .filter(|pool| !pool.spec.limits.is_empty());
+    pool.is_none_or(|pool| {
+        is_within_limits(
+            pool,
+            &with_more(
+                &with_usage(state, pool).status.resources,
+                &size_of(state.node(node)),
+            ),
+        )
+    })
+}
+
+fn is_within_limits(pool: &NodePool, used: &Resources) -> bool {
+    pool.spec
+        .limits
+        .iter()
+        .all(|(name, limit)| used.amount(name) <= *limit)
 }
 
 /// A Node that is deleted no longer counts against the limits of its pool.

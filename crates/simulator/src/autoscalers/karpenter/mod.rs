@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 pub use launch::launch;
-pub use like_its_own::{launch_like_its_own, release};
+pub use like_its_own::{has_room_for_twin, launch_like_its_own, release};
 pub use node_claims::{LaunchFailure, node_claim_notes};
 pub use pool::{Offering, Pool, standard_key};
 

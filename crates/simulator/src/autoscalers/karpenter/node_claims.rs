@@ -74,7 +74,11 @@ impl LaunchFailure {
 }
 
 fn claims_of<'s>(state: &'s State<'_>, pool: &'s Str) -> impl Iterator<Item = &'s NodeClaim> {
-    let claims = state.cluster.node_claims.iter();
+    let claims = state
+        .cluster
+        .node_claims
+        .iter()
+        .filter(|claim| !claim.has_reached("Initialized"));
     claims.filter(move |claim| {
         claim.metadata.labels.get(KARPENTER_POOL) == Some(pool) && !claim.metadata.is_terminating()
     })

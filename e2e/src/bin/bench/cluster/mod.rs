@@ -33,6 +33,8 @@ pub struct Cluster {
     pub pods_per_node: usize,
     /// Leaves pods at 1.3 KB, as a small API server cannot cache 150,000 of real size.
     pub has_slim_pods: bool,
+    /// One for each Deployment and StatefulSet.
+    pub has_budgets: bool,
 }
 
 /// Hands objects over one by one: the largest cluster does not fit in memory as JSON values.
@@ -52,6 +54,7 @@ impl Cluster {
             twins: 0,
             pods_per_node: PODS_PER_NODE,
             has_slim_pods: false,
+            has_budgets: false,
         }
     }
 
@@ -95,6 +98,9 @@ impl Cluster {
             left -= workload.replicas;
             apps += 1;
             workload.emit(&mut out);
+            if self.has_budgets {
+                workload.budget(&mut out);
+            }
         }
         for index in 0..self.pending {
             pending::emit(index, apps, &mut out);

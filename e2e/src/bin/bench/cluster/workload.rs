@@ -83,6 +83,16 @@ impl Workload {
         }
     }
 
+    pub fn budget(&self, out: &mut Builder) {
+        if matches!(self.kind, Kind::Deployment | Kind::StatefulSet) {
+            let spec = json!({"maxUnavailable": 1, "selector": {"matchLabels": {"app": self.name}}});
+            out.emit(
+                "PodDisruptionBudget",
+                json!({"metadata": self.metadata(&self.name), "spec": spec}),
+            );
+        }
+    }
+
     fn metadata(&self, name: &str) -> Value {
         json!({"name": name, "namespace": self.namespace, "labels": {"app": self.name}})
     }

@@ -1,0 +1,149 @@
+//! Nodes that are replaced.
+
+use serde_json::{Value, json};
+use zonewise_builders::*;
+use zonewise_diagnosis::what_if::{Forecast, Scenario, Severity};
+use zonewise_model::Kind;
+use zonewise_model::annotation::DO_NOT_DISRUPT;
+use zonewise_model::keys::{KARPENTER_POOL, NODE_GROUP};
+
+use crate::what_if::*;
+
+/// All three nodes have the label `key`, and are replaced.
+fn replace(key: &str, objects: impl IntoIterator<Item = Value>, at_once: usize) -> Forecast {
+    let nodes =
+        [("a", A), ("b", B), ("c", C)].map(|(name, zone)| labelled(node(name, zone), json!({key: "p"})));
+    let scenario = Scenario {
+        replace: Some(key.parse().unwrap()),
+        max_unavailable: at_once.try_into().ok(),
+        ..Scenario::default()
+    };
+    play(nodes.into_iter().chain(objects), &[], scenario)
+}
+
+fn blockers(outcome: &Forecast) -> Vec<(&str, &str, bool)> {
+    outcome
+        .blocked_by
+        .iter()
+        .map(|blocked| (blocked.workload.as_str(), blocked.rule, blocked.for_good))
+        .collect()
+}
+
+#[test]
+fn full_nodes_are_replaced_within_a_budget_and_keep_their_daemons() {
+    for key in [KARPENTER_POOL, NODE_GROUP, "pool"] {
+        let daemons = ["a", "b", "c"].map(|node| owned(hog(node, node, "1"), Kind::DaemonSet, "agent"));
+        let objects = running_workload(Kind::Deployment, 3, asking("3"))
+            .into_iter()
+            .chain(daemons);
+        let outcome = replace(
+            key,
+            objects.chain([db_budget("b", json!({"maxUnavailable": 1}))]),
+            3,
+        );
+        assert!(outcome.is_fine() && outcome.drained == Some(true), "{key}");
+        assert_eq!(
+            (
+                it(&outcome).lowest,
+                Vec::from_iter(outcome.workloads.iter().map(|one| one.after))
+            ),
+            (2, vec![3, 3])
+        );
+    }
+}
+
+#[test]
+fn too_many_nodes_at_once_interrupt_a_workload_with_no_budget() {
+    let severities = [1, 3].map(|at_once| {
+        it(&replace(
+            NODE_GROUP,
+            running_workload(Kind::Deployment, 3, json!({})),
+            at_once,
+        ))
+        .severity
+    });
+    assert_eq!(severities, [Severity::Fine, Severity::Interrupted]);
+}
+
+#[test]
+fn every_blocker_is_listed_with_a_proven_cure() {
+    let job = annotated(
+        owned(hog("etl", "c", "1"), Kind::Job, "etl"),
+        DO_NOT_DISRUPT,
+        "true",
+    );
+    let objects = running_workload(Kind::Deployment, 2, json!({}))
+        .into_iter()
+        .chain([job, db_budget("b", json!({"maxUnavailable": 0}))]);
+    let outcome = replace(KARPENTER_POOL, objects, 0);
+    assert_eq!(
+        blockers(&outcome),
+        [
+            ("Deployment/default/it", "disruption-budget", true),
+            ("Job/default/etl", "do-not-disrupt", false)
+        ]
+    );
+    assert_eq!(outcome.blocked_by[0].nodes, ["a", "b"]);
+    assert!(
+        outcome
+            .workloads
+            .iter()
+            .all(|workload| workload.cures[0].is_proven)
+    );
+}
+
+#[test]
+fn a_grace_period_counts_only_where_the_node_claim_has_it() {
+    let pod = annotated(
+        owned(running("it", "a"), Kind::Deployment, "it"),
+        DO_NOT_DISRUPT,
+        "true",
+    );
+    let pool = node_pool("p", json!({"terminationGracePeriod": "1h"}));
+    let drained = [json!({}), json!({"terminationGracePeriod": "1h"})].map(|spec| {
+        let status = json!({"nodeName": "a", "conditions": [{"type": "Initialized", "status": "True"}]});
+        replace(
+            KARPENTER_POOL,
+            [
+                pod.clone(),
+                pool.clone(),
+                with_status(manifest("NodeClaim", "p-1", spec), status),
+            ],
+            0,
+        )
+        .drained
+    });
+    assert_eq!(drained, [Some(false), Some(true)]);
+}
+
+#[test]
+fn a_pool_holds_its_own_drift_back() {
+    for (spec, rule) in [
+        (
+            json!({"disruption": {"budgets": [{"nodes": "0"}]}}),
+            "pool-budget",
+        ),
+        (json!({"limits": {"cpu": "12"}}), "pool-limit"),
+    ] {
+        let outcome = replace(KARPENTER_POOL, [with_spec(node_pool("p", json!({})), spec)], 0);
+        assert_eq!(
+            (blockers(&outcome), outcome.is_fine()),
+            (vec![("NodePool/p", rule, true)], false)
+        );
+    }
+}
+
+#[test]
+fn a_pod_that_tolerates_every_taint_may_stop_a_node_group_but_not_karpenter() {
+    let everywhere = || {
+        running_workload(
+            Kind::Deployment,
+            3,
+            json!({"tolerations": [{"operator": "Exists"}]}),
+        )
+    };
+    assert_eq!(
+        [NODE_GROUP, KARPENTER_POOL].map(|key| replace(key, everywhere(), 1).drained),
+        [Some(false), Some(true)]
+    );
+}
