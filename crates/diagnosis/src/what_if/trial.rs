@@ -117,6 +117,9 @@ impl Trial<'_> {
             changes.iter().partition(|change| change.is_made_ahead());
         state.trial(|state| {
             let mut run = self.run.clone();
+            if self.events.is_empty() {
+                run.play(state, &[Event::Focus]);
+            }
             for change in ahead {
                 make(state, &mut run, set, goal, change)?;
             }

@@ -144,7 +144,7 @@ impl Cluster {
 
     /// Adds all that `other` holds.
     pub fn merge(&mut self, mut other: Self) {
-        if self.recognised == 0 && self.coverage.is_empty() {
+        if self.objects_seen() == 0 && self.coverage.is_empty() {
             *self = other;
             return;
         }

@@ -51,6 +51,10 @@ impl Drain {
         rng.shuffle(&mut self.queues);
     }
 
+    pub fn next_of_each_set(&self) -> impl Iterator<Item = MemberId> {
+        self.queues.iter().filter_map(|queue| queue.last().copied())
+    }
+
     pub fn remaining(&self) -> usize {
         self.queues.iter().map(Vec::len).sum()
     }

@@ -226,11 +226,18 @@ impl<'a> Members<'a> {
 
     /// The sets that have a member in `phase`, which is one of [`Phase::MISSING`].
     pub(super) fn sets_with(&self, phase: Phase) -> impl Iterator<Item = SetId> {
+        self.sets_from(phase, SetId::new(0))
+    }
+
+    pub(super) fn sets_from(&self, phase: Phase, first: SetId) -> impl Iterator<Item = SetId> {
         let from = move |first: usize| {
             let (found, member) = self.by_phase.range((phase, MemberId::new(first))..).next()?;
             (*found == phase).then(|| self.member(*member).set)
         };
-        std::iter::successors(from(0), move |set| from(self.set(*set).members.end))
+        std::iter::successors(
+            self.sets.sets.get(first).and_then(|set| from(set.members.start)),
+            move |set| from(self.set(*set).members.end),
+        )
     }
 
     pub fn count(&self, set: SetId, phase: Phase) -> usize {

@@ -24,6 +24,9 @@ const MOST_TURNS: usize = 100;
 /// A set whose pods have been refused this often in a row is tried ever less often, until the very end.
 const REFUSALS_BEFORE_BACKOFF: u32 = 16;
 
+/// With more sets waiting than this, only a few of them in turn are tried along the way, and all at the end.
+const MANY_WAITING: usize = 100;
+const WOKEN_AMONG_MANY: usize = 4;
 const WAITING: [Phase; 3] = [Phase::Uncreated, Phase::Pending, Phase::Starting];
 
 /// Something that happens to the cluster, or that a person does to it.
@@ -44,6 +47,8 @@ pub enum Event {
     Settle,
     /// The same for one set, and those that it disturbs.
     Retry(SetId),
+    /// From now on, a pod that waits for a node is tried only when something happens to its own set. That is far quicker.
+    Focus,
     /// Everything that waits gets another turn, when the next event comes.
     WakeAll,
     /// Autoscalers may add nodes from now on.
@@ -94,6 +99,8 @@ pub struct Run<'a> {
     dead: Nodes,
     drain: Drain,
     max_unavailable: Option<(SetId, usize)>,
+    is_focused: bool,
+    next_in_line: SetId,
     /// By set: how often it has had a turn since one of its pods last got a node.
     turns: HashMap<SetId, u32>,
     at_disruption: Rc<BySet<Milestone>>,
@@ -117,6 +124,8 @@ impl<'a> Run<'a> {
             drain: Drain::default(),
             leftovers: Leftovers::default(),
             max_unavailable: None,
+            is_focused: false,
+            next_in_line: SetId::new(0),
             turns: HashMap::default(),
             at_disruption: Rc::default(),
         }
@@ -166,6 +175,7 @@ impl<'a> Run<'a> {
                     self.go_on_draining(state);
                     self.retry_leftovers(state, *set);
                 }
+                Event::Focus => self.is_focused = true,
                 Event::WakeAll => self.wake(&WAITING, false),
                 Event::AllowLaunches => self.scheduler.may_launch = self.fleet().can_grow(),
                 Event::Respec(member, spec) => self.members.respec(state, *member, spec.clone()),
@@ -364,6 +374,11 @@ impl<'a> Run<'a> {
                 while self.retry_waiting(state, true) {}
             } else if std::mem::replace(&mut has_rested, true) {
                 return;
+            } else if self.are_many(Phase::Pending) {
+                for member in drain.next_of_each_set() {
+                    self.members.unsettle(self.member(member).set);
+                }
+                self.settle(state);
             } else {
                 self.come_to_rest(state);
             }
@@ -381,8 +396,26 @@ impl<'a> Run<'a> {
         self.settle(state)
     }
 
+    fn are_many(&self, phase: Phase) -> bool {
+        self.sets_with(phase).nth(MANY_WAITING).is_some()
+    }
+
     fn wake(&mut self, phases: &[Phase], backs_off: bool) {
-        let waiting = Vec::from_iter(phases.iter().flat_map(|phase| self.sets_with(*phase)));
+        let phases = phases
+            .iter()
+            .filter(|phase| !(self.is_focused && **phase == Phase::Pending));
+        let mut waiting = Vec::new();
+        for phase in phases.copied().collect::<Vec<_>>() {
+            if backs_off && self.are_many(phase) {
+                let next = self
+                    .sets_from(phase, self.next_in_line)
+                    .chain(self.sets_with(phase));
+                waiting.extend(next.take(WOKEN_AMONG_MANY));
+                self.next_in_line = waiting.last().map_or(SetId::new(0), |last| *last + 1);
+            } else {
+                waiting.extend(self.sets_with(phase));
+            }
+        }
         for set in waiting {
             let turns = self.turns.entry(set).or_default();
             *turns += 1;

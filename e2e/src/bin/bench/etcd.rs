@@ -31,7 +31,9 @@ pub async fn load(rig: &mut Rig, cluster: &Cluster) -> Result<()> {
     tokio::task::block_in_place(|| {
         cluster.generate(|object| {
             batch.push(put(&object)?);
-            last = object;
+            if object["kind"] == "Pod" {
+                last = object;
+            }
             if batch.len() == BATCH {
                 Handle::current().block_on(commit(&etcd, std::mem::take(&mut batch)))?;
             }
