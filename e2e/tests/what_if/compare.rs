@@ -30,6 +30,7 @@ pub struct Answer {
     pub after: u64,
     pub certain: bool,
     severity: String,
+    decides: bool,
     pub cures: Vec<Value>,
 }
 
@@ -146,9 +147,19 @@ impl Tally {
                 && answer(name)
                     .is_some_and(|answer| ["reduced", "daemon"].contains(&answer.severity.as_str()))
         };
-        let is_interrupted = outcome.drained.is_none() && !outcome.exposed.is_empty();
+        // With a change, harm that the others would come to anyway is reported, and fails nothing.
+        let is_not_the_changes_fault =
+            |name: &&String| answer(name).is_some_and(|answer| !answer.decides && answer.severity != "fine");
+        let is_interrupted =
+            outcome.drained.is_none() && !outcome.exposed.iter().all(|name| is_not_the_changes_fault(&name));
         let (passes, is_blocked) = (prediction.verdict == "pass", outcome.drained == Some(false));
-        if passes && (is_blocked || is_interrupted || !short.iter().all(is_reduced)) {
+        if passes
+            && (is_blocked
+                || is_interrupted
+                || !short
+                    .iter()
+                    .all(|name| is_reduced(name) || is_not_the_changes_fault(name)))
+        {
             self.wrong.push(format!(
                 "{label}: exit 0 is false: {short:?} end short, and {:?} stop",
                 outcome.exposed

@@ -73,11 +73,7 @@ pub fn list(
     };
     let places_pods = reported.iter().any(|(set, decides)| *decides && is_placing(set));
     let mut gaps = Vec::from_iter(unmodelled_objects(scenario));
-    gaps.extend(
-        input
-            .of_scenario()
-            .filter(|_| places_pods || disruption.moves_pods()),
-    );
+
     for (matters, kind, about) in [
         (
             disruption.moves_pods(),
@@ -134,8 +130,16 @@ pub fn list(
         message: format!("for {}: {}", text::list(workloads, 2), gap.message),
         ..gap
     });
+    let of_other_pods = input
+        .of_scenario()
+        .map(|gap| input.gap(cluster, gap))
+        .map(|gap| Gap {
+            withholds: gap.withholds && (places_pods || disruption.moves_pods()),
+            ..gap
+        });
     gaps.into_iter()
         .map(|gap| input.gap(cluster, gap))
+        .chain(of_other_pods)
         .chain(of_sets)
         .collect()
 }

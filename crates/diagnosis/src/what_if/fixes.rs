@@ -46,8 +46,19 @@ type Plan = Vec<(SetId, Cure)>;
 
 impl Search<'_> {
     pub fn run(&self, state: &mut State<'_>) -> Vec<Fix> {
-        let mut targets = self.targets(state);
+        let targets = self.targets(state);
         let order = targets.iter().map(|target| target.set).collect_vec();
+        let (mut kept, leaves) = self.try_in_rounds(state, targets);
+        kept.sort_by_key(|(set, _)| order.iter().position(|other| other == set));
+        self.merge(kept, &leaves)
+    }
+
+    /// Each round tries every workload's next candidate, on top of those that were kept. Also returns how each then fares.
+    fn try_in_rounds(
+        &self,
+        state: &mut State<'_>,
+        mut targets: Vec<Target>,
+    ) -> (Plan, HashMap<SetId, Severity>) {
         let spare_runs = self
             .played
             .iter()
@@ -102,7 +113,11 @@ impl Search<'_> {
                 targets.retain(|target| !has_all_kept || outcome.worst[target.set].is_harm());
             }
         }
-        kept.sort_by_key(|(set, _)| order.iter().position(|other| other == set));
+        (kept, leaves)
+    }
+
+    /// Workloads that need the very same change share a fix.
+    fn merge(&self, kept: Plan, leaves: &HashMap<SetId, Severity>) -> Vec<Fix> {
         let mut fixes: Vec<Fix> = Vec::new();
         for (set, mut cure) in kept {
             let pod_set = self.start.set(set);

@@ -59,6 +59,8 @@ pub struct PodSet {
     pub service: SetId,
     pub provides: Vec<Essential>,
     pub dependencies: Vec<Dependency>,
+    /// The sets whose pods have to be near its own, each with the key of that affinity. They draw its new pods too.
+    pub(super) followers: Vec<(SetId, Str)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,6 +116,7 @@ impl PodSet {
             service: SetId::new(0),
             provides: Vec::new(),
             dependencies: Vec::new(),
+            followers: Vec::new(),
         }
     }
 

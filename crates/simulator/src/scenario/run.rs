@@ -2,13 +2,12 @@
 
 use std::ops::Deref;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use foldhash::HashMap;
+use zonewise_model::Taint;
 use zonewise_model::keys::{ZONE, ZONE_ID};
-use zonewise_model::{DisruptionBudgetSpec, PodSpec, Str, Taint};
 
-use super::Replacement;
+use super::Event;
 use super::chance::{Chance, Pace};
 use super::drain::Drain;
 use super::reconcile::Pass;
@@ -28,56 +27,6 @@ const REFUSALS_BEFORE_BACKOFF: u32 = 16;
 const MANY_WAITING: usize = 100;
 const WOKEN_AMONG_MANY: usize = 4;
 const WAITING: [Phase; 3] = [Phase::Uncreated, Phase::Pending, Phase::Starting];
-
-/// Something that happens to the cluster, or that a person does to it.
-#[derive(Clone)]
-pub enum Event {
-    /// The controllers act on the workloads that were applied or scaled, until nothing moves.
-    ApplyChanges,
-    /// No node can be added there any more.
-    CloseZone(Str),
-    Cordon(Nodes),
-    /// The nodes become unreachable, and their pods are evicted in time.
-    Fail(Nodes),
-    DeleteDeadNodes,
-    /// Evicts the nodes' pods, as far as their budgets allow.
-    Drain(Nodes),
-    Replace(Rc<Replacement>),
-    /// Everything that waits is tried again, until nothing moves.
-    Settle,
-    /// The same for one set, and those that it disturbs.
-    Retry(SetId),
-    /// From now on, a pod that waits for a node is tried only when something happens to its own set. That is far quicker.
-    Focus,
-    /// Everything that waits gets another turn, when the next event comes.
-    WakeAll,
-    /// Autoscalers may add nodes from now on.
-    AllowLaunches,
-    Respec(MemberId, Arc<PodSpec>),
-    SetMaxUnavailable(SetId, usize),
-    /// The budget at this position among the cluster's gets this spec, or is deleted.
-    PutBudget(usize, Option<Rc<DisruptionBudgetSpec>>),
-    AddReplica(SetId),
-    /// The set's pods are all made again, with new nodes if need be. That is taken to cause no gap in its service.
-    RollOut(SetId),
-    /// The same for one pod.
-    Restart(MemberId),
-    /// The set gets a budget of `maxUnavailable: 1`.
-    AddBudget(SetId),
-    /// Its pods lose the annotation `karpenter.sh/do-not-disrupt`.
-    AllowDisruption(SetId),
-    /// A Job's pods finish.
-    Complete(SetId),
-    /// A person deletes the pod, whatever its budget.
-    Delete(MemberId),
-    /// A Job's `backoffLimit` rises by this much.
-    AllowRetries(SetId, u32),
-    /// A pod is evicted, and a set gets its room before its replacement does.
-    MakeWay {
-        member: MemberId,
-        for_set: SetId,
-    },
-}
 
 /// One set, once the changes had settled.
 #[derive(Clone, Default)]
@@ -336,7 +285,10 @@ impl<'a> Run<'a> {
             .skip(state.names.len())
             .filter(|node| zone.is_some() && zone_of(*node) == zone);
         self.dead = &state.nodes(added) | nodes;
-        for wave in outage::begin(state, &mut self.members, &mut self.chance, &self.dead) {
+        let waves = outage::begin(state, &mut self.members, &mut self.chance, &self.dead);
+        // Minutes pass before the first eviction, and a spread may now let pods start that were waiting.
+        self.come_to_rest(state);
+        for wave in waves {
             for member in wave {
                 outage::evict(state, &mut self.members, member);
             }

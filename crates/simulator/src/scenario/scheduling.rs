@@ -257,7 +257,15 @@ fn choose(
         .set(set)
         .members()
         .take_while(|_| members.set(set).members().len() <= MOST_SIBLINGS_PLACED);
+    let followers = members.set(set).followers.iter().flat_map(|(other, key)| {
+        let nodes = members
+            .set(*other)
+            .members()
+            .filter_map(|member| state.node_of(members.pod(member)));
+        nodes.map(|node| (node, key.clone()))
+    });
     let siblings = Siblings {
+        followers: followers.take(MOST_SIBLINGS_PLACED).collect(),
         includes: |pod| members.member_of(pod).is_some_and(is_sibling),
         nodes: few
             .filter(|member| is_sibling(*member))

@@ -17,6 +17,8 @@ pub struct Siblings<F> {
     pub includes: F,
     /// The nodes that they are on. It may be left empty where there are so many that chance spreads them over zones.
     pub nodes: Vec<NodeId>,
+    /// The node of each pod whose required affinity selects them, with the key of that term.
+    pub followers: Vec<(NodeId, Str)>,
 }
 
 /// The score of each of `nodes`.
@@ -30,7 +32,7 @@ pub fn all(
     let weighted = [
         (2, spread(state, candidate, nodes, siblings)),
         (2, node_affinity(state, candidate, nodes)),
-        (2, pod_affinity(state, candidate, nodes)),
+        (2, pod_affinity(state, candidate, nodes, &siblings.followers)),
     ];
     for (weight, marks) in weighted {
         scores
@@ -62,6 +64,7 @@ pub fn best(state: &State<'_>, candidate: &Candidate, nodes: &Nodes) -> Option<N
         &Siblings {
             includes,
             nodes: Vec::new(),
+            followers: Vec::new(),
         },
     );
     scores.iter().position_max().map(|position| nodes[position])
@@ -192,8 +195,23 @@ fn node_affinity(state: &State<'_>, candidate: &Candidate, nodes: &[NodeId]) -> 
     sums.iter().map(|sum| FULL_MARKS * sum / most).collect()
 }
 
-fn pod_affinity(state: &State<'_>, candidate: &Candidate, nodes: &[NodeId]) -> Vec<i64> {
-    let mut sums = Vec::new();
+fn pod_affinity(
+    state: &State<'_>,
+    candidate: &Candidate,
+    nodes: &[NodeId],
+    followers: &[(NodeId, Str)],
+) -> Vec<i64> {
+    let near = |node: &NodeId| {
+        followers
+            .iter()
+            .filter(|(other, key)| {
+                state
+                    .label(*node, key)
+                    .is_some_and(|own| state.label(*other, key) == Some(own))
+            })
+            .count() as i64
+    };
+    let mut sums = Vec::from_iter(nodes.iter().map(near));
     let affinity = candidate.spec().affinity.iter();
     for (sign, terms) in affinity.flat_map(|all| [(1, &all.pod_affinity), (-1, &all.pod_anti_affinity)]) {
         for wish in &terms.preferred {
@@ -203,7 +221,6 @@ fn pod_affinity(state: &State<'_>, candidate: &Candidate, nodes: &[NodeId]) -> V
                 Namespaces::of(term, candidate.namespace()),
             );
             let counts = selected_in_domain(state, &term.topology_key, nodes, &selector, &namespaces);
-            sums.resize(nodes.len(), 0);
             for (sum, count) in sums.iter_mut().zip(counts) {
                 // An old snapshot has no weights.
                 *sum += sign * i64::from(wish.weight.max(1)) * count;
