@@ -31,6 +31,7 @@ pub struct Answer {
     pub certain: bool,
     severity: String,
     decides: bool,
+    changed: bool,
     pub cures: Vec<Value>,
 }
 
@@ -135,7 +136,8 @@ impl Tally {
         let answer = |name: &str| prediction.workloads.iter().find(|answer| answer.workload == name);
         let is_short = |name: &&String| {
             let had = |counts: &Counts| counts.get(*name).copied().unwrap_or(0);
-            let was_down = case.before.get(*name) == Some(&0) && had(&case.waiting) == 0;
+            let was_down =
+                case.before.get(*name) == Some(&0) && answer(name).is_none_or(|answer| !answer.changed);
             let lacks_pods = outcome.after[*name]
                 < had(&case.before).min(answer(name).map_or(u64::MAX, |answer| answer.wanted));
             (lacks_pods && !name.starts_with("DaemonSet/"))
