@@ -265,7 +265,7 @@ impl<'a> Members<'a> {
         self.tallies[self.set(set).service].serving as usize
     }
 
-    /// The fewest of those that served after any had stopped, since the last [`Self::forget_dips`].
+    /// The fewest of those that served after any had stopped, since the changes settled.
     pub fn dip(&self, set: SetId) -> Option<usize> {
         self.tallies[self.set(set).service].dip.map(|dip| dip as usize)
     }
