@@ -8,6 +8,7 @@ pub(crate) mod budgets;
 mod change;
 mod choose;
 mod commands;
+mod cure;
 mod disruptions;
 mod drivers;
 mod eviction;
@@ -22,6 +23,7 @@ mod remedy;
 mod review;
 pub(crate) mod spreading;
 mod start_afresh;
+mod step;
 mod storage;
 mod volumes;
 pub(crate) mod webhooks;
@@ -33,14 +35,16 @@ use serde::Serialize;
 
 pub use change::{Change, PodName, patched};
 pub use choose::choose;
+pub use cure::Cure;
 pub use disruptions::delete_nodes;
 pub use nomad_change::{ClientEdit, NomadChange};
 pub(crate) use placement_rules::toleration_of;
 pub(crate) use pools::raise_limits;
 pub use remedy::{Harm, Remedy};
+pub use step::{Proposal, Step};
 
-use zonewise_model::text::{self, shell_word};
-use zonewise_model::{Kind, Labels, Meta, Str};
+use zonewise_model::text::{self};
+use zonewise_model::{Kind, Labels, Str};
 use zonewise_simulator::admission::quota::{self, Overrun};
 use zonewise_simulator::admission::{self, Refusal};
 use zonewise_simulator::autoscalers::karpenter::{PoolRule, PoolVerdict};
@@ -53,231 +57,6 @@ use zonewise_topology::kubectl::{Editable, OffLimits};
 
 pub const MOST_NODES: usize = 8;
 const MOST_COMBINATIONS: usize = 16;
-
-/// A change that should let the pod start.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Cure {
-    /// What to do, as a clause.
-    pub message: String,
-    /// What it costs, where it loses data or stops something.
-    pub warning: Option<String>,
-    /// A shell command that does it, where there is one.
-    pub command: Option<String>,
-    /// The same, for programs.
-    pub changes: Vec<Change>,
-    /// Whether it was shown to work on the copy of the cluster. If not, it rests on what Kubernetes reports.
-    #[serde(rename = "proven")]
-    pub is_proven: bool,
-    #[serde(skip)]
-    pub(crate) is_last_resort: bool,
-    /// Whether some pods would still wait.
-    #[serde(skip)]
-    pub(crate) is_partial: bool,
-}
-
-impl Cure {
-    /// It counts as proven because only those that pass their trial are kept.
-    pub(crate) fn proven(message: impl Into<String>, changes: Vec<Change>) -> Self {
-        Self {
-            message: message.into(),
-            warning: None,
-            command: None,
-            changes,
-            is_proven: true,
-            is_last_resort: false,
-            is_partial: false,
-        }
-    }
-
-    pub(crate) fn unproven(message: impl Into<String>) -> Self {
-        Self {
-            is_proven: false,
-            ..Self::proven(message, Vec::new())
-        }
-    }
-
-    /// For an add-on whose Deployment has no ready pod.
-    pub(crate) fn revive(deployment: &Meta) -> Self {
-        let Meta { namespace, name, .. } = deployment;
-        Self::unproven(format!(
-            "get {namespace}/{name} running: `zonewise explain -n {} {}` says what stops it, unless it is scaled to zero",
-            shell_word(namespace),
-            shell_word(&format!("deployment/{name}"))
-        ))
-    }
-
-    /// Adds a sentence to its warning.
-    pub(crate) fn warning(mut self, warning: impl Into<Option<String>>) -> Self {
-        let sentences = self.warning.into_iter().chain(warning.into());
-        self.warning = sentences.reduce(|first, second| format!("{first} {second}"));
-        self
-    }
-
-    pub(crate) fn command(self, command: impl Into<Option<String>>) -> Self {
-        Self {
-            command: command.into(),
-            ..self
-        }
-    }
-
-    /// Its message, and whether that is proven.
-    pub fn title(&self) -> String {
-        match self.is_proven {
-            true => self.message.clone(),
-            false => format!("{} (not proven)", self.message),
-        }
-    }
-
-    pub(crate) fn of_steps(steps: impl IntoIterator<Item = Step>) -> Self {
-        Self::joined(&Vec::from_iter(steps.into_iter().map(Step::into_cure)))
-    }
-
-    pub(crate) fn joined(parts: &[Self]) -> Self {
-        let mut warnings = parts
-            .iter()
-            .filter_map(|part| part.warning.as_ref())
-            .dedup()
-            .peekable();
-        // Half of a cure's commands would pass for all of it.
-        let commands: Option<Vec<&str>> = parts.iter().map(|part| part.command.as_deref()).collect();
-        Self {
-            message: parts.iter().map(|part| &part.message).join("; and "),
-            warning: warnings.peek().is_some().then(|| warnings.join(" ")),
-            command: commands.map(|commands| commands.join(" && ")),
-            changes: parts.iter().flat_map(|part| part.changes.clone()).collect(),
-            is_proven: parts.iter().all(|part| part.is_proven),
-            is_last_resort: parts.iter().any(|part| part.is_last_resort),
-            is_partial: parts.iter().any(|part| part.is_partial),
-        }
-    }
-}
-
-impl std::fmt::Display for Cure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.title())?;
-        if let Some(warning) = &self.warning {
-            write!(f, ". {warning}")?;
-        }
-        match (&self.command, &self.warning) {
-            (Some(command), Some(_)) => write!(f, " Run: {command}"),
-            (Some(command), None) => write!(f, ": {command}"),
-            (None, _) => Ok(()),
-        }
-    }
-}
-
-/// All or part of a cure that has yet to be proven.
-#[derive(Clone)]
-pub struct Step {
-    remedy: Remedy,
-    /// For a copy of a volume, each of which is a choice of its own.
-    volume_and_zone: Option<(Str, Str)>,
-    harm: Harm,
-    cure: Cure,
-}
-
-impl Step {
-    pub fn new(
-        remedy: Remedy,
-        message: impl Into<String>,
-        changes: impl IntoIterator<Item = impl Into<Change>>,
-    ) -> Self {
-        Self::of(
-            remedy,
-            Cure::proven(message, changes.into_iter().map(Into::into).collect()),
-        )
-    }
-
-    fn of(remedy: Remedy, cure: Cure) -> Self {
-        Self {
-            remedy,
-            volume_and_zone: None,
-            harm: remedy.usual_harm(),
-            cure,
-        }
-    }
-
-    pub(crate) fn into_cure(self) -> Cure {
-        self.cure
-    }
-
-    /// In place of what its remedy usually costs.
-    pub fn harm(self, harm: Harm) -> Self {
-        Self { harm, ..self }
-    }
-
-    pub fn command(mut self, command: impl Into<Option<String>>) -> Self {
-        self.cure.command = command.into();
-        self
-    }
-
-    /// Its command, or why the object that it edits gets none.
-    fn edit(self, command: Result<String, OffLimits>) -> Self {
-        match command {
-            Ok(command) => self.command(command),
-            Err(reason) => self.warning(reason.to_string()),
-        }
-    }
-
-    /// Adds a sentence to its warning.
-    pub fn warning(mut self, warning: impl Into<Option<String>>) -> Self {
-        self.cure = self.cure.warning(warning);
-        self
-    }
-
-    /// Names what its command does besides, where it has one.
-    fn side_effect(self, sentence: &str) -> Self {
-        let warning = self.cure.command.is_some().then(|| sentence.to_owned());
-        self.warning(warning)
-    }
-
-    /// Ranks it after every harmless cure, says `why` ahead of all else, and leaves nothing to paste.
-    pub fn last_resort(mut self, why: &str) -> Self {
-        let others = self.cure.warning.replace(text::last_resort(why));
-        self.cure.is_last_resort = true;
-        self.warning(others).command(None)
-    }
-}
-
-/// Steps that are taken together.
-#[derive(Clone)]
-pub struct Proposal(Vec<Step>);
-
-impl From<Vec<Step>> for Proposal {
-    fn from(steps: Vec<Step>) -> Self {
-        Self(steps)
-    }
-}
-
-impl Proposal {
-    pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.0.iter().flat_map(|step| &step.cure.changes)
-    }
-
-    pub fn then(mut self, next: Self) -> Self {
-        self.0.extend(next.0);
-        self
-    }
-
-    /// Among last resorts, the usual order holds.
-    fn rank(&self) -> (Option<Harm>, Option<Harm>, usize) {
-        let usual = self.0.iter().map(|step| step.harm).max();
-        let is_last_resort = self.0.iter().any(|step| step.cure.is_last_resort);
-        (
-            usual.max(is_last_resort.then_some(Harm::LastResort)),
-            usual,
-            self.0.len(),
-        )
-    }
-
-    fn is_harmless_move(&self) -> bool {
-        self.remedies().contains(&Remedy::MovePods) && self.rank().0 <= Some(Harm::Restart)
-    }
-
-    fn remedies(&self) -> Vec<Remedy> {
-        self.0.iter().map(|step| step.remedy).collect()
-    }
-}
 
 /// What is known of the cluster besides its state.
 pub struct Advisor<'c> {
