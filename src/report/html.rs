@@ -4,16 +4,16 @@ use std::io::{self, Write};
 
 use askama::Template;
 
-use super::page::{Block, Page};
+use super::page::{Block, Html, Page};
 use super::what_if::MOST_MARKS;
 
 #[derive(Template)]
 #[template(path = "report.html")]
-struct Html<'a> {
+struct Document<'a> {
     page: &'a Page,
 }
 
 pub fn write(page: &Page, out: &mut impl Write) -> io::Result<()> {
-    Html { page }.write_into(out)?;
+    Document { page }.write_into(out)?;
     writeln!(out)
 }

@@ -98,15 +98,19 @@ pub enum Block {
     Bullets(Vec<Span>),
     /// Short keys, each with its meaning.
     Legend(Vec<(Span, Span)>),
-    /// Only in HTML. Each line links to the [`Block::Anchor`] with its number.
+    Html(Html),
+}
+
+/// What only a web page shows.
+pub enum Html {
+    /// Each line links to the [`Html::Anchor`] with its number.
     Contents(Vec<(usize, Span)>),
     Anchor(usize),
-    /// Only in HTML.
     Picture(Picture),
-    /// Only in HTML. What follows is folded away under this title, up to [`Block::EndOfFold`].
+    /// What follows is folded away under this title, up to [`Html::EndOfFold`].
     Fold(Span),
     EndOfFold,
-    /// Only in HTML. What follows, up to [`Block::NextPane`], stands beside the rest, up to [`Block::EndOfPanes`].
+    /// What follows, up to [`Html::NextPane`], stands beside the rest, up to [`Html::EndOfPanes`].
     Panes,
     NextPane,
     EndOfPanes,

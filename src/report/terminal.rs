@@ -115,14 +115,7 @@ impl<W: Write> Pen<W> {
                     )?;
                 }
             }
-            Block::Contents(_)
-            | Block::Anchor(_)
-            | Block::Picture(_)
-            | Block::Fold(_)
-            | Block::EndOfFold
-            | Block::Panes
-            | Block::NextPane
-            | Block::EndOfPanes => {}
+            Block::Html(_) => {}
         }
         Ok(())
     }
@@ -135,16 +128,7 @@ pub fn write(page: &Page, colour: bool, width: Option<usize>, out: &mut impl Wri
         let opens_a_part = match block {
             Block::Conclusion(_) | Block::Heading(_) => true,
             Block::Table { .. } => !matches!(previous, Some(&Block::Heading(_))),
-            Block::Contents(_)
-            | Block::Anchor(_)
-            | Block::Picture(_)
-            | Block::Fold(_)
-            | Block::EndOfFold
-            | Block::Panes
-            | Block::NextPane
-            | Block::EndOfPanes => {
-                continue;
-            }
+            Block::Html(_) => continue,
             _ => false,
         };
         if opens_a_part && previous.is_some() {

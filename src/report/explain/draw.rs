@@ -5,7 +5,7 @@ use zonewise_model::{ZoneTable, text};
 use zonewise_simulator::autoscalers::karpenter::PoolVerdict;
 
 use super::{Explained, Group, Member, Terms};
-use crate::report::page::{Block, Entry, Page, Room, Span, Tone};
+use crate::report::page::{Block, Entry, Html, Page, Room, Span, Tone};
 use crate::report::{Report, gap_line, grid};
 
 /// In a terminal, this many verdicts come with their cures, and this many in all with their cause.
@@ -69,16 +69,17 @@ impl<'c> Explained<'c> {
                 )
             };
             contents.extend(group.members.iter().map(link));
-            page.blocks.push(Block::Anchor(anchor));
+            page.blocks.push(Block::Html(Html::Anchor(anchor)));
             answer(page, group, &verdict);
-            page.blocks
-                .push(Block::Fold(Span::plain("Every zone, and every reason")));
+            page.blocks.push(Block::Html(Html::Fold(Span::plain(
+                "Every zone, and every reason",
+            ))));
             grid::draw(page, &verdict.grid);
             page.rejections(&verdict.rejected);
-            page.blocks.push(Block::EndOfFold);
+            page.blocks.push(Block::Html(Html::EndOfFold));
         }
         if contents.len() > 1 {
-            page.blocks.insert(top, Block::Contents(contents));
+            page.blocks.insert(top, Block::Html(Html::Contents(contents)));
         }
     }
 

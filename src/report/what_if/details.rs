@@ -7,7 +7,7 @@ use zonewise_model::text;
 
 use super::matrix::Matrix;
 use super::{headline, picture, remarks, words};
-use crate::report::page::{Block, Page, Room, Span, Tone};
+use crate::report::page::{Block, Html, Page, Room, Span, Tone};
 
 const MOST_CAUSES: usize = 4;
 const MOST_CURES: usize = 2;
@@ -158,7 +158,7 @@ pub fn causes_in_brief(page: &mut Page, matrix: &Matrix<'_>) {
 pub fn scenario(page: &mut Page, forecast: &Forecast, is_one_of_several: bool) {
     let is_folded = is_one_of_several && page.room == Room::Ample;
     match headline::of_one(forecast) {
-        headline if is_folded => page.blocks.push(Block::Fold(headline)),
+        headline if is_folded => page.blocks.push(Block::Html(Html::Fold(headline))),
         headline if is_one_of_several => page.blocks.push(Block::Conclusion(headline)),
         _ => {}
     }
@@ -169,5 +169,6 @@ pub fn scenario(page: &mut Page, forecast: &Forecast, is_one_of_several: bool) {
     if is_one_of_several {
         page.bullets("Also", remarks::of_one(forecast, true));
     }
-    page.blocks.extend(is_folded.then_some(Block::EndOfFold));
+    page.blocks
+        .extend(is_folded.then_some(Block::Html(Html::EndOfFold)));
 }

@@ -14,6 +14,7 @@ use zonewise_model::ZoneTable;
 
 use super::Report;
 use super::page::{Block, Entry, Page, Room, Span};
+use crate::report::page::Html;
 use matrix::Matrix;
 pub use picture::MOST_MARKS;
 
@@ -44,9 +45,9 @@ impl Report for WhatIf {
         remarks::essentials(page, &matrix);
         details::blockers(page, scenarios, is_whole);
 
-        page.blocks.push(Block::Panes);
+        page.blocks.push(Block::Html(Html::Panes));
         matrix.draw(page);
-        page.blocks.push(Block::NextPane);
+        page.blocks.push(Block::Html(Html::NextPane));
         let mut fixes = self.assessment.fixes.iter().collect_vec();
         match scenarios {
             [only] if !is_brief && !is_page => {
@@ -57,7 +58,7 @@ impl Report for WhatIf {
             _ => {}
         }
         draw_fixes(page, &fixes, &matrix, is_brief);
-        page.blocks.push(Block::EndOfPanes);
+        page.blocks.push(Block::Html(Html::EndOfPanes));
 
         page.bullets("Also", remarks::of_all(scenarios, is_whole));
         for forecast in scenarios

@@ -2,7 +2,7 @@
 
 use zonewise_diagnosis::what_if::{Forecast, Severity, WorkloadOutcome, ZoneCount};
 
-use crate::report::page::{Block, Marks, Page, Picture, PictureRow, Span, Tone};
+use crate::report::page::{Block, Html, Marks, Page, Picture, PictureRow, Span, Tone};
 
 use super::words::{tone, word};
 
@@ -30,10 +30,10 @@ pub fn draw(page: &mut Page, outcome: &Forecast) {
     let rows: Vec<PictureRow> = workloads.iter().copied().take(page.most(25)).map(row).collect();
     let shown = rows.len();
     if shown > 0 {
-        page.blocks.push(Block::Picture(Picture {
+        page.blocks.push(Block::Html(Html::Picture(Picture {
             zones: zones.collect(),
             rows,
-        }));
+        })));
     }
     page.overflow(workloads.len(), shown, "workloads");
 }
