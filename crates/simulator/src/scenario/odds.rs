@@ -58,13 +58,13 @@ impl Sample {
 
     /// `run` has ended.
     pub fn of(state: &State<'_>, run: &Run<'_>, seed: u64, at_rest: BySet<(usize, usize)>) -> Self {
+        let left = run.left_to_drain(state);
         Self {
             is_likely: run.chance.is_likely(),
             is_plausible: run.chance.is_plausible(),
             endings: run.sets().map(|(set, _)| Ending::of(state, run, set)).collect(),
-            drains: run.has_drained(state),
-            blocking: run
-                .left_to_drain(state)
+            drains: left.is_empty() && !run.leftovers.has_held_nodes,
+            blocking: left
                 .iter()
                 .map(|(member, ..)| run.member(*member).set)
                 .unique()

@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use zonewise_model::Taint;
 use zonewise_model::keys::{ZONE, ZONE_ID};
 
-use super::Event;
 use super::chance::{Chance, Pace};
 use super::drain::Drain;
 use super::reconcile::Pass;
 use super::scheduling::Scheduler;
 use super::upgrade::Leftovers;
 use super::{Blocker, BySet, MemberId, Members, Phase, PodSets, SetId, outage, startup};
+use super::{Event, PodSet};
 use crate::autoscalers::fleet::Fleet;
 use crate::controllers::RollingUpdate;
 use crate::state::{NodeId, Nodes, State};
@@ -210,10 +210,6 @@ impl<'a> Run<'a> {
         [self.drain.left(state, self), self.leftovers.pods.clone()].concat()
     }
 
-    pub fn has_drained(&self, state: &State<'_>) -> bool {
-        !self.leftovers.has_held_nodes && self.left_to_drain(state).is_empty()
-    }
-
     pub fn blocker(&self, state: &State<'_>, member: MemberId) -> Option<Blocker> {
         Drain::default().blocker(state, self, member)
     }
@@ -235,12 +231,7 @@ impl<'a> Run<'a> {
             }
         }
         // An outage may be under way already.
-        let stranded = self
-            .sets_with(Phase::Lingering)
-            .flat_map(|set| self.listed(set, Phase::Lingering));
-        for member in Vec::from_iter(stranded.filter(|_| !state.are_all_nodes_down())) {
-            outage::evict(state, &mut self.members, member);
-        }
+        self.evict_lingering(state, |_| true);
         self.come_to_rest(state);
         let milestone = |(set, nodes): (SetId, Vec<NodeId>)| Milestone {
             nodes,
@@ -295,15 +286,18 @@ impl<'a> Run<'a> {
             self.settle(state);
         }
         // A webhook that has refused to let a pod go may be back.
-        let stranded = self
+        self.evict_lingering(state, |set| !set.dependencies.is_empty());
+    }
+
+    fn evict_lingering(&mut self, state: &mut State<'_>, is_due: impl Fn(&PodSet) -> bool) {
+        let sets = self
             .sets_with(Phase::Lingering)
-            .filter(|set| !self.set(*set).dependencies.is_empty());
-        for member in Vec::from_iter(
-            stranded
-                .flat_map(|set| self.listed(set, Phase::Lingering))
-                .filter(|_| !state.are_all_nodes_down()),
-        ) {
-            outage::evict(state, &mut self.members, member);
+            .filter(|set| is_due(self.set(*set)));
+        let stranded = Vec::from_iter(sets.flat_map(|set| self.listed(set, Phase::Lingering)));
+        if !stranded.is_empty() && !state.are_all_nodes_down() {
+            for member in stranded {
+                outage::evict(state, &mut self.members, member);
+            }
         }
     }
 
