@@ -73,6 +73,12 @@ impl Cure {
         }
     }
 
+    /// For a workload that is applied: the next apply would undo a patch, so the change gets no command.
+    pub(crate) fn leave_to_the_manifest(&mut self) {
+        self.command
+            .take_if(|_| self.changes.iter().any(Change::edits_the_workload));
+    }
+
     /// Its message, and whether that is proven.
     pub fn title(&self) -> String {
         match self.is_proven {

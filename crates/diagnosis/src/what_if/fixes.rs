@@ -44,33 +44,83 @@ struct Outcome {
 
 type Plan = Vec<(SetId, Cure)>;
 
+/// The fixes that the rounds have kept.
+#[derive(Default)]
+struct Kept {
+    plan: Plan,
+    /// How each of their workloads fared when it was last played.
+    leaves: HashMap<SetId, Severity>,
+    /// How many of the first were played together, with nothing else.
+    proven: usize,
+}
+
+impl Kept {
+    /// `outcome` is that of the plan as it stands.
+    fn prove(&mut self, outcome: &Outcome) {
+        self.proven = self.plan.len();
+        self.leaves = self
+            .plan
+            .iter()
+            .map(|(set, _)| (*set, outcome.worst[*set]))
+            .collect();
+    }
+
+    /// Whether `outcome` leaves everyone as well off as these fixes did.
+    fn holds_in(&self, outcome: &Outcome) -> bool {
+        !outcome.harms_another && self.plan.iter().all(|(set, _)| self.helps(*set, outcome))
+    }
+
+    fn helps(&self, set: SetId, outcome: &Outcome) -> bool {
+        outcome.worst[set] >= self.leaves[&set].min(Severity::NeedsNodes)
+    }
+}
+
 impl Search<'_> {
     pub fn run(&self, state: &mut State<'_>) -> Vec<Fix> {
         let targets = self.targets(state);
         let order = targets.iter().map(|target| target.set).collect_vec();
-        let (mut kept, leaves) = self.try_in_rounds(state, targets);
-        kept.sort_by_key(|(set, _)| order.iter().position(|other| other == set));
-        self.merge(kept, &leaves)
+        let mut kept = self.try_in_rounds(state, targets);
+        self.confirm(state, &mut kept);
+        kept.plan
+            .sort_by_key(|(set, _)| order.iter().position(|other| other == set));
+        self.merge(kept)
     }
 
-    /// Each round tries every workload's next candidate, on top of those that were kept. Also returns how each then fares.
-    fn try_in_rounds(
-        &self,
-        state: &mut State<'_>,
-        mut targets: Vec<Target>,
-    ) -> (Plan, HashMap<SetId, Severity>) {
-        let spare_runs = self
-            .played
+    fn spare_runs(&self) -> usize {
+        self.played
             .iter()
             .map(|played| played.odds.spare_runs())
             .min()
-            .unwrap_or(0);
-        let seeds = &SEEDS[..(spare_runs / 4).clamp(1, SEEDS.len())];
-        let (mut kept, mut leaves) = (Plan::new(), HashMap::<SetId, Severity>::default());
+            .unwrap_or(0)
+    }
+
+    /// A fix may have passed thanks to a candidate that was then dropped, so the list is played again on its own.
+    fn confirm(&self, state: &mut State<'_>, kept: &mut Kept) {
+        while kept.proven < kept.plan.len() {
+            let outcome = self.outcome(state, &kept.plan);
+            let mut doubtful = kept.plan.split_off(kept.proven);
+            let count = doubtful.len();
+            if let Some(outcome) = &outcome {
+                doubtful.retain(|(set, _)| kept.helps(*set, outcome));
+            }
+            let have_all_helped = doubtful.len() == count;
+            kept.plan.extend(doubtful);
+            match outcome.filter(|outcome| kept.holds_in(outcome)) {
+                Some(outcome) if have_all_helped => kept.prove(&outcome),
+                // One of them does harm, and nothing shows which.
+                None if have_all_helped => kept.plan.truncate(kept.proven + count / 2),
+                _ => {}
+            }
+        }
+    }
+
+    /// Each round tries every workload's next candidate, on top of those that were kept.
+    fn try_in_rounds(&self, state: &mut State<'_>, mut targets: Vec<Target>) -> Kept {
+        let (spare_runs, mut kept) = (self.spare_runs(), Kept::default());
         // All are tried at once, until that harms another workload.
         let mut batch = MOST_WORKLOADS;
         for _ in 0..(spare_runs + 1).min(MOST_ROUNDS) {
-            targets.retain(|target| !target.candidates.is_empty() && !leaves.contains_key(&target.set));
+            targets.retain(|target| !target.candidates.is_empty() && !kept.leaves.contains_key(&target.set));
             // What others depend on goes first, as they may then need no fix of their own.
             let urgent = targets
                 .iter()
@@ -84,13 +134,9 @@ impl Search<'_> {
                 .iter()
                 .filter_map(|target| Some((target.set, target.candidates.last()?.clone())))
                 .collect_vec();
-            let outcome = self.outcome(state, &[&kept[..], &tried].concat(), seeds);
-            let outcome = outcome.filter(|outcome| {
-                !outcome.harms_another
-                    && leaves
-                        .iter()
-                        .all(|(set, left)| outcome.worst[*set] >= (*left).min(Severity::NeedsNodes))
-            });
+            let outcome = self
+                .outcome(state, &[&kept.plan[..], &tried].concat())
+                .filter(|outcome| kept.holds_in(outcome));
             if outcome.is_none() && count > 1 {
                 batch = count.div_ceil(2);
                 continue;
@@ -102,27 +148,30 @@ impl Search<'_> {
                 };
                 let is_better = left > target.severity && target.candidates.is_empty();
                 if !left.is_harm() || is_better {
-                    leaves.insert(target.set, left);
-                    kept.push((target.set, cure));
+                    kept.leaves.insert(target.set, left);
+                    kept.plan.push((target.set, cure));
                 } else if left > target.severity && !std::mem::replace(&mut target.has_second_best, true) {
                     target.candidates.insert(0, cure);
                 }
             }
-            if let Some(outcome) = outcome.filter(|_| urgent > 0) {
-                let has_all_kept = tried.iter().all(|(set, _)| leaves.contains_key(set));
-                targets.retain(|target| !has_all_kept || outcome.worst[target.set].is_harm());
+            if let Some(outcome) =
+                outcome.filter(|_| tried.iter().all(|(set, _)| kept.leaves.contains_key(set)))
+            {
+                kept.prove(&outcome);
+                targets.retain(|target| urgent == 0 || outcome.worst[target.set].is_harm());
             }
         }
-        (kept, leaves)
+        kept
     }
 
     /// Workloads that need the very same change share a fix.
-    fn merge(&self, kept: Plan, leaves: &HashMap<SetId, Severity>) -> Vec<Fix> {
+    fn merge(&self, Kept { plan, leaves, .. }: Kept) -> Vec<Fix> {
         let mut fixes: Vec<Fix> = Vec::new();
-        for (set, mut cure) in kept {
+        for (set, mut cure) in plan {
             let pod_set = self.start.set(set);
-            cure.command
-                .take_if(|_| pod_set.is_applied && cure.changes.iter().any(Change::edits_the_workload));
+            if pod_set.is_applied {
+                cure.leave_to_the_manifest();
+            }
             match fixes.iter_mut().find(|fix| {
                 fix.cure.changes == cure.changes && !cure.changes.iter().any(Change::is_for_one_workload)
             }) {
@@ -236,7 +285,8 @@ impl Search<'_> {
     }
 
     /// `None` where a change cannot be made, or a drain that finished is blocked.
-    fn outcome(&self, state: &mut State<'_>, plan: &Plan, seeds: &[u64]) -> Option<Outcome> {
+    fn outcome(&self, state: &mut State<'_>, plan: &Plan) -> Option<Outcome> {
+        let seeds = &SEEDS[..(self.spare_runs() / 4).clamp(1, SEEDS.len())];
         let mut samples = self.played.iter().map(|_| Vec::new()).collect_vec();
         for seed in seeds {
             state.trial(|state| {

@@ -99,10 +99,8 @@ impl Trial<'_> {
                 })
                 .collect();
         }
-        // The next apply would undo a patch, so such a change belongs in the manifest.
-        for cure in cures.iter_mut().filter(|_| self.run.set(remedies.set).is_applied) {
-            cure.command
-                .take_if(|_| cure.changes.iter().any(Change::edits_the_workload));
+        if self.run.set(remedies.set).is_applied {
+            cures.iter_mut().for_each(Cure::leave_to_the_manifest);
         }
         // What does no harm is worth trying before a last resort.
         let harmless = cures.iter().take_while(|cure| !cure.is_last_resort).count();
