@@ -147,7 +147,7 @@ impl Severity {
             Self::Interrupted
         } else if ending.shortfall > 0 && (!ending.is_tied || ending.is_below_budget) {
             Self::Degraded
-        } else if shortfall_at_rest > ending.shortfall {
+        } else if shortfall_at_rest > ending.shortfall || ending.has_needed_a_node {
             Self::NeedsNodes
         } else if ending.shortfall > 0 {
             Self::Reduced

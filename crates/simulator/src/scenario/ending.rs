@@ -26,6 +26,8 @@ pub struct Ending {
     pub is_preempted: bool,
     /// Whether one of its pods was on a node that failed.
     pub has_lost_a_node: bool,
+    /// Whether an upgrade took more nodes for it than the like ones.
+    pub has_needed_a_node: bool,
 }
 
 impl Ending {
@@ -54,6 +56,7 @@ impl Ending {
             is_tied: shortfall > 0 && is_tied(),
             is_below_budget: shortfall > 0 && is_below_budget(run, set),
             has_failed: run.has_failed(set),
+            has_needed_a_node: run.leftovers.launched_for.contains(&set),
             is_preempted: run.preemptor_of(set).is_some(),
             has_lost_a_node: milestone.nodes.iter().any(|node| run.is_dead(*node)),
             shortfall,

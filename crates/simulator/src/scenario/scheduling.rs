@@ -33,7 +33,8 @@ pub struct Scheduler {
     pub may_launch: bool,
     /// The sets that have got a node of a size that their pool does not show.
     pub guessed_sizes: HashSet<SetId>,
-
+    /// The sets that a node has been launched for.
+    pub launched_for: HashSet<SetId>,
     pub attempts: usize,
     /// For each set that has lost a pod to preemption, the set that took its place.
     pub preempted_by: HashMap<SetId, SetId>,
@@ -173,8 +174,8 @@ impl Scheduler {
         self.attempts += ATTEMPTS_A_LAUNCH;
         let copies = members.count(set, Phase::Pending).min(MOST_PODS_ON_A_NEW_NODE);
         let Launched { node, is_guess } = members.sets.fleet.launch(state, pod, copies).ok()?;
-
         self.guessed_sizes.extend(is_guess.then_some(set));
+        self.launched_for.insert(set);
         Some(node)
     }
 

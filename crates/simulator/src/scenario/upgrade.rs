@@ -1,6 +1,6 @@
 //! Replaces nodes by their like, a few at a time. It goes on past a node that is blocked, so as to meet every blocker.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use zonewise_model::Taint;
 use zonewise_model::keys::ZONE;
@@ -9,7 +9,7 @@ use zonewise_model::matcher::Selector;
 use super::drain::Drain;
 use super::replacement::{DISRUPTED, Evictor, Group, is_leaving};
 use super::run::cordon;
-use super::{Blocker, MemberId, Phase, Replacement, Run, SetId, Step, outage};
+use super::{Blocker, Event, MemberId, Phase, Replacement, Run, SetId, Step, outage};
 use crate::autoscalers::like_node::LikeNode;
 use crate::filters::Claims;
 use crate::state::{NodeId, Place, PodId, State};
@@ -20,6 +20,8 @@ pub struct Leftovers {
     /// As they stood when the upgrade gave up on their nodes.
     pub pods: Vec<(MemberId, NodeId, Blocker)>,
     pub has_held_nodes: bool,
+    /// The sets that the like nodes were not enough for.
+    pub launched_for: HashSet<SetId>,
     drains: Vec<Drain>,
     /// The pods of DaemonSets that a webhook has kept off new nodes.
     refused_daemons: Vec<(MemberId, NodeId)>,
@@ -34,7 +36,9 @@ struct Twin {
 
 impl Run<'_> {
     pub(super) fn replace(&mut self, state: &mut State<'_>, replacement: &Replacement) {
-        self.scheduler.may_launch = self.fleet().can_grow();
+        // An upgrade takes long, and autoscalers do not wait for its end.
+        self.play(state, &[Event::AllowLaunches]);
+        self.scheduler.launched_for.clear();
         self.leftovers.has_held_nodes = !replacement.holds.is_empty();
         for Group {
             evictor,
@@ -85,6 +89,7 @@ impl Run<'_> {
             }
         }
         self.settle(state);
+        self.leftovers.launched_for = self.scheduler.launched_for.clone();
     }
 
     fn daemons_on(&self, state: &State<'_>, node: NodeId) -> Vec<MemberId> {
