@@ -114,11 +114,15 @@ fn an_autoscalers_minimum_has_to_fit() {
     let spec =
         json!({"scaleTargetRef": {"kind": "Deployment", "name": "it"}, "minReplicas": 4, "maxReplicas": 9});
     let autoscaler = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "it"}, "spec": spec});
-    let outcome = apply(running_workload(Kind::Deployment, 2, one_a_node()), &[autoscaler]);
-    assert_eq!(
-        (it(&outcome).wanted, it(&outcome).after, it(&outcome).severity),
-        (4, 3, Severity::Degraded)
-    );
+    let spec = json!({"scaleTargetRef": {"name": "it"}, "minReplicaCount": 4});
+    let keda = json!({"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": {"name": "it"}, "spec": spec});
+    for autoscaler in [autoscaler, keda] {
+        let outcome = apply(running_workload(Kind::Deployment, 2, one_a_node()), &[autoscaler]);
+        assert_eq!(
+            (it(&outcome).wanted, it(&outcome).after, it(&outcome).severity),
+            (4, 3, Severity::Degraded)
+        );
+    }
 }
 
 #[test]
@@ -161,4 +165,16 @@ fn a_soft_spread_is_followed_where_there_is_room() {
         Vec::from_iter(it(&outcome).zones.iter().map(|zone| zone.after)),
         [2, 2, 2]
     );
+}
+
+#[test]
+fn a_soft_spread_outweighs_a_zone_with_emptier_nodes() {
+    let soft = with(
+        spread(json!({"whenUnsatisfiable": "ScheduleAnyway"})),
+        asking("100m"),
+    );
+    let uneven = vec![node("a2", A), hog("x", "b", "1"), hog("y", "c", "2")];
+    let outcome = apply(uneven, &[replicas(Kind::Deployment, 6, soft)]);
+    let counts = Vec::from_iter(it(&outcome).zones.iter().map(|zone| zone.after));
+    assert!(counts.iter().all(|count| (1..=3).contains(count)), "{counts:?}");
 }

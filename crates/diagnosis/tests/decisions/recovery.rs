@@ -299,3 +299,43 @@ fn the_cluster_autoscaler_grows_a_group_to_its_maximum_and_halts_when_half_is_do
     assert!(message(&outcome(3, 0)).contains("maximum size of 3"));
     assert!(message(&outcome(9, 3)).contains("halts"));
 }
+
+#[test]
+fn a_kafka_budget_of_none_stops_a_drain_unless_the_drain_cleaner_runs() {
+    let drained = [0, 1].map(|cleaners| {
+        let brokers = ["a", "b", "c"].map(|node| {
+            operated_by(
+                running(&format!("it-{node}"), node),
+                "core.strimzi.io/v1",
+                "StrimziPodSet",
+            )
+        });
+        let cleaner = scaled(
+            workload(Kind::Deployment, "strimzi-drain-cleaner", json!({})),
+            cleaners,
+        );
+        play(
+            brokers
+                .into_iter()
+                .chain([cleaner, db_budget("b", json!({"minAvailable": 3}))]),
+            &[],
+            a_is_drained(),
+        )
+        .drained
+    });
+    assert_eq!(drained, [Some(false), Some(true)]);
+}
+
+#[test]
+fn kruise_replaces_a_stranded_pod_of_a_clone_set_but_not_of_a_stateful_set() {
+    let after = ["CloneSet", "StatefulSet"].map(|kind| {
+        let outcome = play(
+            [operated_by(running("it-0", "a"), "apps.kruise.io/v1alpha1", kind)],
+            &[],
+            a_fails(),
+        );
+        assert!(outcome.gaps.iter().all(|gap| gap.code != "unknown-controller"));
+        it(&outcome).after
+    });
+    assert_eq!(after, [1, 0]);
+}
