@@ -42,23 +42,22 @@ pub fn blockers(page: &mut Page, scenarios: &[Forecast], is_whole: bool) {
             blocked.message
         );
         page.blocks.push(Block::Heading(Span::new(tone, heading)));
-        let Some(workload) = forecast
+        if let Some(workload) = forecast
             .workloads
             .iter()
             .find(|workload| workload.workload == blocked.workload)
-        else {
-            continue;
-        };
-        let behind = workload
-            .cause
-            .iter()
-            .map(|cause| cause.reason.to_string())
-            .filter(|reason| *reason != blocked.message);
-        page.paragraphs(
-            &behind
-                .map(|reason| format!("It {}: {reason}.", words::fate(workload)))
-                .collect_vec(),
-        );
+        {
+            let behind = workload
+                .cause
+                .iter()
+                .map(|cause| cause.reason.to_string())
+                .filter(|reason| *reason != blocked.message);
+            page.paragraphs(
+                &behind
+                    .map(|reason| format!("It {}: {reason}.", words::fate(workload)))
+                    .collect_vec(),
+            );
+        }
         let most = if is_whole {
             usize::MAX
         } else if all.len() > super::FEW {
@@ -66,7 +65,7 @@ pub fn blockers(page: &mut Page, scenarios: &[Forecast], is_whole: bool) {
         } else {
             MOST_CURES
         };
-        page.cures(&workload.cures[..workload.cures.len().min(most)]);
+        page.cures(blocked.cures.iter().take(most));
     }
     page.overflow(all.len(), shown, "blockers");
 }

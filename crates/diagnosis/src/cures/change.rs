@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use zonewise_model::annotation::DO_NOT_DISRUPT;
 use zonewise_model::keys::ZONE;
 use zonewise_model::{
     Claim, CsiNode, Labels, NodeDriver, Pod, Resources, StorageClass, Str, Subnet, Taint, Volume,
@@ -136,6 +137,10 @@ pub enum Change {
     AwaitJob,
     /// The pods lose the annotation `karpenter.sh/do-not-disrupt`.
     AllowDisruption,
+    /// The nodes lose that annotation.
+    AllowNodeDisruption {
+        nodes: Vec<Str>,
+    },
     /// A Job's `backoffLimit` rises by this much.
     AllowRetries {
         more: u32,
@@ -309,6 +314,13 @@ impl Change {
                 copy.spec.node_affinity = node_affinity.clone();
                 copy.metadata.labels = Labels::default();
                 state.put_volume(copy);
+            }
+            Self::AllowNodeDisruption { nodes } => {
+                for node in nodes {
+                    state.edit_node(state.node_named(node)?, |node, _| {
+                        node.metadata.annotations.remove(DO_NOT_DISRUPT)
+                    });
+                }
             }
             Self::PatchPool { pool, patch } => {
                 state.put_node_pool(patched(state.node_pool(pool)?, patch)?);

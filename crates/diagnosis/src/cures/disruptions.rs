@@ -6,7 +6,7 @@ use zonewise_model::text::{self, shell_word};
 use super::{Change, Proposal, Remedy, Step};
 
 /// More names than this do not make a command that anyone would check.
-const MOST_IN_COMMAND: usize = 12;
+pub(super) const MOST_IN_COMMAND: usize = 12;
 
 /// `nodes` are as they were read: in a scenario that is only imagined, they are alive.
 pub fn delete_nodes(nodes: &[&Node]) -> Proposal {

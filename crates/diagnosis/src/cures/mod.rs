@@ -10,6 +10,7 @@ mod choose;
 mod commands;
 mod cure;
 mod disruptions;
+pub(crate) mod drift;
 mod drivers;
 mod eviction;
 mod labels;
@@ -29,9 +30,6 @@ mod volumes;
 pub(crate) mod webhooks;
 pub(crate) mod workloads;
 mod zone_labels;
-
-use itertools::Itertools;
-use serde::Serialize;
 
 pub use change::{Change, PodName, patched};
 pub use choose::choose;

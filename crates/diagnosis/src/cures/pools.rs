@@ -98,7 +98,13 @@ fn open_pool(
     None
 }
 
-fn patch(state: &State<'_>, remedy: Remedy, message: String, pool: &NodePool, patch: Vec<Value>) -> Step {
+pub(super) fn patch(
+    state: &State<'_>,
+    remedy: Remedy,
+    message: String,
+    pool: &NodePool,
+    patch: Vec<Value>,
+) -> Step {
     let command = Editable::new(Kind::NodePool, &pool.metadata).map(|pool| pool.json_patch(&json!(patch)));
     let drifted = patched(pool, &patch).map_or(0, |after| drifted_nodes(state, pool, &after));
     let pool = pool.metadata.name.clone();

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use std::mem::discriminant;
 use zonewise_model::annotation::DO_NOT_DISRUPT;
-use zonewise_model::{Pod, Str, text};
-use zonewise_simulator::scenario::{Blocker, Hold, MemberId, Phase, Replacement, Run, SetId};
+use zonewise_model::{Pod, text};
+use zonewise_simulator::scenario::{Blocker, MemberId, Phase, Run, SetId};
 use zonewise_simulator::state::{NodeId, State};
 use zonewise_simulator::words;
 
@@ -68,6 +68,7 @@ pub fn all(state: &State<'_>, run: &Run<'_>) -> Vec<Blocked> {
                 &words::pod_names(state, members.iter().map(|member| run.pod(*member)), 2),
             ),
             nodes,
+            cures: Vec::new(),
         };
         Blocked {
             set,
@@ -114,37 +115,6 @@ fn waits_for(state: &State<'_>, run: &Run<'_>, set: SetId, other: &Blocked) -> b
             .in_phase(set, Phase::Pending)
             .take(1)
             .any(|member| needs_it(state.pod(run.pod(member))))
-}
-
-/// The nodes that Karpenter does not start on, each pool or node with its cure.
-pub fn of_holds(state: &State<'_>, replacement: &Replacement) -> Vec<BlockedBy> {
-    let by_hold = replacement
-        .holds
-        .iter()
-        .map(|(node, hold)| (hold, state.node(*node).name().clone()))
-        .into_group_map();
-    let report = |(hold, nodes): (&Hold, Vec<Str>)| {
-        let (workload, cure) = match hold {
-            Hold::ProtectedNode => (format!("Node/{}", nodes[0]), "Remove it"),
-            Hold::Budget(pool, 0) => (format!("NodePool/{pool}"), "Allow at least one"),
-            Hold::Budget(pool, _) => (format!("NodePool/{pool}"), "Delete those, or raise the budget"),
-            Hold::Limits(pool) => (format!("NodePool/{pool}"), "Raise them"),
-            Hold::NotRunning => (
-                "Karpenter".to_owned(),
-                "`zonewise explain` on its Deployment says why",
-            ),
-        };
-        BlockedBy {
-            workload,
-            rule: hold.into(),
-            node: nodes[0].clone(),
-            nodes,
-            for_good: true,
-            typical: true,
-            message: format!("{hold}. {cure}"),
-        }
-    };
-    by_hold.into_iter().sorted().map(report).collect()
 }
 
 /// A clause.

@@ -155,6 +155,8 @@ pub struct BlockedBy {
     pub typical: bool,
     /// As a clause.
     pub message: String,
+    /// The best first.
+    pub cures: Vec<Cure>,
 }
 
 /// What a workload's pods use of their request for CPU, in percent, going by its HorizontalPodAutoscaler.

@@ -10,6 +10,7 @@ mod counts;
 mod fixes;
 mod forecast;
 mod gate;
+mod holds;
 mod notes;
 mod precautions;
 mod remedies;
@@ -54,7 +55,7 @@ impl Explainer<'_> {
             .remove(0))
     }
 
-    /// Plays `scenario` out, once for each of the `failing`  zones, and looks for fixes.
+    /// Plays `scenario` out, once for each of the `failing` zones, and looks for fixes.
     pub fn assess(
         &mut self,
         scenario: &Scenario,

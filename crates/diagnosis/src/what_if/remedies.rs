@@ -6,13 +6,13 @@ use zonewise_simulator::autoscalers::fleet::Hindrance;
 use zonewise_simulator::autoscalers::karpenter;
 use zonewise_simulator::filters::Findings;
 use zonewise_simulator::goal::Goal;
-use zonewise_simulator::scenario::{Blocker, Essential, Run, SetId};
+use zonewise_simulator::scenario::{Blocker, Essential, Event, MemberId, Run, SetId};
 use zonewise_simulator::state::State;
 
 use super::blockers::Blocked;
 use super::causes;
-use crate::Cure;
 use crate::cures::{self, Advisor, CureSearch, Proposal, budgets, workloads};
+use crate::{Change, Cure};
 
 pub struct Remedies {
     pub set: SetId,
@@ -48,6 +48,9 @@ impl Remedies {
             remedies.for_node(state, run, advisor);
             remedies.for_the_rest(state, run);
         }
+        if let Some(tied) = blocked.filter(|blocked| blocked.blocker == Blocker::TiedToNode) {
+            remedies.untie(state, run, advisor, tied.members[0]);
+        }
         if let Some(blocked) = blocked {
             remedies.for_blocker(
                 state,
@@ -82,6 +85,17 @@ impl Remedies {
             _ => {}
         }
         self.goal = Some(goal);
+    }
+
+    /// The edits that would get the pod another node, had it left its own.
+    fn untie(&mut self, state: &mut State<'_>, run: &Run<'_>, advisor: &Advisor<'_>, member: MemberId) {
+        state.trial(|state| {
+            let mut later = run.clone();
+            later.play(state, &[Event::Delete(member), Event::Retry(self.set)]);
+            self.for_node(state, &later, advisor);
+        });
+        self.proposals
+            .retain(|proposal| proposal.changes().all(Change::is_made_ahead));
     }
 
     fn for_the_rest(&mut self, state: &State<'_>, run: &Run<'_>) {
@@ -167,10 +181,10 @@ impl Remedies {
                     "set terminationGracePeriod in the NodePool, for the nodes that it launches from now on",
                 ));
             }
-            Blocker::TiedToNode => self.untried.push(Cure::unproven(
-                "move its data or widen its selector, and then delete the node",
-            )),
-            Blocker::AddedBudget => {}
+            Blocker::TiedToNode if self.proposals.is_empty() => self
+                .untried
+                .push(Cure::unproven("move its data, and then delete the node")),
+            Blocker::TiedToNode | Blocker::AddedBudget => {}
         }
     }
 }

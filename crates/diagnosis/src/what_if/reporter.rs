@@ -12,7 +12,7 @@ use super::blockers::{self, Blocked};
 use super::counts::Row;
 use super::remedies::Remedies;
 use super::trial::Trial;
-use super::{BlockedBy, Forecast, Gate, Need, Severity, causes, consolidation, notes, shift};
+use super::{BlockedBy, Forecast, Gate, Need, Severity, causes, consolidation, holds, notes, shift};
 use crate::cures::{self, Advisor};
 use crate::gaps::{self, InputGaps, Unjudged};
 use crate::{Answer, Cause, Change, Cure};
@@ -84,6 +84,21 @@ impl Reporter<'_> {
         for Row { mut outcome, .. } in rows {
             outcome.advice = outcome.cures.iter().map(ToString::to_string).collect();
             forecast.workloads.push(outcome);
+        }
+        let cures: HashMap<&String, &Vec<Cure>> = forecast
+            .workloads
+            .iter()
+            .map(|row| (&row.workload, &row.cures))
+            .collect();
+        for blocked in &mut forecast.blocked_by {
+            blocked.cures.extend(
+                cures
+                    .get(&blocked.workload)
+                    .into_iter()
+                    .copied()
+                    .flatten()
+                    .cloned(),
+            );
         }
         forecast.verdict = Answer::new(!forecast.is_fine(), &forecast.gaps);
         forecast
@@ -175,7 +190,7 @@ impl Reporter<'_> {
             drained: None,
             always_drained: None,
             blockers: Vec::new(),
-            blocked_by: blockers::of_holds(state, &disruption.replacement),
+            blocked_by: holds::all(state, self.scenario, &disruption.replacement),
             replaces: !disruption.replacement.nodes.is_clear(),
             hint: notes::hint(state, self.scenario, disruption),
             zones: self.zones.all.clone(),

@@ -5,7 +5,7 @@ use zonewise_builders::*;
 use zonewise_diagnosis::what_if::{Forecast, Scenario, Severity};
 use zonewise_model::Kind;
 use zonewise_model::annotation::DO_NOT_DISRUPT;
-use zonewise_model::keys::{KARPENTER_POOL, NODE_GROUP};
+use zonewise_model::keys::{HOSTNAME, KARPENTER_POOL, NODE_GROUP};
 
 use crate::what_if::*;
 
@@ -131,6 +131,63 @@ fn a_pool_holds_its_own_drift_back() {
             (vec![("NodePool/p", rule, true)], false)
         );
     }
+}
+
+#[test]
+fn each_hold_of_a_pool_is_listed_with_a_cure_that_names_what_it_sets_off() {
+    let budgets = json!([{"nodes": "0", "reasons": ["Underutilized"]}, {"nodes": "0"}]);
+    let pool = with_spec(
+        node_pool("p", json!({})),
+        json!({"disruption": {"budgets": budgets}, "limits": {"cpu": "16"}}),
+    );
+    let protected = annotated(
+        labelled(node("d", A), json!({KARPENTER_POOL: "p"})),
+        DO_NOT_DISRUPT,
+        "true",
+    );
+    let outcome = replace(KARPENTER_POOL, [pool, protected], 0);
+    let cures = Vec::from_iter(outcome.blocked_by.iter().map(|blocked| &blocked.cures[0]));
+    assert!(cures.iter().all(|cure| cure.is_proven && cure.warning.is_some()));
+    assert_eq!(
+        Vec::from_iter(cures.iter().map(|cure| cure.command.as_deref().unwrap())),
+        [
+            "kubectl annotate node/d karpenter.sh/do-not-disrupt-",
+            r#"kubectl patch nodepool p --type json -p '[{"op":"add","path":"/spec/disruption/budgets/1/nodes","value":"1"}]'"#,
+            r#"kubectl patch nodepool p --type json -p '[{"op":"replace","path":"/spec/limits/cpu","value":"32"}]'"#,
+        ]
+    );
+}
+
+#[test]
+fn a_pod_that_selects_its_node_by_name_is_cured_by_dropping_that() {
+    let pinned = running_workload(Kind::Deployment, 1, json!({"nodeSelector": {HOSTNAME: "a"}}));
+    let outcome = replace(KARPENTER_POOL, pinned, 0);
+    assert_eq!(
+        blockers(&outcome),
+        [("Deployment/default/it", "tied-to-node", true)]
+    );
+    let cure = &outcome.blocked_by[0].cures[0];
+    assert!(cure.is_proven && cure.message.contains(HOSTNAME), "{cure}");
+}
+
+#[test]
+fn an_upgrade_says_where_the_like_nodes_are_not_enough() {
+    let waiting = pod("waiting", asking("3"));
+    let needs_nodes = [None, Some(waiting)].map(|waiting| {
+        let objects = running_workload(Kind::Deployment, 3, asking("3"))
+            .into_iter()
+            .chain(waiting);
+        let outcome = replace(
+            KARPENTER_POOL,
+            objects.chain([node_pool("p", json!({})), node_class(&[A, B, C])]),
+            0,
+        );
+        outcome
+            .workloads
+            .iter()
+            .any(|workload| workload.severity == Severity::NeedsNodes)
+    });
+    assert_eq!(needs_nodes, [false, true]);
 }
 
 #[test]

@@ -4,7 +4,9 @@ use smol_str::format_smolstr;
 
 use crate::matcher::{Operator, Requirement};
 use crate::wire::wire;
-use crate::{Cluster, Condition, Kind, Meta, PodSpec, Resources, Str, Taint, TemplateMeta, Version};
+use crate::{
+    Cluster, Condition, CountOrShare, Kind, Meta, PodSpec, Resources, Str, Taint, TemplateMeta, Version,
+};
 
 /// The end of the repository of Karpenter's image.
 pub(crate) const IMAGE: &str = "karpenter/controller";
@@ -48,7 +50,7 @@ wire! {
         pub requirements: Vec<Requirement>,
         pub taints: Vec<Taint>,
         pub node_class_ref: NodeClassRef,
-pub termination_grace_period: Str,
+        pub termination_grace_period: Str,
     }
 
     pub struct NodeClassRef {
@@ -86,7 +88,7 @@ pub termination_grace_period: Str,
 
     pub struct NodeClaimStatus {
         pub conditions: Vec<Condition>,
-pub node_name: Str,
+        pub node_name: Str,
     }
 }
 
@@ -101,6 +103,24 @@ impl NodePool {
             "NodeClass" => Kind::NodeClass,
             _ => Kind::EC2NodeClass,
         }
+    }
+}
+
+impl NodeBudget {
+    /// Whether it bounds drift for good. One with a schedule only delays.
+    pub fn limits_drift(&self) -> bool {
+        self.schedule.is_empty() && self.covers("Drifted")
+    }
+
+    pub fn covers(&self, reason: &str) -> bool {
+        self.reasons.is_empty() || self.reasons.iter().any(|own| own == reason)
+    }
+
+    /// How many of a pool's `nodes` may be disrupted at once.
+    pub fn allows(&self, nodes: usize) -> usize {
+        CountOrShare::parse(&self.nodes)
+            .unwrap_or(CountOrShare::Share("10%".into()))
+            .rounded_up_of(nodes)
     }
 }
 

@@ -185,6 +185,10 @@ impl Annotations {
         self.0.get(key)
     }
 
+    pub fn remove(&mut self, key: &str) {
+        self.0.retain(|other| other != key);
+    }
+
     pub(crate) fn keep_only(&mut self, wanted: &[&str]) {
         if !self.0.is_empty() {
             self.0.retain(|key| wanted.contains(&key));

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use foldhash::HashMap;
 use zonewise_model::annotation::DO_NOT_DISRUPT;
 use zonewise_model::keys::{KARPENTER_POOL, NODE_GROUP};
-use zonewise_model::{Addon, CountOrShare, Node, NodePool, Str};
+use zonewise_model::{Addon, Node, NodeBudget, NodePool, Str};
 
 use crate::autoscalers::karpenter;
 use crate::state::{NodeId, Nodes, State};
@@ -30,9 +30,15 @@ pub enum Hold {
     #[error("the node has the annotation {DO_NOT_DISRUPT}")]
     #[strum(serialize = "do-not-disrupt")]
     ProtectedNode,
-    #[error("the budget of the pool {0} lets no node drift{less}", less = if *.1 > 0 { ", as nodes that are not ready use it up" } else { "" })]
+    #[error("the budget of the pool {pool} lets no node drift{why}", why = if *.allows > 0 { ", as nodes that are not ready use it up" } else { "" })]
     #[strum(serialize = "pool-budget")]
-    Budget(Str, usize),
+    Budget {
+        pool: Str,
+        /// Before the nodes that are not ready are taken off.
+        allows: usize,
+        unready: usize,
+        nodes: usize,
+    },
     #[error("the limits of the pool {0} leave no room for a new node before an old one goes")]
     #[strum(serialize = "pool-limit")]
     Limits(Str),
@@ -81,15 +87,20 @@ impl Replacement {
         for ((evictor, name), nodes) in by_group {
             let mut at_once = max_unavailable.map(NonZeroUsize::get);
             if let (Evictor::Karpenter, Some(pool)) = (evictor, name) {
-                let (budget, unready) = drift_budget(state, pool);
-                let allowed = *at_once.get_or_insert(budget.saturating_sub(unready));
-                let of_pool = match state.stopped(Addon::Karpenter) {
-                    Some(_) => Some(Hold::NotRunning),
-                    None => (allowed == 0).then(|| Hold::Budget(pool.clone(), unready.min(budget))),
-                };
-                replacement.holds.extend(nodes.iter().filter_map(|node| {
-                    Some((*node, of_pool.clone().or_else(|| hold_on(state, pool, *node))?))
-                }));
+                let (allowed, used_up) = drift_budget(state, pool);
+                let of_pool = [
+                    state.stopped(Addon::Karpenter).map(|_| Hold::NotRunning),
+                    used_up.filter(|_| at_once.is_none()),
+                ];
+                at_once.get_or_insert(allowed);
+                for &node in &nodes {
+                    let holds = of_pool
+                        .iter()
+                        .flatten()
+                        .cloned()
+                        .chain(holds_on(state, pool, node));
+                    replacement.holds.extend(holds.map(|hold| (node, hold)));
+                }
             }
             replacement.groups.push(Group {
                 evictor,
@@ -106,17 +117,22 @@ pub(super) fn is_leaving(node: &Node) -> bool {
     node.spec.taints.iter().any(|taint| taint.key == DISRUPTED)
 }
 
-fn hold_on(state: &State<'_>, pool: &Str, id: NodeId) -> Option<Hold> {
+fn holds_on(state: &State<'_>, pool: &Str, id: NodeId) -> impl Iterator<Item = Hold> {
     let node = state.node(id);
-    match node.metadata.annotations.get(DO_NOT_DISRUPT) {
-        _ if is_leaving(node) => None,
-        Some(value) if value == "true" => Some(Hold::ProtectedNode),
-        _ => (!karpenter::has_room_for_twin(state, id)).then(|| Hold::Limits(pool.clone())),
-    }
+    let is_protected = node
+        .metadata
+        .annotations
+        .get(DO_NOT_DISRUPT)
+        .is_some_and(|value| value == "true");
+    let holds = [
+        is_protected.then_some(Hold::ProtectedNode),
+        (!karpenter::has_room_for_twin(state, id)).then(|| Hold::Limits(pool.clone())),
+    ];
+    holds.into_iter().flatten().filter(|_| !is_leaving(node))
 }
 
-/// How many of the pool's nodes may drift at once, and how many are not ready. A budget with a schedule only delays.
-fn drift_budget(state: &State<'_>, pool: &Str) -> (usize, usize) {
+/// How many of the pool's nodes may drift at once and, where that is none, why.
+fn drift_budget(state: &State<'_>, pool: &Str) -> (usize, Option<Hold>) {
     let nodes = Vec::from_iter(
         state
             .cluster
@@ -124,27 +140,31 @@ fn drift_budget(state: &State<'_>, pool: &Str) -> (usize, usize) {
             .iter()
             .filter(|node| node.label(KARPENTER_POOL) == Some(pool)),
     );
-    let budgets = state
+    let usual = [NodeBudget::default()];
+    let budgets = match state
         .node_pool(pool)
-        .map_or(&[][..], |pool| &pool.spec.disruption.budgets);
-    let lasting = budgets.iter().filter(|budget| {
-        budget.schedule.is_empty()
-            && (budget.reasons.is_empty() || budget.reasons.iter().any(|reason| reason == "Drifted"))
-    });
-    let usual = CountOrShare::Share("10%".into());
-    let shares = lasting
-        .map(|budget| CountOrShare::parse(&budget.nodes).unwrap_or(usual.clone()))
-        .chain(budgets.is_empty().then(|| usual.clone()));
-    let budget = shares
-        .map(|share| share.rounded_up_of(nodes.len()))
-        .min()
-        .unwrap_or(nodes.len());
+        .map(|pool| &pool.spec.disruption.budgets[..])
+    {
+        None | Some([]) => &usual,
+        Some(own) => own,
+    };
+    let lasting = budgets.iter().filter(|budget| budget.limits_drift());
+    let Some(allows) = lasting.map(|budget| budget.allows(nodes.len())).min() else {
+        return (nodes.len(), None);
+    };
+    let unready = nodes
+        .iter()
+        .filter(|node| node.is_down() && !is_leaving(node))
+        .count();
+    let hold = Hold::Budget {
+        pool: pool.clone(),
+        allows,
+        unready,
+        nodes: nodes.len(),
+    };
     (
-        budget,
-        nodes
-            .iter()
-            .filter(|node| node.is_down() && !is_leaving(node))
-            .count(),
+        allows.saturating_sub(unready),
+        (allows <= unready).then_some(hold),
     )
 }
 
