@@ -206,7 +206,12 @@ fn constraints(job: &Job, group: &Group, checks_cni_plugins: bool) -> Vec<Filter
             _ => {}
         }
     }
-    let is_plain = |constraint: &&Constraint| !constraint.operand.starts_with("distinct_");
+    let is_plain = |constraint: &&Constraint| {
+        !matches!(
+            constraint.operand.as_str(),
+            "distinct_hosts" | "distinct_property"
+        )
+    };
     let written: Vec<&Constraint> = job
         .constraints
         .iter()

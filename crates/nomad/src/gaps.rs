@@ -30,6 +30,10 @@ enum Unjudged {
     Devices,
     #[error("the CPU time that goes with its cores")]
     Cores,
+    #[error("a regular expression with \\p or \\Q, which every node is taken to match")]
+    RegularExpression,
+    #[error("room for its canaries, which start beside the allocations that they replace")]
+    Canaries,
     #[error("NUMA")]
     Numa,
     #[error("the other regions of a multiregion job")]
@@ -82,12 +86,14 @@ pub fn in_cluster(nomad: &Nomad) -> Vec<Gap> {
     gaps.into_iter().map(Gap::from).collect()
 }
 
-/// `filters` are those of one of its allocations, and `is_short_of_room` says that room is part of the cause.
+/// `filters` are those of one of its allocations. `is_short_of_room` says that room is part of the cause, and
+/// `is_updated` that running allocations have to be replaced.
 pub fn in_group(
     state: &Fleet<'_>,
     demand: &Demand<'_>,
     filters: &[Filter],
     is_short_of_room: bool,
+    is_updated: bool,
 ) -> Vec<Gap> {
     let nomad = state.index.nomad;
     let Demand { job, group, .. } = demand;
@@ -126,6 +132,8 @@ pub fn in_group(
             Unjudged::Devices,
         ),
         (resources().any(|asked| asked.cores > 0), Unjudged::Cores),
+        (filters.iter().any(|filter| matches!(filter, Filter::Node(NodeFilter::Constraint(constraint, _)) if constraint.is_unjudged())), Unjudged::RegularExpression),
+        (is_updated && group.update.canary.or(job.update.canary) > Some(0), Unjudged::Canaries),
         (group.tasks.iter().any(uses_numa), Unjudged::Numa),
         (job.multiregion.is_some(), Unjudged::Multiregion),
         (

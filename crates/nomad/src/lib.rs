@@ -149,6 +149,7 @@ impl<'c> Explainer<'c> {
             demand,
             &findings.filters,
             is_short_of_room,
+            outcome.outdated > 0,
         ));
         let gaps = Vec::from_iter(gaps.map(|gap| self.accepted.waive(gap)));
         Verdict {

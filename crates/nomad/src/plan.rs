@@ -113,16 +113,26 @@ fn take_stock<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>) -> (Placed<'a>, Ve
         let has_enough = |held: resources::Amounts| {
             demand.filters.iter().all(|filter| !matches!(filter, Filter::Resource(resource, asked) if *asked > held[*resource as usize] && held[*resource as usize] > 0))
         };
+        let has_its_ports = demand.filters.iter().all(|filter| match filter {
+            Filter::StaticPort { port, .. } => allocation.ports().iter().any(|own| own.value == *port),
+            _ => true,
+        });
         !job.is_system()
             && allocation.is_meant_to_run()
             && index.node_of(allocation).is_none_or(is_at_home)
-            && resources::held_by(allocation).is_none_or(has_enough)
+            && resources::held_by(allocation).is_none_or(|held| has_enough(held) && has_its_ports)
     };
-    let (mut kept, outdated): (Vec<&Allocation>, Vec<&Allocation>) = live.into_iter().partition(can_stay);
+    let (mut kept, mut outdated): (Vec<&Allocation>, Vec<&Allocation>) = live.into_iter().partition(can_stay);
     kept.sort_by_key(|allocation| allocation.index());
+    outdated.extend(take_out_crowded(state, demand, &mut kept));
     let surplus = kept.split_off(kept.len().min(count));
     let running = (kept.len() + done.len()).min(count);
-    let replaces = if running == count { kept.pop() } else { None };
+    // A batch job that has completed is judged by whether it could run again.
+    let replaces = if running == count {
+        kept.pop().or(done.last().copied())
+    } else {
+        None
+    };
     for allocation in outdated.iter().chain(&surplus).chain(&replaces) {
         state.stop(allocation);
     }
@@ -159,6 +169,36 @@ fn take_stock<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>) -> (Placed<'a>, Ve
         },
         nodes,
     )
+}
+
+/// Those of `kept` that a `distinct_` constraint does not allow beside the ones before them.
+fn take_out_crowded<'a>(
+    state: &Fleet<'a>,
+    demand: &Demand<'a>,
+    kept: &mut Vec<&'a Allocation>,
+) -> Vec<&'a Allocation> {
+    let is_distinct = |filter: &&Filter| {
+        matches!(
+            filter,
+            Filter::DistinctHosts { .. } | Filter::DistinctProperty { .. }
+        )
+    };
+    let filters = Vec::from_iter(demand.filters.iter().filter(is_distinct));
+    if filters.is_empty() {
+        return Vec::new();
+    }
+    let mut counted = state.clone();
+    let is_crowded = |allocation: &mut &Allocation| {
+        let Some(node) = state.index.node_of(allocation) else {
+            return false;
+        };
+        let fits = filters.iter().all(|filter| counted.accepts(filter, node));
+        if fits {
+            counted.count(&demand.group.name, node);
+        }
+        !fits
+    };
+    kept.extract_if(.., is_crowded).collect()
 }
 
 fn place<'a>(state: &mut Fleet<'a>, demand: &Demand<'a>, nodes: &[NodeId], outcome: &mut Placed<'a>) {

@@ -404,3 +404,64 @@ fn stopping_a_batch_job_or_a_last_allocation_is_a_last_resort() {
     assert!(warning(Vec::new()).unwrap().contains("last allocation"));
     assert!(warning(vec![sibling(), batch]).unwrap().contains("batch job"));
 }
+
+#[test]
+fn allocations_that_break_a_new_rule_of_their_job_do_not_count_as_running() {
+    let rules = [
+        json!({"Constraints": [{"Operand": "distinct_hosts"}]}),
+        json!({"Constraints": [{"Operand": "distinct_property", "LTarget": "${node.unique.name}"}]}),
+        json!({"Networks": [{"ReservedPorts": [{"Label": "http", "Value": 80}]}]}),
+        json!({"Constraints": [{"Operand": "distinct_host"}]}),
+    ];
+    let verdict = |rule: Value| {
+        let crowd = [0, 1, 2].map(|index| allocation("web", index, "a", 1024));
+        let others = [
+            node("a", json!({})),
+            node("b", json!({})),
+            job(with(json!({"Count": 3}), rule)),
+        ];
+        explain(crowd.into_iter().chain(others))["verdict"].take()
+    };
+    assert_eq!(verdict(json!({})), "pass");
+    for rule in rules {
+        assert_eq!(verdict(rule.clone()), "fail", "{rule}");
+    }
+}
+
+#[test]
+fn a_batch_job_that_has_completed_is_judged_by_whether_it_could_run_again() {
+    let verdicts = ["dc1", "dc2"].map(|datacenter| {
+        let batch = with(
+            job(json!({})),
+            json!({"Job": {"Type": "batch", "Datacenters": [datacenter]}}),
+        );
+        let done = with(
+            allocation("web", 0, "a", 1024),
+            json!({"ClientStatus": "complete"}),
+        );
+        explain([node("a", json!({})), batch, done])["verdict"].take()
+    });
+    assert_eq!(verdicts, ["pass", "fail"]);
+}
+
+#[test]
+fn canaries_and_regular_expressions_that_only_go_reads_leave_the_answer_unknown() {
+    for (patch, memory, code) in [
+        (json!({"Update": {"Canary": 1}}), 512, "canaries"),
+        (
+            json!({"Constraints": [{"Operand": "regexp", "LTarget": "${node.unique.name}", "RTarget": r"\p{L}"}]}),
+            1024,
+            "regular-expression",
+        ),
+    ] {
+        let verdict = explain([
+            node("a", json!({})),
+            job(patch),
+            allocation("web", 0, "a", memory),
+        ]);
+        assert_eq!(
+            (&verdict["verdict"], &verdict["gaps"][0]["code"]),
+            (&json!("unknown"), &json!(code))
+        );
+    }
+}

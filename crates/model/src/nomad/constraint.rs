@@ -53,6 +53,7 @@ enum Test<'a> {
     Order(fn(Ordering) -> bool, &'a str),
     Version(Range<'a>),
     Regex(Regex),
+    Unjudged,
     ContainsAll(&'a str),
     ContainsAny(&'a str),
 }
@@ -73,6 +74,7 @@ impl<'a> Test<'a> {
             ">=" => Self::Order(Ordering::is_ge, right),
             "version" => range(Dialect::Version)?,
             "semver" => range(Dialect::Semver)?,
+            "regexp" if is_beyond_us(right) => Self::Unjudged,
             "regexp" => {
                 Self::Regex(Regex::new(right).map_err(|_| "has a regular expression that cannot be read")?)
             }
@@ -89,10 +91,19 @@ impl<'a> Test<'a> {
             Self::Order(holds, right) => compare(left, right).is_some_and(holds),
             Self::Version(range) => Version::parse(left).is_some_and(|version| range.contains(&version)),
             Self::Regex(regex) => regex.is_match(left),
+            Self::Unjudged => true,
             Self::ContainsAll(right) => right.split(',').all(contains),
             Self::ContainsAny(right) => right.split(',').any(contains),
         }
     }
+}
+
+/// Go has Unicode classes and quoted text, and our regular expressions have neither.
+fn is_beyond_us(pattern: &str) -> bool {
+    [r"\p", r"\P", r"\Q"]
+        .iter()
+        .any(|escape| pattern.contains(escape))
+        && Regex::new(pattern).is_err()
 }
 
 /// As integers, else as floats, else as text.
@@ -131,6 +142,11 @@ impl Constraint {
         Test::new(&self.operand, &self.right)
             .err()
             .filter(|_| !needs_no_test && !is_target(&self.right))
+    }
+
+    /// Whether every node that has its target is taken to meet it.
+    pub fn is_unjudged(&self) -> bool {
+        self.operand == "regexp" && is_beyond_us(&self.right)
     }
 
     pub fn is_equality(&self) -> bool {

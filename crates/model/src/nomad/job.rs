@@ -18,6 +18,7 @@ api! {
         pub constraints: Vec<Constraint>,
         pub task_groups: Vec<Group>,
         pub multiregion: Option<Present>,
+        pub update: Update,
     }
 
     #[derive(Eq, Hash, serde::Serialize)]
@@ -38,6 +39,11 @@ api! {
         pub services: Vec<Service>,
         pub volumes: BTreeMap<Str, VolumeRequest>,
         pub ephemeral_disk: EphemeralDisk,
+        pub update: Update,
+    }
+
+    pub struct Update {
+        pub canary: Option<u32>,
     }
 
     pub struct EphemeralDisk {

@@ -95,7 +95,11 @@ impl GroupCures<'_> {
         let enough = self
             .strangers(node)
             .filter(|allocation| held(allocation) >= lacking);
-        Some(self.stop(&[enough.min_by_key(|allocation| held(allocation))?]))
+        Some(
+            self.stop(
+                &[enough.min_by_key(|allocation| (self.loss(allocation).is_some(), held(allocation)))?],
+            ),
+        )
     }
 
     pub(super) fn ask_for_less(&self, resource: Resource, nodes: &[NodeId]) -> Option<Step> {
