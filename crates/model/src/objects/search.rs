@@ -3,10 +3,12 @@
 //! Only `nodeSelectorTerms` has a known meaning. Elsewhere a list could mean "all" or "any", so each
 //! requirement stands alone, and nothing beside it is kept.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::keys::SWITCHED;
+use crate::keys::{SWITCHED, ZONE};
 use crate::matcher::{Operator, Requirement};
 use crate::{FoundSelector, NodeSelector, NodeSelectorTerm, Str, Style};
 
@@ -44,6 +46,11 @@ impl SelectorSearch {
 
     fn visit_fields(&mut self, parent: &str, fields: &Map<String, Value>) {
         self.keep(expression(fields));
+        self.keep(match parent {
+            "localityLbSetting" => localities(fields),
+            "rack" => rack(fields),
+            _ => None,
+        });
         for (field, value) in fields {
             // A template's metadata gives labels, and selects nothing.
             if parent == "metadata" && (field == "labels" || field == "annotations") {
@@ -115,6 +122,30 @@ fn expression(fields: &Map<String, Value>) -> Option<Requirement> {
         operator,
         values,
     })
+}
+
+/// Istio's `region/zone/subzone`, whose zone it takes from the standard key.
+fn localities(setting: &Map<String, Value>) -> Option<Requirement> {
+    let rules = setting.get("distribute")?.as_array()?;
+    let localities = rules.iter().flat_map(|rule| {
+        let targets = rule["to"].as_object().into_iter().flat_map(Map::keys);
+        targets.map(String::as_str).chain(rule["from"].as_str())
+    });
+    let zones = BTreeSet::from_iter(
+        localities
+            .filter_map(|locality| locality.split('/').nth(1))
+            .filter(|zone| Style::by_shape(zone).is_some()),
+    );
+    (!zones.is_empty()).then(|| Requirement::one_of(ZONE, zones))
+}
+
+/// Strimzi gives a broker its node's value of that key, whichever it is.
+fn rack(fields: &Map<String, Value>) -> Option<Requirement> {
+    let key = fields
+        .get("topologyKey")?
+        .as_str()
+        .filter(|key| SWITCHED.contains(key))?;
+    Some(Requirement::exists(key))
 }
 
 /// A selector in a string, such as `labelSelector: "KEY in (a, b)"`. Only the zones in it are kept.

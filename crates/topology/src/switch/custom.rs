@@ -4,6 +4,7 @@ use zonewise_model::keys::ZONE_ID;
 use zonewise_model::{Cluster, CustomResource, Str, text};
 
 use super::check::{Check, Checked, Shifted};
+use super::shift::Switch;
 use super::{Finding, Rule, When};
 
 impl Checked for CustomResource {
@@ -18,12 +19,6 @@ fn finding(found: &Shifted<'_>, object: &CustomResource) -> Finding {
     let shifted = all.filter(|one| !found.switch.shift(&one.selector()).is_none());
     let mut paths: Vec<&Str> = shifted.map(|one| &one.path).collect();
     paths.dedup();
-    let parts = [&object.kind, &object.namespace, &object.name];
-    let title: Vec<&str> = parts
-        .into_iter()
-        .map(Str::as_str)
-        .filter(|part| !part.is_empty())
-        .collect();
     let what = format!("its {}", text::list(paths, 3));
     let harm = format!(
         "what the {} controller makes or selects by it changes",
@@ -34,7 +29,32 @@ fn finding(found: &Shifted<'_>, object: &CustomResource) -> Finding {
          If it is no selector, pass --accept {}.",
         Rule::CustomResource.as_str()
     );
-    found.finding(title.join("/"), When::Reschedule, &what, &harm, &fix)
+    found.finding(title(object), When::Reschedule, &what, &harm, &fix)
+}
+
+fn title(object: &CustomResource) -> String {
+    let parts = [&object.kind, &object.namespace, &object.name].map(Str::as_str);
+    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("/")
+}
+
+/// A broker reads its rack once, as it starts.
+pub(super) fn mixed_racks(switch: &Switch<'_>, object: &CustomResource) -> Option<Finding> {
+    let rack = object
+        .selectors
+        .iter()
+        .find(|one| one.path.ends_with(".rack") && !switch.is_done)?;
+    let message = format!(
+        "its {} goes by the zone key: until all its pods have restarted, one zone counts as two racks",
+        rack.path
+    );
+    let fix = format!("Use {ZONE_ID} as the topologyKey, and let that roll out first.");
+    Some(Finding::new(
+        Rule::MixedSpread,
+        title(object),
+        When::Restart,
+        message,
+        fix,
+    ))
 }
 
 /// The chart value that lets the controller search every group.

@@ -127,6 +127,12 @@ pub fn plan(cluster: &Cluster, survey: &Survey<'_>, request: &Request) -> Plan {
     let mut findings = checker.findings;
     let spreads = |family| workloads::mixed_spread(&switch, family);
     findings.extend(families.iter().filter_map(spreads));
+    findings.extend(
+        cluster
+            .custom
+            .iter()
+            .filter_map(|object| custom::mixed_racks(&switch, object)),
+    );
     findings.extend(addons::findings(&switch, cluster));
     findings.extend(routing::findings(&switch, cluster));
     for finding in &mut findings {

@@ -235,3 +235,22 @@ fn what_a_format_1_snapshot_lacks_is_not_checked_even_once_it_is_saved_again() {
         }
     }
 }
+
+#[test]
+fn istios_localities_block_until_they_list_both_styles_and_strimzis_rack_warns() {
+    let mesh = |zones: &[&str]| {
+        let rules = zones.iter().map(
+            |zone| json!({"from": format!("us-east-1/{zone}/*"), "to": {format!("us-east-1/{zone}/*"): 100}}),
+        );
+        plan([custom(
+            json!({"localityLbSetting": {"distribute": Value::from_iter(rules)}}),
+        )])
+        .verdict
+    };
+    assert_eq!([mesh(&[A]), mesh(&[A, id(A)])], [Verdict::Blocked, Verdict::Safe]);
+    let kafka = plan([custom(json!({"kafka": {"rack": {"topologyKey": ZONE}}}))]);
+    assert_eq!(
+        (kafka.verdict, kafka.findings[0].rule.as_str()),
+        (Verdict::Safe, "mixed-spread")
+    );
+}
