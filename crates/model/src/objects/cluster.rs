@@ -93,8 +93,11 @@ impl Cluster {
             Object::APIService(api) if api.spec.service.is_none() => return,
             Object::NodeClaim(claim) if claim.has_reached("Initialized") => claim.trim(),
             Object::NodeClaim(claim) => {
-                self.clock = self.clock.max(Condition::last_change(&claim.status.conditions))
+                self.clock = self.clock.max(Condition::last_change(&claim.status.conditions));
+                claim.status.conditions.iter_mut().for_each(Condition::redact);
             }
+            Object::NodePool(pool) => pool.status.conditions.iter_mut().for_each(Condition::redact),
+            Object::NodeClass(_, class) => class.status.conditions.iter_mut().for_each(Condition::redact),
             Object::Event(event) => {
                 self.clock = self.clock.max(event.last_seen);
                 if !event.is_read() {
@@ -135,8 +138,6 @@ impl Cluster {
             | Object::CSIStorageCapacity(_)
             | Object::DeviceClass(_)
             | Object::WebhookConfiguration(..)
-            | Object::NodePool(_)
-            | Object::NodeClass(..)
             | Object::Named(..) => {}
         }
         self.push(object);

@@ -103,6 +103,10 @@ impl OwnerReference {
 }
 
 impl Condition {
+    pub(crate) fn redact(&mut self) {
+        self.message = crate::redact::message(&self.message);
+    }
+
     pub fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
         conditions.iter().find(|condition| condition.r#type == r#type)
     }

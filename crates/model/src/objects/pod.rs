@@ -122,7 +122,11 @@ impl From<SavedPod> for Pod {
         Self {
             is_unready: is_bound && status.unreadiness().is_some(),
             is_starting: is_bound && status.phase == "Pending",
-            unschedulable: refusal.map(|refusal| Arc::new(refusal.timeless())),
+            unschedulable: refusal.map(|refusal| {
+                let mut refusal = refusal.timeless();
+                refusal.redact();
+                Arc::new(refusal)
+            }),
             nominated_node: std::mem::take(&mut status.nominated_node_name),
             finished: status.phase == "Succeeded" || status.has_failed(),
             last_change: status.last_change(),
