@@ -2,8 +2,8 @@
 
 use crate::matcher::{NAME_FIELD, Operator, Requirement};
 use crate::{
-    Demand, Kind, LabelSelector, NodeSelector, NodeSelectorTerm, Object, PodAffinity, PodSpec, Quantity,
-    Resources, Spread, Taint,
+    Container, CountOrShare, Demand, Kind, LabelSelector, NodeSelector, NodeSelectorTerm, Object,
+    PodAffinity, PodSpec, Quantity, Resources, Spread, Taint, WorkloadSpec,
 };
 
 /// On failure: the path of the field, and what is wrong with it.
@@ -44,7 +44,12 @@ fn fields_and_amounts(object: &Object) -> (Checked, Checked) {
             let has_spec = ensure(!workload.lacks_spec, "spec is missing");
             (
                 at(path, pod_spec(spec)),
-                has_spec.and(at("template.spec", pod_amounts(spec))),
+                has_spec
+                    .and(at(
+                        "template.spec",
+                        pod_amounts(spec).and(requests_within_limits(spec)),
+                    ))
+                    .and(strategies(&workload.spec)),
             )
         }
         Object::Node(node) => (
@@ -69,6 +74,14 @@ fn fields_and_amounts(object: &Object) -> (Checked, Checked) {
                 Ok(()),
             )
         }
+        Object::PodDisruptionBudget(budget) => {
+            let spec = &budget.spec;
+            (
+                Ok(()),
+                count_or_share("spec.minAvailable", &spec.min_available)
+                    .and(count_or_share("spec.maxUnavailable", &spec.max_unavailable)),
+            )
+        }
         Object::ResourceQuota(quota) => (Ok(()), amounts("spec.hard", &quota.spec.hard)),
         Object::LimitRange(range) => {
             let limits = each("spec.limits", &range.spec.limits, |item| {
@@ -85,7 +98,6 @@ fn fields_and_amounts(object: &Object) -> (Checked, Checked) {
         | Object::Service(_)
         | Object::EndpointSlice(_)
         | Object::NetworkPolicy(_)
-        | Object::PodDisruptionBudget(_)
         | Object::HorizontalPodAutoscaler(_)
         | Object::APIService(_)
         | Object::RuntimeClass(_)
@@ -111,6 +123,44 @@ fn pod_amounts(spec: &PodSpec) -> Checked {
     })?;
     demand(&spec.resources)?;
     amounts("overhead", &spec.overhead)
+}
+
+fn requests_within_limits(spec: &PodSpec) -> Checked {
+    let check = |container: &Container| {
+        let Demand { requests, limits } = &container.resources;
+        match limits
+            .iter()
+            .find(|(name, limit)| requests.amount(name) > **limit)
+        {
+            Some((name, _)) => Err(format!("resources.requests.{name} is above its limit")),
+            None => Ok(()),
+        }
+    };
+    each("containers", &spec.containers, check).and(each("initContainers", &spec.init_containers, check))
+}
+
+fn strategies(spec: &WorkloadSpec) -> Checked {
+    spec.strategy
+        .iter()
+        .chain(&spec.update_strategy)
+        .try_for_each(|strategy| {
+            let limits = &strategy.rolling_update;
+            count_or_share("rollingUpdate.maxUnavailable", &limits.max_unavailable)?;
+            count_or_share("rollingUpdate.maxSurge", &limits.max_surge)
+        })
+}
+
+fn count_or_share(field: &str, value: &Option<CountOrShare>) -> Checked {
+    let Some(CountOrShare::Share(text)) = value else {
+        return Ok(());
+    };
+    let is_percentage = text
+        .strip_suffix('%')
+        .is_some_and(|percent| percent.parse::<u32>().is_ok());
+    ensure(
+        is_percentage,
+        &format!("{field} must be a percentage, or a number written without quotes"),
+    )
 }
 
 fn demand(demand: &Demand) -> Checked {
