@@ -1,7 +1,7 @@
 //! Why a CSI driver does not run on a node, and what would make it.
 
 use serde_json::json;
-use zonewise_model::keys::{COMPUTE_TYPE, EBS_ZONE};
+use zonewise_model::keys::COMPUTE_TYPE;
 use zonewise_model::rejection::LabelMiss;
 use zonewise_model::{AUTO_MODE_DRIVER, Addon, EBS_DRIVER, Kind, Owner, Str, Taint, text};
 use zonewise_simulator::controllers::{PodMaker, Revision};
@@ -24,8 +24,7 @@ pub fn behind_label(state: &State<'_>, key: &str) -> Option<Str> {
     let named = key
         .strip_prefix("topology.")
         .and_then(|rest| Some(rest.split_once('/')?.0));
-    let is_driver =
-        |name: &&str| key == EBS_ZONE || name.contains("csi") || state.cluster.csi_driver(name).is_some();
+    let is_driver = |name: &&str| name.contains("csi") || state.cluster.csi_driver(name).is_some();
     named.filter(is_driver).map(Str::from)
 }
 
@@ -150,7 +149,8 @@ pub fn absence(state: &State<'_>, driver: &Str, node: Option<NodeId>) -> Absence
     Absence {
         why: Some(format!("The driver's pod for {name}, {path}, {fate}.")),
         cure: install(format!(
-            "get the driver's pod running: `zonewise explain {path}` says what stops it"
+            "get the driver's pod running: `zonewise explain {}` says what stops it",
+            text::shell_word(&path)
         )),
     }
 }

@@ -2,12 +2,14 @@
 
 use itertools::Itertools;
 use serde_json::{Value, json};
-use zonewise_model::{DisruptionBudget, Kind, Meta, Pod, text};
+use zonewise_model::matcher::Selector;
+use zonewise_model::{DisruptionBudget, Kind, Labels, Meta, text};
 use zonewise_simulator::admission::budgets::Standing;
-use zonewise_simulator::scenario::PodSet;
+use zonewise_simulator::scenario::{MemberId, Run};
+use zonewise_simulator::state::{Namespaces, State};
 use zonewise_topology::kubectl::{self, Editable};
 
-use super::spreading::naming_labels;
+use super::spreading::{lasting_labels, naming_labels};
 use super::{Change, Proposal, Remedy, Step};
 
 const ENDS_THE_LAST: &str = "a drain then ends the last ready pod under that budget";
@@ -121,9 +123,25 @@ pub fn disable_for_database(budget: &DisruptionBudget, cluster: &Meta) -> Propos
     ])
 }
 
-/// For a set that has none. `pod` is one of its own.
-pub fn add(set: &PodSet, pod: &Pod) -> Step {
-    let selector = naming_labels(pod)
+/// For the set of `member`, which has none.
+pub fn add(state: &State<'_>, run: &Run<'_>, member: MemberId) -> Step {
+    let (set, pod) = (run.set_of(member), state.pod(run.pod(member)));
+    // A pod under two budgets cannot be evicted at all.
+    let covers_no_other = |labels: &Labels| {
+        let covered = state.selected(
+            &Selector::equal_to(labels),
+            &Namespaces::only(&set.metadata.namespace),
+        );
+        covered
+            .iter()
+            .filter_map(|pod| run.member_of(*pod))
+            .all(|other| run.member(other).set == run.member(member).set)
+    };
+    let labels = [naming_labels(pod), lasting_labels(pod)]
+        .into_iter()
+        .find(covers_no_other)
+        .unwrap_or_default();
+    let selector = labels
         .iter()
         .map(|(key, value)| format!("{key}={value}"))
         .join(",");

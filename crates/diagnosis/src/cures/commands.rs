@@ -58,6 +58,14 @@ impl CureSearch<'_> {
             );
         }
         patched(&**template, &patch)?;
+        let (of_pod, of_template) = (json!(self.goal.first.spec()), json!(&**template));
+        let mut paths = patch
+            .iter()
+            .filter(|operation| !is_toleration(operation))
+            .filter_map(|operation| operation["path"].as_str());
+        if !paths.all(|path| leads_to_the_same(path, &of_pod, &of_template)) {
+            return None;
+        }
         let spec = if self.editing() == Some(Editing::FromNextRun) {
             "/spec/jobTemplate/spec/template/spec"
         } else {
@@ -79,6 +87,17 @@ impl CureSearch<'_> {
         let deletes = pods.filter_map(|pod| kubectl::delete_if_unscheduled(state.pod(*pod)));
         [command].into_iter().chain(deletes).join(" && ")
     }
+}
+
+/// A patch goes by position in the pod's lists, and the template may have changed since.
+fn leads_to_the_same(path: &str, pod: &Value, template: &Value) -> bool {
+    let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
+    ends.filter_map(|end| pod.pointer(&path[..end]).zip(template.pointer(&path[..end])))
+        .all(|(own, other)| {
+            ["topologyKey", "key"]
+                .iter()
+                .all(|field| own[field] == other[field])
+        })
 }
 
 pub(super) fn editable(state: &State<'_>, owner: &Owner) -> Result<Editable, OffLimits> {

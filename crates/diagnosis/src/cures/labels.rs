@@ -101,6 +101,7 @@ pub fn is_free_to_set(key: &str) -> bool {
 fn label(state: &State<'_>, unmet: &[&Requirement], node: NodeId) -> Option<Step> {
     let pair = |wanted: &&Requirement| {
         let is_new = is_free_to_set(&wanted.key)
+            && !wanted.key.starts_with('-')
             && state.label(node, &wanted.key).is_none()
             && wanted.operator == Operator::In;
         Some((

@@ -297,9 +297,21 @@ pub fn request_less(attempt: Attempt<'_>, state: &State<'_>, filter: &Resource) 
     let patch = vec![
         json!({"op": "replace", "path": format!("/containers/{position}/resources/requests/{name}"), "value": lower}),
     ];
+    // A webhook may have added it.
+    let workload = search
+        .editable_owner()
+        .and_then(|owner| owner.workload(state.cluster));
+    let is_in_template = workload.is_some_and(|workload| {
+        workload
+            .template()
+            .spec
+            .containers
+            .iter()
+            .any(|own| own.name == container.name)
+    });
     let command = search
         .editable(state)
-        .filter(|_| search.editing() != Some(Editing::FromNextRun))
+        .filter(|_| is_in_template && search.editing() != Some(Editing::FromNextRun))
         .map(|target| {
             search.then_replace(
                 state,

@@ -1,7 +1,7 @@
 //! Cures that put a workload's pods into several zones.
 
 use serde_json::{Value, json};
-use zonewise_model::keys::{ROLLOUT_HASH, TEMPLATE_HASH, ZONE};
+use zonewise_model::keys::{REGION, ROLLOUT_HASH, TEMPLATE_HASH, ZONE};
 use zonewise_model::{APP_NAME, Labels, Pod};
 use zonewise_simulator::scenario::PodSet;
 use zonewise_simulator::scheduler::bind;
@@ -22,20 +22,25 @@ const NAMING: [&str; 8] = [
 ];
 
 /// Those of the pod's labels that all the pods of its workload have, now and after a rollout.
+pub fn lasting_labels(pod: &Pod) -> Labels {
+    const OWN_OR_PASSING: [&str; 4] = ["-hash", "/pod-name", "/pod-index", "/version"];
+    let mut labels = pod.metadata.labels.clone();
+    labels.retain(|key| {
+        !OWN_OR_PASSING.iter().any(|end| key.ends_with(end))
+            && ![ZONE, REGION, "helm.sh/chart"].contains(&key)
+    });
+    labels
+}
+
+/// Those of them that name the workload, where it has any.
 pub fn naming_labels(pod: &Pod) -> Labels {
     let mut labels = pod.metadata.labels.clone();
-    match pod
-        .metadata
-        .labels
-        .iter()
-        .any(|(key, _)| NAMING.contains(&key.as_str()))
-    {
-        true => labels.retain(|key| NAMING.contains(&key)),
-        false => labels.retain(|key| {
-            !key.ends_with("-hash") && !key.ends_with("/pod-name") && !key.ends_with("/pod-index")
-        }),
+    labels.retain(|key| NAMING.contains(&key));
+    if labels.is_empty() {
+        lasting_labels(pod)
+    } else {
+        labels
     }
-    labels
 }
 
 /// In place of any spread over zones that `pod`, one of the set's, has.

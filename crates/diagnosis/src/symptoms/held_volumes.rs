@@ -107,7 +107,14 @@ pub(super) fn observe(patient: &Patient<'_>, suspect: &Suspect<'_>) -> Option<Ob
             {
                 observation(Held::OnMissingNode(name.clone()))
                     .cures(restart)
-                    .cures(attachment.map(release))
+                    // A dump may merely lack the node, which then still has the disk in use.
+                    .cures(attachment.map(release).map(|cure| {
+                        if cluster.has_all(Kind::Node) {
+                            cure
+                        } else {
+                            cure.command(None)
+                        }
+                    }))
             }
             (_, Some(holder)) => by_pod(patient, holder, observation),
             (_, None) => {

@@ -64,10 +64,7 @@ pub fn against_drains(state: &State<'_>, run: &Run<'_>, id: SetId) -> Option<Cur
     let member = run.set(id).members().next().filter(|member| {
         run.budgets.of(*member).next().is_none() && run.set(id).has_scale && run.set(id).wanted > 1
     })?;
-    Some(Cure::of_steps([budgets::add(
-        run.set(id),
-        state.pod(run.pod(member)),
-    )]))
+    Some(Cure::of_steps([budgets::add(state, run, member)]))
 }
 
 /// From the zone with the most pods to that with the fewest, until no zone has too many.

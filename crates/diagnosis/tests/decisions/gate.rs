@@ -204,3 +204,24 @@ fn a_budget_is_the_fix_for_a_drain_that_takes_all_pods_at_once() {
             .ends_with("--selector=app=db --max-unavailable=1")
     );
 }
+
+#[test]
+fn a_new_budget_covers_no_other_workload() {
+    let tier = |name: &str, node| {
+        labelled(
+            owned(running(&format!("{name}-{node}"), node), Kind::Deployment, name),
+            json!({"tier": name}),
+        )
+    };
+    let web = with_spec(
+        scaled(workload(Kind::Deployment, "web", json!({})), 2),
+        json!({"template": {"metadata": {"labels": {"app": "db", "tier": "web"}}}}),
+    );
+    let second = with(tier("web", "a"), json!({"metadata": {"name": "web-a2"}}));
+    let world = live([web, tier("web", "a"), second, tier("db", "b")]);
+    let assessment = Explainer::new(&world, &known())
+        .assess(&a_is_drained(), &[None], &Gate::default())
+        .unwrap();
+    let command = assessment.fixes[0].cure.command.as_deref().unwrap();
+    assert!(command.contains("--selector='app=db,tier=web' "), "{command}");
+}

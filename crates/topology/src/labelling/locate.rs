@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use zonewise_model::{Node, Str, Style, Zone, ZoneTable, keys, text};
+use zonewise_model::{Kind, Node, Str, Style, Zone, ZoneTable, keys, text};
 
 use super::Provider;
 
@@ -222,8 +222,8 @@ pub(super) fn label_command(node: &Node, keys: &[&str], value: &str) -> String {
         .map(|key| text::shell_word(&format!("{key}={value}")))
         .collect();
     format!(
-        "kubectl label node {} {} --overwrite",
-        text::shell_word(node.name()),
+        "kubectl label {} {} --overwrite",
+        crate::kubectl::target(Kind::Node, "", node.name()),
         pairs.join(" ")
     )
 }

@@ -162,7 +162,15 @@ fn preferred(found: &Shifted<'_>, family: &Family<'_>) -> Finding {
         }
         let patch =
             json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": cured}}});
-        (cured != spec.preferred_nodes()).then_some(patch)
+        let is_exact = cured.iter().all(|term| {
+            found
+                .switch
+                .shift(&Selector::all_of(
+                    term.preference.match_expressions.iter().cloned(),
+                ))
+                .is_none()
+        });
+        (is_exact && cured != spec.preferred_nodes()).then_some(patch)
     });
     let what = "its preferred affinity or spread";
     let harm = "pods still run, but the preference changes";
