@@ -15,7 +15,10 @@ pub struct ZoneOutage {
 
 impl ZoneOutage {
     pub(crate) fn new(state: &State<'_>, outage: &Outage) -> Self {
-        let zone = state.zones.spell(&outage.zone);
+        let zone = match &outage.id {
+            Some(id) => format!("{} ({id})", outage.zone),
+            None => state.zones.spell(&outage.zone),
+        };
         let (rule, message) = match outage.kind {
             OutageKind::Shifted => (
                 "zonal-shift",

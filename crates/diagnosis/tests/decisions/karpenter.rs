@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use zonewise_builders::*;
 use zonewise_diagnosis::Verdict;
 use zonewise_model::Kind;
-use zonewise_model::keys::{COMPUTE_TYPE, EBS_ZONE, HOSTNAME, KARPENTER_POOL, ZONE};
+use zonewise_model::keys::{COMPUTE_TYPE, EBS_ZONE, HOSTNAME, KARPENTER_POOL, ZONE, ZONE_ID};
 use zonewise_simulator::autoscalers::karpenter::PoolRule;
 
 use crate::explain::*;
@@ -260,4 +260,18 @@ NodeGroups:
         notes("nodeGroups: 7"),
         ["the Cluster Autoscaler's status could not be read"]
     );
+}
+
+#[test]
+fn an_outage_in_another_accounts_zone_of_the_same_name_stops_no_launch() {
+    let stranger = unreachable(labelled(node("x", A), json!({ZONE_ID: "use1-az4"})));
+    let waiting = pod("it", with(asking("2"), json!({"nodeSelector": {ZONE_ID: id(A)}})));
+    let verdict = explain([
+        stranger,
+        hog("hog", "a", "4"),
+        waiting,
+        node_pool("p", json!({})),
+        node_class(&[A, B, C]),
+    ]);
+    assert!(verdict.pools[0].may_launch, "{:?}", verdict.pools[0]);
 }

@@ -12,6 +12,8 @@ const UNHEALTHY_PERCENT: usize = 55;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outage {
     pub zone: Str,
+    /// Set where accounts give that name to different places.
+    pub id: Option<Str>,
     pub kind: OutageKind,
     /// All of the zone's.
     pub nodes: Nodes,
@@ -37,7 +39,7 @@ impl State<'_> {
                 by_zone.entry((zone, id)).or_default().push(node);
             }
         }
-        let outage = |((zone, _), members): ((&Str, _), Vec<NodeId>)| {
+        let outage = |((zone, id), members): ((&Str, Option<&Str>), Vec<NodeId>)| {
             let nodes = || members.iter().map(|node| self.node(*node));
             let lost = || nodes().filter(|node| node.is_unreachable());
             let unreachable = lost().count();
@@ -55,6 +57,7 @@ impl State<'_> {
             };
             Some(Outage {
                 zone: zone.clone(),
+                id: id.cloned(),
                 kind,
                 nodes: self.nodes(members),
             })
@@ -69,12 +72,15 @@ impl State<'_> {
     /// By the zone's name or ID.
     pub fn outage_in(&self, zone: &str) -> Option<&Outage> {
         let is_it = |outage: &&Outage| {
-            outage.zone == zone
-                || self
+            let is_its_id = match &outage.id {
+                Some(id) => id == zone,
+                None => self
                     .zones
                     .table
                     .counterparts(zone)
-                    .any(|name| *name == outage.zone)
+                    .any(|name| *name == outage.zone),
+            };
+            outage.zone == zone || is_its_id
         };
         self.outages.iter().find(is_it)
     }

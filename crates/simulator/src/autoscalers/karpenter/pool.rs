@@ -259,10 +259,13 @@ impl<'s> Pool<'s> {
     pub fn offerings(&self, labels: &Requirements) -> Vec<Offering> {
         let mut offerings = self.subnets(labels);
         let is_closed = |offering: &Offering| {
-            offering
-                .zone
+            let Some(name) = &offering.zone else { return false };
+            // Another account's zone of that name may be the one that is down.
+            let id = offering
+                .id
                 .as_ref()
-                .is_some_and(|zone| self.state.is_closed(zone))
+                .filter(|_| self.state.zones.ids(name).len() > 1);
+            self.state.closed_zone() == Some(name) || self.state.is_closed(id.unwrap_or(name))
         };
         offerings.retain(|offering| offering.meets(labels) && !is_closed(offering));
         if offerings.is_empty() && !self.knows_subnets() && labels.values(ZONE).is_none() {
