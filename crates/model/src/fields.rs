@@ -284,6 +284,10 @@ pub const WORKLOAD_SPEC: Fields = &[
         ],
     ),
     (
+        NoEffect("a Job counts as failed once one of its indexes is"),
+        &["maxFailedIndexes"],
+    ),
+    (
         NoEffect("it says when a Job starts or is done, and one run is judged"),
         &[
             "activeDeadlineSeconds",
@@ -299,7 +303,6 @@ pub const WORKLOAD_SPEC: Fields = &[
         &[
             "backoffLimit",
             "backoffLimitPerIndex",
-            "maxFailedIndexes",
             "podFailurePolicy",
             "podReplacementPolicy",
         ],

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use zonewise_model::keys::KARPENTER_POOL;
-use zonewise_model::{Addition, Cluster, Coverage, Kind, Owner, Pod, Str, annotation};
+use zonewise_model::keys::{HOSTNAME, KARPENTER_POOL, ZONE};
+use zonewise_model::{Addition, Cluster, Coverage, Kind, Owner, Pod, StorageClass, Str, annotation};
 use zonewise_simulator::admission::webhooks;
 use zonewise_simulator::autoscalers::karpenter::Pool;
 use zonewise_simulator::candidate::Candidate;
 use zonewise_simulator::controllers;
-use zonewise_simulator::filters::{Capacity, Claims, Filter, Findings};
-use zonewise_simulator::goal::{Goal, Question};
-use zonewise_simulator::state::{Nodes, State};
+use zonewise_simulator::filters::{self, Capacity, Claims, Filter, Findings};
+use zonewise_simulator::goal::{Arrivals, Goal, Question};
+use zonewise_simulator::scheduler::bind;
+use zonewise_simulator::state::{NodeId, Nodes, State};
 
 use super::{Accepted, Gap, Unjudged};
 use crate::evidence;
@@ -51,6 +52,7 @@ impl InputGaps {
         gaps.extend(self.in_other_pods(state, pod, findings));
         gaps.extend(in_devices_and_systems(state, pod, findings));
         gaps.extend(in_evidence(state, goal));
+        gaps.extend(shared_volume(state, goal, findings));
         if goal.needs_admission {
             gaps.extend(in_admission(cluster, pod));
             gaps.extend(in_webhooks(state, pod));
@@ -135,14 +137,37 @@ impl InputGaps {
     }
 }
 
-/// What is left open about where a scenario puts this pod.
-pub fn in_placement(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
+/// What is left open about where a scenario puts this pod. It is on `node`, if it has got one.
+pub fn in_placement(state: &State<'_>, pod: &Candidate, node: Option<NodeId>) -> Vec<Unjudged> {
     let mut gaps = not_modelled(state, pod);
     gaps.extend(in_claims(state, pod));
-    for (_, class) in Claims::of(state, pod).immediate {
-        gaps.push(Unjudged::ImmediateClass(class.metadata.name.clone()));
+    let mut immediate = Claims::of(state, pod).immediate;
+    immediate.retain(|(claim, class)| {
+        node.is_none_or(|node| !bind::is_regional(state, claim, class.driver(), node))
+    });
+    let is_lone = immediate.len() == 1;
+    for (_, class) in immediate {
+        let is_safe = is_lone && node.is_some_and(|node| could_follow(state, pod, node, class));
+        gaps.extend((!is_safe).then(|| Unjudged::ImmediateClass(class.metadata.name.clone())));
     }
     gaps
+}
+
+/// Whether the pod on `node` would also have run in any other zone where `class` may make its volume.
+fn could_follow(state: &State<'_>, pod: &Candidate, node: NodeId, class: &StorageClass) -> bool {
+    let zones = |nodes: Nodes| BTreeSet::from_iter(nodes.ones().filter_map(|node| state.label(node, ZONE)));
+    let possible = zones(&state.matching(&class.allowed()) & &state.nodes_in_use());
+    let spreads = pod
+        .spec()
+        .topology_spread_constraints
+        .iter()
+        .filter(|spread| spread.is_required());
+    let goes_by_its_peers = spreads
+        .map(|spread| &spread.topology_key)
+        .any(|key| state.zones.is_zone_key(key));
+    possible.len() <= 1
+        || (!goes_by_its_peers
+            && possible.is_subset(&zones(&filters::feasible(state, pod) | &state.only(node))))
 }
 
 /// What the verdicts on pools take for granted.
@@ -309,6 +334,25 @@ fn in_claims(state: &State<'_>, pod: &Candidate) -> Vec<Unjudged> {
         );
     }
     gaps
+}
+
+/// The scheduler does not mind that replicas share a disk.
+fn shared_volume(state: &State<'_>, goal: &Goal, findings: &Findings) -> Option<Unjudged> {
+    let Question::Replicas { wanted: 2.., .. } = goal.question else {
+        return None;
+    };
+    let spec = goal.first.spec();
+    let stay_together = spec
+        .required_affinity()
+        .iter()
+        .any(|term| term.topology_key == HOSTNAME);
+    let shares =
+        matches!(goal.arrivals, Arrivals::Copies(_)) && findings.fits().count() > 1 && !stay_together;
+    let claim = state
+        .exclusive_claims(&goal.first.pod)
+        .next()
+        .filter(|_| shares)?;
+    Some(Unjudged::SharedVolume(claim.metadata.name.clone()))
 }
 
 fn in_attachments(state: &State<'_>, findings: &Findings) -> Vec<Unjudged> {

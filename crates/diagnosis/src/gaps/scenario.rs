@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use zonewise_model::{Addition, CountOrShare, Kind, annotation, text};
+use zonewise_simulator::admission::quota;
 use zonewise_simulator::scenario::{Disruption, Essential, Phase, Run, Scenario, SetId};
 use zonewise_simulator::state::State;
 
@@ -27,8 +28,13 @@ pub fn in_set(state: &State<'_>, run: &Run<'_>, id: SetId) -> Vec<Unjudged> {
         .members()
         .find(|member| run.has_moved(*member) && run.phase(*member).is_on_live_node());
     let member = placed.or_else(|| run.in_phase(id, Phase::Pending).next());
-    let mut gaps = member.map_or_else(Vec::new, |member| {
-        pod::in_placement(state, &run.candidate(state, member))
+    let mut gaps = member.map_or_else(Vec::new, |member| match placed {
+        Some(_) => pod::in_placement(
+            state,
+            &run.before_binding(state, member),
+            state.node_of(run.pod(member)),
+        ),
+        None => pod::in_placement(state, &run.candidate(state, member), None),
     });
     if placed.is_some() && set.operator.is_some() {
         gaps.extend((!set.is_modelled).then_some(Unjudged::UnknownController));
@@ -73,6 +79,7 @@ pub fn list(
     };
     let places_pods = reported.iter().any(|(set, decides)| *decides && is_placing(set));
     let mut gaps = Vec::from_iter(unmodelled_objects(scenario));
+    gaps.extend(quota::exceeded_by(state, &scenario.applied).map(Unjudged::OverQuota));
 
     for (matters, kind, about) in [
         (
@@ -118,7 +125,6 @@ pub fn list(
         for gap in in_set(state, run, *set) {
             let mut gap = input.gap(cluster, gap);
             // A replacement that does not start could stop a drain.
-
             gap.withholds &= *decides || disruption.moves_pods();
             workloads_by_gap
                 .entry(gap)

@@ -81,6 +81,8 @@ pub enum Unjudged {
     BadAnnotation(&'static str, Str),
     #[error("what {} would do, which this version does not model", text::list(.0, 3))]
     UnmodelledObject(Vec<String>),
+    #[error("what is left of the change once the API server refuses part of it: {0}")]
+    OverQuota(String),
     #[error("{}, taken to make no pod", text::list(.0, 3))]
     InertObject(Vec<String>),
     #[error(
@@ -92,8 +94,10 @@ pub enum Unjudged {
 
     #[error("conflicts and attach limits of the inline disk {0}")]
     InlineDisk(Str),
-    #[error("the claim {0}: which volume with no class it gets")]
+    #[error("the claim {0}: which of the existing volumes it gets")]
     ClasslessClaim(Str),
+    #[error("whether its replicas all land on one node, as only one can attach the ReadWriteOnce claim {0}")]
+    SharedVolume(Str),
     #[error("the storage capacity that {0} reports: no csistoragecapacities were read")]
     StorageCapacity(Str),
     #[error("the zone that the Immediate class {0} picks")]

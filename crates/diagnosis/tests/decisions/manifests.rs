@@ -178,3 +178,113 @@ fn a_soft_spread_outweighs_a_zone_with_emptier_nodes() {
     let counts = Vec::from_iter(it(&outcome).zones.iter().map(|zone| zone.after));
     assert!(counts.iter().all(|count| (1..=3).contains(count)), "{counts:?}");
 }
+
+fn claim_of_class(class: &str, mode: &str, size: &str) -> Value {
+    with_spec(
+        in_class(sized_claim("data", size), class),
+        json!({"accessModes": [mode]}),
+    )
+}
+
+fn immediate(name: &str, provisioner: &str) -> Value {
+    with(
+        storage_class(name, provisioner),
+        json!({"volumeBindingMode": "Immediate"}),
+    )
+}
+
+#[test]
+fn a_new_claim_that_nothing_provisions_needs_a_volume_that_exists() {
+    let local = immediate("local", "kubernetes.io/no-provisioner");
+    let spare = manifest(
+        "PersistentVolume",
+        "pv",
+        json!({"storageClassName": "local", "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}),
+    );
+    let chart = [
+        claim_of_class("local", "ReadWriteOnce", "1Gi"),
+        replicas(Kind::Deployment, 1, using("data")),
+    ];
+    let afters = [
+        vec![local.clone()],
+        vec![local, spare.clone()],
+        vec![],
+        vec![spare],
+    ]
+    .map(|storage| it(&apply(storage, &chart)).after);
+    assert_eq!(afters, [0, 1, 0, 1]);
+}
+
+#[test]
+fn a_volume_whose_zone_the_provisioner_picks_passes_only_if_its_pod_could_follow() {
+    let verdicts = [json!({}), json!({"nodeSelector": {ZONE: A}})].map(|selector| {
+        let mut storage = vec![immediate("eager", EBS)];
+        storage.extend(["a", "b", "c"].map(|node| csi_node(node, EBS, &[ZONE])));
+        let chart = [
+            claim_of_class("eager", "ReadWriteOnce", "1Gi"),
+            replicas(Kind::Deployment, 1, with(using("data"), selector)),
+        ];
+        apply(storage, &chart).verdict
+    });
+    assert_eq!(verdicts, [Answer::Pass, Answer::Unknown]);
+}
+
+#[test]
+fn a_new_shared_file_system_serves_every_zone() {
+    for provisioner in ["efs.csi.aws.com", "example.com/nfs"] {
+        let mut storage = vec![immediate("shared", provisioner)];
+        storage.extend(["a", "b", "c"].map(|node| csi_node(node, "efs.csi.aws.com", &[ZONE])));
+        let chart = [
+            claim_of_class("shared", "ReadWriteMany", "1Gi"),
+            replicas(Kind::Deployment, 3, with(using("data"), spread(json!({})))),
+        ];
+        assert_eq!(it(&apply(storage, &chart)).after, 3, "{provisioner}");
+    }
+}
+
+#[test]
+fn a_quota_that_refuses_a_claim_or_a_workload_withholds_the_all_clear() {
+    let chart = [
+        sized_claim("data", "20Gi"),
+        replicas(Kind::Deployment, 1, json!({})),
+    ];
+    for (resource, hard, used, verdict) in [
+        ("requests.storage", "30Gi", "10Gi", Answer::Pass),
+        ("requests.storage", "30Gi", "11Gi", Answer::Unknown),
+        ("count/deployments.apps", "2", "1", Answer::Pass),
+        ("count/deployments.apps", "2", "2", Answer::Unknown),
+    ] {
+        let quota = with_status(quota(json!({resource: hard})), json!({"used": {resource: used}}));
+        assert_eq!(apply(vec![quota], &chart).verdict, verdict, "{resource} {used}");
+    }
+}
+
+#[test]
+fn small_pods_that_cannot_share_a_node_use_up_a_pools_limits_by_whole_nodes() {
+    for limits in [json!({"nodes": "2"}), json!({"cpu": "2"})] {
+        let pool = with_spec(node_pool("p", json!({})), json!({"limits": limits}));
+        let chart = [replicas(Kind::Deployment, 8, with(one_a_node(), asking("100m")))];
+        assert_eq!(
+            it(&apply(vec![pool, node_class(&[A, B, C])], &chart)).after_new_nodes,
+            5,
+            "{limits}"
+        );
+    }
+}
+
+#[test]
+fn a_stateful_set_stops_as_many_pods_at_once_as_it_allows() {
+    let lowest = [1, 2].map(|most| {
+        let strategy = json!({"updateStrategy": {"rollingUpdate": {"maxUnavailable": most}}});
+        let changed = with_spec(
+            replicas(Kind::StatefulSet, 3, container(json!({"image": "app:2"}))),
+            strategy,
+        );
+        let outcome = apply(
+            running_workload(Kind::StatefulSet, 3, container(json!({}))),
+            &[changed],
+        );
+        (it(&outcome).lowest, it(&outcome).after, it(&outcome).outdated)
+    });
+    assert_eq!(lowest, [(2, 3, 0), (1, 3, 0)]);
+}

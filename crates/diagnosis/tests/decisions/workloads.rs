@@ -260,3 +260,48 @@ fn an_old_snapshot_does_not_show_how_many_pods_a_job_still_needs() {
         assert_eq!(not_judged(&verdict(&cluster)).contains(&gap), is_open);
     }
 }
+
+#[test]
+fn replicas_that_share_a_disk_are_not_promised_to_run() {
+    let codes = [1, 2].map(|count| {
+        let claim = with_spec(
+            bound_claim("data", "pv"),
+            json!({"accessModes": ["ReadWriteOnce"]}),
+        );
+        let verdict = explain([
+            claim,
+            csi_volume("pv", EBS, "1Gi"),
+            replicas(Kind::Deployment, count, using("data")),
+        ]);
+        verdict
+            .gaps
+            .iter()
+            .any(|gap| gap.code == "shared-volume" && gap.withholds)
+    });
+    assert_eq!(codes, [false, true]);
+}
+
+#[test]
+fn no_command_patches_a_constraint_that_has_moved_in_the_template() {
+    let (by_zone, by_host) = (
+        hard_spread("db", ZONE, 1),
+        hard_spread("db", "kubernetes.io/hostname", 5),
+    );
+    let has_command = [json!([by_zone]), json!([by_host, by_zone])].map(|of_template| {
+        let spec = |spreads: &Value| json!({"topologySpreadConstraints": spreads, "nodeSelector": {ZONE: A}});
+        let of_pod = json!([with(by_zone.clone(), json!({"nodeAffinityPolicy": "Ignore"}))]);
+        let stuck = owned(pod("it", spec(&of_pod)), Kind::Deployment, "web");
+        let verdict = explain([
+            stuck,
+            running("first", "a"),
+            workload(Kind::Deployment, "web", spec(&of_template)),
+        ]);
+        let cure = verdict
+            .cures
+            .iter()
+            .find(|cure| cure.message.contains("spread"))
+            .unwrap();
+        cure.command.is_some()
+    });
+    assert_eq!(has_command, [true, false]);
+}

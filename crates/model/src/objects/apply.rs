@@ -12,6 +12,8 @@ use crate::{
 pub struct Applied {
     /// Each with whether its template is new.
     pub workloads: Vec<(Owner, bool)>,
+    /// Those of them that are new.
+    pub created: Vec<Owner>,
     /// By namespace and name: the pods and claims that are new.
     pub pods: Vec<(Str, Str)>,
     pub claims: Vec<(Str, Str)>,
@@ -195,6 +197,9 @@ impl Cluster {
                 let old = self.workload(*kind, &namespace, &name);
                 let has_new_template = old
                     .is_none_or(|old| !workload.spec.paused && !workload.is_known_to_make_the_pods_of(old));
+                applied
+                    .created
+                    .extend(old.is_none().then(|| Owner::new(*kind, &workload.metadata)));
                 if let Some(old) = old {
                     // A chart leaves `replicas` out where an autoscaler sets them.
                     workload.spec.replicas = workload.spec.replicas.or(old.spec.replicas);

@@ -117,7 +117,8 @@ fn expected(state: &State<'_>, pods: &[PodId]) -> Option<usize> {
     let pods = pods.iter().map(|pod| state.pod(*pod)).filter(|pod| !pod.finished);
     let by_owner = pods.counts_by(|pod| Owner::of(state.cluster, pod));
     let replicas = |(owner, pods): (Option<Owner>, usize)| {
-        let Some(owner) = owner else { return Some(pods) };
+        // The disruption controller expects no pod that has no controller.
+        let Some(owner) = owner else { return Some(0) };
         let workload = owner.workload(state.cluster);
         match controllers::of(owner.kind).wants(workload.unwrap_or(&Default::default())) {
             Wants::Replicas(count) => Some(workload.map_or(pods, |_| count)),

@@ -1,7 +1,7 @@
 //! ResourceQuotas on pods and claims.
 
 use zonewise_model::matcher::Requirement;
-use zonewise_model::{Claim, Pod, PodSpec, Quantity, ResourceQuota, Str};
+use zonewise_model::{Applied, Claim, Kind, Pod, PodSpec, Quantity, ResourceQuota, Str};
 
 use super::refusal::Refusal;
 use crate::candidate::Candidate;
@@ -67,6 +67,40 @@ pub fn overruns(state: &State<'_>, candidate: &Candidate, count: usize) -> Vec<O
         }
     }
     overruns
+}
+
+/// A quota that refuses some of the claims or workloads that were applied, as a clause.
+pub fn exceeded_by(state: &State<'_>, applied: &Applied) -> Option<String> {
+    let quotas = state.cluster.quotas.iter();
+    let mut limits = quotas.flat_map(|quota| quota.spec.hard.iter().map(move |limit| (quota, limit)));
+    limits.find_map(|(quota, (resource, hard))| {
+        let namespace = &quota.metadata.namespace;
+        let claims = applied
+            .claims
+            .iter()
+            .filter(|(own, _)| own == namespace)
+            .filter_map(|(own, name)| state.claim(own, name));
+        let is_counted = |kind: Kind| *resource == format!("count/{}.{}", kind.plural(), kind.group());
+        let workloads = applied
+            .created
+            .iter()
+            .filter(|owner| owner.namespace == *namespace && is_counted(owner.kind));
+        let added = claims.fold(Quantity::ONE * workloads.count(), |sum, claim| {
+            sum + of_claim(quota, resource, claim)
+        });
+        let needed = match quota.status.used.get(resource) {
+            _ if added == Quantity::ZERO => return None,
+            Some(reported) => *reported + added,
+            // The claims that were applied are among those that were read.
+            None => used(state, quota, resource).max(added),
+        };
+        (needed > *hard).then(|| {
+            format!(
+                "the quota {} allows {hard} of {resource}, and the manifests take that to {needed}",
+                quota.metadata.path()
+            )
+        })
+    })
 }
 
 /// What the quota's status says, brought up to date with the pods and claims that have come and gone here.

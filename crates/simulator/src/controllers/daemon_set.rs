@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smol_str::format_smolstr;
 use zonewise_model::matcher::{NAME_FIELD, Requirement};
-use zonewise_model::{NodeSelector, NodeSelectorTerm, PodSpec, Str, Workload};
+use zonewise_model::{Kind, NodeSelector, NodeSelectorTerm, PodSpec, Str, Workload};
 
 use super::{Controller, Editing, PodMaker, Replaces, Revision, RollingUpdate, Slot, Wants};
 use crate::candidate::Candidate;
@@ -23,7 +23,7 @@ impl Controller for DaemonSet {
     }
 
     fn rolling_update(&self, workload: &Workload) -> Option<RollingUpdate> {
-        RollingUpdate::one_by_one(workload)
+        RollingUpdate::in_place(Kind::DaemonSet, workload, 1)
     }
 
     fn editing(&self) -> Editing {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use zonewise_model::{CountOrShare, Workload};
+use zonewise_model::{CountOrShare, Kind, Workload};
 
 use crate::state::{PodId, State};
 
@@ -16,12 +16,11 @@ pub struct RollingUpdate {
 
 impl RollingUpdate {
     /// For the workloads that have an `updateStrategy`.
-    pub(super) fn one_by_one(workload: &Workload) -> Option<Self> {
-        let rolls =
-            (workload.spec.update_strategy.as_ref()).is_none_or(|strategy| strategy.r#type != "OnDelete");
-        rolls.then_some(Self {
+    pub(super) fn in_place(kind: Kind, workload: &Workload, pods: usize) -> Option<Self> {
+        let max_unavailable = workload.stopped_at_once(kind, pods)?.max(1);
+        Some(Self {
             max_surge: 0,
-            max_unavailable: 1,
+            max_unavailable,
         })
     }
 

@@ -24,7 +24,7 @@ impl Controller for StatefulSet {
     }
 
     fn rolling_update(&self, workload: &Workload) -> Option<RollingUpdate> {
-        RollingUpdate::one_by_one(workload)
+        RollingUpdate::in_place(Kind::StatefulSet, workload, workload.replicas())
     }
 
     fn editing(&self) -> Editing {

@@ -126,8 +126,13 @@ impl<'s> Claims<'s> {
             return Ok(());
         };
         match state.class(class) {
+            None if is_new && let Some(implied) = state.implied_class(class) => {
+                self.waiting.push((claim, implied))
+            }
             None => return Err(ClaimFault::ClassMissing { class: class.clone() }),
             Some(class) if class.waits_for_pod() => self.waiting.push((claim, class)),
+            // Only an existing volume will do, whenever it is bound.
+            Some(class) if is_new && !class.provisions() => self.waiting.push((claim, class)),
             Some(class) if is_new => self.immediate.push((claim, class)),
             Some(_) => return Err(ClaimFault::NotYetProvisioned { class: class.clone() }),
         }

@@ -336,6 +336,20 @@ impl<'a> Members<'a> {
         candidate
     }
 
+    /// The member, with the claims that were made for it as they were before they got their volumes.
+    pub fn before_binding(&self, state: &State<'_>, member: MemberId) -> Candidate {
+        let mut candidate = Candidate::replacing(state, self.pod(member));
+        let new = |name| {
+            self.sets
+                .new_claims
+                .get(&(candidate.namespace().clone(), name))
+                .cloned()
+        };
+        let claims = Vec::from_iter(candidate.pod.claim_names().filter_map(new));
+        candidate.new_claims.extend(claims);
+        candidate
+    }
+
     pub(super) fn unsettle(&mut self, set: SetId) {
         self.unsettled.insert(set);
     }

@@ -5,7 +5,7 @@ use zonewise_model::keys::HOSTNAME;
 use zonewise_model::{DEFAULT_TOLERATION_SECONDS, Pod, Taint};
 
 use super::chance::{Chance, Pace};
-use super::{BySet, MemberId, Members, Phase, Step, startup};
+use super::{BySet, MemberId, Members, Phase, Step};
 use crate::autoscalers::karpenter;
 use crate::state::{NodeId, Nodes, Place, State};
 
@@ -86,7 +86,7 @@ pub(super) fn evict(state: &mut State<'_>, members: &mut Members<'_>, member: Me
     }
     let (id, set) = (members.pod(member), members.set_of(member));
     let is_awaited = set.has_identities() || set.retries.is_some_and(|job| job.waits_for_end);
-    let holds_volume = || !is_awaited && startup::exclusive_claims(state, id).next().is_some();
+    let holds_volume = || !is_awaited && state.exclusive_claims(state.pod(id)).next().is_some();
     if let Some(node) = state
         .node_of(id)
         .filter(|_| is_seen_from_other_zones(state, state.pod(id)) || holds_volume())

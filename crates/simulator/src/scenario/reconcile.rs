@@ -20,7 +20,7 @@ impl Pass<'_, '_, '_> {
     /// One pass of the set's controller.
     pub fn run(mut self, limits: Option<RollingUpdate>) {
         match (self.members.set(self.set).replaces, limits) {
-            (Replaces::WhenGone { in_order }, _) => self.keep_ordinals(in_order, limits.is_some()),
+            (Replaces::WhenGone { in_order }, _) => self.keep_ordinals(in_order, limits),
             (Replaces::OnItsNode, Some(limits)) => self.roll_over_nodes(limits),
             (_, Some(limits)) => self.roll_out(limits),
             (_, None) => self.create_all(),
@@ -206,7 +206,7 @@ impl Pass<'_, '_, '_> {
         self.create_all();
     }
 
-    fn keep_ordinals(&mut self, in_order: bool, rolls: bool) {
+    fn keep_ordinals(&mut self, in_order: bool, limits: Option<RollingUpdate>) {
         let set = self.members.set(self.set);
         let ends = |phase| {
             let mut all = self
@@ -249,8 +249,17 @@ impl Pass<'_, '_, '_> {
             missing.iter().all(|other| other <= member)
                 && !matches!(self.members.phase(*member), Phase::Terminating | Phase::Lingering)
         };
-        if let Some(member) = highest.filter(|_| rolls).filter(may_go) {
+        let Some(RollingUpdate { max_unavailable, .. }) = limits else {
+            return;
+        };
+        if let Some(member) = highest.filter(may_go) {
             self.members.delete(self.state, member);
+        }
+        if max_unavailable > 1 {
+            let room = max_unavailable.saturating_sub(self.members.missing(self.set).count());
+            for member in Vec::from_iter(self.members.listed(self.set, Phase::Serving).rev().take(room)) {
+                self.members.delete(self.state, member);
+            }
         }
     }
 }

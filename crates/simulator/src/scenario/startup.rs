@@ -1,45 +1,14 @@
 //! A pod that has a node serves once its volumes are attached.
 
-use zonewise_model::{Claim, Str};
+use zonewise_model::Str;
 
 use super::{MemberId, Members, Phase, Role, Step};
 use crate::state::{PodId, State};
 
-/// The claims whose volumes only one node at a time can have.
-pub(super) fn exclusive_claims<'s>(state: &'s State<'_>, pod: PodId) -> impl Iterator<Item = &'s Claim> {
-    let pod = state.pod(pod);
-    let sources = pod
-        .spec
-        .volumes
-        .iter()
-        .filter_map(|volume| volume.persistent_volume_claim.as_ref());
-    sources
-        .filter_map(|source| state.claim(&pod.metadata.namespace, &source.claim_name))
-        .filter(|claim| {
-            let modes = state
-                .volume(&claim.spec.volume_name)
-                .map(|volume| &volume.spec.access_modes);
-            let modes = modes
-                .filter(|modes| !modes.is_empty())
-                .unwrap_or(&claim.spec.access_modes);
-            let is_attached = |driver: &str| {
-                state
-                    .cluster
-                    .csi_driver(driver)
-                    .is_none_or(|known| known.spec.attach_required != Some(false))
-            };
-            !modes.is_empty()
-                && modes.iter().all(|mode| mode == "ReadWriteOnce")
-                && state
-                    .attachment_for(claim)
-                    .is_some_and(|attachment| is_attached(&attachment.driver))
-        })
-}
-
 /// A pod on another node that has one of the member's volumes, and the name of that claim.
 pub fn holder_of_volume(state: &State<'_>, members: &Members<'_>, member: MemberId) -> Option<(PodId, Str)> {
     let pod = members.pod(member);
-    exclusive_claims(state, pod).find_map(|claim| {
+    state.exclusive_claims(state.pod(pod)).find_map(|claim| {
         let users = state.users_of_claim(&claim.metadata.namespace, &claim.metadata.name);
         let holds = |user: PodId| {
             members

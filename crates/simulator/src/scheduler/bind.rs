@@ -3,8 +3,8 @@
 use zonewise_model::keys::ZONE;
 use zonewise_model::matcher::Requirement;
 use zonewise_model::{
-    Claim, ClaimRef, CsiSource, Meta, NodeSelector, NodeSelectorTerm, Phase, Str, Volume, VolumeAffinity,
-    VolumeSpec,
+    AUTO_MODE_DRIVER, Claim, ClaimRef, CsiSource, EBS_DRIVER, EFS_DRIVER, Meta, NodeSelector,
+    NodeSelectorTerm, Phase, Str, Volume, VolumeAffinity, VolumeSpec,
 };
 
 use crate::candidate::Candidate;
@@ -67,7 +67,10 @@ fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
     Volume {
         metadata: Meta::named("", &name),
         spec: VolumeSpec {
-            node_affinity: affinity_near(state, driver, node),
+            node_affinity: match is_regional(state, claim, driver, node) {
+                true => VolumeAffinity::default(),
+                false => affinity_near(state, driver, node),
+            },
             csi: driver.map(|driver| CsiSource {
                 driver: driver.into(),
             }),
@@ -75,6 +78,18 @@ fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
         },
         ..Volume::default()
     }
+}
+
+/// A shared file system serves every zone, unless its class or its driver speaks of topology.
+pub fn is_regional(state: &State<'_>, claim: &Claim, driver: Option<&str>, node: NodeId) -> bool {
+    let class = claim.class().and_then(|class| state.class(class));
+    let registered = driver.and_then(|driver| state.csi_node(node)?.driver(driver));
+    let is_shared = match driver {
+        Some(EFS_DRIVER) => true,
+        Some(EBS_DRIVER | AUTO_MODE_DRIVER) => false,
+        _ => registered.is_none() && claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteMany"),
+    };
+    is_shared && class.is_none_or(|class| class.allowed_topologies.is_empty())
 }
 
 /// The affinity of a volume that `driver` makes for `node`: the keys that it reports there, else the zone.

@@ -1,6 +1,6 @@
 //! The volumes that count against a node's attach limit.
 
-use zonewise_model::{Claim, Str, VolumeAttachment};
+use zonewise_model::{Claim, Pod, Str, VolumeAttachment};
 
 use super::{NodeId, PodId, State};
 
@@ -29,6 +29,35 @@ impl State<'_> {
         let pod = self.pod(pod);
         pod.claim_names()
             .filter_map(|name| self.attachment_for(self.claim(&pod.metadata.namespace, &name)?))
+    }
+
+    /// The claims whose volumes only one node at a time can have.
+    pub fn exclusive_claims<'s>(&'s self, pod: &'s Pod) -> impl Iterator<Item = &'s Claim> {
+        let sources = pod
+            .spec
+            .volumes
+            .iter()
+            .filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        sources
+            .filter_map(|source| self.claim(&pod.metadata.namespace, &source.claim_name))
+            .filter(|claim| {
+                let modes = self
+                    .volume(&claim.spec.volume_name)
+                    .map(|volume| &volume.spec.access_modes);
+                let modes = modes
+                    .filter(|modes| !modes.is_empty())
+                    .unwrap_or(&claim.spec.access_modes);
+                let is_attached = |driver: &str| {
+                    self.cluster
+                        .csi_driver(driver)
+                        .is_none_or(|known| known.spec.attach_required != Some(false))
+                };
+                !modes.is_empty()
+                    && modes.iter().all(|mode| mode == "ReadWriteOnce")
+                    && self
+                        .attachment_for(claim)
+                        .is_some_and(|attachment| is_attached(&attachment.driver))
+            })
     }
 
     pub fn attach_limit(&self, node: NodeId, driver: &str) -> Option<i64> {

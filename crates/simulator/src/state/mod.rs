@@ -23,7 +23,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use index_vec::IndexVec;
-use zonewise_model::{Addon, Cluster, CsiNode, Node, NodeSpec, Pod, Quantity, Str, Version, Workload};
+use zonewise_model::{
+    Addon, Cluster, CsiNode, Node, NodeSpec, Pod, Quantity, StorageClass, Str, Version, Workload,
+};
 use zonewise_topology::labelling::Survey;
 
 pub use attachments::Attachment;
@@ -83,6 +85,7 @@ pub struct State<'c> {
     pod_index: PodIndex,
     censuses: census::Censuses,
     spare_volumes: spare_volumes::ByClass,
+    implied_classes: OnceCell<Vec<StorageClass>>,
     /// For each node, the driver and name of the volumes that are attached with no pod.
     lingering: OnceCell<ByNode<Vec<(Str, Str)>>>,
 }
@@ -136,6 +139,7 @@ impl<'c> State<'c> {
             pod_index: PodIndex::default(),
             censuses: census::Censuses::default(),
             spare_volumes: OnceCell::new(),
+            implied_classes: OnceCell::new(),
             lingering: OnceCell::new(),
         };
         state.outages = state.find_outages();

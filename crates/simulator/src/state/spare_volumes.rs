@@ -4,9 +4,10 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use zonewise_model::keys::HOSTNAME;
 use zonewise_model::matcher::Selector;
-use zonewise_model::{Claim, Str, Volume};
+use zonewise_model::{Claim, Kind, Meta, StorageClass, Str, Volume};
 
 use super::{NodeId, State};
 
@@ -29,7 +30,7 @@ impl SpareVolume {
 /// Those of one class. Local volumes go by host, so that no node has to try them all.
 #[derive(Clone, Default)]
 pub struct SpareVolumes {
-    all: Vec<Rc<SpareVolume>>,
+    free: Vec<Rc<SpareVolume>>,
     by_host: HashMap<Str, Vec<Rc<SpareVolume>>>,
     elsewhere: Vec<Rc<SpareVolume>>,
     /// By the namespace and name of the claim that each is kept for.
@@ -53,12 +54,12 @@ impl SpareVolumes {
             }
             None => self.elsewhere.push(spare.clone()),
         }
-        self.all.push(spare);
+        self.free.push(spare);
     }
 
     /// Those that are kept for no claim.
     pub fn free(&self) -> &[Rc<SpareVolume>] {
-        &self.all
+        &self.free
     }
 
     /// The free ones that `node` may be able to reach.
@@ -79,6 +80,28 @@ impl SpareVolumes {
 }
 
 impl State<'_> {
+    /// Volumes that are made by hand can have a class that no object stands for. It provisions nothing.
+    pub fn implied_class(&self, name: &str) -> Option<&StorageClass> {
+        let all = self.implied_classes.get_or_init(|| {
+            let spares = self
+                .cluster
+                .volumes
+                .iter()
+                .filter(|volume| volume.status.phase != "Bound");
+            let names = spares
+                .map(Volume::class)
+                .unique()
+                .filter(|_| self.cluster.has_read(Kind::StorageClass));
+            names
+                .map(|name| StorageClass {
+                    metadata: Meta::named("", name),
+                    ..StorageClass::default()
+                })
+                .collect()
+        });
+        all.iter().find(|class| class.metadata.name == name)
+    }
+
     pub fn spare_volumes(&self, class: &Str) -> Rc<SpareVolumes> {
         let by_class = self.spare_volumes.get_or_init(|| {
             let mut by_class = HashMap::<Str, Rc<SpareVolumes>>::default();

@@ -1,7 +1,9 @@
 //! Adds the node that a pool may launch, and asks the scheduler's filters about it.
 
+use zonewise_model::keys::{HOSTNAME, KARPENTER_POOL, ZONE};
 use zonewise_model::{NodePool, Quantity, Resources, Str, text};
 
+use super::like_its_own::{size_of, with_usage};
 use super::{Offer, PoolVerdict, judge};
 use crate::autoscalers::new_node::{NewNode, NodeTemplate};
 use crate::candidate::Candidate;
@@ -42,7 +44,7 @@ pub(super) fn launch_from(
     verdict: &PoolVerdict,
     copies: usize,
 ) -> Option<NodeId> {
-    let mut pool = pool_of(state, verdict).clone();
+    let mut pool = with_usage(state, pool_of(state, verdict));
     for offer in &verdict.offers {
         let mut node = node_for(state, pod, &pool, offer);
         if node.results(state, pod).into_iter().all(|passes| passes) {
@@ -62,12 +64,44 @@ pub(super) fn launch_from(
             {
                 node.allocatable = times(copies);
             }
-            pool.status.resources = with_more(&pool.status.resources, &node.allocatable);
+            let id = node.add_to(state);
+            let size = match could_be_merged(state, pod, id) {
+                true => node.allocatable,
+                false if keeps_to_itself(pod) => size_of(state.node(id)),
+                false => node.allocatable.with([("nodes", Quantity::ONE)]),
+            };
+            pool.status.resources = with_more(&pool.status.resources, &size);
             state.put_node_pool(pool);
-            return Some(node.add_to(state));
+            return Some(id);
         }
     }
     None
+}
+
+/// Whether Karpenter would have made one larger node of this and an earlier one.
+fn could_be_merged(state: &State<'_>, pod: &Candidate, node: NodeId) -> bool {
+    let mut earlier = state.node_ids().take(node.index()).skip(state.names.len());
+    let is_alike = |other| {
+        [KARPENTER_POOL, ZONE]
+            .iter()
+            .all(|key| state.label(other, key) == state.label(node, key))
+    };
+    !keeps_to_itself(pod) && earlier.any(is_alike)
+}
+
+/// Whether each of its replicas takes a node of its own, however little it asks for.
+fn keeps_to_itself(pod: &Candidate) -> bool {
+    let spec = pod.spec();
+    let mut spreads = spec
+        .topology_spread_constraints
+        .iter()
+        .filter(|spread| spread.is_required());
+    spec.host_ports().next().is_some()
+        || spec
+            .required_anti_affinity()
+            .iter()
+            .any(|term| term.topology_key == HOSTNAME)
+        || spreads.any(|spread| spread.topology_key == HOSTNAME)
 }
 
 pub(super) fn with_more(used: &Resources, more: &Resources) -> Resources {

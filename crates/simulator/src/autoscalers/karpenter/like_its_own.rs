@@ -107,14 +107,14 @@ fn has_only_these_sizes(state: &State<'_>, pool: &NodePool, models: &[NodeId]) -
 }
 
 /// What a node counts for against its pool's limits. Its capacity is a little above what it has for pods.
-fn size_of(node: &Node) -> Resources {
+pub(super) fn size_of(node: &Node) -> Resources {
     let allocatable = &node.status.allocatable;
     let cpu = allocatable.amount("cpu").rounded_up("cpu");
     allocatable.with([("cpu", cpu), ("nodes", Quantity::ONE)])
 }
 
 /// Its nodes stand in where its status does not say what is in use.
-fn with_usage(state: &State<'_>, pool: &NodePool) -> NodePool {
+pub(super) fn with_usage(state: &State<'_>, pool: &NodePool) -> NodePool {
     let mut pool = pool.clone();
     if pool.status.resources.is_empty() {
         let nodes = state
