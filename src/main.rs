@@ -1,4 +1,4 @@
-//! The zonewise program: all I/O. Decisions live in `zonewise_topology`.
+//! The zonewise program: all I/O. Decisions live in the crates under `crates/`.
 
 #[cfg(feature = "controller")]
 mod aws;
@@ -9,7 +9,7 @@ mod controller;
 mod report;
 mod secret;
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -18,13 +18,7 @@ fn main() -> ExitCode {
     match cli::Cli::parse().execute() {
         Ok(cli::ExitStatus::Fine) => ExitCode::SUCCESS,
         Ok(cli::ExitStatus::Faults) => ExitCode::from(1),
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+
         Err(error) => {
             // With stderr closed too, the exit code is all that is left to give.
             let _ = writeln!(

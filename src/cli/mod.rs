@@ -121,7 +121,7 @@ impl Cli {
                     // The generator panics when it cannot write, as on a closed pipe.
                     let mut script = Vec::new();
                     clap_complete::generate(shell, &mut Self::command(), "zonewise", &mut script);
-                    std::io::stdout().write_all(&script)?;
+                    crate::report::to_stdout(|out| out.write_all(&script))?;
                     Ok(ExitStatus::Fine)
                 }
             }
@@ -146,15 +146,15 @@ fn gap_code() -> PossibleValuesParser {
     PossibleValuesParser::new(codes.copied().sorted().dedup())
 }
 
-/// A namespace goes into URLs, so it must be no more than a name.
+/// A namespace goes into URLs, so it must be no more than a name. Nomad's may have capitals.
 fn namespace(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty()
         && text
             .bytes()
-            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     if is_name {
         Ok(text.to_owned())
     } else {
-        Err("a namespace has only lower-case letters, digits and `-`")
+        Err("a namespace has only letters, digits and `-`")
     }
 }

@@ -167,7 +167,7 @@ impl Args {
             namespace: source
                 .namespace
                 .as_deref()
-                .filter(|_| !has_changes)
+                .filter(|_| !has_changes && !source.all_namespaces)
                 .map(Into::into),
             selector: self.selector,
             baseline,

@@ -78,7 +78,7 @@ fn gap_line(gap: &Gap) -> String {
 
 type Stdout = BufWriter<io::StdoutLock<'static>>;
 
-fn to_stdout(write: impl FnOnce(&mut Stdout) -> io::Result<()>) -> Result<()> {
+pub fn to_stdout(write: impl FnOnce(&mut Stdout) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         // The reader has seen enough. The exit code must still give the verdict.

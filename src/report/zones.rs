@@ -69,6 +69,10 @@ fn conclusion(inventory: &Inventory) -> (Tone, String) {
                 text::count(unknown, "node")
             ),
         ),
+        _ if inventory.zones.is_empty() => (
+            Tone::Warning,
+            format!("{clusters} cannot be compared: none has a node in an AWS zone"),
+        ),
         _ if differences.is_empty() => (Tone::Good, format!("{clusters} occupy the same {zones}")),
         _ => (
             Tone::Bad,

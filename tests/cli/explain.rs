@@ -6,7 +6,7 @@ use zonewise_builders::{labelled, manifest};
 use crate::{fixture, fixtures, zonewise};
 
 #[test]
-fn each_stuck_case_reads_as_reviewed_and_fits_80_columns() {
+fn each_stuck_case_matches_its_snapshot_and_fits_80_columns() {
     let mut cases = 0;
     for entry in fixtures().join("stuck").read_dir().unwrap() {
         let path = entry.unwrap().path();
@@ -144,4 +144,20 @@ fn pools_may_launch_what_karpenter_launched_and_nothing_that_it_refused() {
         }
     }
     assert_eq!(pods, 199);
+}
+
+#[test]
+fn no_namespace_is_passed_that_was_not_looked_at() {
+    use zonewise_builders::{A, list, namespace, node, running};
+    let namesakes = list([node("a", A), running("web", "a"), running("shop/web", "a")]).to_string();
+    assert_eq!(zonewise("explain -f - web", &namesakes).code, 0);
+    zonewise("explain -f - -A web", &namesakes).assert_refused(&["choose with -n"]);
+
+    let mut snapshot = list([node("a", A), namespace("pay"), running("shop/web", "a")]);
+    snapshot["zonewise"] = serde_json::json!({"version": 4, "onlyNamespace": "shop", "kinds": {"Pod": "some", "Node": "all", "Namespace": "all"}});
+    assert_eq!(zonewise("explain -f -", snapshot.to_string()).code, 0);
+    for flag in ["-A", "-n pay"] {
+        zonewise(&format!("explain -f - {flag}"), snapshot.to_string())
+            .assert_refused(&["only the pods of the namespace shop"]);
+    }
 }

@@ -252,3 +252,53 @@ fn an_error_about_a_whole_document_gives_its_line() {
     )
     .assert_refused(&["pasted command", "line 1"]);
 }
+
+#[test]
+fn what_an_api_server_refuses_in_a_chart_is_an_error() {
+    use zonewise_builders::{budget, list, replicas};
+    let container = json!({"name": "main", "resources": {"requests": {"cpu": "2"}, "limits": {"cpu": "1"}}});
+    let odd = json!({"name": "main", "resources": {"requests": {"cpu": "invalid type: é`, expected "}}});
+    for (object, words) in [
+        (
+            budget("b", json!({"minAvailable": "3"})),
+            "minAvailable must be a percentage",
+        ),
+        (
+            replicas("Deployment", 1, json!({"containers": [container]})),
+            "cpu is above its limit",
+        ),
+        (
+            replicas("Deployment", 1, json!({"containers": [odd]})),
+            "invalid type",
+        ),
+    ] {
+        zonewise("what-if -f shop.yaml --apply -", list([object]).to_string()).assert_refused(&[words]);
+    }
+}
+
+#[test]
+fn a_dump_of_pods_that_went_wrong_is_not_passed_over_in_a_folder() {
+    let pods = serde_json::to_string_pretty(&zonewise_builders::pod("it", json!({}))).unwrap();
+    for damaged in [String::new(), format!("Warning: deprecated\n{pods}")] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("all.yaml"), fixture("shop.yaml")).unwrap();
+        std::fs::write(folder.path().join("pods.json"), damaged).unwrap();
+        zonewise(&format!("explain -f {}", folder.path().display()), "").assert_refused(&["pods.json"]);
+    }
+}
+
+#[test]
+fn a_snapshot_keeps_no_credential_from_a_condition() {
+    let condition = json!({"type": "Launched", "status": "False", "message": "Encoded authorization failure message: hunter2"});
+    let objects = ["NodeClaim", "NodePool", "EC2NodeClass"]
+        .map(|kind| zonewise_builders::object(kind, "it", json!({"status": {"conditions": [condition]}})));
+    let run = zonewise(
+        "snapshot -f shop.yaml -f -",
+        zonewise_builders::list(objects).to_string(),
+    );
+    assert!(
+        run.stdout.matches("[redacted]").count() == 3 && !run.stdout.contains("hunter2"),
+        "{}",
+        run.stderr
+    );
+}

@@ -85,14 +85,15 @@ fn pods_and_workloads_are_named_as_in_kubectl() {
 #[test]
 fn the_readme_shows_real_output() {
     let readme = fixture("../../README.md");
-    assert!(readme.contains(&zonewise("explain -f shop.yaml", "").stdout));
+    let run = zonewise("explain -f shop.yaml", "");
+    assert!(run.code == 1 && !run.stdout.is_empty() && readme.contains(&run.stdout));
 }
 
 #[test]
 fn every_command_has_help_with_an_example() {
     for command in REPORTS
         .into_iter()
-        .chain(["run", "what-if", "snapshot", "completions"])
+        .chain(["run", "what-if", "zones", "snapshot", "completions"])
     {
         let run = zonewise(&format!("{command} --help"), "");
         assert!(

@@ -73,7 +73,7 @@ fn certain_answers_are_what_real_clusters_did() {
 }
 
 #[test]
-fn each_kind_of_scenario_reads_as_reviewed_and_fits_80_columns() {
+fn each_kind_of_scenario_matches_its_snapshot_and_fits_80_columns() {
     for (name, flags, code) in [
         ("zone_fails", "--zone-fails=use1-az6", 1),
         ("each_zone", "", 1),

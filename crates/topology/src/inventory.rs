@@ -111,7 +111,8 @@ impl Inventory {
             .unplaced
             .values()
             .all(|unplaced| unplaced.nodes_without_id.is_empty());
-        self.clusters.len() < 2 || (all_are_placed && self.partly_occupied().next().is_none())
+        self.clusters.len() < 2
+            || (all_are_placed && !self.zones.is_empty() && self.partly_occupied().next().is_none())
     }
 
     /// The names that mean different places.

@@ -58,6 +58,8 @@ struct Query {
     selector: Option<Selector>,
     /// `None` is all of them.
     namespace: Option<String>,
+    /// Whether -A was given.
+    is_for_all: bool,
 }
 
 impl Args {
@@ -73,6 +75,7 @@ impl Args {
             names: Vec::new(),
             selector: self.selector.clone(),
             namespace: source.namespace.clone().filter(|_| !source.all_namespaces),
+            is_for_all: source.all_namespaces,
         };
         let read = if self.nomad.is_live {
             ensure!(
@@ -110,7 +113,7 @@ impl Args {
             explained.if_none = "No Nomad job is pending or running (-A looks in all namespaces)".into();
         } else if self.names.is_empty() || !other_names.is_empty() {
             query.names = name::parse_all(&other_names)?;
-            query.narrow_to_what_was_read(cluster);
+            query.narrow_to_what_was_read(cluster)?;
             let mut subjects = query.subjects(cluster)?;
             let mut explainer =
                 Explainer::new(cluster, &source::known_zones(cluster, &zone_map)).accepting(accepted.clone());
@@ -145,7 +148,10 @@ impl Query {
         let mut subjects = self
             .names
             .iter()
-            .map(|name| name.find(cluster, namespace))
+            .map(|name| match self.is_for_all {
+                true => name.find_only(cluster, namespace),
+                false => name.find(cluster, namespace),
+            })
             .collect::<Result<Vec<_>>>()?;
         let is_huge = |subject: &Subject<'_>| matches!(subject, Subject::Workload(Kind::StatefulSet, set) if set.replicas() > MOST_ORDINALS);
         ensure!(!subjects.iter().any(is_huge), ScenarioError::TooManyOrdinals);
@@ -171,10 +177,15 @@ impl Query {
     }
 
     /// A snapshot of one namespace must not pass for a cluster in which nothing is stuck.
-    fn narrow_to_what_was_read(&mut self, cluster: &Cluster) {
+    fn narrow_to_what_was_read(&mut self, cluster: &Cluster) -> Result<()> {
         if let (None, Some(namespace)) = (&self.namespace, cluster.only_namespace_of(Kind::Pod)) {
+            ensure!(
+                !self.is_for_all,
+                "the input has only the pods of the namespace {namespace}; leave -A out"
+            );
             self.namespace = Some(namespace.to_string());
         }
+        Ok(())
     }
 
     fn nothing_found(&self) -> String {
@@ -243,14 +254,16 @@ fn require_namespace(cluster: &Cluster, namespace: &str) -> Result<()> {
         || cluster.pods.iter().any(|pod| pod.metadata.namespace == namespace)
         || workloads.any(|workload| workload.metadata.namespace == namespace);
     match cluster.coverage.get(&Kind::Namespace) {
-        _ if exists => Ok(()),
-        Some(Coverage::All) => bail!("the namespace {namespace} does not exist; check the name, or use -A"),
+        Some(Coverage::All) if !exists => {
+            bail!("the namespace {namespace} does not exist; check the name, or use -A")
+        }
         _ if let Some(only) = cluster
             .only_namespace_of(Kind::Pod)
             .filter(|only| *only != namespace) =>
         {
             bail!("the input has only the pods of the namespace {only}")
         }
+        _ if exists => Ok(()),
         Some(Coverage::Refused) => {
             report::note(&format!(
                 "namespaces could not be listed, so check that {namespace} is spelt right"

@@ -93,8 +93,14 @@ impl Name {
         })
     }
 
-    /// `namespace` is `None` for all of them.
+    /// With no `namespace`, the one in `default` goes ahead of its namesakes, as it would for kubectl.
     pub fn find<'a>(&self, cluster: &'a Cluster, namespace: Option<&str>) -> Result<Subject<'a>> {
+        self.find_only(cluster, namespace.or(Some("default")))
+            .or_else(|_| self.find_only(cluster, namespace))
+    }
+
+    /// `namespace` is `None` for all of them.
+    pub fn find_only<'a>(&self, cluster: &'a Cluster, namespace: Option<&str>) -> Result<Subject<'a>> {
         let (kind, name, namespace) = (self.kind, &self.name, self.namespace.as_deref().or(namespace));
         let is_it = |metadata: &Meta| {
             metadata.name == name && namespace.is_none_or(|wanted| metadata.namespace == wanted)
@@ -111,14 +117,11 @@ impl Name {
         let mut found: Vec<(&Str, _)> = pods
             .chain(workloads.map(|one| (&one.metadata.namespace, Subject::Workload(kind, one))))
             .collect();
-        if found.len() > 1 {
-            let namespaces = text::list(found.iter().map(|(namespace, _)| namespace), 5);
-            found.retain(|(namespace, _)| *namespace == "default");
-            ensure!(
-                !found.is_empty(),
-                "there is a {kind} {name} in each of {namespaces}; choose with -n"
-            );
-        }
+        ensure!(
+            found.len() <= 1,
+            "there is a {kind} {name} in each of {}; choose with -n",
+            text::list(found.iter().map(|(namespace, _)| namespace), 5)
+        );
         match (found.pop(), namespace) {
             (Some((_, subject)), _) => Ok(subject),
             (None, Some(namespace)) => bail!(

@@ -141,15 +141,23 @@ fn is_ours(path: &Path) -> bool {
     let Ok(file) = std::fs::File::open(path) else {
         return true;
     };
-    // YAML may be damaged in one document, and go on to one of ours.
+    // A warning may stand before JSON, and YAML may be damaged in one document and go on to one of ours.
     let names_our_kind = |line: Vec<u8>| {
-        let kind = String::from_utf8_lossy(&line)
+        let line = String::from_utf8_lossy(&line);
+        let name = line
             .strip_prefix("kind:")
-            .and_then(|name| Kind::identify(None, name.trim()));
+            .or(line.trim_start().strip_prefix(r#""kind":"#));
+        let kind = name.and_then(|name| Kind::identify(None, name.trim().trim_matches(['"', ','])));
         kind.is_some_and(|kind| kind != Kind::ConfigMap)
     };
     let probe = || text::each_document(text::open(path)?, |Foreign| Ok(()));
-    probe().is_err_and(|error| error.to_string().contains(Foreign::IS_KNOWN))
+    // What a failed kubectl leaves behind.
+    let is_named_for_a_kind = Kind::ALL
+        .iter()
+        .any(|kind| path.file_stem().is_some_and(|stem| stem == kind.plural()));
+    let is_failed_dump = is_named_for_a_kind && file.metadata().is_ok_and(|file| file.len() == 0);
+    is_failed_dump
+        || probe().is_err_and(|error| error.to_string().contains(Foreign::IS_KNOWN))
         || BufReader::new(file)
             .split(b'\n')
             .map_while(Result::ok)

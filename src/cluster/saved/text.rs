@@ -206,10 +206,10 @@ pub fn without_values(error: &dyn std::fmt::Display) -> anyhow::Error {
     let message = error.to_string();
     let quoted = message.find("invalid type: ").and_then(|start| {
         let end = message.rfind(", expected ").filter(|end| *end > start)?;
-        Some(start + message[start..end].find(['"', '`'])? - 1..end)
+        Some(start + message[start..end].find(['"', '`'])?..end)
     });
     match quoted {
-        Some(value) => anyhow!("{}{}", &message[..value.start], &message[value.end..]),
+        Some(value) => anyhow!("{}{}", message[..value.start].trim_end(), &message[value.end..]),
         None => anyhow!(message),
     }
 }

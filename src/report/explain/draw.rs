@@ -144,13 +144,7 @@ fn answer(page: &mut Page, group: &Group<'_>, verdict: &Verdict) {
         .take(page.most(MOST_QUOTES))
         .filter(|_| verdict.cause.is_some())
     {
-        let line = evidence.line();
-        // The scheduler goes on to say the same of preemption.
-        let line = line
-            .split(" preemption: ")
-            .next()
-            .unwrap_or(&line)
-            .trim_end_matches(" no new claims to deallocate,");
+        let line = evidence.short_line();
         if !verdict
             .cause
             .iter()

@@ -179,9 +179,10 @@ impl Serialize for Entries<'_, '_> {
 
 impl Serialize for Explained<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut report = serializer.serialize_struct("Explained", 2)?;
+        let mut report = serializer.serialize_struct("Explained", 3)?;
         report.serialize_field("outages", &self.outages)?;
         report.serialize_field("pods", &Entries(self))?;
+        report.serialize_field("remarks", &self.remarks)?;
         report.end()
     }
 }

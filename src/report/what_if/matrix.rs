@@ -74,8 +74,7 @@ impl<'a> Matrix<'a> {
             let cells = (0..scenarios.len())
                 .map(|column| Some(own.iter().find(|(other, _)| *other == column)?.1))
                 .collect();
-            // That a DaemonSet loses the pods of lost nodes is no news.
-            (worst.severity != Severity::Daemon || worst.changed).then(|| Row {
+            worst.is_news().then(|| Row {
                 cells,
                 worst,
                 scenario: &scenarios[column],

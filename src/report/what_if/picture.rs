@@ -9,12 +9,11 @@ use super::words::{tone, word};
 /// More pods than this are given as a number.
 pub const MOST_MARKS: usize = 12;
 
-/// That a DaemonSet loses the pods of lost nodes is no news.
 pub fn worth_showing(outcome: &Forecast) -> Vec<&WorkloadOutcome> {
     outcome
         .workloads
         .iter()
-        .filter(|workload| workload.severity != Severity::Daemon || workload.cause.is_some())
+        .filter(|workload| workload.is_news())
         .collect()
 }
 
@@ -63,7 +62,7 @@ fn row(workload: &WorkloadOutcome) -> PictureRow {
         "{word}: {}{} of {}",
         if workload.certain { "" } else { "about " },
         if workload.changed {
-            workload.after - workload.outdated
+            workload.after.saturating_sub(workload.outdated)
         } else {
             workload.after
         },

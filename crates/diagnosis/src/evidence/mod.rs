@@ -69,6 +69,13 @@ impl Evidence {
             false => format!("{}: {}", self.reason, self.message),
         }
     }
+
+    /// The same, without what the scheduler goes on to say of preemption.
+    pub fn short_line(&self) -> String {
+        let line = self.line();
+        let first = line.split(" preemption: ").next().unwrap_or(&line);
+        first.trim_end_matches(" no new claims to deallocate,").to_owned()
+    }
 }
 
 /// The newest Event of `object` that has one of `reasons`.

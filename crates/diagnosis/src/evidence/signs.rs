@@ -1,4 +1,4 @@
-//! The words by which other programs name a failure. Nothing else in this crate reads a message.
+//! The words by which other programs name a failure. Elsewhere, messages are only searched for names.
 //!
 //! A sign only picks among explanations and cures. Whether a pod is stuck never rests on one.
 

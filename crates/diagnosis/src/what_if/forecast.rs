@@ -194,6 +194,11 @@ impl Forecast {
 }
 
 impl WorkloadOutcome {
+    /// That a DaemonSet loses the pods of lost nodes is not.
+    pub fn is_news(&self) -> bool {
+        self.severity != Severity::Daemon || self.changed || self.cause.is_some()
+    }
+
     /// Whether it provides for others, and stops doing so.
     pub fn stops_others(&self) -> bool {
         !self.provides.is_empty() && self.severity <= Severity::Interrupted

@@ -16,7 +16,6 @@ pub use nomad::NomadError;
 #[doc(hidden)]
 pub use nomad::SYSTEM_GC_CAVEATS;
 pub use specification::{Violation, validate};
-pub use zonewise_model::labels::is_valid_value;
 
 use zonewise_model::matcher::Selector;
 use zonewise_model::rejection::{LabelMiss, Reason};
