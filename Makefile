@@ -6,7 +6,7 @@ install = $(if $(filter 0,$(shell id -u)),,sudo) sh -c 'apt-get update && apt-ge
 demo: build ## Label nodes, explain a stuck pod, switch to IDs and fail a zone, on a local control plane
 	$(TARGET)/debug/demo
 
-check: lint build chromium ## Lint, and every test that needs no control plane
+check: lint build chromium ## Lint, and the quick tests
 	cargo test --locked --workspace --no-fail-fast --lib --bins --test decisions --test cli
 	cargo test --locked --workspace --doc
 	cargo test --locked --workspace --no-fail-fast --test packaging --test tools -- \

@@ -35,7 +35,10 @@ impl ControlPlane {
         helm.args(args)
             .args(["--namespace", RELEASE])
             .current_dir(project_root());
-        helm.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.dir());
+        // HELM_KUBEAPISERVER and its like would win over the kubeconfig.
+        helm.env_clear()
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("HOME", self.dir());
         let output = run_with_input(&mut helm, &values.to_string()).await?;
         output
             .success()

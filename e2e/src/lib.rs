@@ -24,6 +24,8 @@ mod wait;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use anyhow::{Context, Result};
+
 pub use api::{Api, path_of};
 pub use binary::{Controller, Zonewise};
 pub use chart::render_chart;
@@ -48,4 +50,11 @@ pub fn project_root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .parent()
         .expect("e2e/ is inside the checkout")
+}
+
+/// A number from the environment, such as a seed or the size of a sample.
+pub fn setting(name: &str, default: u64) -> Result<u64> {
+    std::env::var(name).map_or(Ok(default), |text| {
+        text.parse().with_context(|| format!("{name} must be a number"))
+    })
 }

@@ -66,7 +66,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// The others stay, as a Job reads them.
+    /// Sets one condition and keeps the rest, which a Job's failure policy reads.
     async fn set_condition(&self, pod: &Value, kind: &str, status: &str) -> Result<()> {
         let request = Request::patch(format!("{}/status", pod::path(pod)))
             .header(CONTENT_TYPE, "application/strategic-merge-patch+json");

@@ -235,6 +235,8 @@ impl Site {
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
+            // Else it would dial the cluster IP of a webhook, on the network of the host.
+            "--enable-aggregator-routing=true",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--authorization-mode=RBAC",
             "--allow-privileged",

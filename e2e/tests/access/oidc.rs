@@ -224,12 +224,13 @@ async fn no_token_is_spent_where_the_next_cannot_be_stored() -> Result<()> {
 async fn a_spent_token_is_stored_however_the_command_ends() -> Result<()> {
     let (issuer, gateway) = issuer_and_server().await?;
     let file = gateway.file("kubeconfig");
-    issuer.account().delay = Duration::from_secs(2);
+    issuer.account().delay = Duration::from_secs(8);
 
     let zonewise = gateway.as_user(&issuer.user())?;
-    let output = zonewise.output(&["nodes", "--request-timeout", "1"]).await?;
+    let output = zonewise.output(&["nodes", "--request-timeout", "5"]).await?;
     output.assert_refused("--request-timeout");
     issuer.assert_stored(1, &file);
+    issuer.account().delay = Duration::from_secs(2);
 
     for (command, signal) in [
         ("nodes", Signal::INT),

@@ -78,7 +78,12 @@ async fn refused_nodes_draw_a_patch_a_second_and_hold_up_no_other() -> Result<()
     let (retries, seconds) = (patches() - before, started.elapsed().as_secs());
     eprintln!("{retries} patches in {seconds} s");
     assert!(retries as u64 <= seconds + 2, "{retries} patches in {seconds} s");
+    let before = patches();
     label_a_new_node(&rig, "late", "600 refused nodes").await?;
+    assert!(
+        patches() - before < 60,
+        "the new node waited for the retries of others"
+    );
 
     rig.api.delete(BINDING).await?;
     rig.wait_until_labelled(&refused).await

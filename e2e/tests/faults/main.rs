@@ -1,6 +1,6 @@
-//! Faults and leader election. Every test ends with all nodes right and no wrong value ever seen.
+//! Faults and leader election. Every drill ends with all nodes right and no wrong value ever seen.
 //!
-//! Recovery times are printed, not asserted: the `soak` binary holds them to their targets.
+//! Recovery times are printed, not asserted: the `soak` binary holds those of outages to their targets.
 
 mod admission;
 mod aws;

@@ -1,13 +1,12 @@
 //! Generated jobs, planned by a real server for real clients.
 
 use std::collections::BTreeSet;
-use std::env;
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use zonewise_builders::read::text;
-use zonewise_e2e::{Zonewise, eventually, eventually_some};
+use zonewise_e2e::{Zonewise, eventually, eventually_some, setting};
 
 use crate::agents::{Agent, Api};
 use crate::generate::{self, CLIENTS};
@@ -117,12 +116,6 @@ impl Cluster {
             .await?;
         Ok(serde_json::from_value(report.json()?["pods"].take())?)
     }
-}
-
-fn setting(name: &str, default: u64) -> Result<u64> {
-    env::var(name).map_or(Ok(default), |text| {
-        text.parse().with_context(|| format!("{name} must be a number"))
-    })
 }
 
 #[tokio::test]

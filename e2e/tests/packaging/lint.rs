@@ -1,4 +1,4 @@
-//! The GitHub workflow, and the one script.
+//! The GitHub workflow, and the scripts.
 
 use anyhow::Result;
 use zonewise_e2e::Tool;
@@ -19,9 +19,12 @@ async fn the_workflow_and_its_shell_steps_pass_actionlint() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_install_script_passes_shellcheck() -> Result<()> {
-    run_in_root(Tool::Shellcheck, &["e2e/tests/packaging/cargo-install.sh"])
-        .await?
-        .success()
-        .map(drop)
+async fn the_scripts_pass_shellcheck() -> Result<()> {
+    run_in_root(
+        Tool::Shellcheck,
+        &["e2e/tests/packaging/cargo-install.sh", ".ci/run"],
+    )
+    .await?
+    .success()
+    .map(drop)
 }

@@ -136,7 +136,7 @@ async fn the_printed_command_frees_a_webhook_that_blocks_its_own_pods() -> Resul
         Ok(api
             .post("/api/v1/namespaces/shop/pods?dryRun=All", &probe)
             .await
-            .is_err())
+            .is_err_and(|error| format!("{error:#}").contains("webhook")))
     };
     eventually("the webhook to take effect", is_refused).await?;
     api.create(&app("Deployment", "shop", "gate", json!({}))).await?;

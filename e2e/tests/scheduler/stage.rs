@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use zonewise_e2e::{ControlPlane, Ec2, Node, Zonewise, path_of};
+use zonewise_e2e::{ControlPlane, Ec2, Node, Zonewise, path_of, setting};
 
 use crate::generate::{Generator, PENDING_PER_CLUSTER, PendingPod, Scenario, fixtures};
 use crate::objects::{is_being_deleted, place};
@@ -163,10 +163,4 @@ impl Stage {
 
 pub fn seed() -> Result<u64> {
     setting("ZONEWISE_ORACLE_SEED", 1)
-}
-
-pub fn setting(name: &str, default: u64) -> Result<u64> {
-    std::env::var(name).map_or(Ok(default), |text| {
-        text.parse().with_context(|| format!("{name} must be a number"))
-    })
 }

@@ -4,11 +4,12 @@ use anyhow::Result;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use zonewise_builders::read::text;
+use zonewise_e2e::setting;
 
 use crate::case::Outcome;
 use crate::compare::{Answer, predict};
 use crate::generate::{Change, Scenario};
-use crate::{play, setting};
+use crate::play;
 
 fn command_of(answer: &Answer) -> Option<&str> {
     let proven = answer.cures.iter().filter(|cure| cure["proven"] == true);

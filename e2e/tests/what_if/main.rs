@@ -19,7 +19,8 @@ mod webhook;
 use std::env;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use zonewise_e2e::setting;
 
 use crate::compare::Tally;
 use crate::generate::Scenario;
@@ -27,6 +28,7 @@ use crate::generate::Scenario;
 const DEFAULT_SCENARIOS: u64 = 4;
 /// Shares of fewer scenarios than this are mostly chance.
 const LARGE_RUN: usize = 100;
+const MANY_UPGRADES: usize = 24;
 
 /// Plays as many scenarios as `variable` says, and fails on an answer that is certain and wrong.
 async fn score(generate: fn(u64) -> Scenario, variable: &str, default: u64) -> Result<(Tally, usize)> {
@@ -57,9 +59,9 @@ async fn score(generate: fn(u64) -> Scenario, variable: &str, default: u64) -> R
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_upgrade_that_is_foretold_to_finish_is_blocked() -> Result<()> {
-    let (tally, _) = score(Scenario::upgrade, "ZONEWISE_WHAT_IF_UPGRADES", 1).await?;
+    let (tally, played) = score(Scenario::upgrade, "ZONEWISE_WHAT_IF_UPGRADES", 1).await?;
     assert!(
-        tally.finished < 20 || tally.foretold_to_finish * 10 >= tally.finished * 9,
+        played < MANY_UPGRADES || (tally.finished > 0 && tally.foretold_to_finish * 10 >= tally.finished * 9),
         "too few of those that finish were foretold to"
     );
     Ok(())
@@ -85,10 +87,4 @@ async fn what_if_predicts_what_a_real_cluster_does() -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn setting(name: &str, default: u64) -> Result<u64> {
-    env::var(name).map_or(Ok(default), |text| {
-        text.parse().with_context(|| format!("{name} must be a number"))
-    })
 }

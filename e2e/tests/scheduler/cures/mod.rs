@@ -15,9 +15,10 @@ use serde_json::Value;
 use crate::generate::{PendingPod, Scenario};
 use crate::objects::{items, text};
 use crate::oracle::verdicts;
-use crate::stage::{Stage, setting};
+use crate::stage::Stage;
 use baseline::Baseline;
 use treatment::Treatment;
+use zonewise_e2e::setting;
 
 const DEFAULT_STUCK: u64 = 24;
 /// Some changes are seldom the best. A later cure is tried too, while its change has had fewer than one

@@ -30,7 +30,7 @@ pub struct Treatment<'a> {
 impl<'a> Treatment<'a> {
     pub async fn new(plane: &'a ControlPlane, scenario: &'a Scenario, pod: &'a PendingPod) -> Result<Self> {
         let mut spec = plane.api.get(&path_of(&pod.object)).await?["spec"].take();
-        // Admission adds `matchLabelKeys` to the selectors, and works out the priority. It refuses its own work.
+        // Admission adds `matchLabelKeys` to the selectors, and works out the priority. It refuses a new pod that has them already.
         for field in ["affinity", "topologySpreadConstraints", "priority"] {
             spec[field] = pod.object["spec"][field].clone();
         }

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use zonewise_e2e::{Api, eventually, path_of};
+use zonewise_e2e::{Api, eventually, path_of, setting};
 
 use crate::generate::{Case, Workloads, policies};
 use crate::live::{Live, start_controllers};
 use crate::objects::{name, namespace, pod_path};
 use crate::oracle::{Verdict, verdicts};
-use crate::stage::{Stage, seed, setting};
+use crate::stage::{Stage, seed};
 use forecast::Forecast;
 use progress::Progress;
 

@@ -1,4 +1,4 @@
-//! What the API server and the kubelet add to a pod. No report reads it, and it is most of a real pod's 8 KB.
+//! What the API server and the kubelet add to a pod. No report reads it, and it is most of a real pod's 7 KB.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
