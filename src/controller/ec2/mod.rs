@@ -142,7 +142,7 @@ async fn find(ec2: &Ec2, batch: &Batch, vpcs: &[Str]) -> Result<Vec<Instance>, F
             Query::Address(address) => addresses.push(*address),
         }
     }
-    match batch.search {
+    match batch.method {
         LookupMethod::IdFilter => ec2.instances_by_filter(&ids).await,
         LookupMethod::Ids(_) | LookupMethod::SuspectIds(_) => ec2.instances_by_id(&ids).await,
         LookupMethod::Ipv4Filter | LookupMethod::Ipv6Filter => ec2.instances_at(&addresses, vpcs).await,

@@ -48,10 +48,10 @@ impl Account {
         }
     }
 
-    pub fn lane(&mut self, search: &LookupMethod) -> &mut Lane {
+    pub fn lane(&mut self, method: &LookupMethod) -> &mut Lane {
         self.lanes
-            .entry(search.clone())
-            .or_insert_with(|| Lane::new(search))
+            .entry(method.clone())
+            .or_insert_with(|| Lane::new(method))
     }
 
     pub fn disrupted_since(&self) -> Option<Instant> {
@@ -61,7 +61,7 @@ impl Account {
     pub fn end_past_disruption(&mut self, now: Instant) {
         if !self.lane(&LookupMethod::IdFilter).calls.backoff.is_failing(now) {
             self.disruption = None;
-            self.lanes.retain(|search, _| !search.names_instances());
+            self.lanes.retain(|method, _| !method.names_instances());
         }
     }
 
@@ -71,8 +71,8 @@ impl Account {
             && self.lanes.values().any(|lane| lane.calls.backoff.is_down(now))
     }
 
-    /// The search that is likeliest to answer, and another to make as well. `position` is this account's.
-    pub fn searches_for(&self, lookup: &Lookup, position: usize) -> (LookupMethod, Option<LookupMethod>) {
+    /// The method that is likeliest to answer, and another to try as well. `position` is this account's.
+    pub fn methods_for(&self, lookup: &Lookup, position: usize) -> (LookupMethod, Option<LookupMethod>) {
         let zone = || lookup.claimed_zone.clone();
         match lookup.query {
             Query::Address(IpAddr::V4(_)) => (LookupMethod::Ipv4Filter, None),
@@ -85,25 +85,25 @@ impl Account {
         }
     }
 
-    pub fn succeed(&mut self, call: Call, search: &LookupMethod, now: Instant) {
-        if self.lane(search).calls.succeed(call, now) {
+    pub fn succeed(&mut self, call: Call, method: &LookupMethod, now: Instant) {
+        if self.lane(method).calls.succeed(call, now) {
             info!(role = self.role.as_deref(), "ec2:DescribeInstances answers again");
         }
-        if let (LookupMethod::Ids(None), Some(disruption)) = (search, &mut self.disruption) {
+        if let (LookupMethod::Ids(None), Some(disruption)) = (method, &mut self.disruption) {
             disruption.last_progress = Some(now);
         }
     }
 
     pub fn fail(&mut self, call: Call, batch: &Batch, failure: &Failure, now: Instant) {
-        let search = &batch.search;
+        let method = &batch.method;
         // Throttling and bad credentials are no disruption, and more calls would not help.
         let may_be_disruption = failure.cause == Cause::Other;
-        let lane = self.lane(search);
-        if may_be_disruption && search.names_instances() {
+        let lane = self.lane(method);
+        if may_be_disruption && method.names_instances() {
             lane.narrow(batch);
             lane.rest_after_failure(call, batch);
             // With no zone in common, the others have no reason to back off.
-            if search.zone().is_none() {
+            if method.zone().is_none() {
                 return lane.calls.end(call);
             }
         }
@@ -111,12 +111,12 @@ impl Account {
         if lane.calls.fail(call, now) {
             warn!(
                 role = self.role.as_deref(),
-                zone = search.zone(),
+                zone = method.zone(),
                 "ec2:DescribeInstances failed, and will be tried again: {failure}"
             );
         }
         // One failure is most likely a passing error.
-        if may_be_disruption && was_failing && *search == LookupMethod::IdFilter {
+        if may_be_disruption && was_failing && *method == LookupMethod::IdFilter {
             self.disruption.get_or_insert(Disruption {
                 since: now,
                 last_progress: None,

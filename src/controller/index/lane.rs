@@ -25,8 +25,8 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(search: &LookupMethod) -> Self {
-        let room = match search {
+    pub fn new(method: &LookupMethod) -> Self {
+        let room = match method {
             // Nothing says that these would succeed or fail together.
             LookupMethod::Ids(None) | LookupMethod::SuspectIds(_) => 1,
             _ => MOST_FILTER_VALUES,
@@ -60,7 +60,7 @@ impl Lane {
 
     /// The more instances in a row fail on their own, the likelier it is that all of EC2 is down.
     pub fn rest_after_failure(&mut self, call: Call, failed: &Batch) {
-        let rest = match failed.search {
+        let rest = match failed.method {
             LookupMethod::SuspectIds(_) => REST_AFTER_SUSPECTS,
             _ => self.rest,
         };

@@ -96,9 +96,9 @@ impl Lookups {
         let mut started = Vec::new();
         for account in 0..self.accounts.len() {
             self.probe(account, now);
-            for (search, nodes) in self.due(account, now) {
-                let batch = self.batch(account, search, nodes);
-                let calls = &mut self.accounts[account].lane(&batch.search).calls;
+            for (method, nodes) in self.due(account, now) {
+                let batch = self.batch(account, method, nodes);
+                let calls = &mut self.accounts[account].lane(&batch.method).calls;
                 started.push((calls.start(account, now), batch));
             }
         }
@@ -136,13 +136,13 @@ impl Lookups {
             let Some(wanted) = lookup.due(position) else {
                 continue;
             };
-            let (likeliest, other) = account.searches_for(lookup, position);
+            let (likeliest, other) = account.methods_for(lookup, position);
             if account.lane(&likeliest).calls.backoff.is_failing(now) && lookup.stall(position) {
                 self.changed.push(name.clone());
             }
-            for search in std::iter::once(likeliest).chain(other) {
-                match account.lane(&search).next(wanted.max(now)) {
-                    Some(at) if at == now => due.entry(search).or_default().push(name.clone()),
+            for method in std::iter::once(likeliest).chain(other) {
+                match account.lane(&method).next(wanted.max(now)) {
+                    Some(at) if at == now => due.entry(method).or_default().push(name.clone()),
                     later => self.next_poll = earliest([self.next_poll, later]),
                 }
             }
@@ -150,11 +150,11 @@ impl Lookups {
         due
     }
 
-    fn batch(&mut self, position: usize, search: LookupMethod, nodes: Vec<Str>) -> Batch {
+    fn batch(&mut self, position: usize, method: LookupMethod, nodes: Vec<Str>) -> Batch {
         let account = &mut self.accounts[position];
-        let room = match search {
+        let room = match method {
             LookupMethod::IdFilter => MOST_FILTER_VALUES,
-            LookupMethod::Ids(_) | LookupMethod::SuspectIds(_) => account.lane(&search).room,
+            LookupMethod::Ids(_) | LookupMethod::SuspectIds(_) => account.lane(&method).room,
             // The VPCs and the instance state count against the same limit.
             LookupMethod::Ipv4Filter | LookupMethod::Ipv6Filter => {
                 MOST_FILTER_VALUES.saturating_sub(self.vpcs + 1).max(1)
@@ -165,7 +165,7 @@ impl Lookups {
             .map(|name| (&self.by_node[&name], name))
             .collect();
         let urgency = |lookup: &Lookup| (lookup.is_answered(), lookup.labels_held);
-        match search {
+        match method {
             // A new node goes before those that the disruption found waiting. They go by instance ID,
             // as the order of names would put those of the disrupted zone in one long run.
             LookupMethod::Ids(_) => lookups.sort_by_key(|&(lookup, _)| {
@@ -181,7 +181,7 @@ impl Lookups {
             (NodeRef { name, uid }, lookup.query.clone())
         };
         Batch {
-            search,
+            method,
             queries: lookups.into_iter().take(room).map(query).collect(),
         }
     }
@@ -191,8 +191,8 @@ impl Lookups {
         let account = &mut self.accounts[call.account];
         match reply {
             Ok(instances) => {
-                account.succeed(call, &batch.search, now);
-                account.lane(&batch.search).widen(batch);
+                account.succeed(call, &batch.method, now);
+                account.lane(&batch.method).widen(batch);
                 self.end_denial(call.account, now);
                 self.update(batch, |lookup| {
                     let placements = matches(&lookup.query, &instances, call.account);
@@ -200,11 +200,11 @@ impl Lookups {
                 });
             }
             Err(failure) if failure.cause == Cause::Denied => {
-                account.succeed(call, &batch.search, now);
+                account.succeed(call, &batch.method, now);
                 account.deny(now);
                 self.update(batch, |lookup| lookup.record(call.account, Reply::Denied, now));
             }
-            Err(failure) if failure.cause == Cause::UnknownInstance && batch.search.names_instances() => {
+            Err(failure) if failure.cause == Cause::UnknownInstance && batch.method.names_instances() => {
                 self.record_unknown(call, batch, &failure, now);
             }
             Err(failure) => self.record_failure(call, batch, &failure, now),
@@ -216,8 +216,8 @@ impl Lookups {
         let is_unknown =
             |query: &Query| batch.queries.len() == 1 || query.instance().is_some_and(|id| failure.names(id));
         let account = &mut self.accounts[call.account];
-        account.succeed(call, &batch.search, now);
-        let lane = account.lane(&batch.search);
+        account.succeed(call, &batch.method, now);
+        let lane = account.lane(&batch.method);
         lane.rest_briefly(call);
         if !batch.queries.iter().any(|(_, query)| is_unknown(query)) {
             lane.narrow(batch);
@@ -231,16 +231,16 @@ impl Lookups {
     fn record_failure(&mut self, call: Call, batch: &Batch, failure: &Failure, now: Instant) {
         let account = &mut self.accounts[call.account];
         account.fail(call, batch, failure, now);
-        if batch.search == LookupMethod::IdFilter && account.disrupted_since().is_some() {
+        if batch.method == LookupMethod::IdFilter && account.disrupted_since().is_some() {
             // That was to be expected, and the calls that name these instances may yet succeed.
             return;
         }
         let is_to_blame =
-            failure.cause == Cause::Other && batch.search.names_instances() && batch.queries.len() == 1;
+            failure.cause == Cause::Other && batch.method.names_instances() && batch.queries.len() == 1;
         self.update(batch, |lookup| {
             if is_to_blame {
                 lookup.suspect(call.account, now);
-            } else if !batch.search.names_instances() {
+            } else if !batch.method.names_instances() {
                 // Named ones keep their order, so that halving closes in on the one to blame.
                 lookup.ask_again(call.account, now);
             }

@@ -85,7 +85,7 @@ pub struct Call {
 /// The nodes that one DescribeInstances call asks about.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    pub search: LookupMethod,
+    pub method: LookupMethod,
     pub queries: Vec<(NodeRef, Query)>,
 }
 

@@ -96,7 +96,7 @@ impl Cloud {
         }
         match self.fault {
             Fault::InstancesDenied => return Err(failure(Cause::Denied)),
-            Fault::Disrupted(_) if batch.search == LookupMethod::IdFilter => {
+            Fault::Disrupted(_) if batch.method == LookupMethod::IdFilter => {
                 return Err(failure(Cause::Other));
             }
             _ => {}
@@ -122,7 +122,7 @@ impl Cloud {
                 zone_id: None,
             });
         }
-        if batch.search == LookupMethod::IdFilter || unknown.is_empty() {
+        if batch.method == LookupMethod::IdFilter || unknown.is_empty() {
             return Ok(found);
         }
         let mut failure = failure(Cause::UnknownInstance);
