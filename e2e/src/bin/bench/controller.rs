@@ -68,7 +68,7 @@ pub async fn measure(size: usize, runs: usize) -> Result<()> {
         "↳ peak memory",
         cost.peak_memory,
         Unit::Mebibytes,
-        at(1000, 30.0).or(at(5000, 40.0)),
+        at(1000, 28.0).or(at(5000, 40.0)),
     );
     let most = |count: fn(&Traffic) -> usize| traffic.iter().map(count).max().unwrap_or(0) as f64;
     table::figure("↳ EC2 calls", most(|t| t.ec2_calls), Unit::Count, at(1000, 12.0));

@@ -3,23 +3,23 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use zonewise_builders::read;
 use zonewise_e2e::Rig;
 
 use crate::cluster::{Cluster, NARROWED, PODS_PER_NODE};
-use crate::etcd;
 use crate::link::{self, Link};
 use crate::measure::{self, Cost, REPORT_CODES, REPORTS};
 use crate::table::{self, Unit};
+use crate::{etcd, what_if};
 
 const SIZE_WITH_TARGETS: usize = 1000;
+const REPLICAS_PER_NODE: usize = 5;
 
-/// Loads the cluster, and times kubectl on it.
-async fn start(cluster: &Cluster, title: &str, runs: usize) -> Result<(Rig, Cost)> {
-    let nodes = cluster.nodes.len();
+pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     let mut rig = Rig::start().await?;
-    etcd::load(&mut rig, cluster).await?;
+    etcd::load(&mut rig, &Cluster::new(nodes)).await?;
     etcd::convert_pods(&rig).await?;
-    table::heading(&format!("{title}: {nodes} nodes, {} pods", nodes * PODS_PER_NODE));
+    table::heading(&format!("Live: {nodes} nodes, {} pods", nodes * PODS_PER_NODE));
 
     let mut read_pods = rig.plane.kubectl_command().await?;
     read_pods.args(["get", "--raw", "/api/v1/pods"]);
@@ -27,22 +27,10 @@ async fn start(cluster: &Cluster, title: &str, runs: usize) -> Result<(Rig, Cost
     measure::command(&mut read_pods, &[0], 1).await?;
     let kubectl = measure::command(&mut read_pods, &[0], runs).await?;
     table::cost("`kubectl get --raw /api/v1/pods`", kubectl);
-    Ok((rig, kubectl))
-}
 
-pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
-    let (rig, kubectl) = start(&Cluster::new(nodes), "Live", runs).await?;
     let target = |limit| (nodes == SIZE_WITH_TARGETS).then_some(limit);
-    for (encoding, accept) in [
-        ("JSON", "application/json"),
-        ("protobuf", "application/vnd.kubernetes.protobuf"),
-    ] {
-        let what = format!("The API server alone: all pods as {encoding}, not decoded");
-        let started = Instant::now();
-        let bytes = download_pods(&rig, accept).await?;
-        table::figure(&what, started.elapsed().as_secs_f64(), Unit::Seconds, None);
-        table::figure("↳ MB, uncompressed", bytes as f64 / 1e6, Unit::Count, None);
-    }
+    let server = server_alone(&rig, "JSON", "application/json").await?;
+    server_alone(&rig, "protobuf", "application/vnd.kubernetes.protobuf").await?;
 
     let report = async |args: &str, note: &str| -> Result<Cost> {
         let cost = measure::command(&mut measure::report(&rig.admin(), args)?, REPORT_CODES, runs).await?;
@@ -62,11 +50,18 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
         "snapshot",
         "zones",
         "what-if --zone-fails=us-east-1a",
+        "what-if --replace=pool",
         "explain -n kube-system",
     ]) {
         let cost = report(args, "").await?;
         if args == "explain -A" {
             beside_kubectl(cost, 0.5);
+            table::figure(
+                "↳ time",
+                cost.wall / server,
+                Unit::Times("the API server alone"),
+                target(1.1),
+            );
             table::figure("↳ peak memory", cost.peak_memory, Unit::Mebibytes, target(60.0));
         }
     }
@@ -74,33 +69,55 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
         let args = format!("explain -n team-{index} pending-{index}");
         beside_kubectl(report(&args, &format!(" ({note})")).await?, 0.5);
     }
+    let folder = tempfile::tempdir()?;
+    let replicas = REPLICAS_PER_NODE * nodes;
+    let mut apply = measure::report(&rig.admin(), &what_if::apply_spread(folder.path(), replicas)?)?;
+    let apply = measure::command(&mut apply, REPORT_CODES, runs).await?;
+    table::cost(&format!("`what-if --apply` of {replicas} spread replicas"), apply);
+    table::figure(
+        "↳ time",
+        apply.wall / server,
+        Unit::Times("the API server alone"),
+        None,
+    );
+
     if nodes <= SIZE_WITH_TARGETS {
         over_a_slow_link(&rig, target(1.1)).await?;
     }
+
+    table::heading("The same, once no pod is stuck");
+    for pod in rig
+        .api
+        .list("/api/v1/pods?fieldSelector=status.phase%3DPending")
+        .await?
+    {
+        rig.api
+            .delete(&format!(
+                "/api/v1/namespaces/{}/pods/{}",
+                read::namespace(&pod),
+                read::name(&pod)
+            ))
+            .await?;
+    }
+    let healthy = measure::command(&mut measure::report(&rig.admin(), "explain -A")?, &[0], runs).await?;
+    table::cost("`explain -A`", healthy);
+    beside_kubectl(healthy, 0.1);
     Ok(())
 }
 
-/// `explain -A`, where no pod is stuck.
-pub async fn measure_healthy(nodes: usize, runs: usize) -> Result<()> {
-    let (rig, kubectl) = start(
-        &Cluster {
-            pending: 0,
-            ..Cluster::new(nodes)
-        },
-        "No pod is stuck",
-        runs,
-    )
-    .await?;
-    let healthy = measure::command(&mut measure::report(&rig.admin(), "explain -A")?, &[0], runs).await?;
-    table::cost("`explain -A`", healthy);
-    let target = (nodes == SIZE_WITH_TARGETS).then_some(0.1);
+/// Returns the seconds that it takes to send all pods, gzipped.
+async fn server_alone(rig: &Rig, encoding: &str, accept: &str) -> Result<f64> {
+    let started = Instant::now();
+    let bytes = download_pods(rig, accept).await?;
+    let seconds = started.elapsed().as_secs_f64();
     table::figure(
-        "↳ time",
-        healthy.wall / kubectl.wall,
-        Unit::Times("kubectl"),
-        target,
+        &format!("The API server alone: all pods as {encoding}, not decoded"),
+        seconds,
+        Unit::Seconds,
+        None,
     );
-    Ok(())
+    table::figure("↳ MB, uncompressed", bytes as f64 / 1e6, Unit::Count, None);
+    Ok(seconds)
 }
 
 async fn download_pods(rig: &Rig, accept: &str) -> Result<u64> {

@@ -61,8 +61,6 @@ enum Benchmark {
     Nomad,
     /// Every report, from the API server
     Live,
-    /// `explain -A`, from the API server of a cluster where no pod is stuck
-    Healthy,
     /// The controller's check before a switch
     Guard,
     /// Only write the dumps that `files` reads, for profiling
@@ -74,7 +72,7 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 10] = [
         Self::Controller,
         Self::Switch,
         Self::PodZones,
@@ -83,7 +81,6 @@ impl Benchmark {
         Self::WhatIf,
         Self::Nomad,
         Self::Live,
-        Self::Healthy,
         Self::Drains,
         Self::Guard,
     ];
@@ -94,7 +91,6 @@ impl Benchmark {
             Self::Switch => &[1000],
             Self::Files | Self::Dump { .. } => &[files::SMALL, 50, 500, 5000],
             Self::Live => &[50, 1000],
-            Self::Healthy => &[1000],
             Self::Drains => &[300],
             Self::PodZones | Self::Backlog | Self::WhatIf | Self::Nomad | Self::Guard => &[5000],
         }
@@ -116,7 +112,6 @@ impl Benchmark {
                 Self::WhatIf => what_if::measure(nodes, runs).await?,
                 Self::Nomad => nomad::measure(nodes, runs).await?,
                 Self::Live => live::measure(nodes, runs).await?,
-                Self::Healthy => live::measure_healthy(nodes, runs).await?,
                 Self::Drains => drains::measure(nodes, runs).await?,
                 Self::Guard => {
                     guard::measure(nodes).await?;

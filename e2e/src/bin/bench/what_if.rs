@@ -57,10 +57,8 @@ pub async fn measure(nodes: usize, runs: usize) -> Result<()> {
     table::heading(&format!(
         "{PODS_TO_PLACE} new replicas, spread over the zones of {NODES_FOR_PLACING} nodes"
     ));
-    let manifest = folder.path().join("manifest.json");
-    std::fs::write(&manifest, deployment().to_string())?;
     let apply = report(
-        &format!("what-if --apply={}", manifest.display()),
+        &apply_spread(folder.path(), PODS_TO_PLACE)?,
         &dump(NODES_FOR_PLACING)?,
         runs,
     )
@@ -83,11 +81,17 @@ async fn beside_plan(arguments: &str, file: &Path, plan: Cost, most: f64) -> Res
     Ok(())
 }
 
-fn deployment() -> serde_json::Value {
+/// The arguments that apply a Deployment with a spread over zones, which is saved in `folder`.
+pub fn apply_spread(folder: &Path, replicas: usize) -> Result<String> {
     let container = json!({"name": "main", "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}}});
     let pods = with(spread_over("fleet", ZONE), json!({"containers": [container]}));
-    let spec = json!({"replicas": PODS_TO_PLACE, "template": {"metadata": {"labels": {"app": "fleet"}}}});
-    with_spec(workload("Deployment", "fleet", pods), spec)
+    let spec = json!({"replicas": replicas, "template": {"metadata": {"labels": {"app": "fleet"}}}});
+    let manifest = folder.join("manifest.json");
+    std::fs::write(
+        &manifest,
+        with_spec(workload("Deployment", "fleet", pods), spec).to_string(),
+    )?;
+    Ok(format!("what-if --apply={}", manifest.display()))
 }
 
 pub async fn report(arguments: &str, file: &Path, runs: usize) -> Result<Cost> {
