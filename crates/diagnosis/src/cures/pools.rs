@@ -344,12 +344,12 @@ pub fn raise_limits(state: &State<'_>, name: &Str) -> Vec<Proposal> {
         return Vec::new();
     };
     let times = |factor: usize| {
-        let limits = Vec::from_iter(
-            pool.spec
-                .limits
-                .iter()
-                .map(|(resource, limit)| (resource, *limit * factor)),
-        );
+        let limits = Vec::from_iter(pool.spec.limits.iter().map(|(resource, limit)| {
+            (
+                resource,
+                pool.status.resources.amount(resource).max(*limit) * factor,
+            )
+        }));
         let amounts = text::and(
             limits
                 .iter()

@@ -58,7 +58,8 @@ fn still_holds(
     for change in changes {
         change.apply_to_cluster(state)?;
     }
-    let after = Replacement::new(state, state.nodes(held.iter().copied()), scenario.max_unavailable);
+    let nodes = state.nodes(held.iter().copied());
+    let after = Replacement::new(state, nodes, scenario.max_unavailable);
     Some(
         after
             .holds

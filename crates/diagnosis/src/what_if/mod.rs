@@ -127,7 +127,8 @@ impl Explainer<'_> {
             scales: Vec::new(),
             ..scenario.clone()
         };
-        let variants = variants(&self.state, &PhysicalZones::new(&self.state), &unchanged, failing)?;
+        let zones = PhysicalZones::new(&self.state);
+        let variants = variants(&mut self.state, &zones, &unchanged, failing)?;
         self.state.trial(|state| {
             let sets = PodSets::new(state, &unchanged)?;
             let start = Run::new(state, &sets);
@@ -161,7 +162,7 @@ struct Played {
 }
 
 fn variants(
-    state: &State<'_>,
+    state: &mut State<'_>,
     zones: &PhysicalZones,
     scenario: &Scenario,
     failing: &[Option<Str>],

@@ -125,12 +125,26 @@ fn a_pool_holds_its_own_drift_back() {
         ),
         (json!({"limits": {"cpu": "12"}}), "pool-limit"),
     ] {
-        let outcome = replace(KARPENTER_POOL, [with_spec(node_pool("p", json!({})), spec)], 0);
+        let full = running_workload(Kind::Deployment, 3, asking("3")).into_iter();
+        let outcome = replace(
+            KARPENTER_POOL,
+            full.chain([with_spec(node_pool("p", json!({})), spec)]),
+            0,
+        );
         assert_eq!(
             (blockers(&outcome), outcome.is_fine()),
             (vec![("NodePool/p", rule, true)], false)
         );
     }
+}
+
+#[test]
+fn a_pool_at_its_limit_drifts_once_a_node_can_go_with_no_new_one() {
+    let pool = with_spec(node_pool("p", json!({})), json!({"limits": {"cpu": "12"}}));
+    let objects = running_workload(Kind::Deployment, 3, asking("1"))
+        .into_iter()
+        .chain([pool]);
+    assert_eq!(replace(KARPENTER_POOL, objects, 0).drained, Some(true));
 }
 
 #[test]
@@ -145,7 +159,8 @@ fn each_hold_of_a_pool_is_listed_with_a_cure_that_names_what_it_sets_off() {
         DO_NOT_DISRUPT,
         "true",
     );
-    let outcome = replace(KARPENTER_POOL, [pool, protected], 0);
+    let full = ["a", "b", "c", "d"].map(|node| owned(hog(node, node, "3"), Kind::Deployment, "it"));
+    let outcome = replace(KARPENTER_POOL, full.into_iter().chain([pool, protected]), 0);
     let cures = Vec::from_iter(outcome.blocked_by.iter().map(|blocked| &blocked.cures[0]));
     assert!(cures.iter().all(|cure| cure.is_proven && cure.warning.is_some()));
     assert_eq!(

@@ -142,7 +142,7 @@ pub struct Disruption {
 
 impl Disruption {
     pub fn new(
-        state: &State<'_>,
+        state: &mut State<'_>,
         places: &PhysicalZones,
         scenario: &Scenario,
     ) -> Result<Self, ScenarioError> {

@@ -4,14 +4,20 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use zonewise_model::annotation::DO_NOT_DISRUPT;
 use zonewise_model::keys::{KARPENTER_POOL, NODE_GROUP};
 use zonewise_model::{Addon, Node, NodeBudget, NodePool, Str};
 
 use crate::autoscalers::karpenter;
+use crate::candidate::Candidate;
+use crate::filters;
+use crate::scheduler::bind;
 use crate::state::{NodeId, Nodes, State};
 
 pub(super) const DISRUPTED: &str = "karpenter.sh/disrupted";
+/// On how many nodes of a full pool it is tried whether their pods fit elsewhere.
+const MOST_EMPTIED: usize = 8;
 
 /// Who empties a node.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,11 +70,11 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    pub fn new(state: &State<'_>, nodes: Nodes, max_unavailable: Option<NonZeroUsize>) -> Self {
-        let mut by_group = BTreeMap::<(Evictor, Option<&Str>), Vec<NodeId>>::new();
+    pub fn new(state: &mut State<'_>, nodes: Nodes, max_unavailable: Option<NonZeroUsize>) -> Self {
+        let mut by_group = BTreeMap::<(Evictor, Option<Str>), Vec<NodeId>>::new();
         for node in nodes.ones() {
             let named = [(Evictor::Karpenter, KARPENTER_POOL), (Evictor::Eks, NODE_GROUP)]
-                .map(|(evictor, key)| (evictor, state.label(node, key)));
+                .map(|(evictor, key)| (evictor, state.label(node, key).cloned()));
             by_group
                 .entry(
                     named
@@ -86,19 +92,20 @@ impl Replacement {
         };
         for ((evictor, name), nodes) in by_group {
             let mut at_once = max_unavailable.map(NonZeroUsize::get);
-            if let (Evictor::Karpenter, Some(pool)) = (evictor, name) {
+            if let (Evictor::Karpenter, Some(pool)) = (evictor, &name) {
                 let (allowed, used_up) = drift_budget(state, pool);
                 let of_pool = [
                     state.stopped(Addon::Karpenter).map(|_| Hold::NotRunning),
                     used_up.filter(|_| at_once.is_none()),
                 ];
                 at_once.get_or_insert(allowed);
+                let is_full = !makes_its_own_room(state, &nodes);
                 for &node in &nodes {
                     let holds = of_pool
                         .iter()
                         .flatten()
                         .cloned()
-                        .chain(holds_on(state, pool, node));
+                        .chain(holds_on(state, pool, node, is_full));
                     replacement.holds.extend(holds.map(|hold| (node, hold)));
                 }
             }
@@ -117,7 +124,7 @@ pub(super) fn is_leaving(node: &Node) -> bool {
     node.spec.taints.iter().any(|taint| taint.key == DISRUPTED)
 }
 
-fn holds_on(state: &State<'_>, pool: &Str, id: NodeId) -> impl Iterator<Item = Hold> {
+fn holds_on(state: &State<'_>, pool: &Str, id: NodeId, is_full: bool) -> impl Iterator<Item = Hold> {
     let node = state.node(id);
     let is_protected = node
         .metadata
@@ -126,9 +133,41 @@ fn holds_on(state: &State<'_>, pool: &Str, id: NodeId) -> impl Iterator<Item = H
         .is_some_and(|value| value == "true");
     let holds = [
         is_protected.then_some(Hold::ProtectedNode),
-        (!karpenter::has_room_for_twin(state, id)).then(|| Hold::Limits(pool.clone())),
+        (is_full && !karpenter::has_room_for_twin(state, id)).then(|| Hold::Limits(pool.clone())),
     ];
     holds.into_iter().flatten().filter(|_| !is_leaving(node))
+}
+
+/// Whether a pool's limits allow a twin for each of its `nodes`, if need be once one has gone whose pods fit elsewhere.
+fn makes_its_own_room(state: &mut State<'_>, nodes: &[NodeId]) -> bool {
+    let has_room = |state: &State<'_>| {
+        nodes
+            .iter()
+            .all(|node| karpenter::has_room_for_twin(state, *node))
+    };
+    let emptiest = nodes
+        .iter()
+        .copied()
+        .k_smallest_by_key(MOST_EMPTIED, |node| state.pods_on(*node).len());
+    let mut emptiest = emptiest.collect_vec().into_iter();
+    has_room(state) || emptiest.any(|node| state.trial(|state| remove(state, node) && has_room(state)))
+}
+
+/// Whether each of its pods has got another node.
+fn remove(state: &mut State<'_>, node: NodeId) -> bool {
+    let pods = state.pods_on(node).to_vec();
+    pods.iter().for_each(|pod| state.evict(*pod));
+    karpenter::release(state, node);
+    state.delete_node(node);
+    pods.into_iter().all(|pod| {
+        let pod = Candidate::replacing(state, pod);
+        pod.is_daemon()
+            || filters::feasible(state, &pod)
+                .ones()
+                .next()
+                .map(|other| bind::assume(state, &pod, other))
+                .is_some()
+    })
 }
 
 /// How many of the pool's nodes may drift at once and, where that is none, why.
