@@ -18,7 +18,8 @@ use crate::controller::index::{Input, SeenNode};
 use crate::controller::retry::Retry;
 use crate::controller::telemetry::WatchHealth;
 
-const PAGE_SIZE: u32 = 250;
+/// A page is held whole while it is decoded, which sets the peak of the heap.
+const PAGE_SIZE: u32 = 100;
 /// A watch that lasted this long had ended the outage before it.
 const STABLE_AFTER: Duration = Duration::from_secs(4);
 
