@@ -147,14 +147,21 @@ pub fn in_placement(state: &State<'_>, pod: &Candidate, node: Option<NodeId>) ->
     });
     let is_lone = immediate.len() == 1;
     for (_, class) in immediate {
-        let is_safe = is_lone && node.is_some_and(|node| could_follow(state, pod, node, class));
+        let is_safe = node.is_some_and(|node| could_follow(state, pod, node, class, is_lone));
         gaps.extend((!is_safe).then(|| Unjudged::ImmediateClass(class.metadata.name.clone())));
     }
     gaps
 }
 
 /// Whether the pod on `node` would also have run in any other zone where `class` may make its volume.
-fn could_follow(state: &State<'_>, pod: &Candidate, node: NodeId, class: &StorageClass) -> bool {
+/// Several volumes may each land in another.
+fn could_follow(
+    state: &State<'_>,
+    pod: &Candidate,
+    node: NodeId,
+    class: &StorageClass,
+    is_lone: bool,
+) -> bool {
     let zones = |nodes: Nodes| BTreeSet::from_iter(nodes.ones().filter_map(|node| state.label(node, ZONE)));
     let possible = zones(&state.matching(&class.allowed()) & &state.nodes_in_use());
     let spreads = pod
@@ -166,7 +173,8 @@ fn could_follow(state: &State<'_>, pod: &Candidate, node: NodeId, class: &Storag
         .map(|spread| &spread.topology_key)
         .any(|key| state.zones.is_zone_key(key));
     possible.len() <= 1
-        || (!goes_by_its_peers
+        || (is_lone
+            && !goes_by_its_peers
             && possible.is_subset(&zones(&filters::feasible(state, pod) | &state.only(node))))
 }
 

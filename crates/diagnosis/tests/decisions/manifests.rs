@@ -231,14 +231,18 @@ fn a_volume_whose_zone_the_provisioner_picks_passes_only_if_its_pod_could_follow
 
 #[test]
 fn a_new_shared_file_system_serves_every_zone() {
-    for provisioner in ["efs.csi.aws.com", "example.com/nfs"] {
+    for (provisioner, driver, keys) in [
+        ("efs.csi.aws.com", "efs.csi.aws.com", &[ZONE][..]),
+        ("nfs.csi.k8s.io", "nfs.csi.k8s.io", &[]),
+        ("example.com/nfs", EBS, &[ZONE]),
+    ] {
         let mut storage = vec![immediate("shared", provisioner)];
-        storage.extend(["a", "b", "c"].map(|node| csi_node(node, "efs.csi.aws.com", &[ZONE])));
+        storage.extend(["a", "b", "c"].map(|node| csi_node(node, driver, keys)));
         let chart = [
             claim_of_class("shared", "ReadWriteMany", "1Gi"),
             replicas(Kind::Deployment, 3, with(using("data"), spread(json!({})))),
         ];
-        assert_eq!(it(&apply(storage, &chart)).after, 3, "{provisioner}");
+        assert_eq!(apply(storage, &chart).verdict, Answer::Pass, "{provisioner}");
     }
 }
 

@@ -80,14 +80,15 @@ fn provision(state: &State<'_>, claim: &Claim, node: NodeId) -> Volume {
     }
 }
 
-/// A shared file system serves every zone, unless its class or its driver speaks of topology.
+/// Whether a new volume serves every zone, as a shared file system does, or one whose driver has no topology.
 pub fn is_regional(state: &State<'_>, claim: &Claim, driver: Option<&str>, node: NodeId) -> bool {
     let class = claim.class().and_then(|class| state.class(class));
     let registered = driver.and_then(|driver| state.csi_node(node)?.driver(driver));
-    let is_shared = match driver {
-        Some(EFS_DRIVER) => true,
-        Some(EBS_DRIVER | AUTO_MODE_DRIVER) => false,
-        _ => registered.is_none() && claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteMany"),
+    let is_shared = match (driver, registered) {
+        (Some(EFS_DRIVER), _) => true,
+        (Some(EBS_DRIVER | AUTO_MODE_DRIVER), _) => false,
+        (_, Some(registered)) => registered.topology_keys.is_empty(),
+        (_, None) => claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteMany"),
     };
     is_shared && class.is_none_or(|class| class.allowed_topologies.is_empty())
 }
