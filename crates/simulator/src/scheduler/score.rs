@@ -11,6 +11,8 @@ use crate::state::{Namespaces, NodeId, Nodes, PodId, State};
 
 /// The most that a plugin of weight 1 gives a node.
 pub const FULL_MARKS: i64 = 1000;
+/// In a large cluster, the scheduler too scores only some of the nodes that fit.
+const MOST_SCORED: usize = 128;
 
 /// The other pods of the candidate's workload, over which the scheduler spreads a pod that brings no rule for that.
 pub struct Siblings<F> {
@@ -56,7 +58,8 @@ pub fn best(state: &State<'_>, candidate: &Candidate, nodes: &Nodes) -> Option<N
         let other = &state.pod(other).metadata;
         other.namespace == own.namespace && other.labels == own.labels
     };
-    let nodes = Vec::from_iter(nodes.ones().rev());
+    let step = nodes.count().div_ceil(MOST_SCORED).max(1);
+    let nodes = Vec::from_iter(nodes.ones().rev().step_by(step));
     let scores = all(
         state,
         candidate,
