@@ -12,10 +12,13 @@ trap 'rm -rf "$scratch"' EXIT
 # Starts from the checkout's release build, where there is one, to spare compiling the AWS SDK. It is a
 # copy because cargo files a build from git under the same hash as the checkout's, and mixes them up.
 cd "$checkout"
-warm=${CARGO_TARGET_DIR:-target}/release
-mkdir "$scratch/target"
-[[ ! -d $warm ]] || cp --archive --reflink=auto "$warm" "$scratch/target"
-cargo clean --release --target-dir "$scratch/target" "${crates[@]/#/--package=}"
+warm=${CARGO_TARGET_DIR:-target}
+if [[ -d $warm/release ]]; then
+  mkdir "$scratch/target"
+  # Cargo cleans no folder that lacks its tag.
+  cp --archive --reflink=auto "$warm/release" "$warm/CACHEDIR.TAG" "$scratch/target"
+  cargo clean --release --target-dir "$scratch/target" "${crates[@]/#/--package=}"
+fi
 cd "$scratch"
 
 install_and_test() {
