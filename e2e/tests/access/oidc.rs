@@ -176,10 +176,12 @@ async fn programs_that_start_together_spend_one_token() -> Result<()> {
     config.context("it has a config")?.remove("id-token");
     let zonewise = gateway.as_user(&user)?;
 
-    let _controller = zonewise.spawn(&["--leader-elect"])?;
+    let mut controller = zonewise.spawn(&["--leader-elect"])?;
     for output in futures::future::try_join_all((0..3).map(|_| zonewise.output(&["nodes"]))).await? {
         output.success()?;
     }
+    // It may hold the kubeconfig's lock just now.
+    controller.terminate().await?;
 
     issuer.assert_stored(1, &gateway.file("kubeconfig"));
     let bearer = format!("Bearer {}", jwt(4_000_000_000));
