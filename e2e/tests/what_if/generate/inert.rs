@@ -83,6 +83,8 @@ fn in_spec(name: &str, kind: Kind) -> Option<Value> {
         "persistentVolumeClaimRetentionPolicy" => (json!({"whenScaled": "Delete"}), &[Kind::StatefulSet]),
         "activeDeadlineSeconds" | "ttlSecondsAfterFinished" => (json!(3600), &[Kind::Job]),
         "completionMode" | "manualSelector" | "serviceName" | "successPolicy" => return None,
+        // It needs `backoffLimitPerIndex`, and is drawn with that.
+        "maxFailedIndexes" => return None,
         // Only a CronJob has these.
         "concurrencyPolicy"
         | "failedJobsHistoryLimit"
