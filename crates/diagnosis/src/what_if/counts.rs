@@ -105,7 +105,9 @@ impl Reporter<'_> {
             // A real upgrade stops at its first blocker, and this one has gone on.
             let is_cut_short =
                 replaces && !odds.always_drains() && (set.is_daemon() || odds.fewest(id) != set.before);
-            let may_gain_pods = replaces && set.is_daemon() && run.has_any(id, Phase::Pending);
+            // On a new node, a daemon that had no room races with the pods that move there.
+            let has_waited = self.start.has_any(id, Phase::Pending) || run.has_any(id, Phase::Pending);
+            let may_gain_pods = replaces && set.is_daemon() && has_waited;
             let is_modelled = !is_cut_short
                 && !may_gain_pods
                 && !has_other_indexes
